@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Optional
 
+# Adam's first steps move every weight by the full rate, which undoes a trained model that came without its moments.
+FRESH_ADAM_WARM_UP_STEPS = 200
+
 
 @dataclass(frozen=True)
 class RunState:
@@ -32,3 +35,5 @@ class RunState:
     loss_scale: float = 32768.0
     steps_at_loss_scale: int = 0
     skipped_in_a_row: int = 0
+
+    warm_up_steps: int = FRESH_ADAM_WARM_UP_STEPS  # the length of the warm-up that `warm_up_steps_left` counts down

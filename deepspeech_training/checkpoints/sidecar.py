@@ -11,7 +11,9 @@ from deepspeech_training.features.settings import FeatureSettings
 from deepspeech_training.model.geometry import Geometry
 from deepspeech_training.model.spec import ModelSpec
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# Version 2 adds these. Each is left out at its default, so a run that needs none still opens in earlier releases.
+_ADDED_RUN_FIELDS = ("warm_up_steps",)
 
 _Record = TypeVar("_Record", Geometry, FeatureSettings, RunState)
 _JSON_TYPES: Any = {float: (int, float), Optional[float]: (int, float, type(None))}
@@ -29,13 +31,14 @@ class Sidecar:
 
     def to_json(self) -> bytes:
         alphabet = self.spec.alphabet
+        unused = [name for name in _ADDED_RUN_FIELDS if getattr(self.state, name) == getattr(RunState, name)]
         document = {
-            "format_version": FORMAT_VERSION,
+            "format_version": 1 if len(unused) == len(_ADDED_RUN_FIELDS) else FORMAT_VERSION,
             "serial": self.serial,
             "geometry": asdict(self.spec.geometry),
             "features": asdict(self.spec.features),
             "alphabet": None if alphabet.bytes_mode else alphabet.labels,
-            "run": asdict(self.state),
+            "run": {name: value for name, value in asdict(self.state).items() if name not in unused},
         }
         return json.dumps(document, indent=2, ensure_ascii=False).encode("utf-8") + b"\n"
 

@@ -1,12 +1,13 @@
 """Adam as DeepSpeech has it, in two halves: gradients are first held, and applied only once they are judged sound."""
 
-from typing import Dict, Mapping, Tuple
+from typing import Dict, Mapping, Optional, Tuple
 
 import numpy as np
 
 from deepspeech_training.checkpoints.names import BETA_POWERS, adam_slots
 from deepspeech_training.model.variables import Variables
 from deepspeech_training.tf_compat import tf
+from deepspeech_training.training.normalization import INPUT_BIAS, INPUT_WEIGHTS, Normalization
 from deepspeech_training.training.settings import StepSettings
 
 Shapes = Mapping[str, Tuple[int, ...]]
@@ -23,9 +24,22 @@ def fresh_state(name: str, shape: Tuple[int, ...], settings: StepSettings) -> np
 
 
 class Adam:
-    """`hold` or `add` keeps the gradients and gives their norm; `apply` is the only op that changes a weight."""
+    """`hold` or `add` keeps the gradients and gives their norm, and `rescale` multiplies them by `factor`.
 
-    def __init__(self, variables: Variables, gradients: Mapping[str, tf.Tensor], settings: StepSettings) -> None:
+    `apply` is the only op that changes a weight.
+    """
+
+    def __init__(
+        self,
+        variables: Variables,
+        gradients: Mapping[str, tf.Tensor],
+        settings: StepSettings,
+        normalization: Optional[Normalization] = None,
+    ) -> None:
+        self._variables, self._settings = variables.by_name, settings
+        if normalization and INPUT_WEIGHTS in gradients:
+            normalized = normalization.gradient(gradients[INPUT_WEIGHTS], gradients[INPUT_BIAS])
+            gradients = {**gradients, INPUT_WEIGHTS: normalized}
         # With no fixed shape, these take over each gradient's memory without a copy, and can give it back.
         nothing = tf.zeros([0])
         held = {name: tf.Variable(nothing, shape=tf.TensorShape(None), use_resource=True) for name in gradients}
@@ -37,28 +51,72 @@ class Adam:
             ):
                 return tf.sqrt(squares)
 
+        def rescaled(gradient: tf.Variable) -> tf.Operation:
+            # Once the variable has let go of the memory, the product is made in place.
+            value = gradient.read_value()
+            with tf.control_dependencies([value]):
+                release = gradient.assign(nothing, read_value=False)
+            with tf.control_dependencies([release]):
+                return gradient.assign(value * self.factor, read_value=False)
+
         self.hold = keep(gradients)
         self.add = keep({name: held[name].read_value() + gradient for name, gradient in gradients.items()})
+        self.factor = tf.placeholder(tf.float32, [], "gradient_factor")
+        self.rescale = tf.group(*map(rescaled, held.values()))
 
         self.learning_rate = tf.placeholder(tf.float32, [], "step_learning_rate")
-        powers = [variables.by_name[name] for name in BETA_POWERS]
-        betas = (settings.beta1, settings.beta2)
-        updates = [
-            tf.raw_ops.ResourceApplyAdam(
-                var=variables.by_name[name].handle,
-                m=variables.by_name[adam_slots(name)[0]].handle,
-                v=variables.by_name[adam_slots(name)[1]].handle,
-                beta1_power=powers[0].read_value(),
-                beta2_power=powers[1].read_value(),
+        powers = [self._variables[name] for name in BETA_POWERS]
+        self._powers = [power.read_value() for power in powers]
+        values = {name: gradient.read_value() for name, gradient in held.items()}
+        input_gradient = values.pop(INPUT_WEIGHTS, None) if normalization else None
+        updates = {name: self._update(name, gradient) for name, gradient in values.items()}
+        if normalization and input_gradient is not None:
+            with tf.control_dependencies([updates[INPUT_BIAS]]):
+                updates[INPUT_WEIGHTS] = self._update_normalized(input_gradient, normalization)
+        with tf.control_dependencies(list(updates.values())):
+            betas = (settings.beta1, settings.beta2)
+            decays = [power.assign(power.read_value() * beta, read_value=False) for power, beta in zip(powers, betas)]
+            releases = [gradient.assign(nothing, read_value=False) for gradient in held.values()]
+        self.apply = tf.group(*decays, *releases)
+
+    def _update(self, name: str, gradient: tf.Tensor) -> tf.Operation:
+        weights, settings, shrinking = self._variables[name], self._settings, []
+        if settings.weight_decay and len(weights.shape) == 2:
+            kept = 1 - self.learning_rate * settings.weight_decay
+            shrinking.append(weights.assign(weights.read_value() * kept, read_value=False))
+        first, second = (self._variables[slot] for slot in adam_slots(name))
+        with tf.control_dependencies(shrinking):
+            return tf.raw_ops.ResourceApplyAdam(
+                var=weights.handle,
+                m=first.handle,
+                v=second.handle,
+                beta1_power=self._powers[0],
+                beta2_power=self._powers[1],
                 lr=self.learning_rate,
                 beta1=settings.beta1,
                 beta2=settings.beta2,
                 epsilon=settings.epsilon,
-                grad=gradient.read_value(),
+                grad=gradient,
             )
-            for name, gradient in held.items()
-        ]
-        with tf.control_dependencies(updates):
-            decays = [power.assign(power.read_value() * beta, read_value=False) for power, beta in zip(powers, betas)]
-            releases = [gradient.assign(nothing, read_value=False) for gradient in held.values()]
-        self.apply = tf.group(*decays, *releases)
+
+    def _update_normalized(self, gradient: tf.Tensor, normalization: Normalization) -> tf.Operation:
+        """The same step for layer 1's matrix, taken in the normalised coordinates and carried back.
+
+        The moments are kept at the size that raw gradients would give them, which cancels in the step. So they suit
+        any checkpoint and any trainer, with or without normalisation.
+        """
+        weights, settings, magnitude = self._variables[INPUT_WEIGHTS], self._settings, normalization.raw_magnitude
+        slots = [self._variables[slot] for slot in adam_slots(INPUT_WEIGHTS)]
+        gradient = gradient * magnitude
+        first = slots[0].read_value() * settings.beta1 + gradient * (1 - settings.beta1)
+        second = slots[1].read_value() * settings.beta2 + tf.square(gradient) * (1 - settings.beta2)
+        rate = self.learning_rate * tf.sqrt(1 - self._powers[1]) / (1 - self._powers[0])
+        change = normalization.to_raw(first / (tf.sqrt(second) + settings.epsilon * magnitude) * -rate)
+        if settings.weight_decay:
+            change -= weights.read_value() * (self.learning_rate * settings.weight_decay)
+        return tf.group(
+            slots[0].assign(first, read_value=False),
+            slots[1].assign(second, read_value=False),
+            weights.assign_add(change, read_value=False),
+            self._variables[INPUT_BIAS].assign_add(normalization.bias_shift(change), read_value=False),
+        )

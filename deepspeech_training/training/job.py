@@ -5,6 +5,8 @@ import logging
 from dataclasses import dataclass, field
 from typing import List, Optional
 
+import numpy as np
+
 from deepspeech_training.checkpoints.request import ModelRequest
 from deepspeech_training.checkpoints.run_state import RunState
 from deepspeech_training.corpus.prepare import warn_of_shared_clips
@@ -19,6 +21,7 @@ from deepspeech_training.inference.one_shot import OneShot, measure_audio
 from deepspeech_training.inference.results import SetResult
 from deepspeech_training.inference.settings import EvaluationSettings, OneShotSettings
 from deepspeech_training.model.compute import Compute, ComputeSettings, choose_compute, imagine_compute
+from deepspeech_training.model.geometry import INPUT_WIDTH
 from deepspeech_training.training.settings import StepSettings, TrainSettings
 
 log = logging.getLogger(__name__)
@@ -118,9 +121,12 @@ def _run_stages(job: Job, compute: Compute) -> JobResult:
 def write_training_graph(path: str, model: ModelRequest, step: StepSettings, settings: ComputeSettings) -> None:
     """Write the graph for a new model as a text GraphDef. It is not run, so no kernel needs its device."""
     compute = imagine_compute(settings)
+    from deepspeech_training.training.normalization import Normalization
     from deepspeech_training.training.towers import Towers
 
-    graph = Towers(model.new_model().geometry, step, compute).graph
+    # No clips are read, so the statistics are those of a stand-in.
+    normalization = Normalization(np.zeros((1, INPUT_WIDTH))) if step.normalize_features else None
+    graph = Towers(model.new_model().geometry, step, compute, normalization).graph
     with replacing(path) as file:
         file.write(str(graph.as_graph_def()).encode("utf-8"))
     log.info(

@@ -94,6 +94,10 @@ class Loop:
             self._save()
         self._interruption.check()
         elapsed = datetime.timedelta(seconds=time.monotonic() - started)
+        if self._settings.schedule.warmup_steps and self.state.warm_up_steps_left:
+            log.warning(
+                "The rate never reached its peak: %d of --warmup_steps are left.", self.state.warm_up_steps_left
+            )
         log.info("FINISHED optimization in %s%s", elapsed, "" if elapsed.microseconds else ".000000")
 
     def _try_largest_batch(self) -> None:
@@ -112,7 +116,7 @@ class Loop:
         title = f"Epoch {epoch} | {'Training':>10}"
         with Progress(title, seconds_left, self._settings.show_progress, steps_done=done) as progress:
             for batches in feed.loader.steps(plan, self.state.epoch, done, clock):
-                self._train_step(batches, most_skips=min(MOST_SKIPS_IN_A_ROW, max(len(plan), 3)))
+                self._train_step(batches, len(plan))
                 progress.step(sum(batch.audio_seconds for batch in batches), self._epoch_loss())
                 interval = self._settings.checkpoints.checkpoint_secs
                 if 0 < interval <= time.monotonic() - self._saved_at:
@@ -131,7 +135,7 @@ class Loop:
         with explaining_failures(batches, size_flag):
             return self._interruption.abandonable(work)
 
-    def _train_step(self, batches: List[Batch], most_skips: int) -> None:
+    def _train_step(self, batches: List[Batch], epoch_steps: int) -> None:
         before = self.state
         losses, norm = self._gradients(batches)
         # In float16, a gradient that overflows under a finite loss only means that the loss scale is too high.
@@ -142,10 +146,10 @@ class Loop:
             losses, norm = self._gradients(batches)
         if not (np.isfinite(losses).all() and math.isfinite(norm)):
             self.state = before  # no loss scale would have helped
-            self._skip_step(_clip_ids(batches, losses), most_skips)
+            self._skip_step(_clip_ids(batches, losses), most_skips=min(MOST_SKIPS_IN_A_ROW, max(epoch_steps, 3)))
             return
-        rate = schedule.step_learning_rate(self.state)
-        self._towers.apply_gradients(rate)
+        rate = schedule.step_learning_rate(self.state, self._settings.schedule, epoch_steps)
+        self._towers.apply_gradients(rate, norm)
         self.state = schedule.after_update(self.state, float(losses.sum()), len(losses), self._towers.scales_loss)
         self._summaries.add("train", self.state.step, step_loss=losses.mean(), learning_rate=rate, gradient_norm=norm)
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from typing import Iterator
+from typing import Iterator, Optional
 
 from deepspeech_training.checkpoints.folder import Folder
 from deepspeech_training.checkpoints.location import folder_for_saving
@@ -13,6 +13,7 @@ from deepspeech_training.model.compute import Compute
 from deepspeech_training.model.failures import explaining_device_errors
 from deepspeech_training.training.data import TrainingData, open_data
 from deepspeech_training.training.loop import Loop
+from deepspeech_training.training.normalization import Normalization, sample_windows
 from deepspeech_training.training.schedule import is_finished
 from deepspeech_training.training.settings import TrainSettings
 from deepspeech_training.training.start import Start, find_start
@@ -37,9 +38,20 @@ class TrainingRun:
             return state
         store.check_free_space(keeps_best=bool(self.data.dev))
         store.write_companions(settings.flag_lines)
-        with explaining_device_errors(), Towers(self.spec.geometry, settings.step, compute) as towers:
+        normalization = self._normalization()
+        if normalization and self._start.is_fresh:
+            self._start.variables.update(normalization.folded(self._start.variables))
+        with explaining_device_errors(), Towers(self.spec.geometry, settings.step, compute, normalization) as towers:
             towers.load(self._start.variables)
             return Loop(settings, self.data, towers, store, state).run()
+
+    def _normalization(self) -> Optional[Normalization]:
+        if not self._settings.step.normalize_features:
+            return None
+        if 1 in self._settings.step.frozen_layers and not self._start.is_fresh:
+            log.warning("--normalize_features has no effect while layer 1 is frozen.")
+            return None
+        return Normalization(sample_windows(self.data.train.clips, self.spec))
 
 
 @contextlib.contextmanager

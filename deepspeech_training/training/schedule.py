@@ -4,11 +4,9 @@ import math
 from dataclasses import dataclass, replace
 from typing import Optional
 
-from deepspeech_training.checkpoints.run_state import RunState
+from deepspeech_training.checkpoints.run_state import FRESH_ADAM_WARM_UP_STEPS, RunState
 from deepspeech_training.training.settings import ScheduleSettings
 
-# Adam's first steps move every weight by the full rate, which undoes a trained model that came without its moments.
-FRESH_ADAM_WARM_UP_STEPS = 200
 _STEPS_BEFORE_DOUBLING_LOSS_SCALE = 2000
 
 
@@ -23,8 +21,19 @@ def is_finished(state: RunState, settings: ScheduleSettings) -> bool:
     return state.stopped_early or state.epoch - state.first_epoch >= settings.epochs
 
 
-def step_learning_rate(state: RunState) -> float:
-    return state.learning_rate * (1 - state.warm_up_steps_left / (FRESH_ADAM_WARM_UP_STEPS + 1))
+def warming_up(state: RunState, settings: ScheduleSettings, has_fresh_adam: bool = False) -> RunState:
+    """The state with which a command begins. --warmup_steps takes the place of any other warm-up."""
+    steps = settings.warmup_steps or (FRESH_ADAM_WARM_UP_STEPS if has_fresh_adam else 0)
+    return replace(state, warm_up_steps=steps, warm_up_steps_left=steps) if steps else state
+
+
+def step_learning_rate(state: RunState, settings: Optional[ScheduleSettings] = None, epoch_steps: int = 1) -> float:
+    """`state.learning_rate` is the peak, which only a plateau lowers."""
+    rate = state.learning_rate * (1 - state.warm_up_steps_left / (state.warm_up_steps + 1))
+    if settings and settings.lr_schedule == "cosine":
+        epochs_done = state.epoch - state.first_epoch + state.position / epoch_steps
+        rate *= (1 + math.cos(math.pi * epochs_done / settings.epochs)) / 2
+    return rate
 
 
 def after_update(state: RunState, loss_sum: float, clips: int, scales_loss: bool) -> RunState:

@@ -33,6 +33,9 @@ class StepSettings:
     epsilon: float = 1e-8
     gradient_accumulation: int = 1
     frozen_layers: Tuple[int, ...] = ()
+    clip_gradient_norm: float = 0.0  # 0 for no limit
+    weight_decay: float = 0.0
+    normalize_features: bool = False
 
     @property
     def dropout_by_layer(self) -> Dict[int, float]:
@@ -50,6 +53,8 @@ class ScheduleSettings:
     reduce_lr_on_plateau: bool = False
     plateau_epochs: int = 10
     plateau_reduction: float = 0.1
+    warmup_steps: int = 0
+    lr_schedule: str = "constant"  # or cosine
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from deepspeech_training.checkpoints.transfer import transfer
 from deepspeech_training.errors import UserError
 from deepspeech_training.model.geometry import Arrays, initial_weights
 from deepspeech_training.model.spec import ModelSpec
-from deepspeech_training.training.schedule import FRESH_ADAM_WARM_UP_STEPS
+from deepspeech_training.training.schedule import warming_up
 from deepspeech_training.training.settings import DEFAULT_LEARNING_RATE, CheckpointSettings, TrainSettings
 
 log = logging.getLogger(__name__)
@@ -29,6 +29,7 @@ class Start:
     variables: Arrays  # the weights, and Adam's state unless that starts fresh
     state: RunState
     latest: Optional[Entry] = None  # what was loaded, if it is the run's newest checkpoint that is not torn
+    is_fresh: bool = False  # whether no checkpoint was loaded
 
 
 def _reason_to_begin_again(folder: Folder, state: RunState, settings: CheckpointSettings) -> str:
@@ -71,6 +72,7 @@ def _continue(folder: Folder, settings: TrainSettings, request: ModelRequest) ->
     if not options.resume:
         stalled = 0 if state.stopped_early else state.stalled_epochs
         state = replace(state, first_epoch=state.epoch, stopped_early=False, stalled_epochs=stalled, skipped_in_a_row=0)
+        state = warming_up(state, settings.schedule)
     state = _continued_rate(state, settings)
     variables = {**checkpoint.mapped.weights, **checkpoint.mapped.optimizer}
     return Start(spec, variables, state, checkpoint.entry if which == names.LAST else None)
@@ -105,18 +107,16 @@ def _fine_tune(source: Checkpoint, settings: TrainSettings, request: ModelReques
     log.info("Fine-tuned run, from %s, which is left as it is.", source.prefix)
     dropped = settings.checkpoints.drop_source_layers
     spec, variables = transfer(source, request, dropped, settings.seed)
-    warm_up = 0 if source.mapped.optimizer else FRESH_ADAM_WARM_UP_STEPS
-    if warm_up:
-        log.warning(
-            "The source has no Adam state. Adam starts fresh, and the rate rises from 0 over %d steps.", warm_up
-        )
     state = replace(
         _new_state(settings, source.mapped.learning_rate),
         step=source.mapped.step,
         source=source.prefix,
         dropped_layers=dropped,
-        warm_up_steps_left=warm_up,
     )
+    state = warming_up(state, settings.schedule, has_fresh_adam=not source.mapped.optimizer)
+    if not source.mapped.optimizer:
+        steps = state.warm_up_steps
+        log.warning("The source has no Adam state. Adam starts fresh, and the rate rises from 0 over %d steps.", steps)
     return Start(spec, variables, state)
 
 
@@ -131,9 +131,8 @@ def _fresh(settings: TrainSettings, request: ModelRequest) -> Start:
     if settings.step.frozen_layers:
         log.warning("No checkpoint is loaded, so --freeze_layers keeps those layers at random weights.")
     spec = request.new_model()
-    return Start(
-        spec, initial_weights(spec.geometry, settings.seed), replace(_new_state(settings), dropped_layers=dropped)
-    )
+    state = warming_up(replace(_new_state(settings), dropped_layers=dropped), settings.schedule)
+    return Start(spec, initial_weights(spec.geometry, settings.seed), state, is_fresh=True)
 
 
 def find_start(folder: Folder, settings: TrainSettings, request: ModelRequest) -> Start:

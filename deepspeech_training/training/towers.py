@@ -2,7 +2,7 @@
 
 import errno
 import os
-from typing import Any, Dict, List, Sequence, Tuple
+from typing import Any, Dict, List, Optional, Sequence, Tuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from deepspeech_training.model.network import Weights, seeded_dropout
 from deepspeech_training.model.variables import Variables
 from deepspeech_training.tf_compat import tf
 from deepspeech_training.training import adam
+from deepspeech_training.training.normalization import Normalization
 from deepspeech_training.training.settings import StepSettings
 
 # Saving runs in the caller's thread, so that it need not queue behind a step that an interruption has abandoned.
@@ -38,7 +39,13 @@ class _Tower:
 
 
 class Towers:
-    def __init__(self, geometry: Geometry, settings: StepSettings, compute: Compute) -> None:
+    def __init__(
+        self,
+        geometry: Geometry,
+        settings: StepSettings,
+        compute: Compute,
+        normalization: Optional[Normalization] = None,
+    ) -> None:
         self._settings, self._config = settings, compute.session_config()
         self._optimizer_shapes = adam.state_shapes(geometry.shapes)
         self.count = len(compute.devices)
@@ -57,7 +64,7 @@ class Towers:
             self._loss_scale = tf.placeholder(tf.float32, [], "loss_scale")
             sums = [tf.add_n(list(parts)) for parts in zip(*(tower.gradients for tower in self._towers))]
             gradients = [total / self._loss_scale for total in sums] if self.scales_loss else sums
-            self._adam = adam.Adam(self._variables, dict(zip(trained, gradients)), settings)
+            self._adam = adam.Adam(self._variables, dict(zip(trained, gradients)), settings, normalization)
             with tf.device("/cpu:0"):
                 self._prefix = tf.placeholder(tf.string, [], "checkpoint_prefix")
                 self._step = tf.placeholder(tf.int64, [], GLOBAL_STEP)
@@ -106,7 +113,10 @@ class Towers:
             losses.append(_of_real_clips(by_tower, turn))
         return np.concatenate(losses), float(norm)
 
-    def apply_gradients(self, learning_rate: float) -> None:
+    def apply_gradients(self, learning_rate: float, norm: float = 0.0) -> None:
+        """`norm` is that of the held gradient, for clipping."""
+        if 0 < self._settings.clip_gradient_norm < norm:
+            self._session.run(self._adam.rescale, {self._adam.factor: self._settings.clip_gradient_norm / norm})
         self._session.run(self._adam.apply, {self._adam.learning_rate: learning_rate})
 
     def losses(self, batches: Sequence[Batch]) -> np.ndarray:

@@ -94,6 +94,9 @@ def step_settings(flags: Flags) -> StepSettings:
         epsilon=flags.epsilon,
         gradient_accumulation=flags.gradient_accumulation,
         frozen_layers=_frozen_layers(flags),
+        clip_gradient_norm=flags.clip_gradient_norm,
+        weight_decay=flags.weight_decay,
+        normalize_features=flags.normalize_features,
     )
 
 
@@ -130,6 +133,8 @@ def train_settings(flags: Flags, check: CheckSettings) -> TrainSettings:
         reduce_lr_on_plateau=flags.reduce_lr_on_plateau,
         plateau_epochs=flags.plateau_epochs,
         plateau_reduction=flags.plateau_reduction,
+        warmup_steps=flags.warmup_steps,
+        lr_schedule=flags.lr_schedule,
     )
     return TrainSettings(
         data=_data_settings(flags, check),

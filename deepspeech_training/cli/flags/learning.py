@@ -1,0 +1,11 @@
+"""The flags that help the same network learn better. Each is off by default, as in DeepSpeech."""
+
+from deepspeech_training.cli.flags.flag import TRAIN, Flag
+
+LEARNING = [
+    Flag("normalize_features", False, "learn as if the input had mean 0 and variance 1; exports are as ever", TRAIN),
+    Flag("warmup_steps", 0, "steps over which the rate rises from 0, at the start of this command", TRAIN),
+    Flag("lr_schedule", "constant", "cosine lowers the rate to 0 over --epochs", TRAIN, choices=("constant", "cosine")),
+    Flag("clip_gradient_norm", 0.0, "scale a gradient down to this global norm; 0 for no limit", TRAIN),
+    Flag("weight_decay", 0.0, "each step shrinks the matrices by this times its rate, as in AdamW", TRAIN, (0, 10)),
+]

@@ -1,0 +1,101 @@
+"""Clipping, weight decay and feature normalisation, against AdamW in NumPy on a network whose input is normalised."""
+
+import numpy as np
+import pytest
+
+from deepspeech_training.checkpoints.request import ModelRequest
+from deepspeech_training.model import network
+from deepspeech_training.model.batch_graph import BatchInputs, logits_and_losses
+from deepspeech_training.model.geometry import INPUT_WIDTH, LSTM_KERNEL, initial_weights
+from deepspeech_training.tf_compat import tf
+from deepspeech_training.training.data import open_data
+from deepspeech_training.training.normalization import Normalization, sample_windows
+from deepspeech_training.training.settings import DataSettings
+from tests.trainer import command, saved, train
+
+SPEC = ModelRequest(n_hidden=16).new_model()
+WEIGHTS, BIAS = "layer_1/weights", "layer_1/bias"
+# A large epsilon lets the gradient's scale show, which Adam otherwise hides.
+STEPS, RATE, EPSILON = 5, 0.01, 0.01
+
+
+@pytest.fixture(scope="module")
+def whole_set(tones):
+    """One batch of all the clips, and all their windows."""
+    with open_data(SPEC, DataSettings((str(tones / "train.csv"),))) as data:
+        ((batch,),) = data.train.loader.steps([[np.arange(len(data.train.clips))]])
+        return batch, sample_windows(data.train.clips, SPEC)
+
+
+def reference(batch, mean, deviation, limit, decay, monkeypatch):
+    """The trained weights, folded at the end, and each step's gradient norm."""
+    weights = {name: value.astype(np.float64) for name, value in initial_weights(SPEC.geometry, 4568).items()}
+    first, second, norms = dict.fromkeys(weights, 0), dict.fromkeys(weights, 0), []
+    raw_windows = network.context_windows
+    with monkeypatch.context() as patch, tf.Graph().as_default(), tf.Session() as session:
+        patch.setattr(network, "context_windows", lambda *arguments: (raw_windows(*arguments) - mean) / deviation)
+        inputs, fed = BatchInputs(), {name: tf.placeholder(tf.float32, value.shape) for name, value in weights.items()}
+        loss = tf.reduce_mean(logits_and_losses(inputs, fed, SPEC.geometry, "block")[1])
+        wanted = dict(zip(fed, tf.gradients(loss, list(fed.values()))))
+        for step in range(1, STEPS + 1):
+            gradients = session.run(wanted, {**inputs.feed(batch), **{fed[name]: weights[name] for name in fed}})
+            norms.append(np.sqrt(sum(np.square(gradient).sum() for gradient in gradients.values())))
+            for name, gradient in gradients.items():
+                gradient = gradient * min(1, (limit or np.inf) / norms[-1])
+                first[name] = 0.9 * first[name] + 0.1 * gradient
+                second[name] = 0.999 * second[name] + 0.001 * gradient**2
+                direction = first[name] / (np.sqrt(second[name]) + EPSILON) * np.sqrt(1 - 0.999**step) / (1 - 0.9**step)
+                weights[name] -= RATE * (direction + decay * weights[name] * (gradient.ndim == 2))
+    weights[WEIGHTS] /= deviation[:, None]
+    weights[BIAS] -= mean @ weights[WEIGHTS]
+    return weights, norms
+
+
+@pytest.mark.parametrize("normalizes, limit, decay", [(True, 0, 0), (True, 9, 2), (False, 3, 2)])
+def test_steps_equal_the_reference(tones, tmp_path, whole_set, monkeypatch, normalizes, limit, decay):
+    batch, windows = whole_set
+    assert len(windows) == batch.lengths.sum()
+    mean, deviation = windows.mean(axis=0), windows.std(axis=0)
+    if not normalizes:
+        mean, deviation = np.zeros_like(mean), np.ones_like(mean)
+    expected, norms = reference(batch, mean, deviation, limit, decay, monkeypatch)
+    assert max(norms) > limit
+    train(
+        *(tones, tmp_path, "--epochs", STEPS, "--learning_rate", RATE, "--epsilon", EPSILON, "--dropout_rate", 0),
+        *("--train_batch_size", 6, "--gradient_accumulation", 2, f"--normalize_features={normalizes}"),
+        *("--clip_gradient_norm", limit, "--weight_decay", decay),
+    )
+    for name, value in saved(tmp_path).mapped.weights.items():
+        np.testing.assert_allclose(value, expected[name], atol=2e-5, rtol=1e-4, err_msg=name)
+
+
+@pytest.mark.parametrize("before", [False, True])
+def test_normalisation_goes_on_or_off_without_a_jump(tones, tmp_path, whole_set, before):
+    """Layer 1's steps stay near the rate. Moments of the wrong size would make them far larger, or smaller."""
+    train(tones, tmp_path, "--epochs", 20, f"--normalize_features={before}")
+    start = saved(tmp_path).mapped.weights[WEIGHTS]
+    train(tones, tmp_path, f"--normalize_features={not before}")
+    change = saved(tmp_path).mapped.weights[WEIGHTS] - start
+    steps = np.abs(change if before else change * whole_set[1].std(axis=0)[:, None]) / (3 * 0.001)
+    assert steps[::26].mean() > 0.1 and steps.max() < 3
+
+
+def test_a_constant_coefficient_is_not_blown_up():
+    folded = Normalization(np.full((5, INPUT_WIDTH), 3.0)).folded(initial_weights(SPEC.geometry, 0))
+    assert np.abs(folded[WEIGHTS]).max() < 2
+    np.testing.assert_allclose(np.full(INPUT_WIDTH, 3.0) @ folded[WEIGHTS] + folded[BIAS], 0, atol=1e-4)
+
+
+def test_frozen_layers_are_neither_decayed_nor_normalised(tones, tmp_path):
+    train(tones, tmp_path, "--epochs", 0)
+    start = saved(tmp_path).mapped.weights
+    output = train(tones, tmp_path, "--freeze_layers", "1,lstm", "--weight_decay", 1, "--normalize_features")
+    assert "--normalize_features has no effect" in output
+    for name in (WEIGHTS, BIAS, LSTM_KERNEL):
+        np.testing.assert_array_equal(saved(tmp_path).mapped.weights[name], start[name])
+
+
+def test_the_graph_builds_for_gpus_with_every_option(tmp_path):
+    flags = ("--normalize_features", "--weight_decay", 0.1, "--clip_gradient_norm", 1, "--automatic_mixed_precision")
+    command("train", "--write_graph", tmp_path / "graph", "--train_cudnn", "--towers", 2, "--n_hidden", 8, *flags)
+    assert (tmp_path / "graph").read_text().count('op: "ResourceApplyAdam"') == len(SPEC.geometry.shapes) - 1
