@@ -1,67 +1,93 @@
-"""Timing whole commands in turn, and the environments of the peers that they are timed against."""
+"""Timing commands from outside: whole, or between two of the lines that they print. It needs no package."""
 
+import contextlib
 import os
+import re
+import signal
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Callable, Dict, List, Mapping, NamedTuple, Sequence
+from typing import Callable, List, NamedTuple, Sequence, Tuple
 
 ROOT = Path(__file__).resolve().parent.parent
-COQUI = ("coqui-stt-training==1.4.0", "protobuf<3.21")
+_STEPS = re.compile(r"Steps: (\d+)")
 
 Command = Callable[[Path], Sequence[object]]  # from an empty scratch folder to the arguments
+Watcher = Callable[[str, int], bool]  # from a line and the process's number to whether it has run for long enough
+
+
+class Failure(SystemExit):
+    """A timed command went wrong. Unless it is caught, the benchmark ends with its message."""
 
 
 class Run(NamedTuple):
     seconds: float
-    peak_bytes: int
+    peak_bytes: int  # resident, of the largest single process
     output: str
 
 
-def peer_python(name: str, requirements: Sequence[str], base_python: str) -> str:
-    """The Python of an environment in the checkout that has these packages, made on first use."""
-    environment = ROOT / f".venv-{name}"
-    python, finished = str(environment / "bin/python"), environment / "finished"
-    if not finished.exists():
-        subprocess.run([base_python, "-m", "venv", "--clear", str(environment)], check=True)
-        for packages in (["--upgrade", "pip", "wheel"], requirements):
-            subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
-        finished.touch()
-    return python
-
-
-def timed(command: Command) -> Run:
-    """One run, in a home of its own so that it starts from no checkpoint."""
-    with tempfile.TemporaryDirectory() as scratch, open(Path(scratch, "output"), "w+", encoding="utf-8") as output:
+def timed(command: Command, watch: Watcher = lambda line, pid: False, status: int = 0) -> Run:
+    """One run, in a home of its own so that it starts from no checkpoint. It is killed once `watch` has seen enough."""
+    with tempfile.TemporaryDirectory() as scratch:
         arguments = [str(argument) for argument in command(Path(scratch))]
-        started = time.perf_counter()
-        process = subprocess.Popen(
-            arguments, stdout=output, stderr=output, env={**os.environ, "XDG_DATA_HOME": scratch}
-        )
-        _, process.returncode, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - started
-        output.seek(0)
-        if process.returncode:
-            sys.exit(f"{' '.join(arguments)} failed:\n{output.read()[-3000:]}")
-        return Run(seconds, usage.ru_maxrss * 1024, output.read())
+        variables = {**os.environ, "XDG_DATA_HOME": scratch, "PYTHONPATH": str(ROOT), "PYTHONUNBUFFERED": "1"}
+        lines, enough, started = [], False, time.perf_counter()
+        with subprocess.Popen(
+            arguments,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env=variables,
+            encoding="utf-8",
+            errors="replace",
+            start_new_session=True,
+        ) as process:
+            assert process.stdout
+            try:
+                for line in process.stdout:
+                    lines.append(line)
+                    enough = watch(line, process.pid)
+                    if enough:
+                        os.killpg(process.pid, signal.SIGKILL)
+                        break
+                _, ending, usage = os.wait4(process.pid, 0)
+                seconds = time.perf_counter() - started
+            finally:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)  # Coqui's pool of workers can outlive it
+    if not enough and not (os.WIFEXITED(ending) and os.WEXITSTATUS(ending) == status):
+        raise Failure(f"{' '.join(arguments)} failed:\n{''.join(lines)[-3000:]}")
+    return Run(seconds, usage.ru_maxrss * 1024, "".join(lines))
 
 
-def race(commands: Mapping[str, Command], rounds: int) -> Dict[str, List[Run]]:
-    """Run the commands in turn, and print each one's time and memory, and its speed as a ratio to the first's."""
-    runs: Dict[str, List[Run]] = {name: [] for name in commands}
-    for _ in range(rounds):
-        for name, command in commands.items():
-            runs[name].append(timed(command))
-    baseline = next(iter(runs.values()))
-    for name, own in runs.items():
-        ratios = [peer.seconds / run.seconds for peer, run in zip(baseline, own)]
-        print(
-            f"{name:<32}{statistics.median(run.seconds for run in own):7.1f} s"
-            f"{max(run.peak_bytes for run in own) / 1e9:6.2f} GB"
-            f"{statistics.median(ratios):6.2f}x ({min(ratios):.2f} to {max(ratios):.2f})",
-            flush=True,
-        )
-    return runs
+def steady_rate(command: Command, audio_seconds: Sequence[float], last_step: int) -> Tuple[float, Run]:
+    """Audio-seconds per second from the end of a trainer's first step to the end of `last_step`, where it is killed.
+
+    The trainer prints "Steps: N" after each step, and `audio_seconds` has the audio in each.
+    """
+    ends: List[Tuple[int, float]] = []
+
+    def watch(line: str, pid: int) -> bool:
+        found = _STEPS.search(line)
+        if found and int(found[1]) > (ends[-1][0] if ends else 0):
+            ends.append((int(found[1]), time.perf_counter()))
+        return len(ends) > 1 and ends[-1][0] >= last_step
+
+    run = timed(command, watch)
+    if len(ends) < 2:
+        raise Failure(f"Too few steps were reported to time them:\n{run.output[-3000:]}")
+    # These are 1 and `last_step`, unless steps take under 0.1 s and Coqui leaves some lines out.
+    (first, started), (last, finished) = ends[0], ends[-1]
+    return sum(audio_seconds[first:last]) / (finished - started), run
+
+
+def spread(values: Sequence[float], digits: int = 2) -> str:
+    return f"{statistics.median(values):.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    """As Markdown, with the first row for its heading."""
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    for row in (rows[0], ["-" * width for width in widths], *rows[1:]):
+        print("|", " | ".join(cell.ljust(width) for cell, width in zip(row, widths)), "|", flush=True)

@@ -9,7 +9,7 @@ from typing import Optional
 from tqdm import tqdm
 
 RULE = "-" * 80
-_SECONDS_BETWEEN_LINES = 30
+SECONDS_BETWEEN_LINES = 30
 
 
 def _clock(seconds: float) -> str:
@@ -49,7 +49,7 @@ class Progress:
             loss = "" if mean_loss is None else f"loss {mean_loss:.3f}, "
             self._bar.set_postfix_str(f"{loss}{self._speed():.0f} audio-s/s", refresh=False)
             self._bar.update(min(audio_seconds, self._total - self._bar.n))
-        elif self._shown and time.monotonic() - self._printed >= _SECONDS_BETWEEN_LINES:
+        elif self._shown and time.monotonic() - self._printed >= SECONDS_BETWEEN_LINES:
             self._print_line()
 
     def _speed(self) -> float:
