@@ -11,7 +11,7 @@ from deepspeech_training.errors import UserError
 from deepspeech_training.model.geometry import Arrays
 from deepspeech_training.tf_compat import tf
 
-_ADAM_SLOT = re.compile(r"/Adam(_1)?$")
+_ONLY_FOR_TRAINING = re.compile(r"/(Adam|Adam_1|Unaveraged)$")
 
 
 def read_bundle(folder: Folder, name: str, with_optimizer: bool = True) -> Tuple[Arrays, Dict[str, Tuple[int, ...]]]:
@@ -32,7 +32,7 @@ def read_bundle(folder: Folder, name: str, with_optimizer: bool = True) -> Tuple
                     f"{shown} is a TensorFlow checkpoint, but not one of DeepSpeech 0.5 or later: "
                     f"it has no layer_1/weights. Its variables begin: {examples}."
                 )
-            wanted = [key for key in shapes if with_optimizer or not _ADAM_SLOT.search(key)]
+            wanted = [key for key in shapes if with_optimizer or not _ONLY_FOR_TRAINING.search(key)]
             return {key: reader.get_tensor(key) for key in wanted}, shapes
         except (tf.errors.OpError, RuntimeError, ValueError, IndexError) as error:  # TensorFlow 2 raises all four
             reason = str(error).splitlines()[0]

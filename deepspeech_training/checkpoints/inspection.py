@@ -46,8 +46,12 @@ def describe_checkpoint(checkpoint: Checkpoint) -> Iterator[str]:
         if rate
         else "absent: --learning_rate applies",
     }
+    if names.unaveraged("layer_1/weights") in checkpoint.stored_shapes:
+        facts["Weights"] = "a moving average; the run itself goes on from the unaveraged weights beside it"
     if state:
         best = "" if state.best_loss is None else f", best dev loss {state.best_loss:f}"
+        if state.best_wer is not None:
+            best = f", best dev WER {state.best_wer:f}"
         facts["Run"] = (
             f"{state.epoch} epochs and {state.position} steps done{best}, from {state.source or 'fresh weights'}"
         )

@@ -1,11 +1,11 @@
 """From the variables of any released checkpoint to ours: a pure NumPy function that reports what it did."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import List, Optional, Tuple
 
 import numpy as np
 
-from deepspeech_training.checkpoints.names import BETA_POWERS, GLOBAL_STEP, LEARNING_RATE, adam_slots
+from deepspeech_training.checkpoints.names import BETA_POWERS, GLOBAL_STEP, LEARNING_RATE, adam_slots, unaveraged
 from deepspeech_training.checkpoints.sidecar import DamagedCheckpoint
 from deepspeech_training.errors import UserError
 from deepspeech_training.model import cudnn_layout
@@ -25,6 +25,7 @@ class Mapped:
     step: int
     learning_rate: Optional[float]
     report: Tuple[str, ...]
+    unaveraged: Arrays = field(default_factory=dict)  # the weights in training, if `weights` is their moving average
 
 
 def _geometry(variables: Arrays) -> Geometry:
@@ -73,6 +74,13 @@ def _optimizer(variables: Arrays, weights: Arrays, report: List[str]) -> Arrays:
     return {}
 
 
+def _unaveraged(variables: Arrays, weights: Arrays, prefix: str) -> Arrays:
+    found = {name: variables[unaveraged(name)] for name in weights if unaveraged(name) in variables}
+    if found and not all(name in found and np.isfinite(found[name]).all() for name in weights):
+        raise DamagedCheckpoint(f"The unaveraged weights in {prefix} are incomplete or not finite.")
+    return found
+
+
 def map_variables(stored: Arrays, prefix: str, forget_bias: Optional[float] = None) -> Mapped:
     """`forget_bias` is the one in the checkpoint's graph, if that is known; otherwise the names decide."""
     variables = dict(stored)
@@ -103,4 +111,7 @@ def map_variables(stored: Arrays, prefix: str, forget_bias: Optional[float] = No
     optimizer = _optimizer(variables, weights, report)
     # By way of its shortest decimal form, so that float32's 0.001 is 0.001.
     learning_rate = float(str(variables[LEARNING_RATE])) if LEARNING_RATE in variables else None
-    return Mapped(geometry, weights, optimizer, int(variables.get(GLOBAL_STEP, 0)), learning_rate, tuple(report))
+    step = int(variables.get(GLOBAL_STEP, 0))
+    return Mapped(
+        geometry, weights, optimizer, step, learning_rate, tuple(report), _unaveraged(variables, weights, prefix)
+    )

@@ -25,5 +25,10 @@ def adam_slots(variable: str) -> Tuple[str, str]:
     return f"{variable}/Adam", f"{variable}/Adam_1"
 
 
+def unaveraged(variable: str) -> str:
+    """Where the weight that training goes on from is, when the variable's own name holds its moving average."""
+    return f"{variable}/Unaveraged"
+
+
 def kind_of(name: str) -> str:
     return BEST if name.startswith(STEMS[BEST]) else LAST

@@ -37,3 +37,5 @@ class RunState:
     skipped_in_a_row: int = 0
 
     warm_up_steps: int = FRESH_ADAM_WARM_UP_STEPS  # the length of the warm-up that `warm_up_steps_left` counts down
+    best_wer: Optional[float] = None  # if the best is chosen by it; `best_loss` is then that checkpoint's loss
+    average_mass: float = 0.0  # rises towards 1 as the weights' moving average fills; 0 while there is none

@@ -13,7 +13,7 @@ from deepspeech_training.model.spec import ModelSpec
 
 FORMAT_VERSION = 2
 # Version 2 adds these. Each is left out at its default, so a run that needs none still opens in earlier releases.
-_ADDED_RUN_FIELDS = ("warm_up_steps",)
+_ADDED_RUN_FIELDS = ("warm_up_steps", "best_wer", "average_mass")
 
 _Record = TypeVar("_Record", Geometry, FeatureSettings, RunState)
 _JSON_TYPES: Any = {float: (int, float), Optional[float]: (int, float, type(None))}

@@ -52,7 +52,7 @@ class RunStore:
 
     def __init__(self, folder: Folder, spec: ModelSpec, run_id: str, max_to_keep: int, latest: Optional[Entry]) -> None:
         """Checkpoints newer than `latest`, the newest that would load, are torn and must not crowd out sound ones."""
-        self.folder, self._spec, self._max_to_keep = folder, spec, max_to_keep
+        self.folder, self.spec, self._max_to_keep = folder, spec, max_to_keep
         self._remove_debris()
         catalog = Catalog(folder)
         run = catalog.of_run(run_id)
@@ -73,9 +73,17 @@ class RunStore:
         elif self._serial and not newest:
             self.save(names.LAST, state, write_variables)
 
-    def best_loss_on(self, dev_sets: str) -> Optional[float]:
+    def _best_state_on(self, dev_sets: str) -> Optional[RunState]:
         states = (entry.sidecar.state for entry in self._saved if entry.sidecar and entry.kind == names.BEST)
-        return next((state.best_loss for state in states if state.dev_sets == dev_sets), None)
+        return next((state for state in states if state.dev_sets == dev_sets), None)
+
+    def best_loss_on(self, dev_sets: str) -> Optional[float]:
+        state = self._best_state_on(dev_sets)
+        return state.best_loss if state else None
+
+    def best_wer_on(self, dev_sets: str) -> Optional[float]:
+        state = self._best_state_on(dev_sets)
+        return state.best_wer if state else None
 
     @property
     def is_empty(self) -> bool:
@@ -93,10 +101,10 @@ class RunStore:
         for suffix in reversed(_SUFFIXES):
             self.folder.remove(name + suffix)
 
-    def check_free_space(self, keeps_best: bool) -> None:
+    def check_free_space(self, keeps_best: bool, averages: bool = False) -> None:
         if self.folder.is_remote:
             return
-        size = self._spec.geometry.parameter_count * _BYTES_PER_PARAMETER
+        size = self.spec.geometry.parameter_count * (_BYTES_PER_PARAMETER + 4 * averages)
         free = shutil.disk_usage(self.folder.path).free
         # A new checkpoint is complete before an old one goes.
         needed, wanted = (max(1, kept + keeps_best + 1 - len(self._saved)) for kept in (1, self._max_to_keep))
@@ -111,7 +119,7 @@ class RunStore:
     def write_companions(self, flag_lines: str) -> None:
         """flags.txt and alphabet.txt, for people and other tools; not where they would be taken for a source's."""
         beside = self.folder.read(names.ALPHABET_FILE)
-        alphabet = b"" if self._spec.alphabet.bytes_mode else self._spec.alphabet.to_text().encode("utf-8")
+        alphabet = b"" if self.spec.alphabet.bytes_mode else self.spec.alphabet.to_text().encode("utf-8")
         if self._others:
             if beside and beside != alphabet:
                 path = self.folder.show(names.ALPHABET_FILE)
@@ -119,7 +127,7 @@ class RunStore:
             return
         present = self.folder.read(names.FLAGS_FILE)
         if present is None or present.startswith(_FLAGS_HEADING):
-            model = flag_values(self._spec.geometry, self._spec.features)
+            model = flag_values(self.spec.geometry, self.spec.features)
             text = flag_lines + "".join(f"--{flag}={json.dumps(value)}\n" for flag, value in model.items())
             self.folder.write(names.FLAGS_FILE, _FLAGS_HEADING + text.encode("utf-8", "surrogateescape"))
         if alphabet and beside is None:
@@ -140,7 +148,7 @@ class RunStore:
     def save(self, kind: str, state: RunState, write_variables: Callable[[str], None]) -> str:
         """Save under a name that is free, so that nothing is ever overwritten. Returns the prefix."""
         name = self._free_name(kind, state.step)
-        sidecar = Sidecar(self._serial + 1, self._spec, state)
+        sidecar = Sidecar(self._serial + 1, self.spec, state)
         try:
             with self.folder.staging() as staging:
                 write_variables(os.path.join(staging, name))

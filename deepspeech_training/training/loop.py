@@ -6,11 +6,10 @@ import math
 import time
 from dataclasses import replace
 from functools import partial
-from typing import List, Optional, Sequence, Tuple
+from typing import List, Tuple
 
 import numpy as np
 
-from deepspeech_training.checkpoints import names
 from deepspeech_training.checkpoints.load import read_checkpoint
 from deepspeech_training.checkpoints.request import ModelRequest
 from deepspeech_training.checkpoints.run_state import RunState
@@ -21,22 +20,19 @@ from deepspeech_training.errors import Interrupted, UserError
 from deepspeech_training.features.loader import Batch
 from deepspeech_training.inference.progress import RULE, Progress
 from deepspeech_training.model.failures import describe_batch, explaining_failures
-from deepspeech_training.training import schedule
-from deepspeech_training.training.data import Feed, TrainingData
+from deepspeech_training.training import averaging, schedule
+from deepspeech_training.training.data import TrainingData
 from deepspeech_training.training.interruption import Interruption
+from deepspeech_training.training.saving import Saver
 from deepspeech_training.training.settings import TrainSettings
 from deepspeech_training.training.summaries import Summaries
 from deepspeech_training.training.towers import Towers
+from deepspeech_training.training.validation import Validation, faulty_clips
 
 log = logging.getLogger(__name__)
 
 MOST_SKIPS_IN_A_ROW = 10
-
-
-def _clip_ids(batches: Sequence[Batch], losses: np.ndarray) -> str:
-    """The clips whose loss is not finite, or all of them if the fault is in the gradient."""
-    ids = [clip.id for batch in batches for clip in batch.clips]
-    return ",".join([name for name, loss in zip(ids, losses) if not math.isfinite(loss)] or ids)
+_BY_WER = " by wer"
 
 
 class Loop:
@@ -49,19 +45,25 @@ class Loop:
         self._settings, self._data, self._towers, self._store = settings, data, towers, store
         self._shares = towers.count * settings.step.gradient_accumulation
         self._summaries, self._interruption = Summaries(settings.summary_dir), Interruption()
-        self.state = self._saved_state = state
+        self._validation = Validation(settings, store.spec.alphabet, towers, self._summaries, self._interruption)
+        self._saver = Saver(store, towers, settings.checkpoints.checkpoint_secs)
+        self.state = state
         self._can_save = True
-        self._saved_at = time.monotonic()
 
     def _fitted_to_data(self, state: RunState) -> RunState:
         plan, dev_sets = self._data.train.plan_identity(self._shares), self._data.dev_identity
+        if self._settings.schedule.best_by == "wer" and dev_sets:
+            dev_sets += _BY_WER  # a best by the other measure is no more comparable than one on other clips
         if state.position and state.plan != plan:
             log.warning("The training clips or their batches have changed, so the unfinished epoch starts again.")
             state = replace(state, position=0, loss_sum=0.0, loss_clips=0)
         if state.dev_sets != dev_sets:
             if state.best_loss is not None:
-                log.warning("The dev clips have changed, so the best loss so far (%f) does not count.", state.best_loss)
-            state = replace(state, best_loss=self._store.best_loss_on(dev_sets), stalled_epochs=0)
+                same_clips = state.dev_sets.replace(_BY_WER, "") == self._data.dev_identity
+                changed = "--best_by has" if same_clips else "The dev clips have"
+                log.warning("%s changed, so the best loss so far (%f) does not count.", changed, state.best_loss)
+            best_loss, best_wer = self._store.best_loss_on(dev_sets), self._store.best_wer_on(dev_sets)
+            state = replace(state, best_loss=best_loss, best_wer=best_wer, stalled_epochs=0)
         return replace(state, plan=plan, dev_sets=dev_sets, train_clips=self._data.train.clips.fingerprint)
 
     @property
@@ -70,18 +72,19 @@ class Loop:
         return self.state.epoch - self.state.first_epoch
 
     def run(self) -> RunState:
-        with self._summaries, self._interruption:
+        with self._summaries, self._interruption, self._saver:
             try:
                 self._optimize()
             except (Interrupted, UserError):
-                if self.state != self._saved_state and self._can_save:
-                    log.info("Saved the run to %s. The same command with --resume goes on from here.", self._save())
+                if self._can_save:
+                    self._saver.save_on_the_way_out(self.state)
                 raise
         return self.state
 
     def _optimize(self) -> None:
-        self._store.record_beginning(self.state, self._write_variables)
-        self.state = self._saved_state = self._fitted_to_data(self.state)
+        self._store.record_beginning(self.state, self._saver.variables_writer(self.state))
+        self.state = self._fitted_to_data(self.state)
+        self._saver.begin(self.state)
         if not self._settings.skip_batch_test and not schedule.is_finished(self.state, self._settings.schedule):
             self._try_largest_batch()
         log.info("STARTING Optimization")
@@ -91,7 +94,8 @@ class Loop:
             self._end_epoch()
             print(RULE, flush=True)
         if self._store.is_empty:
-            self._save()
+            self._saver.save(self.state)
+            self._saver.wait()
         self._interruption.check()
         elapsed = datetime.timedelta(seconds=time.monotonic() - started)
         if self._settings.schedule.warmup_steps and self.state.warm_up_steps_left:
@@ -118,9 +122,7 @@ class Loop:
             for batches in feed.loader.steps(plan, self.state.epoch, done, clock):
                 self._train_step(batches, len(plan))
                 progress.step(sum(batch.audio_seconds for batch in batches), self._epoch_loss())
-                interval = self._settings.checkpoints.checkpoint_secs
-                if 0 < interval <= time.monotonic() - self._saved_at:
-                    self._save()
+                self._saver.after_step(self.state)
         log.info("Finished training epoch %d - loss: %f", epoch, self._epoch_loss())
         self._summaries.add("train", self.state.step, epoch_loss=self._epoch_loss())
 
@@ -146,11 +148,15 @@ class Loop:
             losses, norm = self._gradients(batches)
         if not (np.isfinite(losses).all() and math.isfinite(norm)):
             self.state = before  # no loss scale would have helped
-            self._skip_step(_clip_ids(batches, losses), most_skips=min(MOST_SKIPS_IN_A_ROW, max(epoch_steps, 3)))
+            self._skip_step(faulty_clips(batches, losses), most_skips=min(MOST_SKIPS_IN_A_ROW, max(epoch_steps, 3)))
             return
         rate = schedule.step_learning_rate(self.state, self._settings.schedule, epoch_steps)
         self._towers.apply_gradients(rate, norm)
         self.state = schedule.after_update(self.state, float(losses.sum()), len(losses), self._towers.scales_loss)
+        if self._settings.step.average_weights:
+            self.state, share = averaging.next_share(self.state, self._settings.step.average_weights * epoch_steps)
+            if share:
+                self._towers.update_average(share)
         self._summaries.add("train", self.state.step, step_loss=losses.mean(), learning_rate=rate, gradient_norm=norm)
 
     def _skip_step(self, clip_ids: str, most_skips: int) -> None:
@@ -161,80 +167,46 @@ class Loop:
             raise UserError(
                 f"Training stops: {self.state.skipped_in_a_row} steps in a row were not finite, and were skipped.\n"
                 "If the loss was rising before, the weights have diverged: lower --learning_rate, and go back with "
-                f"--load_train {'best' if self._store.best() else 'init'}, without --resume.\n"
+                f"--load_train {'best' if self._saver.best() else 'init'}, without --resume.\n"
                 "If not, try milder --augment, and run `deepspeech-training doctor`."
             )
 
     def _end_epoch(self) -> None:
         epoch, rules = self._epoch, self._settings.schedule
-        dev_loss = self._score(self._data.dev, "dev")
-        self._score(self._data.metrics, "metrics")
-        verdict = schedule.after_epoch(self.state, dev_loss, rules)
+        if not schedule.validates(self.state, rules):
+            self.state = schedule.after_epoch(self.state, None, rules).state
+            return
+        dev = self._validation.score(self._data.dev, "dev", epoch, self.state.step)
+        self._validation.score(self._data.metrics, "metrics", epoch, self.state.step)
+        dev_wer = dev.errors.wer if dev and rules.best_by == "wer" else None
+        verdict = schedule.after_epoch(self.state, dev.loss if dev else None, rules, dev_wer)
         # Until the rollback is done, the new state does not describe the weights.
         self._can_save = False
         self.state = verdict.state
-        if verdict.is_best:
-            log.info("Saved new best validating model with loss %f to: %s", dev_loss, self._save(names.BEST))
-        elif verdict.is_plateau:
-            self._return_to_best()
         if verdict.is_plateau:
+            if not verdict.is_best:
+                self._return_to_best()
             log.info("Encountered a plateau, reducing learning rate to %g", self.state.learning_rate)
-        self._save()
+        self._saver.save(self.state, verdict.is_best)
+        self._can_save = True
+        if schedule.is_finished(self.state, rules):
+            self._saver.wait()
         if self.state.stopped_early:
+            stall = f"loss has not fallen by {rules.es_min_delta:g}" if dev_wer is None else "WER has not fallen"
             log.info(
-                "Early stop triggered after epoch %d: the dev loss has not fallen by %g in %d epochs.",
-                epoch,
-                rules.es_min_delta,
-                self.state.stalled_epochs,
+                "Early stop triggered after epoch %d: the dev %s in %d epochs.", epoch, stall, self.state.stalled_epochs
             )
 
-    def _score(self, feeds: List[Feed], phase: str) -> Optional[float]:
-        """The mean loss over all the clips of these sets."""
-        if not feeds:
-            return None
-        loss = float(np.concatenate([self._score_set(feed, phase) for feed in feeds]).mean())
-        self._summaries.add(phase, self.state.step, epoch_loss=loss)
-        return loss
-
-    def _score_set(self, feed: Feed, phase: str) -> np.ndarray:
-        title, opening, closing = {
-            "dev": ("Validation", "Validating", "Finished validating"),
-            "metrics": ("Metrics", "Metrics for", "Metrics for"),
-        }[phase]
-        name, shown, scored = feed.clips.name, self._settings.show_progress, []
-        if not shown:
-            log.info("%s epoch %d on %s...", opening, self._epoch, name)
-        total = count = 0
-        with Progress(f"Epoch {self._epoch} | {title:>10}", feed.clips.durations.sum(), shown, name) as progress:
-            for batches in feed.loader.steps(feed.plan(0, self._towers.count)):
-                with explaining_failures(batches, "--dev_batch_size"):
-                    losses = self._interruption.abandonable(partial(self._towers.losses, batches))
-                if not np.isfinite(losses).all():
-                    log.error("These clips gave a non-finite loss: %s", _clip_ids(batches, losses))
-                scored.append(losses)
-                total, count = total + losses.sum(), count + len(losses)
-                self._summaries.add(phase, self.state.step, step_loss=losses.mean())
-                progress.step(sum(batch.audio_seconds for batch in batches), total / count)
-        log.info("%s epoch %d on %s - loss: %f", closing, self._epoch, name, total / count)
-        return np.concatenate(scored)
-
     def _return_to_best(self) -> None:
-        best = self._store.best()
+        best = self._saver.best()
         if best is None:
             return
         try:
-            mapped = read_checkpoint(self._store.folder, best, ModelRequest()).mapped
+            checkpoint = read_checkpoint(self._store.folder, best, ModelRequest())
         except DamagedCheckpoint as error:
             log.warning("%s\nTraining goes on from the present weights.", error)
             return
-        log.info("Loading best validating checkpoint from %s", self._store.folder.show(best.name))
-        self._towers.load({**mapped.weights, **mapped.optimizer})
-
-    def _save(self, kind: str = names.LAST) -> str:
-        self._can_save = False  # a save that fails is not tried again on the way out
-        prefix = self._store.save(kind, self.state, self._write_variables)
-        self._saved_state, self._saved_at, self._can_save = self.state, time.monotonic(), True
-        return prefix
-
-    def _write_variables(self, prefix: str) -> None:
-        self._towers.write_variables(prefix, step=self.state.step, learning_rate=self.state.learning_rate)
+        log.info("Loading best validating checkpoint from %s", checkpoint.prefix)
+        mass = checkpoint.state.average_mass if checkpoint.state and self._settings.step.average_weights else 0.0
+        self.state = replace(self.state, average_mass=mass)
+        self._towers.load(averaging.variables_to_go_on(checkpoint.mapped, self.state))

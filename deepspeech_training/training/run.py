@@ -36,12 +36,14 @@ class TrainingRun:
             if state.train_clips != self.data.train.clips.fingerprint:
                 log.warning("The run was trained on other clips than these. To train on these, leave out --resume.")
             return state
-        store.check_free_space(keeps_best=bool(self.data.dev))
+        store.check_free_space(keeps_best=bool(self.data.dev), averages=bool(settings.step.average_weights))
         store.write_companions(settings.flag_lines)
         normalization = self._normalization()
         if normalization and self._start.is_fresh:
             self._start.variables.update(normalization.folded(self._start.variables))
-        with explaining_device_errors(), Towers(self.spec.geometry, settings.step, compute, normalization) as towers:
+        validates = bool(self.data.dev or self.data.metrics)
+        towers = Towers(self.spec.geometry, settings.step, compute, normalization, validates)
+        with explaining_device_errors(), towers:
             towers.load(self._start.variables)
             return Loop(settings, self.data, towers, store, state).run()
 

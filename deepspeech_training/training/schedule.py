@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Optional
 
+from deepspeech_training.checkpoints.request import given_or
 from deepspeech_training.checkpoints.run_state import FRESH_ADAM_WARM_UP_STEPS, RunState
 from deepspeech_training.training.settings import ScheduleSettings
 
@@ -60,19 +61,35 @@ def after_skip(state: RunState) -> RunState:
     return replace(state, position=state.position + 1, skipped_in_a_row=state.skipped_in_a_row + 1)
 
 
-def after_epoch(state: RunState, dev_loss: Optional[float], settings: ScheduleSettings) -> EpochVerdict:
-    """A gain smaller than `es_min_delta` is a new best, and still counts as a stall."""
+def validates(state: RunState, settings: ScheduleSettings) -> bool:
+    """Whether the epoch in hand ends with a validation and a save."""
+    number = state.epoch - state.first_epoch + 1
+    return number % settings.validate_every == 0 or number >= settings.epochs
+
+
+def after_epoch(
+    state: RunState, dev_loss: Optional[float], settings: ScheduleSettings, dev_wer: Optional[float] = None
+) -> EpochVerdict:
+    """A gain in loss smaller than `es_min_delta` is a new best, and still counts as a stall.
+
+    Where there is a WER, it decides both, and the loss only breaks its ties.
+    """
+    epochs_judged = (state.epoch - state.first_epoch) % settings.validate_every + 1
     state = replace(state, epoch=state.epoch + 1, position=0, loss_sum=0.0, loss_clips=0)
     if dev_loss is None:
         return EpochVerdict(state)
-    best = math.inf if state.best_loss is None else state.best_loss
-    is_best = dev_loss < best
-    stalled = 0 if math.isfinite(dev_loss) and dev_loss <= best - settings.es_min_delta else state.stalled_epochs + 1
+    score, best_loss = (dev_wer or 0.0, dev_loss), given_or(state.best_loss, math.inf)
+    best_wer = 0.0 if dev_wer is None else given_or(state.best_wer, math.inf)
+    is_best = math.isfinite(dev_loss) and score < (best_wer, best_loss)
+    gains = math.isfinite(dev_loss) and score <= (best_wer, best_loss - settings.es_min_delta)
+    stalled = 0 if gains else state.stalled_epochs + epochs_judged
     stops = settings.early_stop and stalled >= settings.es_epochs
-    is_plateau = settings.reduce_lr_on_plateau and not stops and stalled > 0 and stalled % settings.plateau_epochs == 0
+    passes_plateau = stalled // settings.plateau_epochs > state.stalled_epochs // settings.plateau_epochs
+    is_plateau = settings.reduce_lr_on_plateau and not stops and passes_plateau
     state = replace(
         state,
         best_loss=dev_loss if is_best else state.best_loss,
+        best_wer=dev_wer if is_best else state.best_wer,
         stalled_epochs=stalled,
         stopped_early=stops,
         learning_rate=state.learning_rate * (settings.plateau_reduction if is_plateau else 1),

@@ -36,6 +36,7 @@ class StepSettings:
     clip_gradient_norm: float = 0.0  # 0 for no limit
     weight_decay: float = 0.0
     normalize_features: bool = False
+    average_weights: float = 0.0  # the horizon in epochs; 0 for no average
 
     @property
     def dropout_by_layer(self) -> Dict[int, float]:
@@ -55,6 +56,8 @@ class ScheduleSettings:
     plateau_reduction: float = 0.1
     warmup_steps: int = 0
     lr_schedule: str = "constant"  # or cosine
+    best_by: str = "loss"  # or wer
+    validate_every: int = 1
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from deepspeech_training.checkpoints.transfer import transfer
 from deepspeech_training.errors import UserError
 from deepspeech_training.model.geometry import Arrays, initial_weights
 from deepspeech_training.model.spec import ModelSpec
+from deepspeech_training.training.averaging import variables_to_go_on
 from deepspeech_training.training.schedule import warming_up
 from deepspeech_training.training.settings import DEFAULT_LEARNING_RATE, CheckpointSettings, TrainSettings
 
@@ -74,7 +75,10 @@ def _continue(folder: Folder, settings: TrainSettings, request: ModelRequest) ->
         state = replace(state, first_epoch=state.epoch, stopped_early=False, stalled_epochs=stalled, skipped_in_a_row=0)
         state = warming_up(state, settings.schedule)
     state = _continued_rate(state, settings)
-    variables = {**checkpoint.mapped.weights, **checkpoint.mapped.optimizer}
+    if state.average_mass and not settings.step.average_weights:
+        log.warning("Without --average_weights, the run drops its average and goes on from the unaveraged weights.")
+        state = replace(state, average_mass=0.0)
+    variables = variables_to_go_on(checkpoint.mapped, state)
     return Start(spec, variables, state, checkpoint.entry if which == names.LAST else None)
 
 

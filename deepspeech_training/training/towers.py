@@ -1,12 +1,13 @@
 """The training graph: a tower on each device over one set of weights, and the session that runs it."""
 
+import contextlib
 import errno
 import os
 from typing import Any, Dict, List, Optional, Sequence, Tuple
 
 import numpy as np
 
-from deepspeech_training.checkpoints.names import GLOBAL_STEP, LEARNING_RATE
+from deepspeech_training.checkpoints.names import unaveraged
 from deepspeech_training.features.loader import Batch
 from deepspeech_training.model.batch_graph import BatchInputs, logits_and_losses
 from deepspeech_training.model.compute import Compute
@@ -16,8 +17,10 @@ from deepspeech_training.model.network import Weights, seeded_dropout
 from deepspeech_training.model.variables import Variables
 from deepspeech_training.tf_compat import tf
 from deepspeech_training.training import adam
+from deepspeech_training.training.averaging import average_of, update_averages
 from deepspeech_training.training.normalization import Normalization
 from deepspeech_training.training.settings import StepSettings
+from deepspeech_training.training.snapshot import Snapshot
 
 # Saving runs in the caller's thread, so that it need not queue behind a step that an interruption has abandoned.
 _IN_THIS_THREAD = tf.RunOptions(inter_op_thread_pool=-1)
@@ -34,8 +37,11 @@ class _Tower:
         objective = tf.reduce_sum(self.losses) * self.clip_weight
         # Asking only for these leaves the backward pass through frozen layers out of the step.
         self.gradients = tf.gradients(objective, [weights[name] for name in trained], colocate_gradients_with_ops=True)
+
+    def add_validation(self, weights: Weights, geometry: Geometry, kernel: str) -> None:
         with tf.name_scope("validation"):
-            _, self.plain_losses = logits_and_losses(self.inputs, weights, geometry, compute.kernel)
+            logits, self.plain_losses = logits_and_losses(self.inputs, weights, geometry, kernel)
+            self.likeliest_classes = tf.argmax(logits, axis=2)
 
 
 class Towers:
@@ -45,9 +51,12 @@ class Towers:
         settings: StepSettings,
         compute: Compute,
         normalization: Optional[Normalization] = None,
+        validates: bool = True,
     ) -> None:
         self._settings, self._config = settings, compute.session_config()
         self._optimizer_shapes = adam.state_shapes(geometry.shapes)
+        self._averaged = list(geometry.shapes) if settings.average_weights else []
+        self._has_snapshot = False
         self.count = len(compute.devices)
         self.scales_loss = compute.precision == "float16"
         trained = [
@@ -55,26 +64,26 @@ class Towers:
         ]
         self.graph = tf.Graph()
         with self.graph.as_default(), tf.device(compute.devices[0]):
-            self._variables = Variables({**geometry.shapes, **self._optimizer_shapes})
+            average_shapes = {average_of(name): geometry.shapes[name] for name in self._averaged}
+            self._variables = Variables({**geometry.shapes, **self._optimizer_shapes, **average_shapes})
             values = self._variables.read()
+            # As a checkpoint has them: whoever reads DeepSpeech's names gets the weights that were validated.
+            stored = dict(values)
+            for name in self._averaged:
+                stored[unaveraged(name)], stored[name] = values[name], stored.pop(average_of(name))
             self._towers = []
             for index, device in enumerate(compute.devices):
                 with tf.device(device), tf.name_scope(f"tower_{index}"):
                     self._towers.append(_Tower(values, trained, geometry, settings, compute))
+                    if validates:
+                        self._towers[-1].add_validation(stored, geometry, compute.kernel)
             self._loss_scale = tf.placeholder(tf.float32, [], "loss_scale")
             sums = [tf.add_n(list(parts)) for parts in zip(*(tower.gradients for tower in self._towers))]
             gradients = [total / self._loss_scale for total in sums] if self.scales_loss else sums
             self._adam = adam.Adam(self._variables, dict(zip(trained, gradients)), settings, normalization)
-            with tf.device("/cpu:0"):
-                self._prefix = tf.placeholder(tf.string, [], "checkpoint_prefix")
-                self._step = tf.placeholder(tf.int64, [], GLOBAL_STEP)
-                saved = {**values, GLOBAL_STEP: self._step, LEARNING_RATE: self._adam.learning_rate}
-                self._save = tf.raw_ops.SaveV2(
-                    prefix=self._prefix,
-                    tensor_names=list(saved),
-                    shape_and_slices=[""] * len(saved),
-                    tensors=list(saved.values()),
-                )
+            self._share = tf.placeholder(tf.float32, [], "average_share")
+            self._update_averages = update_averages(self._variables, self._averaged, self._share)
+            self._snapshot = Snapshot(stored)
         self.graph.finalize()
 
     def __enter__(self) -> "Towers":
@@ -85,7 +94,9 @@ class Towers:
         self._session.close()
 
     def load(self, values: Arrays) -> None:
-        """Take the weights, with Adam's state if it is there. `values` is emptied, to free its memory."""
+        """Take the weights, with Adam's state and the average if there. `values` is emptied, to free its memory."""
+        for name in self._averaged:
+            values.setdefault(average_of(name), values[name])
         fresh = {name: shape for name, shape in self._optimizer_shapes.items() if name not in values}
         self._variables.assign(self._session, values)
         values.clear()
@@ -119,19 +130,46 @@ class Towers:
             self._session.run(self._adam.rescale, {self._adam.factor: self._settings.clip_gradient_norm / norm})
         self._session.run(self._adam.apply, {self._adam.learning_rate: learning_rate})
 
+    def update_average(self, share: float) -> None:
+        self._session.run(self._update_averages, {self._share: share})
+
+    def _validate(self, fetches: Any, batches: Sequence[Batch]) -> Any:
+        feeds = (tower.inputs.feed(batch) for tower, batch in zip(self._towers, batches))
+        return self._session.run(fetches, {key: value for feed in feeds for key, value in feed.items()})
+
     def losses(self, batches: Sequence[Batch]) -> np.ndarray:
-        """Each clip's loss, in float32 and without dropout."""
-        feed = {
-            key: value for tower, batch in zip(self._towers, batches) for key, value in tower.inputs.feed(batch).items()
-        }
-        return _of_real_clips(self._session.run([tower.plain_losses for tower in self._towers], feed), batches)
+        """Each clip's loss, in float32, without dropout, and with the averaged weights if there are any."""
+        return _of_real_clips(self._validate([tower.plain_losses for tower in self._towers], batches), batches)
+
+    def losses_and_paths(self, batches: Sequence[Batch]) -> Tuple[np.ndarray, List[np.ndarray]]:
+        """The same, with the likeliest class of each frame of each clip."""
+        fetches = [(tower.plain_losses, tower.likeliest_classes) for tower in self._towers]
+        losses, classes = zip(*self._validate(fetches, batches))
+        paths = [
+            path[:length] for padded, batch in zip(classes, batches) for path, length in zip(padded.T, batch.lengths)
+        ]
+        return _of_real_clips(losses, batches), paths
+
+    def take_snapshot(self) -> None:
+        self._session.run(self._snapshot.take, options=_IN_THIS_THREAD)
+        self._has_snapshot = True
+
+    def release_snapshot(self) -> None:
+        self._has_snapshot = False
+        self._session.run(self._snapshot.release, options=_IN_THIS_THREAD)
 
     def write_variables(self, prefix: str, step: int, learning_rate: float) -> None:
-        feed = {self._prefix: os.fsencode(prefix), self._step: step, self._adam.learning_rate: learning_rate}
-        try:
-            self._session.run(self._save, feed, options=_IN_THIS_THREAD)
-        except tf.errors.OpError as error:
-            raise OSError(errno.EIO, reason_of(error).split("; ")[-1]) from error
+        """Write the snapshot, which another thread may do while training goes on; without one, the present values."""
+        snapshot = self._snapshot
+        feed = {snapshot.prefix: os.fsencode(prefix), snapshot.step: step, snapshot.learning_rate: learning_rate}
+        with contextlib.ExitStack() as cleanup:
+            if not self._has_snapshot:
+                self.take_snapshot()
+                cleanup.callback(self.release_snapshot)
+            try:
+                self._session.run(snapshot.write, feed, options=_IN_THIS_THREAD)
+            except tf.errors.OpError as error:
+                raise OSError(errno.EIO, reason_of(error).split("; ")[-1]) from error
 
 
 def _of_real_clips(by_tower: Sequence[np.ndarray], batches: Sequence[Batch]) -> np.ndarray:

@@ -96,6 +96,6 @@ def test_frozen_layers_are_neither_decayed_nor_normalised(tones, tmp_path):
 
 
 def test_the_graph_builds_for_gpus_with_every_option(tmp_path):
-    flags = ("--normalize_features", "--weight_decay", 0.1, "--clip_gradient_norm", 1, "--automatic_mixed_precision")
+    flags = ("--normalize_features", "--weight_decay", 0.1, "--average_weights", 1, "--automatic_mixed_precision")
     command("train", "--write_graph", tmp_path / "graph", "--train_cudnn", "--towers", 2, "--n_hidden", 8, *flags)
     assert (tmp_path / "graph").read_text().count('op: "ResourceApplyAdam"') == len(SPEC.geometry.shapes) - 1

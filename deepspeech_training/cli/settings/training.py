@@ -97,6 +97,7 @@ def step_settings(flags: Flags) -> StepSettings:
         clip_gradient_norm=flags.clip_gradient_norm,
         weight_decay=flags.weight_decay,
         normalize_features=flags.normalize_features,
+        average_weights=flags.average_weights,
     )
 
 
@@ -135,6 +136,8 @@ def train_settings(flags: Flags, check: CheckSettings) -> TrainSettings:
         plateau_reduction=flags.plateau_reduction,
         warmup_steps=flags.warmup_steps,
         lr_schedule=flags.lr_schedule,
+        best_by=flags.best_by,
+        validate_every=flags.validate_every,
     )
     return TrainSettings(
         data=_data_settings(flags, check),

@@ -1,0 +1,42 @@
+"""An exponential moving average of the weights, for --average_weights."""
+
+import math
+from dataclasses import replace
+from typing import Iterable, Tuple
+
+from deepspeech_training.checkpoints.mapping import Mapped
+from deepspeech_training.checkpoints.run_state import RunState
+from deepspeech_training.model.geometry import Arrays
+from deepspeech_training.model.variables import Variables
+from deepspeech_training.tf_compat import tf
+
+# Neighbouring steps have nearly the same weights, so a sample of them gives nearly the same average.
+_UPDATES_IN_A_HORIZON, _MOST_STEPS_BETWEEN_UPDATES = 8, 16
+
+
+def average_of(name: str) -> str:
+    return f"{name}/Average"
+
+
+def next_share(state: RunState, horizon_steps: float) -> Tuple[RunState, float]:
+    """After a step: the share of the new average that the present weights make up. It is 0 between updates."""
+    every = min(max(int(horizon_steps / _UPDATES_IN_A_HORIZON), 1), _MOST_STEPS_BETWEEN_UPDATES)
+    if state.average_mass and state.step % every:
+        return state, 0.0
+    gain = -math.expm1(-every / horizon_steps)
+    # Dividing by the mass so far makes it an average of trained weights alone, with no pull towards its start.
+    mass = state.average_mass * (1 - gain) + gain
+    return replace(state, average_mass=mass), gain / mass
+
+
+def update_averages(variables: Variables, names: Iterable[str], share: tf.Tensor) -> tf.Operation:
+    pairs = ((variables.by_name[average_of(name)], variables.by_name[name]) for name in names)
+    return tf.group(
+        *(mean.assign_add((now.read_value() - mean.read_value()) * share, read_value=False) for mean, now in pairs)
+    )
+
+
+def variables_to_go_on(mapped: Mapped, state: RunState) -> Arrays:
+    """What a run held when it saved one of its own checkpoints, with the average if `state` has one."""
+    averages = {average_of(name): value for name, value in mapped.weights.items() if state.average_mass}
+    return {**(mapped.unaveraged or mapped.weights), **mapped.optimizer, **averages}

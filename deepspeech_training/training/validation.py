@@ -1,0 +1,106 @@
+"""Scoring the dev and metrics sets between epochs: the loss, and greedy error rates from the same pass."""
+
+import logging
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import List, Optional, Sequence, Tuple
+
+import numpy as np
+
+from deepspeech_training.corpus.alphabet import Alphabet
+from deepspeech_training.decoding.error_rates import ErrorCounts, count_errors
+from deepspeech_training.features.loader import Batch
+from deepspeech_training.inference.progress import Progress
+from deepspeech_training.model.failures import explaining_failures
+from deepspeech_training.training.data import Feed
+from deepspeech_training.training.interruption import Interruption
+from deepspeech_training.training.settings import TrainSettings
+from deepspeech_training.training.summaries import Summaries
+from deepspeech_training.training.towers import Towers
+
+log = logging.getLogger(__name__)
+
+_PHRASES = {
+    "dev": ("Validation", "Validating", "Finished validating"),
+    "metrics": ("Metrics", "Metrics for", "Metrics for"),
+}
+
+
+@dataclass(frozen=True)
+class Score:
+    """Sums only, so that the scores of any shares of the clips add up to that of them all."""
+
+    loss_sum: float = 0.0
+    clips: int = 0
+    errors: ErrorCounts = ErrorCounts()  # counted only for --best_by wer
+
+    @property
+    def loss(self) -> float:
+        return self.loss_sum / self.clips if self.clips else math.nan
+
+    def __add__(self, other: "Score") -> "Score":
+        return Score(self.loss_sum + other.loss_sum, self.clips + other.clips, self.errors + other.errors)
+
+
+def faulty_clips(batches: Sequence[Batch], losses: np.ndarray) -> str:
+    """The clips whose loss is not finite, or all of them if the fault is in the gradient."""
+    ids = [clip.id for batch in batches for clip in batch.clips]
+    return ",".join([name for name, loss in zip(ids, losses) if not math.isfinite(loss)] or ids)
+
+
+def greedy_text(path: np.ndarray, alphabet: Alphabet) -> str:
+    """What each frame's likeliest class spells, once repeats are merged and blanks dropped."""
+    merged = path[np.diff(path, prepend=-1) != 0]
+    return alphabet.decode(merged[merged != alphabet.size].tolist())
+
+
+class Validation:
+    def __init__(
+        self,
+        settings: TrainSettings,
+        alphabet: Alphabet,
+        towers: Towers,
+        summaries: Summaries,
+        interruption: Interruption,
+    ) -> None:
+        self._alphabet, self._towers, self._summaries, self._interruption = alphabet, towers, summaries, interruption
+        self._shows_progress, self._counts_errors = settings.show_progress, settings.schedule.best_by == "wer"
+
+    def score(self, feeds: List[Feed], phase: str, epoch: int, step: int) -> Optional[Score]:
+        """Over all the clips of these sets, if there are any. `phase` is dev or metrics."""
+        if not feeds:
+            return None
+        score = sum((self._score_set(feed, phase, epoch, step) for feed in feeds), Score())
+        rates = {"wer": score.errors.wer, "cer": score.errors.cer} if self._counts_errors else {}
+        self._summaries.add(phase, step, epoch_loss=score.loss, **rates)
+        return score
+
+    def _score_set(self, feed: Feed, phase: str, epoch: int, step: int) -> Score:
+        title, opening, closing = _PHRASES[phase]
+        name, shown, score = feed.clips.name, self._shows_progress, Score()
+        if not shown:
+            log.info("%s epoch %d on %s...", opening, epoch, name)
+        with Progress(f"Epoch {epoch} | {title:>10}", feed.clips.durations.sum(), shown, name) as progress:
+            for batches in feed.loader.steps(feed.plan(0, self._towers.count)):
+                with explaining_failures(batches, "--dev_batch_size"):
+                    losses, errors = self._interruption.abandonable(partial(self._run, batches))
+                if not np.isfinite(losses).all():
+                    log.error("These clips gave a non-finite loss: %s", faulty_clips(batches, losses))
+                score += Score(float(losses.sum()), len(losses), errors)
+                self._summaries.add(phase, step, step_loss=losses.mean())
+                progress.step(sum(batch.audio_seconds for batch in batches), score.loss)
+        log.info("%s epoch %d on %s - loss: %f", closing, epoch, name, score.loss)
+        if self._counts_errors:
+            log.info(
+                "Greedy decoding of epoch %d on %s - WER: %f, CER: %f", epoch, name, score.errors.wer, score.errors.cer
+            )
+        return score
+
+    def _run(self, batches: Sequence[Batch]) -> Tuple[np.ndarray, ErrorCounts]:
+        if not self._counts_errors:
+            return self._towers.losses(batches), ErrorCounts()
+        losses, paths = self._towers.losses_and_paths(batches)
+        clips = (clip for batch in batches for clip in batch.clips)
+        errors = (count_errors(clip.transcript, greedy_text(path, self._alphabet)) for clip, path in zip(clips, paths))
+        return losses, sum(errors, ErrorCounts())
