@@ -11,9 +11,10 @@ COQUI = os.environ.get("DEEPSPEECH_COQUI_PYTHON")
 
 
 @pytest.mark.skipif(not COQUI, reason="DEEPSPEECH_COQUI_PYTHON is not set")
-def test_coqui_gives_the_same_loss_and_trains_on(tones, tmp_path, monkeypatch):
+@pytest.mark.parametrize("learning", [(), ("--average_weights", 2, "--normalize_features")])
+def test_coqui_gives_the_same_loss_and_trains_on(tones, tmp_path, monkeypatch, learning):
     dev = str(tones / "dev.csv")
-    train(tones, tmp_path, "--epochs", 3, "--layer_norm", "--dev_files", dev)
+    train(tones, tmp_path, "--epochs", 3, "--layer_norm", "--dev_files", dev, *learning)
     flags = ["--checkpoint_dir", str(tmp_path), "--n_hidden", "16", "--layer_norm", "true", "--beam_width", "1"]
     expected = loss_on(dev, tmp_path)
     monkeypatch.delenv("TF2_BEHAVIOR", raising=False)  # importing TensorFlow 2 sets it, and it would reach Coqui

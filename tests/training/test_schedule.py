@@ -4,8 +4,10 @@ from dataclasses import replace
 import pytest
 
 from deepspeech_training.checkpoints.run_state import RunState
+from deepspeech_training.tf_compat import tf
 from deepspeech_training.training import schedule
 from deepspeech_training.training.settings import ScheduleSettings
+from tests.trainer import saved, train
 
 
 def verdicts(losses, **settings):
@@ -37,3 +39,45 @@ def test_plateau_reductions_compound():
 def test_loss_scale_doubles_after_2000_good_steps(steps_so_far, scale):
     state = replace(RunState("run", 1.0), loss_scale=8.0, steps_at_loss_scale=steps_so_far)
     assert schedule.after_update(state, 1.0, 1, scales_loss=True).loss_scale == scale
+
+
+def judged(scores, **settings):
+    """The verdicts on these (WER, loss) pairs, with the epochs between validations passed as the loop passes them."""
+    rules, state, found = ScheduleSettings(**settings), RunState("run", 1.0), []
+    for wer, loss in scores:
+        while not schedule.validates(state, rules):
+            state = schedule.after_epoch(state, None, rules).state
+        found.append(schedule.after_epoch(state, loss, rules, wer))
+        state = found[-1].state
+    return found
+
+
+def test_the_wer_decides_and_the_loss_breaks_its_ties():
+    found = judged([(1.0, 50), (1.0, 40), (0.5, 45), (0.6, 10), (0.5, 44.99), (0.0, math.nan), (0.0, 99), (0.1, 1)])
+    assert [verdict.is_best for verdict in found] == [True, True, True, False, True, False, True, False]
+    assert [verdict.state.stalled_epochs for verdict in found] == [0, 0, 0, 1, 2, 3, 0, 1]
+
+
+def test_patience_is_in_epochs_however_few_are_validated():
+    found = judged([(None, 5)] * 5, epochs=14, validate_every=3, reduce_lr_on_plateau=True, plateau_epochs=5)
+    assert [verdict.state.epoch for verdict in found] == [3, 6, 9, 12, 14]
+    assert [verdict.state.stalled_epochs for verdict in found] == [0, 3, 6, 9, 11]
+    assert [verdict.is_plateau for verdict in found] == [False, False, True, False, True]
+
+
+@pytest.mark.parametrize("asked, has_fresh_adam, first", [(0, False, 1), (0, True, 1 / 201), (9, True, 1 / 10)])
+def test_warmup_steps_takes_the_place_of_a_fresh_adam_s_warm_up(asked, has_fresh_adam, first):
+    state = schedule.warming_up(RunState("run", 1.0), ScheduleSettings(warmup_steps=asked), has_fresh_adam)
+    assert schedule.step_learning_rate(state) == pytest.approx(first)
+
+
+def test_each_command_warms_up_and_decays_from_the_stored_peak(tones, tmp_path):
+    expected = [0.01 * min(1, (step + 1) / 3) * (1 + math.cos(math.pi * step / 6)) / 2 for step in range(6)]
+    flags = ("--epochs", 2, "--learning_rate", 0.01, "--lr_schedule", "cosine", "--warmup_steps", 2)
+    for curves in (tmp_path / "first", tmp_path / "second"):
+        assert "never reached" not in train(tones, tmp_path / "run", *flags, "--summary_dir", curves)
+        (events,) = (curves / "train").iterdir()
+        values = [value for event in tf.train.summary_iterator(str(events)) for value in event.summary.value]
+        assert [value.simple_value for value in values if value.tag == "learning_rate"] == pytest.approx(expected)
+        assert saved(tmp_path / "run").mapped.learning_rate == 0.01
+    assert "never reached its peak: 7 of" in train(tones, tmp_path / "run", "--warmup_steps", 10)
