@@ -1,5 +1,6 @@
 """The network and its CTC loss on one batch, shared by training, validation and testing."""
 
+from functools import partial
 from typing import Any, Dict, Optional, Tuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from deepspeech_training.features.loader import Batch
 from deepspeech_training.features.settings import COEFFICIENTS
 from deepspeech_training.model import network
+from deepspeech_training.model.activation_cpu import cpu_activation
 from deepspeech_training.model.geometry import Geometry
 from deepspeech_training.model.kernels import KERNELS
 from deepspeech_training.model.packing import Packing
@@ -59,13 +61,17 @@ def logits_and_losses(
     kernel: str,
     dropout: Optional[network.Dropout] = None,
     precision: tf.DType = tf.float32,
+    threads: int = 0,
 ) -> Tuple[tf.Tensor, tf.Tensor]:
-    """Logits as [time, clip, classes], and each clip's negative log-likelihood."""
+    """Logits as [time, clip, classes], and each clip's negative log-likelihood. `threads` is for the cpu kernel."""
     packing = Packing(inputs.lengths)
+    run_lstm, activate = KERNELS[kernel], None
+    if kernel == "cpu":
+        run_lstm, activate = partial(run_lstm, threads=threads), cpu_activation(weights, geometry, dropout, threads)
 
     def lstm(rows: tf.Tensor, lstm_kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
-        return KERNELS[kernel](rows, packing, lstm_kernel, bias, precision)
+        return run_lstm(rows, packing, lstm_kernel, bias, precision)
 
     windows = network.context_windows(inputs.features, packing)
-    logits = packing.pad(network.logits(windows, weights, geometry, lstm, dropout, precision))
+    logits = packing.pad(network.logits(windows, weights, geometry, lstm, dropout, precision, activate))
     return logits, _ctc_losses(logits, inputs)

@@ -1,5 +1,6 @@
 """DeepSpeech's network: three dense layers, an LSTM, a dense layer and the logits, on a row for each frame."""
 
+from dataclasses import dataclass
 from typing import Callable, Mapping, Optional
 
 from deepspeech_training.features.settings import COEFFICIENTS, CONTEXT_FRAMES, WINDOW_FRAMES
@@ -10,6 +11,7 @@ from deepspeech_training.tf_compat import tf
 Weights = Mapping[str, tf.Tensor]
 Lstm = Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor]  # rows, kernel, bias
 Dropout = Callable[[tf.Tensor, int], tf.Tensor]  # rows, layer
+Activate = Callable[[tf.Tensor, int], tf.Tensor]  # products, layer: all of a hidden layer but its matrix product
 
 LAYER_NORM_EPSILON = 1e-12
 
@@ -22,17 +24,25 @@ def context_windows(features: tf.Tensor, packing: Packing) -> tf.Tensor:
     return tf.reshape(frames, [-1, INPUT_WIDTH])
 
 
-def seeded_dropout(rates: Mapping[int, float], seed: tf.Tensor) -> Dropout:
+@dataclass(frozen=True)
+class SeededDropout:
     """Dropout that is a pure function of `seed` (two integers), so that a resumed run draws the same masks."""
 
-    def dropout(rows: tf.Tensor, layer: int) -> tf.Tensor:
-        rate = rates[layer]
+    rates: Mapping[int, float]
+    seed: tf.Tensor
+
+    def layer_seed(self, layer: int) -> tf.Tensor:
+        return self.seed * [1, OUTPUT_LAYER] + [0, layer]
+
+    def __call__(self, rows: tf.Tensor, layer: int) -> tf.Tensor:
+        rate = self.rates[layer]
         if rate == 0:
             return rows
-        draws = tf.random.stateless_uniform(tf.shape(rows), seed * [1, OUTPUT_LAYER] + [0, layer])
+        draws = tf.random.stateless_uniform(tf.shape(rows), self.layer_seed(layer))
         return rows * (tf.cast(draws >= rate, tf.float32) * (1 / (1 - rate)))
 
-    return dropout
+
+seeded_dropout = SeededDropout
 
 
 def _layer_norm(rows: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor) -> tf.Tensor:
@@ -49,20 +59,26 @@ def logits(
     lstm: Lstm,
     dropout: Optional[Dropout] = None,
     precision: tf.DType = tf.float32,
+    activate: Optional[Activate] = None,
 ) -> tf.Tensor:
     """[frames, 494] to [frames, classes]. Only the hidden layers' products are in `precision`."""
 
-    def dense(rows: tf.Tensor, layer: int, dtype: tf.DType) -> tf.Tensor:
-        product = tf.matmul(tf.cast(rows, dtype), tf.cast(weights[f"layer_{layer}/weights"], dtype))
-        return tf.nn.bias_add(tf.cast(product, tf.float32), weights[f"layer_{layer}/bias"])
+    def product(rows: tf.Tensor, layer: int, dtype: tf.DType) -> tf.Tensor:
+        return tf.matmul(tf.cast(rows, dtype), tf.cast(weights[f"layer_{layer}/weights"], dtype))
 
-    def hidden(rows: tf.Tensor, layer: int) -> tf.Tensor:
-        rows = tf.minimum(tf.nn.relu(dense(rows, layer, precision)), geometry.relu_clip)
+    def biased(products: tf.Tensor, layer: int) -> tf.Tensor:
+        return tf.nn.bias_add(tf.cast(products, tf.float32), weights[f"layer_{layer}/bias"])
+
+    def in_plain_ops(products: tf.Tensor, layer: int) -> tf.Tensor:
+        rows = tf.minimum(tf.nn.relu(biased(products, layer)), geometry.relu_clip)
         if geometry.layer_norm:
             scope = f"layer_{layer}/LayerNorm"
             rows = _layer_norm(rows, weights[f"{scope}/gamma"], weights[f"{scope}/beta"])
         return dropout(rows, layer) if dropout else rows
 
+    def hidden(rows: tf.Tensor, layer: int) -> tf.Tensor:
+        return (activate or in_plain_ops)(product(rows, layer, precision), layer)
+
     rows = hidden(hidden(hidden(windows, 1), 2), 3)
     rows = lstm(rows, weights[LSTM_KERNEL], weights[LSTM_BIAS])
-    return dense(hidden(rows, 5), OUTPUT_LAYER, tf.float32)
+    return biased(product(hidden(rows, 5), OUTPUT_LAYER, tf.float32), OUTPUT_LAYER)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from deepspeech_training.errors import UserError
-from deepspeech_training.model import cudnn_layout, lstm_cpu, lstm_cudnn
+from deepspeech_training.model import cudnn_layout, lstm_cudnn
 from deepspeech_training.model.geometry import LSTM_BIAS, LSTM_KERNEL
 from deepspeech_training.model.kernels import probe_kernel, verify_cudnn
 from tests.model import cudnn_double
@@ -15,10 +15,13 @@ def assert_equals_block(kernel, lengths, width=16):
         np.testing.assert_allclose(found, expected, atol=2e-5)
 
 
-@pytest.mark.parametrize("lengths, width", [((1,), 4), ((6, 6), 8), ((2, 9, 1, 9, 4), 13), ((40, 3), 16)])
-@pytest.mark.parametrize("wide_from", [1, 10**6])
-def test_cpu_outputs_and_gradients_equal_block_lstm(lengths, width, wide_from, monkeypatch):
-    monkeypatch.setattr(lstm_cpu, "_WIDE", wide_from)
+RAGGED = (3, 1, 7, 7, 2, 5, 4, 6, 1, 2, 3, 7, 5, 5, 4, 2, 6)
+
+
+@pytest.mark.parametrize(
+    "lengths, width", [((1,), 4), ((6, 6), 8), ((2, 9, 1, 9, 4), 13), ((40, 3), 16), (RAGGED, 100), (RAGGED, 300)]
+)
+def test_cpu_outputs_and_gradients_equal_block_lstm(lengths, width):
     assert_equals_block("cpu", lengths, width)
 
 

@@ -1,0 +1,138 @@
+"""A few rows times a big matrix, again and again.
+
+A general matrix product rearranges the big matrix on every call, which with 16 rows takes longer than multiplying.
+Here it is packed once, into blocks that are read in the order in which they lie in memory. Its layout is
+[depth block, panel, word of depth, column of the panel, value of the word]; a 32-bit word holds two bfloat16.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from deepspeech_training.jit import inner
+from deepspeech_training.model.compiled.memory import aligned_zeros
+from deepspeech_training.model.compiled.vectors import (
+    CPU_FEATURES,
+    FLOATS,
+    INT32,
+    LANES,
+    Typed,
+    address,
+    broadcast,
+    call,
+)
+
+HAS_BFLOAT16_PRODUCTS = "+avx512bf16" in CPU_FEATURES
+PANEL = 2 * LANES  # columns
+_TILE_ROWS = 8 if LANES == 16 else 6  # as many as the registers hold sums for
+_BLOCK_WORDS = 128  # so that a block stays in the first-level cache while every tile of rows passes over it
+
+
+def empty_packed(depth: int, columns: int, dtype: Any) -> np.ndarray:
+    per_word = 4 // np.dtype(dtype).itemsize
+    return aligned_zeros(
+        (-(-depth // (_BLOCK_WORDS * per_word)), columns // PANEL, _BLOCK_WORDS, PANEL, per_word), dtype
+    )
+
+
+@intrinsic
+def _values_per_word(typing: Any, array: Any) -> Typed:
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, 32 // array.dtype.bitwidth)
+
+
+@inner
+def pack_row(packed: np.ndarray, depth: int, panel: int, values: np.ndarray) -> None:
+    """One row of the matrix, across one panel."""
+    per_word = _values_per_word(packed)
+    word = depth // per_word
+    target = packed[word // _BLOCK_WORDS, panel, word % _BLOCK_WORDS].reshape(-1)
+    first = depth % per_word
+    for column in range(len(values)):
+        target[np.uintp(first + column * per_word)] = values[column]
+
+
+@inner
+def pack_column(packed: np.ndarray, depth: int, column: int, values: np.ndarray) -> None:
+    """Up to a panel's width of one column of the matrix, from a `depth` that is a multiple of that width."""
+    per_word = _values_per_word(packed)
+    word = depth // per_word
+    target = packed[word // _BLOCK_WORDS, column // PANEL].reshape(-1)
+    first = (word % _BLOCK_WORDS * PANEL + column % PANEL) * per_word
+    for place in range(len(values)):
+        target[np.uintp(first + place // per_word * PANEL * per_word + place % per_word)] = values[place]
+
+
+def _multiply_add(builder: Any, sums: Any, left: Any, right: Any, in_pairs: bool) -> Any:
+    if in_pairs:  # LLVM's name for this instruction changes its types between versions
+        return builder.asm(
+            ir.FunctionType(FLOATS, [FLOATS] * 3), "vdpbf16ps $3, $2, $0", "=v,0,v,v", [sums, left, right], False
+        )
+    return call(builder, f"llvm.fmuladd.v{LANES}f32", FLOATS, [left, right, sums])
+
+
+@intrinsic
+def _add_tile(typing: Any, sums: Any, rows: Any, packed: Any, place: Any) -> Typed:
+    """sums[tile of rows, panel] += rows[tile, depth block] @ packed[depth block, panel], with the sums in registers."""
+    per_word = 32 // packed.dtype.bitwidth
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        first_row, row_count, block, panel, word_count, tile = cgutils.unpack_tuple(builder, arguments[3])
+        number = first_row.type
+
+        def pointer(argument: int, indices: Any, pointee: Any) -> Any:
+            found = address(context, builder, signature.args[argument], arguments[argument], indices)
+            return builder.bitcast(found, pointee.as_pointer())
+
+        def at(start: Any, offset: Any) -> Any:
+            return builder.gep(start, [offset if isinstance(offset, ir.Value) else number(offset)])
+
+        def emit(count: int) -> None:
+            matrix = pointer(2, [block, panel, number(0), number(0), number(0)], FLOATS)
+            # The tiles take turns to fetch the next block from memory, so that it arrives at an even pace.
+            ahead = at(matrix, builder.mul(builder.add(tile, number(2)), number(_BLOCK_WORDS)))
+            numbers = [builder.add(first_row, number(row)) for row in range(count)]
+            column, depth = builder.mul(panel, number(PANEL)), builder.mul(block, number(_BLOCK_WORDS * per_word))
+            sources = [pointer(1, [row, depth], ir.FloatType()) for row in numbers]
+            targets = [at(pointer(0, [row, column], FLOATS), half) for row in numbers for half in (0, 1)]
+            registers = [cgutils.alloca_once_value(builder, builder.load(target, align=4)) for target in targets]
+            with cgutils.for_range(builder, word_count) as loop:
+                line = builder.bitcast(at(ahead, loop.index), cgutils.voidptr_t)
+                call(builder, "llvm.prefetch.p0i8", ir.VoidType(), [line, INT32(0), INT32(2), INT32(1)])
+                pair = at(matrix, builder.add(loop.index, loop.index))
+                halves = [builder.load(at(pair, half), align=4) for half in (0, 1)]
+                for row, source in enumerate(sources):
+                    left = broadcast(builder, builder.load(at(source, loop.index)))
+                    for register, right in zip(registers[2 * row :], halves):
+                        builder.store(
+                            _multiply_add(builder, builder.load(register), left, right, per_word == 2), register
+                        )
+            for register, target in zip(registers, targets):
+                builder.store(builder.load(register), target, 4)
+
+        for count in range(1, _TILE_ROWS + 1):
+            with builder.if_then(builder.icmp_signed("==", row_count, number(count))):
+                emit(count)
+
+    return types.none(sums, rows, packed, types.UniTuple(types.intp, 6)), generate
+
+
+@inner
+def multiply(
+    sums: np.ndarray, rows: np.ndarray, count: int, depth: int, packed: np.ndarray, first: int, stop: int, turn: int
+) -> None:
+    """sums[:count] += rows[:count, :depth] @ the packed matrix, in the panels from `first` to `stop`.
+
+    Odd turns go through the matrix from its end, which the turn before has left in the cache.
+    """
+    tiles, words = -(-count // _TILE_ROWS), depth // _values_per_word(packed)
+    for number in range(len(packed)):
+        block = len(packed) - 1 - number if turn % 2 else number
+        block_words = min(_BLOCK_WORDS, words - block * _BLOCK_WORDS)
+        for panel in range(first, stop):
+            for tile in range(tiles):
+                row = count * tile // tiles
+                _add_tile(sums, rows, packed, (row, count * (tile + 1) // tiles - row, block, panel, block_words, tile))
