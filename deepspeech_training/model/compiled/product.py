@@ -8,7 +8,7 @@ Here it is packed once, into blocks that are read in the order in which they lie
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -68,6 +68,7 @@ def pack_column(packed: np.ndarray, depth: int, column: int, values: np.ndarray)
 
 def _multiply_add(builder: Any, sums: Any, left: Any, right: Any, in_pairs: bool) -> Any:
     if in_pairs:  # LLVM's name for this instruction changes its types between versions
+        binding.initialize_native_asmparser()
         return builder.asm(
             ir.FunctionType(FLOATS, [FLOATS] * 3), "vdpbf16ps $3, $2, $0", "=v,0,v,v", [sums, left, right], False
         )
