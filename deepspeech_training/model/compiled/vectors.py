@@ -1,4 +1,4 @@
-"""A SIMD register of float32 as a numba type, with arithmetic, loads and stores. A number stands for itself in every lane.
+"""A SIMD register of float32 as a numba type, with arithmetic, loads and stores. A number fills every lane.
 
 LLVM's own vectoriser gives up on loops that touch as many arrays as an LSTM's do.
 """

@@ -1,0 +1,117 @@
+"""The CTC loss and its gradient, over all of a transcript's states at once. The blank is the last class.
+
+A transcript's states are its labels with a blank before, between and after them. A row of states has two more on
+either side, which are never reached, so that every state has neighbours to read.
+"""
+
+from typing import Tuple
+
+import numpy as np
+
+from deepspeech_training.jit import inner
+from deepspeech_training.model.compiled import entry
+from deepspeech_training.model.compiled.functions import exp, log_sum_exp
+from deepspeech_training.model.compiled.memory import aligned, aligned_zeros
+from deepspeech_training.model.compiled.team import begin_part, end_part, run_team
+from deepspeech_training.model.compiled.vectors import LANES, load, store
+
+_NEVER = -1e30  # the logarithm of 0, finite so that differences are too
+_MARGIN = 2
+_CELLS_PER_THREAD = 100_000
+
+
+@inner
+def _softmax(logits: np.ndarray, probabilities: np.ndarray) -> float:
+    """Gives what the logits exceed the logarithms of the probabilities by."""
+    most, mass = logits[0], 0.0
+    for value in logits:
+        most = max(most, value)
+    for start in range(0, len(logits), LANES):
+        store(probabilities, (start,), exp(load(logits, (start,)) - most))
+    for value in probabilities:
+        mass += value
+    for start in range(0, len(logits), LANES):
+        store(probabilities, (start,), load(probabilities, (start,)) / mass)
+    return most + np.log(mass)
+
+
+@inner
+def _spread(row: np.ndarray, skips: np.ndarray, direction: int, result: np.ndarray) -> None:
+    """Each state's sum over itself and the states that lie one or, if allowed, two places in that direction."""
+    for state in range(_MARGIN, len(result), LANES):
+        skipped = load(row, (state + 2 * direction,)) + load(skips, (state + 1 + direction,))
+        store(result, (state,), log_sum_exp(load(row, (state,)), load(row, (state + direction,)), skipped))
+
+
+@inner
+def _emit(row: np.ndarray, logits: np.ndarray, excess: float, classes: np.ndarray) -> None:
+    for state in range(_MARGIN, len(classes)):
+        row[state] += logits[classes[state]] - excess
+
+
+@entry
+def _losses(
+    board: np.ndarray,
+    thread: int,
+    steps: int,
+    logits: np.ndarray,
+    lengths: np.ndarray,
+    label_lengths: np.ndarray,
+    all_classes: np.ndarray,
+    all_skips: np.ndarray,
+    rows: np.ndarray,
+    excesses: np.ndarray,
+    losses: np.ndarray,
+    gradient: np.ndarray,
+) -> None:
+    while True:
+        step, part = begin_part(board, thread, steps)
+        if step < 0:
+            return
+        # The last three rows are the backward pass's. Row t + 1 of the others is the forward pass's for frame t.
+        before, excess = rows[part], excesses[part]
+        after, emitted, shares = before[-1], before[-2], before[-3]
+        for clip in range(part, len(lengths), len(board) - 1):
+            frames, end = lengths[clip], _MARGIN + 2 * label_lengths[clip] + 1
+            classes, skips = all_classes[clip, :end], all_skips[clip]
+            before[: frames + 1, :_MARGIN] = _NEVER
+            for row in (before[0], after, emitted):
+                row[:] = _NEVER
+            before[0, _MARGIN] = emitted[end - 1] = 0
+            for time in range(frames):
+                excess[time] = _softmax(logits[time, clip], gradient[time, clip])
+                _spread(before[time], skips, -1, before[time + 1, :end])
+                _emit(before[time + 1], logits[time, clip], excess[time], classes)
+            likelihood = np.logaddexp(np.float64(before[frames, end - 1]), np.float64(before[frames, end - 2]))
+            losses[clip] = np.inf if likelihood < _NEVER / 2 else -likelihood
+            for time in range(frames - 1, -1, -1):
+                _spread(emitted, skips, 1, after[:end])
+                for state in range(_MARGIN, end, LANES):
+                    store(shares, (state,), exp(load(before, (time + 1, state)) + load(after, (state,)) - likelihood))
+                mass = 0.0  # 1, but for the rounding that a long clip gathers
+                for state in range(_MARGIN, end):
+                    mass += shares[state]
+                for state in range(_MARGIN, end):
+                    gradient[time, clip, classes[state]] -= shares[state] * (1 / mass)
+                _emit(after, logits[time, clip], excess[time], classes)
+                after, emitted = emitted, after
+        end_part(board)
+
+
+def losses_and_gradient(
+    logits: np.ndarray, lengths: np.ndarray, labels: np.ndarray, label_lengths: np.ndarray, threads: int
+) -> Tuple[np.ndarray, np.ndarray]:
+    """Each clip's loss, infinite if its transcript does not fit, and the gradient of the [time, clip, class] logits."""
+    frames, clips, class_count = logits.shape
+    if labels.size and not 0 <= labels.min() <= labels.max() < class_count:
+        raise ValueError("A label is not one of the model's classes.")
+    width = 2 * (labels.shape[1] + _MARGIN) + 1 + LANES
+    classes = np.full((clips, width), class_count - 1, np.int32)
+    classes[:, _MARGIN + 1 : _MARGIN + 1 + 2 * labels.shape[1] : 2] = labels
+    # A state may be entered from two before, unless both are blanks or the same label.
+    skips = np.where(classes == np.roll(classes, 2, axis=1), _NEVER, 0).astype(np.float32)
+    threads = max(1, min(threads, clips, frames * clips * width // _CELLS_PER_THREAD))
+    scratch = aligned_zeros((threads, frames + 4, width)), aligned((threads, frames))
+    results = aligned((clips,)), aligned_zeros(logits.shape)
+    run_team(_losses, threads, 1, logits, lengths, label_lengths, classes, skips, *scratch, *results)
+    return results
