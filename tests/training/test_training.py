@@ -145,7 +145,7 @@ def test_frozen_layers_keep_their_weights_and_have_no_backward_pass(tones, tmp_p
     assert moved == {"layer_5/weights", "layer_5/bias", "layer_6/weights", "layer_6/bias"}
     for frozen, has_backward in (("1,2,3,4", False), ("1,2,3", True)):
         command("train", "--write_graph", tmp_path / "graph", "--n_hidden", 8, "--freeze_layers", frozen)
-        assert ("LSTMBlockCellGrad" in (tmp_path / "graph").read_text()) == has_backward
+        assert ("recurrence_gradient" in (tmp_path / "graph").read_text()) == has_backward
 
 
 def test_plateau_returns_to_the_best_then_early_stop(tones, tmp_path, monkeypatch):
