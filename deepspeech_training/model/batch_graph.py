@@ -9,6 +9,7 @@ from deepspeech_training.features.loader import Batch
 from deepspeech_training.features.settings import COEFFICIENTS
 from deepspeech_training.model import network
 from deepspeech_training.model.activation_cpu import cpu_activation
+from deepspeech_training.model.ctc import ctc_losses
 from deepspeech_training.model.geometry import Geometry
 from deepspeech_training.model.kernels import KERNELS
 from deepspeech_training.model.packing import Packing
@@ -39,19 +40,28 @@ class BatchInputs:
         }
 
 
-def _ctc_losses(logits: tf.Tensor, inputs: BatchInputs) -> tf.Tensor:
-    # TensorFlow 1.15 refuses an empty transcript. It gets a stand-in label, and then the loss of its one real path.
-    labels = tf.pad(inputs.labels, [[0, 0], [0, 1]])
-    places = tf.where(tf.sequence_mask(tf.maximum(inputs.label_lengths, 1), tf.shape(labels)[1]))
-    losses = tf.raw_ops.CTCLoss(
-        inputs=logits,
-        labels_indices=places,
-        labels_values=tf.gather_nd(labels, places),
-        sequence_length=inputs.lengths,
-    ).loss
-    running = tf.transpose(tf.sequence_mask(inputs.lengths, dtype=tf.float32))
-    all_blank = -tf.reduce_sum(tf.nn.log_softmax(logits)[:, :, -1] * running, axis=0)
-    return tf.where(inputs.label_lengths > 0, losses, all_blank)
+class StagedInputs(BatchInputs):
+    """Features that wait on the device: run `advance` with each step, and it copies the next one's meanwhile.
+
+    The labels and lengths are not staged, since their ops read them from the host. `feed` goes round the stage.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._arriving = self.features
+        stage = tf.Variable(self._arriving, shape=self._arriving.shape, name="staged_features", use_resource=True)
+        self.features, self._put = stage.read_value(), stage.initializer
+        with tf.control_dependencies([self.features]):
+            self.advance = stage.assign(self._arriving, read_value=False)
+        self._staged: Optional[Batch] = None
+
+    def feed_ahead(self, session: tf.Session, batch: Batch, following: Batch) -> Dict[tf.Tensor, Any]:
+        feed = self.feed(batch)
+        features = feed.pop(self.features)
+        if batch is not self._staged:
+            session.run(self._put, {self._arriving: features})
+        self._staged = following
+        return {**feed, self._arriving: self.feed(following)[self.features]}
 
 
 def logits_and_losses(
@@ -62,6 +72,7 @@ def logits_and_losses(
     dropout: Optional[network.Dropout] = None,
     precision: tf.DType = tf.float32,
     threads: int = 0,
+    ctc_kernel: str = "cpu",
 ) -> Tuple[tf.Tensor, tf.Tensor]:
     """Logits as [time, clip, classes], and each clip's negative log-likelihood. `threads` is for the cpu kernel."""
     packing = Packing(inputs.lengths)
@@ -74,4 +85,4 @@ def logits_and_losses(
 
     windows = network.context_windows(inputs.features, packing)
     logits = packing.pad(network.logits(windows, weights, geometry, lstm, dropout, precision, activate))
-    return logits, _ctc_losses(logits, inputs)
+    return logits, ctc_losses(logits, inputs.lengths, inputs.labels, inputs.label_lengths, ctc_kernel)

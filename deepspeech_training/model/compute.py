@@ -1,7 +1,7 @@
 """Where and how the network runs: devices, LSTM kernel and precision. Importing this does not import TensorFlow."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Tuple
 
 from deepspeech_training.devices.hardware import Hardware, find_hardware
@@ -30,6 +30,12 @@ class Compute:
     devices: Tuple[str, ...]  # one for each tower
     kernel: str
     precision: str  # of the training step's matrix products
+    ctc_kernel: str = "cpu"  # or cudnn; of the training step
+
+    @property
+    def stages_input(self) -> bool:
+        """Whether a batch has to be copied to reach its tower."""
+        return bool(self.hardware.gpus) or len(self.devices) > 1
 
     def session_config(self) -> Any:
         from deepspeech_training.tf_compat import tf
@@ -37,7 +43,7 @@ class Compute:
         gpus = len(self.hardware.gpus)
         config = tf.ConfigProto(
             device_count={"CPU": 1 if gpus else len(self.devices), "GPU": min(gpus, len(self.devices))},
-            allow_soft_placement=True,  # the CTC loss has no GPU kernel
+            allow_soft_placement=True,  # some ops have no GPU kernel
             log_device_placement=self.settings.log_placement,
             inter_op_parallelism_threads=self.settings.inter_op_threads,
             intra_op_parallelism_threads=self.settings.intra_op_threads,
@@ -75,11 +81,26 @@ def _precision(settings: ComputeSettings, hardware: Hardware) -> str:
 
 
 def plan_compute(settings: ComputeSettings, hardware: Hardware) -> Compute:
+    from deepspeech_training.tf_compat import HAS_CUDNN_CTC
+
     gpus = len(hardware.gpus)
     if gpus and settings.towers > gpus:
         raise UserError(f"--towers {settings.towers} needs a GPU for each tower, and {gpus} can be used.")
     devices = tuple(f"/{'gpu' if gpus else 'cpu'}:{index}" for index in range(settings.towers or gpus or 1))
-    return Compute(settings, hardware, devices, _kernel(settings, bool(gpus)), _precision(settings, hardware))
+    kernel = _kernel(settings, bool(gpus))
+    ctc_kernel = "cudnn" if kernel == "cudnn" and HAS_CUDNN_CTC else "cpu"
+    return Compute(settings, hardware, devices, kernel, _precision(settings, hardware), ctc_kernel)
+
+
+def _with_proven_ctc(compute: Compute) -> Compute:
+    from deepspeech_training.model.ctc import cudnn_ctc_fault
+
+    for device in compute.devices:
+        fault = cudnn_ctc_fault(device, compute.session_config())
+        if fault:
+            log.warning("Training computes the CTC loss on the CPU. cuDNN's is not used, because %s", fault)
+            return replace(compute, ctc_kernel="cpu")
+    return compute
 
 
 def choose_compute(settings: ComputeSettings) -> Compute:
@@ -93,7 +114,7 @@ def choose_compute(settings: ComputeSettings) -> Compute:
 
         for device in compute.devices:
             verify_cudnn(device, compute.session_config())
-    return compute
+    return _with_proven_ctc(compute) if compute.ctc_kernel == "cudnn" else compute
 
 
 def imagine_compute(settings: ComputeSettings) -> Compute:

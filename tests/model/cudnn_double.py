@@ -1,4 +1,6 @@
-"""Stands in for CudnnRNNV3 where there is no GPU: cuDNN's documented equations, computed from the opaque buffer."""
+"""Stands in for cuDNN's ops where there is no GPU, by their documented equations."""
+
+import numpy as np
 
 from deepspeech_training.tf_compat import tf
 
@@ -21,3 +23,37 @@ def run_cudnn(padded, lengths, zero_state, buffer):
     outputs, _ = tf.scan(step, padded, (zero_state[0], zero_state[0]))
     running = tf.transpose(tf.sequence_mask(lengths, tf.shape(padded)[0], padded.dtype))
     return outputs * running[:, :, None]
+
+
+def _clip_ctc(logits, labels):
+    """Forward and backward sums with class 0 as the blank."""
+    assert 0 < len(labels) < 256 and labels.min() > 0
+    logs = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
+    states = np.insert(labels, range(len(labels) + 1), 0)
+
+    def forward(logs, states):
+        sums = np.full((len(logs), len(states) + 2), -np.inf)
+        sums[0, 2:4] = logs[0, states[:2]]
+        may_skip = states != np.append([0, 0], states[:-2])
+        for time in range(1, len(logs)):
+            before = sums[time - 1]
+            ways = [before[2:], before[1:-1], np.where(may_skip, before[:-2], -np.inf)]
+            sums[time, 2:] = np.logaddexp.reduce(ways) + logs[time, states]
+        return sums[:, 2:]
+
+    through = forward(logs, states) + forward(logs[::-1], states[::-1])[::-1, ::-1] - logs[:, states]
+    total = np.logaddexp.reduce(through[0])
+    return -total, np.exp(logs) - np.exp(through - total) @ np.eye(logs.shape[1])[states]
+
+
+def run_cudnn_ctc(inputs, labels_indices, labels_values, sequence_length):
+    def compute(logits, places, labels, lengths):
+        losses, gradient = np.zeros(len(lengths), np.float32), np.full_like(logits, np.nan)
+        for clip, length in enumerate(lengths):
+            own = logits[:length, clip].astype(float), labels[places[:, 0] == clip]
+            losses[clip], gradient[:length, clip] = _clip_ctc(*own)
+        return losses, gradient
+
+    arguments = [inputs, labels_indices, labels_values, sequence_length]
+    losses, gradient = tf.py_func(compute, arguments, [tf.float32, tf.float32])
+    return tf.reshape(losses, [-1]), tf.reshape(gradient, tf.shape(inputs))
