@@ -11,3 +11,7 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, signal_number: int) -> None:
         super().__init__()
         self.signal_number = signal_number
+
+
+class WorkerFailed(KeyboardInterrupt):
+    """Another worker of the cluster has failed or cannot be reached. It ends a run as an interruption does."""

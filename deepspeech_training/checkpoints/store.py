@@ -50,6 +50,8 @@ def locked(folder: Folder) -> Iterator[None]:
 class RunStore:
     """Use it inside `locked`."""
 
+    writes = True
+
     def __init__(self, folder: Folder, spec: ModelSpec, run_id: str, max_to_keep: int, latest: Optional[Entry]) -> None:
         """Checkpoints newer than `latest`, the newest that would load, are torn and must not crowd out sound ones."""
         self.folder, self.spec, self._max_to_keep = folder, spec, max_to_keep
@@ -196,3 +198,12 @@ class RunStore:
         if present and is_sources and self.folder.read(f"{name}.source") is None:
             self.folder.write(f"{name}.source", present)
         self.folder.write(name, content)
+
+
+class NoStore(RunStore):
+    """That of a worker other than the chief: it is empty, and has no folder."""
+
+    writes = False
+
+    def __init__(self, spec: ModelSpec) -> None:
+        self.spec, self._saved, self._serial, self._resumes_latest = spec, [], 0, False

@@ -10,7 +10,7 @@ from typing import List, Optional
 
 from deepspeech_training import __version__
 from deepspeech_training.cli.console import start_logging
-from deepspeech_training.errors import Interrupted, UserError
+from deepspeech_training.errors import Interrupted, UserError, WorkerFailed
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +68,9 @@ def main(argv: Optional[List[str]] = None) -> int:
         log.warning("Stopped by %s.", signal.Signals(interruption.signal_number).name)
         # An abandoned step may still be computing, and a normal exit would wait for it.
         os._exit(128 + interruption.signal_number)
+    except WorkerFailed as failure:
+        log.error("%s", failure)
+        os._exit(1)  # as above, and an exchange with that worker may never end
     except KeyboardInterrupt:
         log.error("Interrupted.")
         return 128 + signal.SIGINT

@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import dataclass, replace
-from typing import Any, Tuple
+from typing import Any, Dict, Tuple
 
 from deepspeech_training.devices.hardware import Hardware, find_hardware
 from deepspeech_training.errors import UserError
@@ -36,6 +36,15 @@ class Compute:
     def stages_input(self) -> bool:
         """Whether a batch has to be copied to reach its tower."""
         return bool(self.hardware.gpus) or len(self.devices) > 1
+
+    @property
+    def facts(self) -> Dict[str, str]:
+        """What the workers of a cluster must have alike."""
+        return {
+            "The number of towers (--towers)": str(len(self.devices)),
+            "The precision (--automatic_mixed_precision)": self.precision,
+            "TensorFlow's version": self.hardware.tensorflow_version,
+        }
 
     def session_config(self) -> Any:
         from deepspeech_training.tf_compat import tf

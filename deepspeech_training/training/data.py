@@ -3,18 +3,30 @@
 import contextlib
 import hashlib
 from dataclasses import dataclass, replace
-from typing import Iterator, List, Sequence
+from typing import Dict, Iterator, List, Sequence, Tuple
 
+from deepspeech_training.cluster.workers import Workers
 from deepspeech_training.corpus.clips import ClipSet
 from deepspeech_training.corpus.plan import PlanSettings, Step, plan_epoch
 from deepspeech_training.corpus.prepare import prepare_training_set, split_off_dev
-from deepspeech_training.features.loader import Loader, LoaderSettings
+from deepspeech_training.features.loader import Batch, Loader, LoaderSettings
 from deepspeech_training.model.spec import ModelSpec
 from deepspeech_training.training.settings import DataSettings
 
 
 def _digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode("utf-8")).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Portion:
+    """One worker's batches of a step, and their place in the whole."""
+
+    batches: List[Batch]
+    first_share: int
+    step_clips: int
+    step_seconds: float = 0.0
+    following: Sequence[Batch] = ()  # those of the next step, if they were asked for
 
 
 @dataclass(frozen=True)
@@ -25,6 +37,26 @@ class Feed:
 
     def plan(self, epoch: int, shares: int) -> Sequence[Step]:
         return plan_epoch(self.clips.durations, self.plan_settings, epoch, shares)
+
+    def portions(
+        self,
+        plan: Sequence[Step],
+        workers: Workers,
+        epoch: int = 0,
+        start: int = 0,
+        clock: Tuple[float, float] = (0.0, 0.0),
+        looks_ahead: bool = False,
+    ) -> Iterator[Portion]:
+        """Load this worker's part of each step of `plan[start:]`, and no other clip."""
+        own = plan if workers.size == 1 else [workers.own(step) for step in plan]
+        loaded = self.loader.steps(own, epoch, start, clock)
+        following: List[Batch] = []
+        for step in plan[start:]:
+            batches = following or next(loaded)
+            following = next(loaded, []) if looks_ahead else []
+            seconds = float(sum(self.clips.durations[share].sum() for share in step))
+            yield Portion(batches, workers.rank * len(batches), sum(map(len, step)), seconds, following)
+        loaded.close()
 
     def plan_identity(self, shares: int) -> str:
         """Equal for two runs whose steps hold the same clips, however those are shared among towers."""
@@ -42,6 +74,15 @@ class TrainingData:
     @property
     def dev_identity(self) -> str:
         return _digest(*sorted(feed.clips.fingerprint for feed in self.dev)) if self.dev else ""
+
+    @property
+    def facts(self) -> Dict[str, str]:
+        """Equal on two machines whose sets have the same lengths and transcripts, wherever their files are."""
+        sets = {"The training set": [self.train], "The dev sets": self.dev, "The metrics sets": self.metrics}
+        return {
+            name: " and ".join(f"{len(feed.clips)} clips (digest {feed.clips.fingerprint})" for feed in feeds) or "none"
+            for name, feeds in sets.items()
+        }
 
 
 @contextlib.contextmanager

@@ -2,13 +2,15 @@
 
 import contextlib
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import List, Optional
 
 import numpy as np
 
 from deepspeech_training.checkpoints.request import ModelRequest
 from deepspeech_training.checkpoints.run_state import RunState
+from deepspeech_training.cluster.config import ClusterSettings
+from deepspeech_training.cluster.team import Team
 from deepspeech_training.corpus.prepare import warn_of_shared_clips
 from deepspeech_training.corpus.storage import file_stamp, replacing
 from deepspeech_training.errors import UserError
@@ -37,6 +39,7 @@ class Job:
     model: ModelRequest = ModelRequest()
     compute: ComputeSettings = ComputeSettings()
     one_shot: Optional[OneShotSettings] = None
+    cluster: Optional[ClusterSettings] = None  # for training; the chief does the rest alone
 
 
 @dataclass(frozen=True)
@@ -69,10 +72,14 @@ def _check_paths(job: Job) -> None:
 
 
 def run_job(job: Job) -> JobResult:
+    if job.train and job.cluster and job.cluster.rank:
+        job = replace(job, test=None, export=None, one_shot=None)
     _check_paths(job)
     if not job.train and is_export(job.checkpoint):
         return _run_on_export(job)
-    return _run_stages(job, choose_compute(job.compute))
+    with contextlib.ExitStack() as training:
+        team = training.enter_context(Team(job.cluster).joined()) if job.train and job.cluster else None
+        return _run_stages(job, choose_compute(job.compute), team, training)
 
 
 def _run_on_export(job: Job) -> JobResult:
@@ -84,15 +91,16 @@ def _run_on_export(job: Job) -> JobResult:
         return JobResult(tests=tests, transcript=one_shot.run(network) if one_shot else None)
 
 
-def _run_stages(job: Job, compute: Compute) -> JobResult:
+def _run_stages(job: Job, compute: Compute, team: Optional[Team], training: contextlib.ExitStack) -> JobResult:
+    """`training` is closed before the test, which lets the other workers go."""
     # These import TensorFlow, which `choose_compute` must be first to do so that it can explain a broken one.
     from deepspeech_training.checkpoints.load import load_model
     from deepspeech_training.export.exporter import check_export, export
     from deepspeech_training.inference.acoustic_model import AcousticModel
     from deepspeech_training.training.run import open_run
 
-    with contextlib.ExitStack() as stack:
-        run = stack.enter_context(open_run(job.train, job.model)) if job.train else None
+    with training:
+        run = training.enter_context(open_run(job.train, job.model, team)) if job.train else None
         if run:
             spec = run.spec
         else:

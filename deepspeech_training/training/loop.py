@@ -4,9 +4,8 @@ import datetime
 import logging
 import math
 import time
-from dataclasses import replace
-from functools import partial
-from typing import List, Tuple
+from dataclasses import asdict, replace
+from typing import Optional, Tuple
 
 import numpy as np
 
@@ -15,13 +14,15 @@ from deepspeech_training.checkpoints.request import ModelRequest
 from deepspeech_training.checkpoints.run_state import RunState
 from deepspeech_training.checkpoints.sidecar import DamagedCheckpoint
 from deepspeech_training.checkpoints.store import RunStore
+from deepspeech_training.cluster.ring import Ring
+from deepspeech_training.cluster.workers import ALONE
 from deepspeech_training.corpus.plan import heaviest_step
-from deepspeech_training.errors import Interrupted, UserError
-from deepspeech_training.features.loader import Batch
+from deepspeech_training.errors import Interrupted, UserError, WorkerFailed
 from deepspeech_training.inference.progress import RULE, Progress
 from deepspeech_training.model.failures import describe_batch, explaining_failures
+from deepspeech_training.model.geometry import Arrays
 from deepspeech_training.training import averaging, schedule
-from deepspeech_training.training.data import TrainingData
+from deepspeech_training.training.data import Portion, TrainingData
 from deepspeech_training.training.interruption import Interruption
 from deepspeech_training.training.saving import Saver
 from deepspeech_training.training.settings import TrainSettings
@@ -37,15 +38,27 @@ _BY_WER = " by wer"
 
 class Loop:
     """`state` always describes the weights that the towers hold, so that both can be saved whenever a step is not
-    being applied."""
+    being applied.
+
+    On many machines, every worker runs this loop and learns every clip's loss, so all take the same decisions.
+    """
 
     def __init__(
-        self, settings: TrainSettings, data: TrainingData, towers: Towers, store: RunStore, state: RunState
+        self,
+        settings: TrainSettings,
+        data: TrainingData,
+        towers: Towers,
+        store: RunStore,
+        state: RunState,
+        ring: Optional[Ring] = None,
     ) -> None:
         self._settings, self._data, self._towers, self._store = settings, data, towers, store
-        self._shares = towers.count * settings.step.gradient_accumulation
+        self._ring, self._workers = ring, ring.team if ring else ALONE
+        self._shares = self._workers.size * towers.count * settings.step.gradient_accumulation
         self._summaries, self._interruption = Summaries(settings.summary_dir), Interruption()
-        self._validation = Validation(settings, store.spec.alphabet, towers, self._summaries, self._interruption)
+        self._validation = Validation(
+            settings, store.spec.alphabet, towers, self._summaries, self._interruption, self._workers
+        )
         self._saver = Saver(store, towers, settings.checkpoints.checkpoint_secs)
         self.state = state
         self._can_save = True
@@ -75,7 +88,7 @@ class Loop:
         with self._summaries, self._interruption, self._saver:
             try:
                 self._optimize()
-            except (Interrupted, UserError):
+            except (Interrupted, UserError, WorkerFailed):
                 if self._can_save:
                     self._saver.save_on_the_way_out(self.state)
                 raise
@@ -84,6 +97,7 @@ class Loop:
     def _optimize(self) -> None:
         self._store.record_beginning(self.state, self._saver.variables_writer(self.state))
         self.state = self._fitted_to_data(self.state)
+        self._follow_chief({})
         self._saver.begin(self.state)
         if not self._settings.skip_batch_test and not schedule.is_finished(self.state, self._settings.schedule):
             self._try_largest_batch()
@@ -104,11 +118,20 @@ class Loop:
             )
         log.info("FINISHED optimization in %s%s", elapsed, "" if elapsed.microseconds else ".000000")
 
+    def _follow_chief(self, variables: Arrays) -> None:
+        """Only the chief sees the checkpoints. The others take its state, and any variables that it has loaded."""
+        if self._ring:
+            self.state = RunState(**self._workers.from_chief(asdict(self.state)))
+            variables = self._ring.broadcast(variables)
+            if variables and not self._workers.is_chief:
+                self._towers.load(variables)
+
     def _try_largest_batch(self) -> None:
         feed = self._data.train
-        batches = feed.loader.trial(heaviest_step(feed.clips.durations, feed.plan_settings, self._towers.count))
+        step = heaviest_step(feed.clips.durations, feed.plan_settings, self._workers.size * self._towers.count)
+        batches = feed.loader.trial(self._workers.own(step))
         log.info("Trying the largest batch, %s. If memory runs out, it does so now.", describe_batch(batches[0]))
-        self._gradients(batches)
+        self._gradients(Portion(batches, 0, sum(map(len, step))))
 
     def _train_epoch(self) -> None:
         feed, epoch, done = self._data.train, self._epoch, self.state.position
@@ -119,9 +142,9 @@ class Loop:
             log.info("Training epoch %d...", epoch)
         title = f"Epoch {epoch} | {'Training':>10}"
         with Progress(title, seconds_left, self._settings.show_progress, steps_done=done) as progress:
-            for batches in feed.loader.steps(plan, self.state.epoch, done, clock):
-                self._train_step(batches, len(plan))
-                progress.step(sum(batch.audio_seconds for batch in batches), self._epoch_loss())
+            for portion in feed.portions(plan, self._workers, self.state.epoch, done, clock, self._towers.stages_input):
+                self._train_step(portion, len(plan))
+                progress.step(portion.step_seconds, self._epoch_loss())
                 self._saver.after_step(self.state)
         log.info("Finished training epoch %d - loss: %f", epoch, self._epoch_loss())
         self._summaries.add("train", self.state.step, epoch_loss=self._epoch_loss())
@@ -129,26 +152,34 @@ class Loop:
     def _epoch_loss(self) -> float:
         return self.state.loss_sum / self.state.loss_clips if self.state.loss_clips else math.nan
 
-    def _gradients(self, batches: List[Batch]) -> Tuple[np.ndarray, float]:
-        work = partial(
-            self._towers.compute_gradients, batches, self._settings.seed, self.state.step, self.state.loss_scale
-        )
+    def _gradients(self, portion: Portion) -> Tuple[np.ndarray, float]:
+        """The losses of the whole step's clips, and the norm of its gradient, which the towers hold."""
+        arguments = portion.batches, self._settings.seed, self.state.step, self.state.loss_scale, portion
+
+        def work() -> Tuple[np.ndarray, float]:
+            losses, norm = self._towers.compute_gradients(*arguments)
+            if not self._ring:
+                return losses, norm
+            losses = np.array(self._workers.concatenate(losses.tolist()))
+            return losses, self._towers.exchange_gradients(self._ring.sum)
+
         size_flag = "--train_batch_seconds" if self._settings.data.plan.batch_seconds else "--train_batch_size"
-        with explaining_failures(batches, size_flag):
+        with explaining_failures(portion.batches, size_flag):
             return self._interruption.abandonable(work)
 
-    def _train_step(self, batches: List[Batch], epoch_steps: int) -> None:
+    def _train_step(self, portion: Portion, epoch_steps: int) -> None:
         before = self.state
-        losses, norm = self._gradients(batches)
+        losses, norm = self._gradients(portion)
         # In float16, a gradient that overflows under a finite loss only means that the loss scale is too high.
         while self._towers.scales_loss and np.isfinite(losses).all() and not math.isfinite(norm):
             if self.state.loss_scale <= 1:
                 break
             self.state = schedule.after_overflow(self.state)
-            losses, norm = self._gradients(batches)
+            losses, norm = self._gradients(portion)
         if not (np.isfinite(losses).all() and math.isfinite(norm)):
             self.state = before  # no loss scale would have helped
-            self._skip_step(faulty_clips(batches, losses), most_skips=min(MOST_SKIPS_IN_A_ROW, max(epoch_steps, 3)))
+            clip_ids = faulty_clips(portion.batches, losses, self._workers)
+            self._skip_step(clip_ids, most_skips=min(MOST_SKIPS_IN_A_ROW, max(epoch_steps, 3)))
             return
         rate = schedule.step_learning_rate(self.state, self._settings.schedule, epoch_steps)
         self._towers.apply_gradients(rate, norm)
@@ -164,10 +195,11 @@ class Loop:
         self.state = schedule.after_skip(self.state)
         if self.state.skipped_in_a_row >= most_skips:
             self._can_save = False
+            way_back = self._workers.from_chief("best" if self._saver.best() else "init")
             raise UserError(
                 f"Training stops: {self.state.skipped_in_a_row} steps in a row were not finite, and were skipped.\n"
                 "If the loss was rising before, the weights have diverged: lower --learning_rate, and go back with "
-                f"--load_train {'best' if self._saver.best() else 'init'}, without --resume.\n"
+                f"--load_train {way_back}, without --resume.\n"
                 "If not, try milder --augment, and run `deepspeech-training doctor`."
             )
 
@@ -183,12 +215,12 @@ class Loop:
         # Until the rollback is done, the new state does not describe the weights.
         self._can_save = False
         self.state = verdict.state
+        restored = self._return_to_best() if verdict.is_plateau and not verdict.is_best else {}
         if verdict.is_plateau:
-            if not verdict.is_best:
-                self._return_to_best()
             log.info("Encountered a plateau, reducing learning rate to %g", self.state.learning_rate)
         self._saver.save(self.state, verdict.is_best)
         self._can_save = True
+        self._follow_chief(restored)
         if schedule.is_finished(self.state, rules):
             self._saver.wait()
         if self.state.stopped_early:
@@ -197,16 +229,19 @@ class Loop:
                 "Early stop triggered after epoch %d: the dev %s in %d epochs.", epoch, stall, self.state.stalled_epochs
             )
 
-    def _return_to_best(self) -> None:
+    def _return_to_best(self) -> Arrays:
+        """Gives the variables that it has loaded, if any."""
         best = self._saver.best()
         if best is None:
-            return
+            return {}
         try:
             checkpoint = read_checkpoint(self._store.folder, best, ModelRequest())
         except DamagedCheckpoint as error:
             log.warning("%s\nTraining goes on from the present weights.", error)
-            return
+            return {}
         log.info("Loading best validating checkpoint from %s", checkpoint.prefix)
         mass = checkpoint.state.average_mass if checkpoint.state and self._settings.step.average_weights else 0.0
         self.state = replace(self.state, average_mass=mass)
-        self._towers.load(averaging.variables_to_go_on(checkpoint.mapped, self.state))
+        variables = averaging.variables_to_go_on(checkpoint.mapped, self.state)
+        self._towers.load(dict(variables))
+        return variables

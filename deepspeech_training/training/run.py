@@ -2,13 +2,18 @@
 
 import contextlib
 import logging
+from dataclasses import replace
 from typing import Iterator, Optional
 
 from deepspeech_training.checkpoints.folder import Folder
 from deepspeech_training.checkpoints.location import folder_for_saving
 from deepspeech_training.checkpoints.request import ModelRequest
 from deepspeech_training.checkpoints.run_state import RunState
-from deepspeech_training.checkpoints.store import RunStore, locked
+from deepspeech_training.checkpoints.sidecar import Sidecar, parse_sidecar
+from deepspeech_training.checkpoints.store import NoStore, RunStore, locked
+from deepspeech_training.cluster.ring import Ring, open_ring
+from deepspeech_training.cluster.team import Team
+from deepspeech_training.cluster.workers import ALONE
 from deepspeech_training.model.compute import Compute
 from deepspeech_training.model.failures import explaining_device_errors
 from deepspeech_training.training.data import TrainingData, open_data
@@ -23,46 +28,73 @@ log = logging.getLogger(__name__)
 
 
 class TrainingRun:
-    def __init__(self, settings: TrainSettings, folder: Folder, start: Start, data: TrainingData) -> None:
-        self._settings, self._start = settings, start
+    def __init__(
+        self, settings: TrainSettings, folder: Folder, start: Start, data: TrainingData, team: Optional[Team] = None
+    ) -> None:
+        self._settings, self._start, self._team, self._workers = settings, start, team, team or ALONE
         self.folder, self.spec, self.data = folder, start.spec, data
 
     def train(self, compute: Compute) -> RunState:
-        settings, state = self._settings, self._start.state
-        store = RunStore(self.folder, self.spec, state.run_id, settings.checkpoints.max_to_keep, self._start.latest)
-        if is_finished(state, settings.schedule) and not store.is_empty:
+        settings, state, workers = self._settings, self._start.state, self._workers
+        workers.agree({**compute.facts, **self.data.facts})
+        store: RunStore = NoStore(self.spec)
+        if workers.is_chief:
+            store = RunStore(self.folder, self.spec, state.run_id, settings.checkpoints.max_to_keep, self._start.latest)
+        if workers.from_chief(is_finished(state, settings.schedule) and not store.is_empty):
             why = "it stopped early" if state.stopped_early else f"its {settings.schedule.epochs} epochs are done"
             log.info("There is nothing left to train: %s.", why)
             if state.train_clips != self.data.train.clips.fingerprint:
                 log.warning("The run was trained on other clips than these. To train on these, leave out --resume.")
             return state
-        store.check_free_space(keeps_best=bool(self.data.dev), averages=bool(settings.step.average_weights))
-        store.write_companions(settings.flag_lines)
-        normalization = self._normalization()
-        if normalization and self._start.is_fresh:
-            self._start.variables.update(normalization.folded(self._start.variables))
-        validates = bool(self.data.dev or self.data.metrics)
-        towers = Towers(self.spec.geometry, settings.step, compute, normalization, validates)
-        with explaining_device_errors(), towers:
-            towers.load(self._start.variables)
-            return Loop(settings, self.data, towers, store, state).run()
+        if workers.is_chief:
+            store.check_free_space(keeps_best=bool(self.data.dev), averages=bool(settings.step.average_weights))
+            store.write_companions(settings.flag_lines)
+        if not self._team:
+            return self._run_loop(compute, store, None)
+        with open_ring(self._team, compute.settings.intra_op_threads) as ring:
+            return self._run_loop(compute, store, ring)
 
-    def _normalization(self) -> Optional[Normalization]:
+    def _run_loop(self, compute: Compute, store: RunStore, ring: Optional[Ring]) -> RunState:
+        settings, variables, normalization = self._settings, self._start.variables, self._normalization(ring)
+        if normalization and self._start.is_fresh and self._workers.is_chief:
+            variables.update(normalization.folded(variables))
+        if ring:
+            variables.update(ring.broadcast(variables))
+        validates = bool(self.data.dev or self.data.metrics)
+        towers = Towers(self.spec.geometry, settings.step, compute, normalization, validates, exchanges=bool(ring))
+        with explaining_device_errors(), towers:
+            towers.load(variables)
+            return Loop(settings, self.data, towers, store, self._start.state, ring).run()
+
+    def _normalization(self, ring: Optional[Ring]) -> Optional[Normalization]:
         if not self._settings.step.normalize_features:
             return None
         if 1 in self._settings.step.frozen_layers and not self._start.is_fresh:
             log.warning("--normalize_features has no effect while layer 1 is frozen.")
             return None
-        return Normalization(sample_windows(self.data.train.clips, self.spec))
+        sample = {"windows": sample_windows(self.data.train.clips, self.spec)} if self._workers.is_chief else {}
+        return Normalization((ring.broadcast(sample) if ring else sample)["windows"])
+
+
+def _chiefs_start(team: Team, start: Optional[Start]) -> Start:
+    """The other workers' has no variables yet: those follow over the ring."""
+    text, is_fresh = team.from_chief(start and (Sidecar(0, start.spec, start.state).to_json().decode(), start.is_fresh))
+    sidecar = parse_sidecar(text.encode(), "The chief's description of the run")
+    return start or Start(sidecar.spec, {}, sidecar.state, is_fresh=is_fresh)
 
 
 @contextlib.contextmanager
-def open_run(settings: TrainSettings, request: ModelRequest) -> Iterator[TrainingRun]:
-    """Lock the save folder, load the starting point and check the data."""
-    folder = Folder(folder_for_saving(settings.checkpoints.save_dir))
-    log.info("Checkpoint folder: %s", folder.path)
-    with locked(folder):
-        start = find_start(folder, settings, request)
+def open_run(settings: TrainSettings, request: ModelRequest, team: Optional[Team] = None) -> Iterator[TrainingRun]:
+    """Lock the save folder, load the starting point and check the data. Only a team's chief touches the folder."""
+    folder, start = Folder(folder_for_saving(settings.checkpoints.save_dir)), None
+    with contextlib.ExitStack() as stack:
+        if team and not team.is_chief:
+            settings = replace(settings, summary_dir="")
+        else:
+            log.info("Checkpoint folder: %s", folder.path)
+            stack.enter_context(locked(folder))
+            start = find_start(folder, settings, request)
+        start = _chiefs_start(team, start) if team else start
+        assert start
         log.info("Model: %s", start.spec)
-        with open_data(start.spec, settings.data) as data:
-            yield TrainingRun(settings, folder, start, data)
+        yield TrainingRun(settings, folder, start, stack.enter_context(open_data(start.spec, settings.data)), team)

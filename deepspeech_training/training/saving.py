@@ -48,6 +48,8 @@ class Saver:
 
     def save(self, state: RunState, is_best: bool = False) -> None:
         """Start to save the towers' variables as the latest checkpoint, and first as the best if they are."""
+        if not self._store.writes:
+            return
         asked_at = time.monotonic()
         self.wait()
         waited = time.monotonic() - asked_at
@@ -94,7 +96,7 @@ class Saver:
     def save_on_the_way_out(self, state: RunState) -> None:
         """Unless there is nothing new to save, or a save has failed already."""
         self.wait()
-        if self._state not in (None, state) and not self._has_failed:
+        if self._store.writes and self._state not in (None, state) and not self._has_failed:
             self.save(state)
             self.wait()
             log.info(

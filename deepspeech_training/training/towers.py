@@ -2,14 +2,15 @@
 
 import contextlib
 import errno
+import math
 import os
-from typing import Any, Dict, List, Optional, Sequence, Tuple
+from typing import Any, Callable, Dict, List, Optional, Sequence, Tuple
 
 import numpy as np
 
 from deepspeech_training.checkpoints.names import unaveraged
 from deepspeech_training.features.loader import Batch
-from deepspeech_training.model.batch_graph import BatchInputs, logits_and_losses
+from deepspeech_training.model.batch_graph import BatchInputs, StagedInputs, logits_and_losses
 from deepspeech_training.model.compute import Compute
 from deepspeech_training.model.failures import reason_of
 from deepspeech_training.model.geometry import LAYERS, Arrays, Geometry
@@ -18,6 +19,8 @@ from deepspeech_training.model.variables import Variables
 from deepspeech_training.tf_compat import tf
 from deepspeech_training.training import adam
 from deepspeech_training.training.averaging import average_of, update_averages
+from deepspeech_training.training.data import Portion
+from deepspeech_training.training.exchange import Exchange
 from deepspeech_training.training.normalization import Normalization
 from deepspeech_training.training.settings import StepSettings
 from deepspeech_training.training.snapshot import Snapshot
@@ -28,15 +31,23 @@ _IN_THIS_THREAD = tf.RunOptions(inter_op_thread_pool=-1)
 
 class _Tower:
     def __init__(self, weights: Weights, trained: List[str], geometry: Geometry, step: StepSettings, compute: Compute):
-        self.inputs = BatchInputs()
+        self.inputs = StagedInputs() if compute.stages_input else BatchInputs()
         self.seed = tf.placeholder(tf.int64, [2], "dropout_seed")
         self.clip_weight = tf.placeholder(tf.float32, [], "clip_weight")
         dropout = seeded_dropout(step.dropout_by_layer, self.seed)
         precision = tf.as_dtype(compute.precision)
-        _, self.losses = logits_and_losses(self.inputs, weights, geometry, compute.kernel, dropout, precision)
+        _, self.losses = logits_and_losses(
+            self.inputs, weights, geometry, compute.kernel, dropout, precision, compute.ctc_kernel
+        )
         objective = tf.reduce_sum(self.losses) * self.clip_weight
         # Asking only for these leaves the backward pass through frozen layers out of the step.
         self.gradients = tf.gradients(objective, [weights[name] for name in trained], colocate_gradients_with_ops=True)
+        self.fetches = self.losses, self.inputs.advance if isinstance(self.inputs, StagedInputs) else ()
+
+    def feed(self, session: tf.Session, batch: Batch, following: Batch) -> Dict[tf.Tensor, Any]:
+        if isinstance(self.inputs, StagedInputs):
+            return self.inputs.feed_ahead(session, batch, following)
+        return self.inputs.feed(batch)
 
     def add_validation(self, weights: Weights, geometry: Geometry, kernel: str) -> None:
         with tf.name_scope("validation"):
@@ -52,12 +63,14 @@ class Towers:
         compute: Compute,
         normalization: Optional[Normalization] = None,
         validates: bool = True,
+        exchanges: bool = False,
     ) -> None:
         self._settings, self._config = settings, compute.session_config()
         self._optimizer_shapes = adam.state_shapes(geometry.shapes)
         self._averaged = list(geometry.shapes) if settings.average_weights else []
         self._has_snapshot = False
         self.count = len(compute.devices)
+        self.stages_input = compute.stages_input
         self.scales_loss = compute.precision == "float16"
         trained = [
             name for layer in LAYERS if layer not in settings.frozen_layers for name in geometry.layer_shapes(layer)
@@ -80,6 +93,8 @@ class Towers:
             self._loss_scale = tf.placeholder(tf.float32, [], "loss_scale")
             sums = [tf.add_n(list(parts)) for parts in zip(*(tower.gradients for tower in self._towers))]
             gradients = [total / self._loss_scale for total in sums] if self.scales_loss else sums
+            self._exchange = Exchange(gradients, [geometry.shapes[name] for name in trained]) if exchanges else None
+            gradients = self._exchange.gradients if self._exchange else gradients
             self._adam = adam.Adam(self._variables, dict(zip(trained, gradients)), settings, normalization)
             self._share = tf.placeholder(tf.float32, [], "average_share")
             self._update_averages = update_averages(self._variables, self._averaged, self._share)
@@ -104,25 +119,34 @@ class Towers:
         self._variables.assign(self._session, state)
 
     def compute_gradients(
-        self, batches: Sequence[Batch], seed: int, step: int, loss_scale: float
+        self, batches: Sequence[Batch], seed: int, step: int, loss_scale: float, portion: Optional[Portion] = None
     ) -> Tuple[np.ndarray, float]:
         """Hold the gradient of the mean loss over all these clips, changing no weight. Gives losses and its norm.
 
-        The towers take the batches in turns, as many as gradient accumulation needs.
+        The towers take the batches in turns, as many as gradient accumulation needs. With `exchanges`, the
+        gradient is this worker's part of the step's, and has no norm before `exchange_gradients`.
         """
-        clip_weight = (loss_scale if self.scales_loss else 1) / sum(len(batch.clips) for batch in batches)
+        portion = portion or Portion(list(batches), 0, sum(len(batch.clips) for batch in batches))
+        clip_weight = (loss_scale if self.scales_loss else 1) / portion.step_clips
+        upcoming, keeper = [*batches, *(portion.following or batches)][self.count :], self._exchange or self._adam
         losses, norm = [], 0.0
         for first in range(0, len(batches), self.count):
             turn = batches[first : first + self.count]
             feed: Dict[tf.Tensor, Any] = {self._loss_scale: loss_scale}
             for share, (tower, batch) in enumerate(zip(self._towers, turn), first):
-                feed.update(tower.inputs.feed(batch))
-                feed[tower.seed] = [seed % 2**32 + (share << 32), step]
+                feed.update(tower.feed(self._session, batch, upcoming[share]))
+                feed[tower.seed] = [seed % 2**32 + ((portion.first_share + share) << 32), step]
                 feed[tower.clip_weight] = clip_weight if len(batch.clips) else 0
-            keep = self._adam.add if first else self._adam.hold
-            norm, by_tower = self._session.run([keep, [tower.losses for tower in self._towers]], feed)
-            losses.append(_of_real_clips(by_tower, turn))
-        return np.concatenate(losses), float(norm)
+            keep = keeper.add if first else keeper.hold
+            norm, fetched = self._session.run([keep, [tower.fetches for tower in self._towers]], feed)
+            losses.append(_of_real_clips([own for own, _ in fetched], turn))
+        return np.concatenate(losses), math.nan if self._exchange else float(norm)
+
+    def exchange_gradients(self, add_up: Callable[[np.ndarray], np.ndarray]) -> float:
+        """Hold the sum of all the workers' parts in place of this one's. Gives its norm."""
+        assert self._exchange
+        total = add_up(self._session.run(self._exchange.take)[0])
+        return float(self._session.run(self._adam.hold, {self._exchange.total: total}))
 
     def apply_gradients(self, learning_rate: float, norm: float = 0.0) -> None:
         """`norm` is that of the held gradient, for clipping."""

@@ -2,12 +2,13 @@
 
 import logging
 import math
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import partial
 from typing import List, Optional, Sequence, Tuple
 
 import numpy as np
 
+from deepspeech_training.cluster.workers import ALONE, Workers
 from deepspeech_training.corpus.alphabet import Alphabet
 from deepspeech_training.decoding.error_rates import ErrorCounts, count_errors
 from deepspeech_training.features.loader import Batch
@@ -43,9 +44,9 @@ class Score:
         return Score(self.loss_sum + other.loss_sum, self.clips + other.clips, self.errors + other.errors)
 
 
-def faulty_clips(batches: Sequence[Batch], losses: np.ndarray) -> str:
+def faulty_clips(batches: Sequence[Batch], losses: np.ndarray, workers: Workers = ALONE) -> str:
     """The clips whose loss is not finite, or all of them if the fault is in the gradient."""
-    ids = [clip.id for batch in batches for clip in batch.clips]
+    ids = workers.concatenate([clip.id for batch in batches for clip in batch.clips])
     return ",".join([name for name, loss in zip(ids, losses) if not math.isfinite(loss)] or ids)
 
 
@@ -63,7 +64,9 @@ class Validation:
         towers: Towers,
         summaries: Summaries,
         interruption: Interruption,
+        workers: Workers = ALONE,
     ) -> None:
+        self._workers = workers
         self._alphabet, self._towers, self._summaries, self._interruption = alphabet, towers, summaries, interruption
         self._shows_progress, self._counts_errors = settings.show_progress, settings.schedule.best_by == "wer"
 
@@ -82,20 +85,26 @@ class Validation:
         if not shown:
             log.info("%s epoch %d on %s...", opening, epoch, name)
         with Progress(f"Epoch {epoch} | {title:>10}", feed.clips.durations.sum(), shown, name) as progress:
-            for batches in feed.loader.steps(feed.plan(0, self._towers.count)):
+            for portion in feed.portions(feed.plan(0, self._towers.count * self._workers.size), self._workers):
+                batches = portion.batches
                 with explaining_failures(batches, "--dev_batch_size"):
-                    losses, errors = self._interruption.abandonable(partial(self._run, batches))
+                    losses, errors = self._interruption.abandonable(partial(self._run_together, batches))
                 if not np.isfinite(losses).all():
-                    log.error("These clips gave a non-finite loss: %s", faulty_clips(batches, losses))
+                    log.error("These clips gave a non-finite loss: %s", faulty_clips(batches, losses, self._workers))
                 score += Score(float(losses.sum()), len(losses), errors)
                 self._summaries.add(phase, step, step_loss=losses.mean())
-                progress.step(sum(batch.audio_seconds for batch in batches), score.loss)
+                progress.step(portion.step_seconds, score.loss)
         log.info("%s epoch %d on %s - loss: %f", closing, epoch, name, score.loss)
         if self._counts_errors:
             log.info(
                 "Greedy decoding of epoch %d on %s - WER: %f, CER: %f", epoch, name, score.errors.wer, score.errors.cer
             )
         return score
+
+    def _run_together(self, batches: Sequence[Batch]) -> Tuple[np.ndarray, ErrorCounts]:
+        own_losses, own_errors = self._run(batches)
+        losses, errors = zip(*self._workers.gather((own_losses.tolist(), astuple(own_errors))))
+        return np.concatenate(losses), sum((ErrorCounts(*counts) for counts in errors), ErrorCounts())
 
     def _run(self, batches: Sequence[Batch]) -> Tuple[np.ndarray, ErrorCounts]:
         if not self._counts_errors:

@@ -1,5 +1,6 @@
 """Every flag of the trainer, in the groups that the help shows."""
 
+from deepspeech_training.cli.flags.cluster import CLUSTER
 from deepspeech_training.cli.flags.export import EXPORTING
 from deepspeech_training.cli.flags.learning import LEARNING
 from deepspeech_training.cli.flags.testing import TESTING, TUNING
@@ -12,6 +13,7 @@ GROUPS = {
     "Model (a checkpoint's own values need no flag)": MODEL,
     "Checkpoints and fine-tuning": CHECKPOINTS,
     "Devices": DEVICES,
+    "Many machines (with TF_CONFIG)": CLUSTER,
     "Testing": TESTING,
     "Export": EXPORTING,
     "Output": OUTPUT,
