@@ -25,7 +25,7 @@ def _greeting(link: Link, key: str) -> Any:
 
 def call_chief(settings: ClusterSettings, address: Address) -> Link:
     def attempt() -> Link:
-        absent = f"The chief, {settings.members[0]}, does not answer"
+        absent = f"The chief at {settings.members[0].address} does not answer"
         try:
             link = Link(socket.create_connection(address, _GREETING_SECONDS), settings.start_timeout)
         except OSError as error:

@@ -57,7 +57,9 @@ class Team(Workers):
 
     def _meet(self, cleanup: contextlib.ExitStack) -> None:
         members = self.settings.members
-        log.info("This is %s, one of %d workers. The chief is %s.", members[self.rank], self.size, members[0])
+        log.info(
+            "This is %s, one of %d workers. The chief is at %s.", members[self.rank], self.size, members[0].address
+        )
         self.listener = cleanup.enter_context(listen(self.settings))
         self.addresses = resolve(self.settings)
         check_reachable(self.settings, self.addresses)

@@ -37,7 +37,7 @@ class _Tower:
         dropout = seeded_dropout(step.dropout_by_layer, self.seed)
         precision = tf.as_dtype(compute.precision)
         _, self.losses = logits_and_losses(
-            self.inputs, weights, geometry, compute.kernel, dropout, precision, compute.ctc_kernel
+            self.inputs, weights, geometry, compute.kernel, dropout, precision, ctc_kernel=compute.ctc_kernel
         )
         objective = tf.reduce_sum(self.losses) * self.clip_weight
         # Asking only for these leaves the backward pass through frozen layers out of the step.

@@ -1,6 +1,6 @@
 import re
 import signal
-from dataclasses import asdict
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -33,8 +33,9 @@ def assert_statuses(ended, *statuses):
 def assert_same_run(folder, other):
     assert_same_variables(folder / "run0", other / "run0", 1e-5)
     for which in ("best", "last"):
-        found, expected = ({**asdict(saved(path / "run0", which).state), "run_id": ""} for path in (folder, other))
-        assert found == pytest.approx(expected, rel=1e-4)
+        found, expected = (saved(path / "run0", which).state for path in (folder, other))
+        assert found.best_loss == pytest.approx(expected.best_loss, rel=1e-4)
+        assert replace(found, run_id=expected.run_id, best_loss=expected.best_loss) == expected
 
 
 def figures(output):

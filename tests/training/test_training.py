@@ -5,9 +5,10 @@ from functools import partial
 
 import numpy as np
 import pytest
+from google.protobuf import text_format
 
 from deepspeech_training.checkpoints.run_state import RunState
-from deepspeech_training.model import compute, lstm_cudnn
+from deepspeech_training.model import compute, ctc, lstm_cudnn
 from deepspeech_training.model.geometry import LSTM_KERNEL, Geometry, initial_weights
 from deepspeech_training.tf_compat import IS_TF2, tf
 from deepspeech_training.training.towers import Towers
@@ -90,7 +91,8 @@ def force(monkeypatch, **choices):
 
 def test_the_cudnn_path_trains_to_the_same_weights(tones, tmp_path, one_tower, monkeypatch):
     monkeypatch.setattr(lstm_cudnn, "run_cudnn", cudnn_double.run_cudnn)
-    force(monkeypatch, kernel="cudnn")
+    monkeypatch.setattr(ctc, "run_cudnn_ctc", cudnn_double.run_cudnn_ctc)
+    force(monkeypatch, kernel="cudnn", ctc_kernel="cudnn")
     assert "LSTM kernel: cudnn" in train(tones, tmp_path, *COMPARABLE, "--towers", 3, "--train_batch_size", 3)
     assert_same_variables(tmp_path, one_tower, 1e-5)
 
@@ -115,6 +117,14 @@ def test_the_cudnn_graph_builds_without_a_gpu(tmp_path, precision):
     assert text.count('op: "CudnnRNNBackpropV3"') == 2
     assert 'op: "CudnnRNNV3"' in text and "/device:GPU:1" in text
     assert ("DT_HALF" in text) == bool(precision)
+    assert text.count('op: "CTCLossV2"') == 2 * IS_TF2
+
+    nodes = text_format.Parse(text, tf.GraphDef()).node
+    stages = [node.device for node in nodes if node.name.endswith("/staged_features")]
+    assert stages == ["/device:GPU:0", "/device:GPU:1"]
+    sums = [node for node in nodes if node.op == "AddN" and {name[:7] for name in node.input} == {"tower_0", "tower_1"}]
+    updates = [node for node in nodes if node.op == "ResourceApplyAdam"]
+    assert len(sums) == len(updates) == 12 and {node.device for node in sums + updates} == {"/device:GPU:0"}
 
 
 def test_gpu_flags_without_a_gpu(tones, tmp_path):

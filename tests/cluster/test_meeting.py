@@ -1,0 +1,52 @@
+import json
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pytest
+
+from deepspeech_training.cluster.addresses import NotYet, keep_trying
+from deepspeech_training.cluster.config import read_tf_config
+from deepspeech_training.cluster.team import Team
+from deepspeech_training.errors import UserError, WorkerFailed
+from tests.cluster.launch import free_addresses
+
+
+def settings_of(addresses, index, **more):
+    config = {"cluster": {"worker": addresses}, "task": {"type": "worker", "index": index}}
+    return replace(read_tf_config(json.dumps(config)), start_timeout=60, **more)
+
+
+def ranks(settings):
+    with Team(settings).joined() as team:
+        return team.gather(team.rank)
+
+
+def call(address):
+    try:
+        return socket.create_connection(address)
+    except ConnectionRefusedError as error:
+        raise NotYet from error
+
+
+def test_callers_that_are_not_workers_are_passed_over():
+    addresses = free_addresses(2)
+    chief = settings_of(addresses, 0)
+    with ThreadPoolExecutor() as pool:
+        result = pool.submit(ranks, chief)
+        for request in (b"", b"GET /healthz HTTP/1.0\r\n\r\n"):
+            with keep_trying(lambda: call(chief.members[0].address), 60) as connection:
+                connection.sendall(request)
+        assert ranks(settings_of(addresses, 1)) == result.result() == [0, 1]
+
+
+@pytest.mark.parametrize("mistake", ["TF_CONFIG differs", "Two processes are worker 1"])
+def test_workers_that_do_not_fit_are_refused(mistake):
+    addresses = free_addresses(3)
+    workers = [settings_of(addresses, 0), settings_of(addresses[:2], 1)]
+    if "Two" in mistake:
+        workers[1:] = [settings_of(addresses, 1), settings_of(addresses, 1, listen_host="127.0.0.9")]
+    with ThreadPoolExecutor(3) as pool:
+        for result in [pool.submit(ranks, worker) for worker in workers]:
+            with pytest.raises((UserError, WorkerFailed), match=mistake):
+                result.result()
