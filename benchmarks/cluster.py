@@ -1,6 +1,6 @@
 """Bytes and seconds of one training step's exchange between workers, on loopback.
 
-    python benchmarks/cluster.py [--workers 2 4] [--n_hidden 256 2048]
+    python -m benchmarks.cluster [--workers 2 4] [--n_hidden 256 2048]
 
 The bytes are the loopback interface's own count, headers included, so run it on a quiet machine.
 """
