@@ -1,7 +1,7 @@
 """The network and its CTC loss on one batch, shared by training, validation and testing."""
 
 from functools import partial
-from typing import Any, Dict, Optional, Tuple
+from typing import Any, Callable, Dict, Optional, Tuple
 
 import numpy as np
 
@@ -76,7 +76,8 @@ def logits_and_losses(
 ) -> Tuple[tf.Tensor, tf.Tensor]:
     """Logits as [time, clip, classes], and each clip's negative log-likelihood. `threads` is for the cpu kernel."""
     packing = Packing(inputs.lengths)
-    run_lstm, activate = KERNELS[kernel], None
+    run_lstm: Callable[..., tf.Tensor] = KERNELS[kernel]
+    activate = None
     if kernel == "cpu":
         run_lstm, activate = partial(run_lstm, threads=threads), cpu_activation(weights, geometry, dropout, threads)
 
