@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Callable, List, NamedTuple, Sequence, Tuple
 
 ROOT = Path(__file__).resolve().parent.parent
+MAIN = ("-c", "import sys; from deepspeech_training.cli.main import main; sys.exit(main())")  # deepspeech-training
 _STEPS = re.compile(r"Steps: (\d+)")
 
 Command = Callable[[Path], Sequence[object]]  # from an empty scratch folder to the arguments
@@ -28,7 +29,7 @@ class Run(NamedTuple):
     output: str
 
 
-def timed(command: Command, watch: Watcher = lambda line, pid: False, status: int = 0) -> Run:
+def timed(command: Command, watch: Watcher = lambda line, pid: False, fails: bool = False) -> Run:
     """One run, in a home of its own so that it starts from no checkpoint. It is killed once `watch` has seen enough."""
     with tempfile.TemporaryDirectory() as scratch:
         arguments = [str(argument) for argument in command(Path(scratch))]
@@ -56,8 +57,8 @@ def timed(command: Command, watch: Watcher = lambda line, pid: False, status: in
             finally:
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)  # Coqui's pool of workers can outlive it
-    if not enough and not (os.WIFEXITED(ending) and os.WEXITSTATUS(ending) == status):
-        raise Failure(f"{' '.join(arguments)} failed:\n{''.join(lines)[-3000:]}")
+    if not enough and bool(ending) != fails:
+        raise Failure(f"{' '.join(arguments)} {'did not fail' if fails else 'failed'}:\n{''.join(lines)[-3000:]}")
     return Run(seconds, usage.ru_maxrss * 1024, "".join(lines))
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Dict, List, Mapping, NamedTuple, Optional
 
 from benchmarks.environments import NAMES
-from benchmarks.races import ROOT, steady_rate, timed
+from benchmarks.races import MAIN, ROOT, steady_rate, timed
 
 BEAM_WIDTH = 1024
 TEST_BATCH_SIZE = 16  # with its default of 1, Coqui would decode on one core
@@ -83,7 +83,7 @@ class Testing:
         self._warmed: List[Side] = []
         shutil.copytree(checkpoint, folder / "checkpoint", copy_function=shutil.copyfile)  # Coqui writes there
         (folder / "checkpoint").chmod(0o700)
-        scorer = [python, "-c", "from deepspeech_training.cli.main import main; exit(main())", "scorer"]
+        scorer = [python, *MAIN, "scorer"]
         paths = ["--alphabet_config_path", folder / "alphabet.txt", "--output", folder / "lm.scorer"]
         timed(lambda scratch: [*scorer, "--text", data / "train.csv", *paths])
         self.title = f"Test with a scorer, {self._facts['n_hidden']} units, beam {BEAM_WIDTH}"
