@@ -1,12 +1,14 @@
 """Adam as DeepSpeech has it, in two halves: gradients are first held, and applied only once they are judged sound."""
 
-from typing import Dict, Mapping, Optional, Tuple
+from typing import Any, Dict, Mapping, Optional, Tuple
 
 import numpy as np
 
 from deepspeech_training.checkpoints.names import BETA_POWERS, adam_slots
+from deepspeech_training.model.compiled_op import storage_type
 from deepspeech_training.model.variables import Variables
 from deepspeech_training.tf_compat import tf
+from deepspeech_training.training.muon import MOMENTUM, muon_direction, takes_muon
 from deepspeech_training.training.normalization import INPUT_BIAS, INPUT_WEIGHTS, Normalization
 from deepspeech_training.training.settings import StepSettings
 
@@ -35,7 +37,9 @@ class Adam:
         gradients: Mapping[str, tf.Tensor],
         settings: StepSettings,
         normalization: Optional[Normalization] = None,
+        precision: tf.DType = tf.float32,
     ) -> None:
+        self._muon_precision = storage_type(precision)
         self._variables, self._settings = variables.by_name, settings
         if normalization and INPUT_WEIGHTS in gradients:
             normalized = normalization.gradient(gradients[INPUT_WEIGHTS], gradients[INPUT_BIAS])
@@ -68,6 +72,8 @@ class Adam:
         powers = [self._variables[name] for name in BETA_POWERS]
         self._powers = [power.read_value() for power in powers]
         values = {name: gradient.read_value() for name, gradient in held.items()}
+        for name, value in values.items():
+            value.set_shape(self._variables[name].shape)
         input_gradient = values.pop(INPUT_WEIGHTS, None) if normalization else None
         updates = {name: self._update(name, gradient) for name, gradient in values.items()}
         if normalization and input_gradient is not None:
@@ -81,6 +87,11 @@ class Adam:
 
     def _update(self, name: str, gradient: tf.Tensor) -> tf.Operation:
         weights, settings, shrinking = self._variables[name], self._settings, []
+        if self._takes_muon(name):
+            direction, moments = self._direction(name, gradient)
+            kept = 1 - self.learning_rate * settings.weight_decay
+            stepped = weights.read_value() * kept - direction * self.learning_rate
+            return tf.group(moments, weights.assign(stepped, read_value=False))
         if settings.weight_decay and len(weights.shape) == 2:
             kept = 1 - self.learning_rate * settings.weight_decay
             shrinking.append(weights.assign(weights.read_value() * kept, read_value=False))
@@ -99,24 +110,39 @@ class Adam:
                 grad=gradient,
             )
 
-    def _update_normalized(self, gradient: tf.Tensor, normalization: Normalization) -> tf.Operation:
-        """The same step for layer 1's matrix, taken in the normalised coordinates and carried back.
+    def _takes_muon(self, name: str) -> bool:
+        return self._settings.optimizer == "muon" and takes_muon(name, len(self._variables[name].shape))
 
-        The moments are kept at the size that raw gradients would give them, which cancels in the step. So they suit
-        any checkpoint and any trainer, with or without normalisation.
+    def _direction(self, name: str, gradient: tf.Tensor, magnitude: Any = None) -> Tuple[tf.Tensor, tf.Operation]:
+        """The way uphill, as far as a rate of 1 would go, and the op that updates the moments.
+
+        The moments are kept for `magnitude` times the gradient, which cancels. Muon keeps the second one too, unused.
+        So they suit any checkpoint and any trainer, whichever of these flags it was or will be trained with.
         """
-        weights, settings, magnitude = self._variables[INPUT_WEIGHTS], self._settings, normalization.raw_magnitude
-        slots = [self._variables[slot] for slot in adam_slots(INPUT_WEIGHTS)]
-        gradient = gradient * magnitude
-        first = slots[0].read_value() * settings.beta1 + gradient * (1 - settings.beta1)
+        settings, slots = self._settings, [self._variables[slot] for slot in adam_slots(name)]
+        beta1, epsilon = MOMENTUM if self._takes_muon(name) else settings.beta1, settings.epsilon
+        if magnitude is not None:
+            gradient, epsilon = gradient * magnitude, epsilon * magnitude
+        fresh = gradient * (1 - beta1)
+        first = slots[0].read_value() * beta1 + fresh
         second = slots[1].read_value() * settings.beta2 + tf.square(gradient) * (1 - settings.beta2)
-        rate = self.learning_rate * tf.sqrt(1 - self._powers[1]) / (1 - self._powers[0])
-        change = normalization.to_raw(first / (tf.sqrt(second) + settings.epsilon * magnitude) * -rate)
-        if settings.weight_decay:
-            change -= weights.read_value() * (self.learning_rate * settings.weight_decay)
+        if self._takes_muon(name):
+            ahead = first * beta1 + fresh  # Nesterov's
+            direction = muon_direction(name, ahead if magnitude is None else ahead / magnitude, self._muon_precision)
+        else:
+            direction = first / (tf.sqrt(second) + epsilon) * (tf.sqrt(1 - self._powers[1]) / (1 - self._powers[0]))
+        return direction, tf.group(slots[0].assign(first, read_value=False), slots[1].assign(second, read_value=False))
+
+    def _update_normalized(self, gradient: tf.Tensor, normalization: Normalization) -> tf.Operation:
+        """The step for layer 1's matrix, taken in the normalised coordinates and carried back."""
+        weights = self._variables[INPUT_WEIGHTS]
+        direction, moments = self._direction(INPUT_WEIGHTS, gradient, normalization.raw_magnitude)
+        uphill = normalization.to_raw(direction)
+        if self._settings.weight_decay:
+            uphill += weights.read_value() * self._settings.weight_decay
+        change = uphill * -self.learning_rate
         return tf.group(
-            slots[0].assign(first, read_value=False),
-            slots[1].assign(second, read_value=False),
+            moments,
             weights.assign_add(change, read_value=False),
             self._variables[INPUT_BIAS].assign_add(normalization.bias_shift(change), read_value=False),
         )

@@ -37,6 +37,7 @@ class StepSettings:
     weight_decay: float = 0.0
     normalize_features: bool = False
     average_weights: float = 0.0  # the horizon in epochs; 0 for no average
+    optimizer: str = "adam"  # or muon
 
     @property
     def dropout_by_layer(self) -> Dict[int, float]:

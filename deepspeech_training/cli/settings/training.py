@@ -96,6 +96,7 @@ def step_settings(flags: Flags) -> StepSettings:
         frozen_layers=_frozen_layers(flags),
         clip_gradient_norm=flags.clip_gradient_norm,
         weight_decay=flags.weight_decay,
+        optimizer=flags.optimizer,
         normalize_features=flags.normalize_features,
         average_weights=flags.average_weights,
     )

@@ -184,11 +184,15 @@ def _run(work: Any, sizes: np.ndarray, recurrent: np.ndarray, threads: int, *arr
 def forward(
     projected: np.ndarray, sizes: np.ndarray, recurrent: np.ndarray, bias: np.ndarray, threads: int, traced: bool
 ) -> Tuple[np.ndarray, Trace]:
-    """The outputs, given each frame's inputs times the input weights, and the number of clips at each time step."""
+    """The outputs, given each frame's inputs times the input weights, and the number of clips at each time step.
+
+    Rows past those that `sizes` accounts for give zeros, here and going back.
+    """
     frames, width = len(projected), len(recurrent)
     kept = frames if traced else 0
     outputs = aligned((frames, width), projected.dtype)
     trace = Trace(aligned((kept, _GATES, width)), aligned((kept, width)), aligned((kept, width), projected.dtype))
+    outputs[sizes.sum() :] = trace.previous_outputs[sizes.sum() :] = 0
     by_gate = projected.reshape(frames, _GATES, width), bias.reshape(_GATES, width)
     _run(_forward, sizes, recurrent, threads, *by_gate, outputs, *trace)
     return outputs, trace
@@ -199,5 +203,6 @@ def backward(
 ) -> Tuple[np.ndarray, np.ndarray]:
     """The gradient of every frame's gates before their activations, [frames, 4H], and its sum, which is the bias's."""
     d_gates, d_bias = aligned(gates.shape, d_outputs.dtype), aligned_zeros(gates.shape[1:])
+    d_gates[sizes.sum() :] = 0
     _run(_backward, sizes, recurrent, threads, d_outputs, gates, cells, d_gates, d_bias)
     return d_gates.reshape(len(gates), d_bias.size), d_bias.reshape(-1)
