@@ -1,17 +1,16 @@
 """The network and its CTC loss on one batch, shared by training, validation and testing."""
 
-from functools import partial
-from typing import Any, Callable, Dict, Optional, Tuple
+from typing import Any, Dict, Optional, Tuple
 
 import numpy as np
 
 from deepspeech_training.features.loader import Batch
 from deepspeech_training.features.settings import COEFFICIENTS
 from deepspeech_training.model import network
-from deepspeech_training.model.activation_cpu import cpu_activation
 from deepspeech_training.model.ctc import ctc_losses
 from deepspeech_training.model.geometry import Geometry
 from deepspeech_training.model.kernels import KERNELS
+from deepspeech_training.model.network_cpu import cpu_logits
 from deepspeech_training.model.packing import Packing
 from deepspeech_training.tf_compat import tf
 
@@ -76,14 +75,13 @@ def logits_and_losses(
 ) -> Tuple[tf.Tensor, tf.Tensor]:
     """Logits as [time, clip, classes], and each clip's negative log-likelihood. `threads` is for the cpu kernel."""
     packing = Packing(inputs.lengths)
-    run_lstm: Callable[..., tf.Tensor] = KERNELS[kernel]
-    activate = None
-    if kernel == "cpu":
-        run_lstm, activate = partial(run_lstm, threads=threads), cpu_activation(weights, geometry, dropout, threads)
+    windows = network.context_windows(inputs.features, packing)
 
     def lstm(rows: tf.Tensor, lstm_kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
-        return run_lstm(rows, packing, lstm_kernel, bias, precision)
+        return KERNELS[kernel](rows, packing, lstm_kernel, bias, precision)
 
-    windows = network.context_windows(inputs.features, packing)
-    logits = packing.pad(network.logits(windows, weights, geometry, lstm, dropout, precision, activate))
-    return logits, ctc_losses(logits, inputs.lengths, inputs.labels, inputs.label_lengths, ctc_kernel)
+    if kernel == "cpu":
+        logits = packing.pad(cpu_logits(windows, packing, weights, geometry, dropout, precision, threads))
+    else:
+        logits = packing.pad(network.logits(windows, weights, geometry, lstm, dropout, precision))
+    return logits, ctc_losses(logits, inputs.lengths, inputs.labels, inputs.label_lengths, ctc_kernel, threads)

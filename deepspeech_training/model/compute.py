@@ -4,6 +4,7 @@ import logging
 from dataclasses import dataclass, replace
 from typing import Any, Dict, Tuple
 
+from deepspeech_training.cores import usable_cores
 from deepspeech_training.devices.hardware import Hardware, find_hardware
 from deepspeech_training.errors import UserError
 
@@ -30,7 +31,12 @@ class Compute:
     devices: Tuple[str, ...]  # one for each tower
     kernel: str
     precision: str  # of the training step's matrix products
-    ctc_kernel: str = "cpu"  # or cudnn; of the training step
+    ctc_kernel: str = "cpu"  # or compiled, cudnn; of the training step
+
+    @property
+    def kernel_threads(self) -> int:
+        """For each tower's compiled code."""
+        return self.settings.intra_op_threads or max(1, usable_cores() // len(self.devices))
 
     @property
     def stages_input(self) -> bool:
@@ -97,7 +103,7 @@ def plan_compute(settings: ComputeSettings, hardware: Hardware) -> Compute:
         raise UserError(f"--towers {settings.towers} needs a GPU for each tower, and {gpus} can be used.")
     devices = tuple(f"/{'gpu' if gpus else 'cpu'}:{index}" for index in range(settings.towers or gpus or 1))
     kernel = _kernel(settings, bool(gpus))
-    ctc_kernel = "cudnn" if kernel == "cudnn" and HAS_CUDNN_CTC else "cpu"
+    ctc_kernel = {"cpu": "compiled", "cudnn": "cudnn" if HAS_CUDNN_CTC else "cpu"}.get(kernel, "cpu")
     return Compute(settings, hardware, devices, kernel, _precision(settings, hardware), ctc_kernel)
 
 

@@ -1,9 +1,10 @@
-"""The CTC loss, by TensorFlow's CPU op or, on TensorFlow 2, by cuDNN's. The blank is the last class."""
+"""The CTC loss, by TensorFlow's CPU op, our compiled one or, on TensorFlow 2, cuDNN's. The blank is the last class."""
 
 from typing import Any, List, Tuple
 
 import numpy as np
 
+from deepspeech_training.model.ctc_cpu import cpu_ctc_losses
 from deepspeech_training.model.failures import reason_of
 from deepspeech_training.tf_compat import tf
 
@@ -35,10 +36,17 @@ def _cudnn_losses(logits: tf.Tensor, labels: tf.Tensor, fits: tf.Tensor, **argum
 
 
 def ctc_losses(
-    logits: tf.Tensor, lengths: tf.Tensor, labels: tf.Tensor, label_lengths: tf.Tensor, kernel: str = "cpu"
+    logits: tf.Tensor,
+    lengths: tf.Tensor,
+    labels: tf.Tensor,
+    label_lengths: tf.Tensor,
+    kernel: str = "cpu",
+    threads: int = 0,
 ) -> tf.Tensor:
     """Each clip's negative log-likelihood. With `cudnn`, a batch with too long a transcript goes to the CPU."""
-    # Both ops read the labels from the host.
+    if kernel == "compiled":
+        return cpu_ctc_losses(logits, lengths, labels, label_lengths, threads)
+    # Both of TensorFlow's ops read the labels from the host.
     with tf.device("/cpu:0"):
         # TensorFlow 1.15 refuses an empty transcript. It gets a stand-in label, and then the loss of its one real path.
         labels = tf.pad(labels, [[0, 0], [0, 1]])

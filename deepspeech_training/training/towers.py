@@ -37,7 +37,14 @@ class _Tower:
         dropout = seeded_dropout(step.dropout_by_layer, self.seed)
         precision = tf.as_dtype(compute.precision)
         _, self.losses = logits_and_losses(
-            self.inputs, weights, geometry, compute.kernel, dropout, precision, ctc_kernel=compute.ctc_kernel
+            self.inputs,
+            weights,
+            geometry,
+            compute.kernel,
+            dropout,
+            precision,
+            compute.kernel_threads,
+            compute.ctc_kernel,
         )
         objective = tf.reduce_sum(self.losses) * self.clip_weight
         # Asking only for these leaves the backward pass through frozen layers out of the step.
@@ -49,9 +56,11 @@ class _Tower:
             return self.inputs.feed_ahead(session, batch, following)
         return self.inputs.feed(batch)
 
-    def add_validation(self, weights: Weights, geometry: Geometry, kernel: str) -> None:
+    def add_validation(self, weights: Weights, geometry: Geometry, compute: Compute) -> None:
         with tf.name_scope("validation"):
-            logits, self.plain_losses = logits_and_losses(self.inputs, weights, geometry, kernel)
+            logits, self.plain_losses = logits_and_losses(
+                self.inputs, weights, geometry, compute.kernel, threads=compute.kernel_threads
+            )
             self.likeliest_classes = tf.argmax(logits, axis=2)
 
 
@@ -89,13 +98,14 @@ class Towers:
                 with tf.device(device), tf.name_scope(f"tower_{index}"):
                     self._towers.append(_Tower(values, trained, geometry, settings, compute))
                     if validates:
-                        self._towers[-1].add_validation(stored, geometry, compute.kernel)
+                        self._towers[-1].add_validation(stored, geometry, compute)
             self._loss_scale = tf.placeholder(tf.float32, [], "loss_scale")
             sums = [tf.add_n(list(parts)) for parts in zip(*(tower.gradients for tower in self._towers))]
             gradients = [total / self._loss_scale for total in sums] if self.scales_loss else sums
             self._exchange = Exchange(gradients, [geometry.shapes[name] for name in trained]) if exchanges else None
             gradients = self._exchange.gradients if self._exchange else gradients
-            self._adam = adam.Adam(self._variables, dict(zip(trained, gradients)), settings, normalization)
+            by_name, precision = dict(zip(trained, gradients)), tf.as_dtype(compute.precision)
+            self._adam = adam.Adam(self._variables, by_name, settings, normalization, precision)
             self._share = tf.placeholder(tf.float32, [], "average_share")
             self._update_averages = update_averages(self._variables, self._averaged, self._share)
             self._snapshot = Snapshot(stored)

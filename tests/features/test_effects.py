@@ -213,3 +213,25 @@ def test_a_noise_source_is_its_clips_in_a_loop(tmp_path, monkeypatch, kept_sampl
     expected = np.resize(np.roll(np.concatenate(sounds), -int(place * 8 * RATE)), length)
     excerpt = NoiseSource(write_set(tmp_path, "noise", sounds)).excerpt(place, length, RATE)
     np.testing.assert_allclose(excerpt, expected, atol=1e-4)
+
+
+def test_the_equalizer_is_steady_and_smooth_with_its_gain_and_ripple():
+    np.testing.assert_allclose(apply("equalizer[gain=-20,ripple=0]", ONES), 0.01, rtol=1e-6)
+    curves = np.array([10 * np.log10(apply("equalizer[gain=6,ripple=3]", ONES[:2], clip)) for clip in range(300)])
+    np.testing.assert_array_equal(curves[:, 0], curves[:, 1])
+    assert curves.mean() == pytest.approx(6, abs=0.3) and curves.std() == pytest.approx(3, rel=0.1)
+    assert np.abs(np.diff(curves[:, 0, 64:])).max() < 1
+
+
+def test_noise_lies_its_ratio_below_the_clip_and_leaves_silence_alone():
+    added = np.array([apply("noise[snr=10]", 5 * ONES, clip) - 5 for clip in range(20)])
+    np.testing.assert_allclose(added.mean(axis=(1, 2)), 0.5, rtol=0.1)
+    assert added.min() >= 0 and added[..., :64].mean() > 3 * added[..., -64:].mean()
+    assert not apply("noise", 0 * ONES).any()
+
+
+def test_a_wobbling_tempo_keeps_the_order_and_the_length():
+    ramp = np.arange(200, dtype=np.float32)[:, None] * ONES
+    times = apply("tempo[factor=1,wobble=0.2]", ramp)[:, 0]
+    assert len(times) == 200 and times[0] < 1 and times[-1] > 198
+    assert np.diff(times).min() > 0 and 0.08 < np.log(np.diff(times)).std() < 0.3

@@ -4,7 +4,9 @@ from deepspeech_training.cli.flags.flag import POSITIVE, SCORED, TRAIN, Flag
 
 LEARNING = [
     Flag("normalize_features", False, "learn as if the input had mean 0 and variance 1; exports are as ever", TRAIN),
-    Flag("optimizer", "adam", "muon learns in fewer steps; on a CPU, for narrow models", TRAIN, choices=("adam", "muon")),
+    Flag(
+        "optimizer", "adam", "muon learns in fewer steps; on a CPU, for narrow models", TRAIN, choices=("adam", "muon")
+    ),
     Flag("warmup_steps", 0, "steps over which the rate rises from 0, at the start of this command", TRAIN),
     Flag("lr_schedule", "constant", "cosine lowers the rate to 0 over --epochs", TRAIN, choices=("constant", "cosine")),
     Flag("clip_gradient_norm", 0.0, "scale a gradient down to this global norm; 0 for no limit", TRAIN),

@@ -5,7 +5,7 @@ from typing import Callable, Mapping
 
 import numpy as np
 
-from deepspeech_training.features.augment import cells, spectral, waveform
+from deepspeech_training.features.augment import cells, conditions, spectral, waveform
 from deepspeech_training.features.augment.context import FEATURES, MOST_STRETCH, SAMPLE, SPECTROGRAM
 
 
@@ -51,8 +51,14 @@ KINDS: Mapping[str, Kind] = {
     "tempo": Kind(
         spectral.tempo,
         SPECTROGRAM,
-        {"factor": Key("1.1", 1 / MOST_STRETCH, 10), "max_time": Key("-1", -1, 1e9, ranged=False)},
+        {
+            "factor": Key("1.1", 1 / MOST_STRETCH, 10),
+            "max_time": Key("-1", -1, 1e9, ranged=False),
+            "wobble": Key("0", 0, 1),
+        },
     ),
+    "equalizer": Kind(conditions.equalizer, SPECTROGRAM, {"gain": Key("0~10", -100, 100), "ripple": Key("4", 0, 40)}),
+    "noise": Kind(conditions.noise, SPECTROGRAM, {"snr": Key("25~15", -100, 200)}),
     "warp": Kind(
         spectral.warp,
         SPECTROGRAM,

@@ -7,6 +7,7 @@ import numpy as np
 from deepspeech_training.features.augment.context import Context
 
 _VTLP_KNEE = 0.6  # of the highest frequency: 4,800 Hz in 16 kHz audio, above the formants
+_WOBBLE_SECONDS = 0.3  # about a syllable
 
 
 def _neighbours(positions: np.ndarray, size: int) -> Tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -44,12 +45,18 @@ def vtlp(power: np.ndarray, context: Context, factor: float) -> np.ndarray:
     return _read_bins(power, np.interp(np.arange(top + 1), [0, knee, top], [0, knee / factor, top]))
 
 
-def tempo(power: np.ndarray, context: Context, factor: float, max_time: float) -> np.ndarray:
+def tempo(power: np.ndarray, context: Context, factor: float, max_time: float, wobble: float = 0.0) -> np.ndarray:
     frames = min(int(len(power) / factor), context.most_rows)
     if max_time > 0:
         frames = min(frames, int(max_time / 1000 * context.rows_per_second))
     frames = max(frames, context.fewest_rows)
-    below, above, weight = _neighbours((np.arange(frames) + 0.5) * (len(power) / frames) - 0.5, len(power))
+    speeds = np.ones(frames)
+    if wobble:
+        turns = max(2, int(frames / context.rows_per_second / _WOBBLE_SECONDS))
+        logs = context.random.normal(0, wobble, turns + 1)
+        speeds = np.exp(np.interp(np.linspace(0, turns, frames), np.arange(turns + 1), logs))
+    middles = (np.cumsum(speeds) - speeds / 2) * (len(power) / speeds.sum())
+    below, above, weight = _neighbours(middles - 0.5, len(power))
     return _blend(power[below], power[above], weight[:, None])
 
 
