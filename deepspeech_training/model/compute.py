@@ -64,6 +64,8 @@ class Compute:
             intra_op_parallelism_threads=self.settings.intra_op_threads,
         )
         config.gpu_options.allow_growth = self.settings.allow_growth
+        # On a CPU, threads that spin while idle take their cores from the loader and the compiled code.
+        config.experimental.disable_thread_spinning = not gpus
         return config
 
     def announce(self) -> None:
