@@ -1,17 +1,31 @@
-"""Reading TensorFlow's checkpoint files into NumPy."""
+"""Reading TensorFlow's checkpoint files into NumPy, without TensorFlow's slow import."""
 
-import os
 import re
-from typing import Dict, Tuple
+from pathlib import Path
+from typing import Dict, Sequence, Tuple
+
+import numpy as np
 
 from deepspeech_training.checkpoints import names
+from deepspeech_training.checkpoints.bundle_index import StoredTensor, read_index
+from deepspeech_training.checkpoints.checksum import stored_checksum
 from deepspeech_training.checkpoints.folder import Folder
 from deepspeech_training.checkpoints.sidecar import DamagedCheckpoint
 from deepspeech_training.errors import UserError
 from deepspeech_training.model.geometry import Arrays
-from deepspeech_training.tf_compat import tf
 
 _ONLY_FOR_TRAINING = re.compile(r"/(Adam|Adam_1|Unaveraged)$")
+_DTYPES = {1: "<f4", 2: "<f8", 3: "<i4", 9: "<i8", 10: "?", 19: "<f2"}  # by TensorFlow's numbers
+
+
+def _read_tensor(shards: Sequence[Path], key: str, stored: StoredTensor) -> np.ndarray:
+    files = [path for path in shards if f".data-{stored.shard:05}-of-" in path.name]
+    if not files or files[0].stat().st_size < stored.offset + stored.size:
+        raise ValueError(f"its data ends before {key}")
+    content = np.fromfile(files[0], np.uint8, stored.size, offset=stored.offset)
+    if stored_checksum(content) != stored.checksum:
+        raise ValueError(f"{key} does not match its checksum")
+    return content.view(_DTYPES[stored.dtype]).reshape(stored.shape)
 
 
 def read_bundle(folder: Folder, name: str, with_optimizer: bool = True) -> Tuple[Arrays, Dict[str, Tuple[int, ...]]]:
@@ -24,8 +38,8 @@ def read_bundle(folder: Folder, name: str, with_optimizer: bool = True) -> Tuple
         raise DamagedCheckpoint(f"The checkpoint {shown} is incomplete: {missing} is missing.")
     with folder.local_files([name + names.INDEX, *shards]) as local:
         try:
-            reader = tf.train.NewCheckpointReader(os.path.join(local, name))
-            shapes = {key: tuple(shape) for key, shape in reader.get_variable_to_shape_map().items()}
+            index = read_index(Path(local, name + names.INDEX).read_bytes())
+            shapes = {key: stored.shape for key, stored in index.items()}
             if "layer_1/weights" not in shapes:
                 examples = ", ".join(sorted(shapes)[:3])
                 raise UserError(
@@ -33,9 +47,9 @@ def read_bundle(folder: Folder, name: str, with_optimizer: bool = True) -> Tuple
                     f"it has no layer_1/weights. Its variables begin: {examples}."
                 )
             wanted = [key for key in shapes if with_optimizer or not _ONLY_FOR_TRAINING.search(key)]
-            return {key: reader.get_tensor(key) for key in wanted}, shapes
-        except (tf.errors.OpError, RuntimeError, ValueError, IndexError) as error:  # TensorFlow 2 raises all four
-            reason = str(error).splitlines()[0]
+            paths = [Path(local, shard) for shard in shards]
+            return {key: _read_tensor(paths, key, index[key]) for key in wanted if index[key].dtype in _DTYPES}, shapes
+        except ValueError as error:
             raise DamagedCheckpoint(
-                f"The checkpoint {shown} is torn or corrupt, as after a copy or download that was cut short ({reason})."
+                f"The checkpoint {shown} is torn or corrupt, as after a copy or download that was cut short ({error})."
             ) from error

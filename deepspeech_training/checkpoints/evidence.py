@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from typing import Dict, Optional
 
 from google.protobuf.message import DecodeError
+from tensorboard.compat.proto.meta_graph_pb2 import MetaGraphDef  # the same as TensorFlow's, and quick to import
 
 from deepspeech_training.checkpoints import names
 from deepspeech_training.checkpoints.folder import Folder
-from deepspeech_training.tf_compat import tf
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ class FlagsEvidence:
 
 def read_graph_evidence(folder: Folder, name: str) -> GraphEvidence:
     try:
-        graph = tf.MetaGraphDef.FromString(folder.read(name + names.META) or b"").graph_def
+        graph = MetaGraphDef.FromString(folder.read(name + names.META) or b"").graph_def
     except DecodeError:
         log.warning("%s is torn or is not a TensorFlow graph, and is not used.", folder.show(name + names.META))
         return GraphEvidence()

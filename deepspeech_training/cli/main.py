@@ -1,6 +1,8 @@
 """The `deepspeech-training` command: picks a subcommand, and turns errors into exit statuses."""
 
+import atexit
 import difflib
+import gc
 import importlib
 import logging
 import os
@@ -55,6 +57,7 @@ def _dispatch(argv: List[str]) -> int:
 def main(argv: Optional[List[str]] = None) -> int:
     """Run one command and return its exit status."""
     start_logging()
+    atexit.register(gc.freeze)  # or Python ends by searching its libraries for garbage, for a third of a second
     try:
         return _dispatch(sys.argv[1:] if argv is None else argv)
     except UserError as error:

@@ -54,29 +54,34 @@ class Buffers(NamedTuple):
 
 
 @inner
+def _move_ahead(candidates: np.ndarray, low: int, high: int, pivot: float, or_equal: bool) -> int:
+    """Put those of a range that are heavier than the pivot first, and give where they end.
+
+    Every candidate is swapped, since a branch on its mass would be mispredicted half of the time.
+    """
+    end = low
+    for index in range(low, high):
+        one, other = candidates[np.uintp(index)], candidates[np.uintp(end)]
+        end += (one.mass > pivot) | (or_equal & (one.mass == pivot))
+        one.mass, other.mass = other.mass, one.mass
+        one.source, other.source = other.source, one.source
+        one.label, other.label = other.label, one.label
+    return end
+
+
+@inner
 def _keep_best(candidates: np.ndarray, count: int, width: int) -> float:
     """Move the `width` heaviest candidates to the front, by quickselect, and give the least mass among them."""
-    low, high = 0, count - 1
-    while low < high:
-        pivot, left, right = candidates[(low + high) >> 1].mass, low, high
-        while left <= right:
-            while candidates[left].mass > pivot:
-                left += 1
-            while candidates[right].mass < pivot:
-                right -= 1
-            if left <= right:
-                one, other = candidates[left], candidates[right]
-                one.mass, other.mass = other.mass, one.mass
-                one.source, other.source = other.source, one.source
-                one.label, other.label = other.label, one.label
-                left, right = left + 1, right - 1
-        if width - 1 <= right:
-            high = right
-        elif width - 1 >= left:
-            low = left
-        else:
-            break
-    return candidates[width - 1].mass
+    low, high = np.int64(0), count
+    while True:
+        pivot = candidates[(low + high) >> 1].mass
+        heavier = _move_ahead(candidates, low, high, pivot, False)
+        if width <= heavier:
+            high = heavier
+            continue
+        low = _move_ahead(candidates, heavier, high, pivot, True)
+        if width <= low or low == heavier:  # only a NaN is unequal to itself
+            return pivot
 
 
 @inner

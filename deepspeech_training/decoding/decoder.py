@@ -1,8 +1,10 @@
 """From the network's probabilities to text: clip by clip, in batches on all cores, or as a stream."""
 
 import copy
+import itertools
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, List, Optional, Sequence
+from typing import TYPE_CHECKING, Iterable, Iterator, List, Optional, Sequence
 
 import numpy as np
 
@@ -19,6 +21,8 @@ if TYPE_CHECKING:  # These import numba, which takes half a second, so they wait
     from deepspeech_training.decoding.scorer import Scorer
 
 __all__ = ["Decoder", "DecoderSettings", "make_decoder"]
+
+_CLIPS_IN_HAND = 64  # enough for every core, whatever the batch size
 
 
 class Decoder:
@@ -89,6 +93,20 @@ class Decoder:
         if self._stock:
             return self._stock.decode_batch(probabilities, self.alpha, self.beta, usable_cores())
         return [transcripts[0].text for transcripts in self.transcribe_batch(probabilities)]
+
+    def decode_each(self, probabilities: Iterable[np.ndarray]) -> Iterator[str]:
+        """The same for clips that are still being computed: the search goes on while it waits for the next."""
+        clips = iter(probabilities)
+        if self._stock:
+            for group in iter(lambda: list(itertools.islice(clips, _CLIPS_IN_HAND)), []):
+                yield from self.decode_batch(group)
+            return
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            searches = (pool.submit(self.decode, clip) for clip in clips)
+            in_hand = deque(itertools.islice(searches, _CLIPS_IN_HAND))
+            while in_hand:
+                yield in_hand.popleft().result()[0].text
+                in_hand.extend(itertools.islice(searches, 1))
 
 
 def make_decoder(alphabet: Alphabet, settings: DecoderSettings) -> Decoder:

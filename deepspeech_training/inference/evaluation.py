@@ -17,6 +17,7 @@ from deepspeech_training.decoding.error_rates import count_errors
 from deepspeech_training.features.loader import Loader
 from deepspeech_training.inference.analysis import analyse
 from deepspeech_training.inference.html_report import write_html
+from deepspeech_training.inference.loading import network_on
 from deepspeech_training.inference.network import Network
 from deepspeech_training.inference.progress import Progress
 from deepspeech_training.inference.report import analysis_lines, report_lines, write_json
@@ -25,12 +26,10 @@ from deepspeech_training.inference.settings import EvaluationSettings
 from deepspeech_training.model.compute import Compute
 from deepspeech_training.model.spec import ModelSpec
 
-if TYPE_CHECKING:  # It imports TensorFlow, which an ONNX export does without.
+if TYPE_CHECKING:  # It imports numba, which takes half a second.
     from deepspeech_training.checkpoints.load import TrainedModel
 
 log = logging.getLogger(__name__)
-
-_CLIPS_DECODED_TOGETHER = 64  # enough for every core, whatever the batch size
 
 
 def read_test_set(
@@ -68,9 +67,7 @@ class Evaluation:
 
     def run(self, model: "TrainedModel", compute: Compute) -> List[SetResult]:
         """Test a checkpoint's weights on each set, and print its report."""
-        from deepspeech_training.inference.acoustic_model import AcousticModel
-
-        with AcousticModel(model, compute) as network:
+        with network_on(model, compute) as network:
             return self.run_on(network)
 
     def run_on(self, network: Network) -> List[SetResult]:
@@ -97,16 +94,13 @@ class Evaluation:
         if not settings.show_progress:
             log.info("Test epoch...")
         with Progress("Test epoch", clips.durations.sum(), settings.show_progress) as progress:
-            outputs = run_network(network, clips, settings.batch_size, progress, settings.reverse)
-            for group in iter(lambda: list(itertools.islice(outputs, _CLIPS_DECODED_TOGETHER)), []):
-                texts = self._decoder.decode_batch([probabilities for _, probabilities, _ in group])
-                for (clip, _, loss), text in zip(group, texts):
-                    errors = count_errors(clip.transcript, text)
-                    results.append(
-                        ClipResult(
-                            clip.id, clip.duration, clip.transcript, text, loss, errors, clip.speaker, clip.source
-                        )
-                    )
+            outputs, ahead = itertools.tee(run_network(network, clips, settings.batch_size, progress, settings.reverse))
+            texts = self._decoder.decode_each(probabilities for _, probabilities, _ in ahead)
+            for text, (clip, _, loss) in zip(texts, outputs):
+                errors = count_errors(clip.transcript, text)
+                results.append(
+                    ClipResult(clip.id, clip.duration, clip.transcript, text, loss, errors, clip.speaker, clip.source)
+                )
         by_characters = self._spec.alphabet.bytes_mode  # its languages often have no spaces
         return tuple(
             sorted(results, key=lambda clip: (clip.errors.cer if by_characters else clip.errors.wer, -clip.loss))

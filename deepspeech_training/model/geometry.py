@@ -9,6 +9,7 @@ from deepspeech_training.features.settings import COEFFICIENTS, WINDOW_FRAMES
 
 Arrays = Dict[str, np.ndarray]
 
+LAYER_NORM_EPSILON = 1e-12
 INPUT_WIDTH = WINDOW_FRAMES * COEFFICIENTS
 LAYERS = (1, 2, 3, 4, 5, 6)
 LSTM_LAYER = 4

@@ -4,7 +4,14 @@ from dataclasses import dataclass
 from typing import Callable, Mapping, Optional
 
 from deepspeech_training.features.settings import COEFFICIENTS, CONTEXT_FRAMES, WINDOW_FRAMES
-from deepspeech_training.model.geometry import INPUT_WIDTH, LSTM_BIAS, LSTM_KERNEL, OUTPUT_LAYER, Geometry
+from deepspeech_training.model.geometry import (
+    INPUT_WIDTH,
+    LAYER_NORM_EPSILON,
+    LSTM_BIAS,
+    LSTM_KERNEL,
+    OUTPUT_LAYER,
+    Geometry,
+)
 from deepspeech_training.model.packing import Packing
 from deepspeech_training.tf_compat import tf
 
@@ -12,8 +19,6 @@ Weights = Mapping[str, tf.Tensor]
 Lstm = Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor]  # rows, kernel, bias
 Dropout = Callable[[tf.Tensor, int], tf.Tensor]  # rows, layer
 Activate = Callable[[tf.Tensor, int], tf.Tensor]  # products, layer: all of a hidden layer but its matrix product
-
-LAYER_NORM_EPSILON = 1e-12
 
 
 def context_windows(features: tf.Tensor, packing: Packing) -> tf.Tensor:

@@ -75,14 +75,14 @@ def run_job(job: Job) -> JobResult:
     if job.train and job.cluster and job.cluster.rank:
         job = replace(job, test=None, export=None, one_shot=None)
     _check_paths(job)
-    if not job.train and is_export(job.checkpoint):
-        return _run_on_export(job)
+    if not job.train and (is_export(job.checkpoint) or not job.export):
+        return _run_on_network(job)
     with contextlib.ExitStack() as training:
         team = training.enter_context(Team(job.cluster).joined()) if job.train and job.cluster else None
         return _run_stages(job, choose_compute(job.compute), team, training)
 
 
-def _run_on_export(job: Job) -> JobResult:
+def _run_on_network(job: Job) -> JobResult:
     if job.export:
         raise UserError(f"{job.checkpoint} is an export already. To export again, give its checkpoint.")
     with open_network(ModelSource(job.checkpoint, job.load_evaluate, job.model, job.compute)) as network:

@@ -1,0 +1,78 @@
+"""A checkpoint's .index file: an uncompressed LevelDB table from each variable's name to a protocol buffer."""
+
+import io
+import struct
+from typing import BinaryIO, Dict, Iterator, NamedTuple, Tuple
+
+import numpy as np
+from tensorboard.compat.proto.tensor_shape_pb2 import TensorShapeProto
+
+from deepspeech_training.checkpoints.checksum import stored_checksum
+
+_FOOTER_BYTES = 48
+_MAGIC = struct.pack("<Q", 0xDB4775248B80FB57)
+_TRAILER = struct.Struct("<BI")  # after each block: its compression, and a checksum of the block and that
+_VARINT, _BYTES = 0, 2  # protocol buffers' wire types; the only other one here has four bytes
+_DTYPE, _SHAPE, _SHARD, _OFFSET, _SIZE, _CHECKSUM = range(1, 7)  # the fields of TensorFlow's BundleEntryProto
+
+
+class StoredTensor(NamedTuple):
+    dtype: int  # in TensorFlow's numbering
+    shape: Tuple[int, ...]
+    shard: int
+    offset: int
+    size: int
+    checksum: int
+
+
+def _varint(stream: BinaryIO) -> int:
+    value = 0
+    for shift in range(0, 64, 7):
+        (byte,) = stream.read(1)
+        value |= (byte & 127) << shift
+        if byte < 128:
+            break
+    return value
+
+
+def _block_entries(table: bytes, handle: BinaryIO) -> Iterator[Tuple[bytes, bytes]]:
+    """The keys and values of the block whose offset and size come next in `handle`."""
+    start = _varint(handle)
+    stop = start + _varint(handle)
+    if len(table) < stop + _TRAILER.size:
+        raise ValueError("its index is cut short")
+    if _TRAILER.unpack_from(table, stop) != (0, stored_checksum(np.array(bytearray(table[start : stop + 1])))):
+        raise ValueError("its index does not match its checksum")
+    (restarts,) = struct.unpack_from("<I", table, stop - 4)  # offsets for a binary search, which end the block
+    entries, key = io.BytesIO(table[start : stop - 4 - 4 * restarts]), b""
+    while entries.tell() < len(entries.getvalue()):
+        shared, unshared, value_size = (_varint(entries) for _ in range(3))
+        key = key[:shared] + entries.read(unshared)
+        yield key, entries.read(value_size)
+
+
+def _stored_tensor(message: bytes) -> StoredTensor:
+    stream, numbers, shape = io.BytesIO(message), dict.fromkeys(range(_CHECKSUM + 1), 0), TensorShapeProto()
+    while stream.tell() < len(message):
+        field, wire_type = divmod(_varint(stream), 8)
+        if wire_type == _BYTES:
+            content = stream.read(_varint(stream))
+            shape = TensorShapeProto.FromString(content) if field == _SHAPE else shape
+        else:
+            numbers[field] = _varint(stream) if wire_type == _VARINT else int.from_bytes(stream.read(4), "little")
+    sizes = tuple(dimension.size for dimension in shape.dim)
+    return StoredTensor(numbers[_DTYPE], sizes, *(numbers[field] for field in (_SHARD, _OFFSET, _SIZE, _CHECKSUM)))
+
+
+def read_index(table: bytes) -> Dict[str, StoredTensor]:
+    """Raises ValueError if it is damaged."""
+    if not table.endswith(_MAGIC):
+        raise ValueError("its index does not end as one")
+    footer = io.BytesIO(table[-_FOOTER_BYTES:])
+    _varint(footer), _varint(footer)  # the place of a block that a checkpoint leaves empty
+    return {
+        key.decode("utf-8", "replace"): _stored_tensor(message)
+        for _, handle in _block_entries(table, footer)
+        for key, message in _block_entries(table, io.BytesIO(handle))
+        if key[:1] not in (b"", b"\0")  # the header, and slices of a partitioned variable
+    }
