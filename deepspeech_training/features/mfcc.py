@@ -13,7 +13,7 @@ from deepspeech_training.features.settings import COEFFICIENTS, LOWER_MEL_HZ, ME
 _FILTER_FLOOR = 1e-12
 _FRAMES_AT_ONCE = 64  # larger float64 scratch arrays miss the cache, and are paged in anew for every clip
 _FILTERS_IN_A_BAND = 5
-_DCT = np.sqrt(2 / MEL_CHANNELS) * np.cos(
+DCT = np.sqrt(2 / MEL_CHANNELS) * np.cos(
     np.pi / MEL_CHANNELS * np.outer(np.arange(COEFFICIENTS), np.arange(MEL_CHANNELS) + 0.5)
 )
 
@@ -74,7 +74,7 @@ def mfcc_from_spectrogram(power: np.ndarray, settings: FeatureSettings) -> np.nd
     magnitudes = np.sqrt(power)
     filtered = np.hstack([np.einsum("tk,jk->tj", magnitudes[:, bins], band) for bins, band in _mel_bands(settings)])
     logs = np.log(np.maximum(filtered, _FILTER_FLOOR, dtype=np.float64))
-    return np.einsum("tj,cj->tc", logs, _DCT).astype(np.float32)
+    return np.einsum("tj,cj->tc", logs, DCT).astype(np.float32)
 
 
 def mfcc(samples: np.ndarray, settings: FeatureSettings) -> np.ndarray:

@@ -9,6 +9,7 @@ from deepspeech_training.model.geometry import (
     LAYER_NORM_EPSILON,
     LSTM_BIAS,
     LSTM_KERNEL,
+    LSTM_LAYER,
     OUTPUT_LAYER,
     Geometry,
 )
@@ -45,6 +46,14 @@ class SeededDropout:
             return rows
         draws = tf.random.stateless_uniform(tf.shape(rows), self.layer_seed(layer))
         return rows * (tf.cast(draws >= rate, tf.float32) * (1 / (1 - rate)))
+
+    def on_recurrent_weights(self, weights: Weights, rate: float) -> Weights:
+        """Drop connections from one step's output to the next's gates, the same ones throughout the batch."""
+        if rate == 0:
+            return weights
+        input_weights, recurrent = tf.split(weights[LSTM_KERNEL], 2)
+        dropped = SeededDropout({LSTM_LAYER: rate}, self.seed)(recurrent, LSTM_LAYER)
+        return {**weights, LSTM_KERNEL: tf.concat([input_weights, dropped], axis=0)}
 
 
 seeded_dropout = SeededDropout

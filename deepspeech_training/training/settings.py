@@ -38,6 +38,7 @@ class StepSettings:
     normalize_features: bool = False
     average_weights: float = 0.0  # the horizon in epochs; 0 for no average
     optimizer: str = "adam"  # or muon
+    recurrent_dropout: float = 0.0
 
     @property
     def dropout_by_layer(self) -> Dict[int, float]:

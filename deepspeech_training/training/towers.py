@@ -36,9 +36,10 @@ class _Tower:
         self.clip_weight = tf.placeholder(tf.float32, [], "clip_weight")
         dropout = seeded_dropout(step.dropout_by_layer, self.seed)
         precision = tf.as_dtype(compute.precision)
+        thinned = dropout.on_recurrent_weights(weights, step.recurrent_dropout)
         _, self.losses = logits_and_losses(
             self.inputs,
-            weights,
+            thinned,
             geometry,
             compute.kernel,
             dropout,

@@ -1,6 +1,6 @@
 """The flags that help the same network learn better. Each is off by default, as in DeepSpeech."""
 
-from deepspeech_training.cli.flags.flag import POSITIVE, SCORED, TRAIN, Flag
+from deepspeech_training.cli.flags.flag import FRACTION, POSITIVE, SCORED, TRAIN, Flag
 
 LEARNING = [
     Flag("normalize_features", False, "learn as if the input had mean 0 and variance 1; exports are as ever", TRAIN),
@@ -11,6 +11,7 @@ LEARNING = [
     Flag("lr_schedule", "constant", "cosine lowers the rate to 0 over --epochs", TRAIN, choices=("constant", "cosine")),
     Flag("clip_gradient_norm", 0.0, "scale a gradient down to this global norm; 0 for no limit", TRAIN),
     Flag("weight_decay", 0.0, "each step shrinks the matrices by this times its rate, as in AdamW", TRAIN, (0, 10)),
+    Flag("recurrent_dropout", 0.0, "share of the LSTM's recurrent weights that each step leaves out", TRAIN, FRACTION),
     Flag("average_weights", 0.0, "validate, test and export a moving average over about N epochs", TRAIN, (0, 1e6)),
     Flag("best_by", "loss", "what chooses the best checkpoint; wer is greedy", SCORED, choices=("loss", "wer")),
     Flag("validate_every", 1, "validate and save after every Nth epoch, and after the last", TRAIN, POSITIVE),

@@ -5,8 +5,9 @@ from typing import Callable, Mapping
 
 import numpy as np
 
-from deepspeech_training.features.augment import cells, conditions, spectral, waveform
+from deepspeech_training.features.augment import cells, cepstral, conditions, spectral, waveform
 from deepspeech_training.features.augment.context import FEATURES, MOST_STRETCH, SAMPLE, SPECTROGRAM
+from deepspeech_training.features.settings import MEL_CHANNELS
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ KINDS: Mapping[str, Kind] = {
             "wobble": Key("0", 0, 1),
         },
     ),
+    "trim": Kind(spectral.trim, SPECTROGRAM, {"quiet": Key("30", 1, 200)}),
     "equalizer": Kind(conditions.equalizer, SPECTROGRAM, {"gain": Key("0~10", -100, 100), "ripple": Key("4", 0, 40)}),
     "noise": Kind(conditions.noise, SPECTROGRAM, {"snr": Key("25~15", -100, 200)}),
     "warp": Kind(
@@ -72,6 +74,17 @@ KINDS: Mapping[str, Kind] = {
     "frequency_mask": Kind(cells.frequency_mask, SPECTROGRAM, {"n": _MASKS, "size": Key("2", 0, 10_000, whole=True)}),
     "time_mask": Kind(cells.time_mask, SPECTROGRAM, {"n": _MASKS, "size": Key("10", 0, 1e6)}, takes_domain=True),
     "dropout": Kind(cells.dropout, SPECTROGRAM, {"rate": Key("0.05", 0, 1)}, takes_domain=True),
+    "specaugment": Kind(
+        cepstral.specaugment,
+        FEATURES,
+        {
+            "spans": Key("0.5", 0, 100),
+            "ms": Key("100", 0, 10_000),
+            "bands": Key("1", 0, MEL_CHANNELS, whole=True),
+            "width": Key("6", 0, MEL_CHANNELS, whole=True),
+        },
+    ),
+    "jitter": Kind(cepstral.jitter, FEATURES, {"share": Key("0.2", 0, 1)}),
     "add": Kind(cells.add, FEATURES, {"stddev": _STDDEV}, takes_domain=True),
     "multiply": Kind(cells.multiply, FEATURES, {"stddev": _STDDEV}, takes_domain=True),
 }

@@ -60,6 +60,14 @@ def tempo(power: np.ndarray, context: Context, factor: float, max_time: float, w
     return _blend(power[below], power[above], weight[:, None])
 
 
+def trim(power: np.ndarray, context: Context, quiet: float) -> np.ndarray:
+    """Cut a random part of the silence at each end. Silence is `quiet` dB below the loudest frame."""
+    levels = power.sum(axis=1)
+    sounding = np.flatnonzero(levels >= levels.max() * 10 ** (-quiet / 10))
+    start, stop = context.random.integers(sounding[0] + 1), context.random.integers(sounding[-1], len(power)) + 1
+    return power[start:stop] if stop - start >= context.fewest_rows else power
+
+
 def _cubic_weights(size: int, inner_points: int) -> np.ndarray:
     """[inner_points, size]: Catmull-Rom weights of evenly spaced points, between two ends held at zero."""
     distance = np.abs(np.linspace(0, inner_points + 1, size) - np.arange(1, inner_points + 1)[:, None])
