@@ -39,6 +39,7 @@ class StepSettings:
     average_weights: float = 0.0  # the horizon in epochs; 0 for no average
     optimizer: str = "adam"  # or muon
     recurrent_dropout: float = 0.0
+    confidence_penalty: float = 0.0  # the reward for each nat of entropy in a frame's probabilities
 
     @property
     def dropout_by_layer(self) -> Dict[int, float]:

@@ -37,7 +37,7 @@ class _Tower:
         dropout = seeded_dropout(step.dropout_by_layer, self.seed)
         precision = tf.as_dtype(compute.precision)
         thinned = dropout.on_recurrent_weights(weights, step.recurrent_dropout)
-        _, self.losses = logits_and_losses(
+        logits, self.losses = logits_and_losses(
             self.inputs,
             thinned,
             geometry,
@@ -47,7 +47,12 @@ class _Tower:
             compute.kernel_threads,
             compute.ctc_kernel,
         )
-        objective = tf.reduce_sum(self.losses) * self.clip_weight
+        objective = tf.reduce_sum(self.losses)
+        if step.confidence_penalty:
+            # Past a clip's end the logits are constant zeros, which add nothing to the gradient.
+            logs = tf.nn.log_softmax(logits)
+            objective += step.confidence_penalty * tf.reduce_sum(tf.exp(logs) * logs)
+        objective *= self.clip_weight
         # Asking only for these leaves the backward pass through frozen layers out of the step.
         self.gradients = tf.gradients(objective, [weights[name] for name in trained], colocate_gradients_with_ops=True)
         self.fetches = self.losses, self.inputs.advance if isinstance(self.inputs, StagedInputs) else ()

@@ -12,6 +12,7 @@ LEARNING = [
     Flag("clip_gradient_norm", 0.0, "scale a gradient down to this global norm; 0 for no limit", TRAIN),
     Flag("weight_decay", 0.0, "each step shrinks the matrices by this times its rate, as in AdamW", TRAIN, (0, 10)),
     Flag("recurrent_dropout", 0.0, "share of the LSTM's recurrent weights that each step leaves out", TRAIN, FRACTION),
+    Flag("confidence_penalty", 0.0, "reward for entropy in each frame's output; helps a scorer", TRAIN, FRACTION),
     Flag("average_weights", 0.0, "validate, test and export a moving average over about N epochs", TRAIN, (0, 1e6)),
     Flag("best_by", "loss", "what chooses the best checkpoint; wer is greedy", SCORED, choices=("loss", "wer")),
     Flag("validate_every", 1, "validate and save after every Nth epoch, and after the last", TRAIN, POSITIVE),

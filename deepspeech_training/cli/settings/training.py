@@ -97,6 +97,7 @@ def step_settings(flags: Flags) -> StepSettings:
         clip_gradient_norm=flags.clip_gradient_norm,
         weight_decay=flags.weight_decay,
         optimizer=flags.optimizer,
+        confidence_penalty=flags.confidence_penalty,
         recurrent_dropout=flags.recurrent_dropout,
         normalize_features=flags.normalize_features,
         average_weights=flags.average_weights,
