@@ -1,4 +1,4 @@
-"""What the recipes are worth. DATA has train.csv, dev.csv and test.csv. Runs share the cores, one to each.
+"""What the recipes are worth. DATA has train.csv, dev.csv and test.csv, in English. Runs share the cores, one to each.
 
     PYTHON -m benchmarks.accuracy ingredients DATA [--clips 250] [--epochs 120] [--only WORD ...]
     PYTHON -m benchmarks.accuracy fine-tuning DATA --checkpoint DIR [--on test] [TRAINER FLAGS]
@@ -15,6 +15,7 @@ import statistics
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Dict, List, NamedTuple, Sequence, Tuple
 
@@ -42,6 +43,7 @@ CHANGES = [
     Change("No gradient clipping", "--clip_gradient_norm"),
     Change("No weight decay", "--weight_decay"),
     Change("No dropout", flags=["--dropout_rate=0"]),
+    Change("No confidence penalty", "--confidence_penalty"),
     Change("No recurrent dropout", "--recurrent_dropout"),
     *(
         Change(f"No `{name}`", f"--augment={name}")
@@ -57,22 +59,31 @@ def run(*arguments: object) -> str:
     return timed(lambda _: [sys.executable, *MAIN, *arguments]).output
 
 
-def score(flags: Flags) -> Tuple[float, ...]:
-    """The WER, CER and loss that a command reports."""
-    output = run("train", *flags, "--intra_op_parallelism_threads=1", "--test_batch_size=16", "--beam_width=100")
-    line = re.findall(r"^Test on .* - WER: (\S+), CER: (\S+), loss: (\S+)$", output, re.MULTILINE)[0]
-    print(*line, *flags, file=sys.stderr, flush=True)
-    return tuple(map(float, line))
+def score(flags: Flags, scorer: str) -> Tuple[float, ...]:
+    """The WER, CER and loss that a command reports, and the WER with the scorer."""
+    with tempfile.TemporaryDirectory() as folder:
+        testing = ["--test_batch_size=16", "--beam_width=100", "--save_checkpoint_dir", folder]
+        output = run("train", *flags, *testing, "--intra_op_parallelism_threads=1")
+        if "--train_files" in flags:
+            flags = flags[flags.index("--test_files") :][:2]
+        output += run("train", *flags, *testing, "--scorer_path", scorer)
+    plain, scored = re.findall(r"^Test on .* - WER: (\S+), CER: (\S+), loss: (\S+)$", output, re.MULTILINE)
+    return tuple(map(float, (*plain, scored[0])))
 
 
-def compare(commands: Dict[str, List[Flags]], heading: str) -> None:
-    """Each title gets the mean of its commands."""
+def compare(commands: Dict[str, List[Flags]], heading: str, data: Path, folder: str) -> None:
+    """Each title gets the mean of its commands. The scorer is of all the training text, with its default weights."""
+    scorer = f"{folder}/lm.scorer"
+    run(
+        "scorer", "--text", data / "train.csv", "--alphabet_config_path", ROOT / "data/alphabet.txt", "--output", scorer
+    )
+    table = [[heading, "WER", "CER", "Loss", "WER with a scorer"]]
     with ThreadPoolExecutor(usable_cores()) as pool:
-        scores = {title: pool.map(score, runs) for title, runs in commands.items()}
-    table = [[heading, "WER", "CER", "Loss"]]
-    for title, runs in scores.items():
-        wer, cer, loss = map(statistics.mean, zip(*runs))
-        table.append([title, f"{wer:.1%}", f"{cer:.1%}", f"{loss:.1f}"])
+        scores = {title: pool.map(partial(score, scorer=scorer), runs) for title, runs in commands.items()}
+        for title, runs in scores.items():
+            wer, cer, loss, scored = map(statistics.mean, zip(*runs))
+            table.append([title, f"{wer:.1%}", f"{cer:.1%}", f"{loss:.1f}", f"{scored:.1%}"])
+            print(*table[-1], sep="  ", file=sys.stderr, flush=True)
     print_table(table)
 
 
@@ -87,7 +98,7 @@ def ingredients(data: Path, folder: str, clips: int, epochs: int, only: Sequence
             sys.exit(f"The recipe has no {change.without}.")
         if not only or any(word in change.title for word in only):
             commands[change.title] = [[*kept, *common, *change.flags]]
-    compare(commands, f"Dev, after {epochs} epochs of {clips} clips")
+    compare(commands, f"Dev, after {epochs} epochs of {clips} clips", data, folder)
 
 
 def fine_tuning(data: Path, folder: str, checkpoint: Path, scored: str, seeds: int, more_flags: Flags) -> None:
@@ -106,7 +117,7 @@ def fine_tuning(data: Path, folder: str, checkpoint: Path, scored: str, seeds: i
     commands: Dict[str, List[Flags]] = {"The checkpoint as it is": [source]}
     for title, flags in ways.items():
         commands[title] = [[*common, *flags, "--random_seed", seed] for seed in range(1, seeds + 1)]
-    compare(commands, scored.capitalize())
+    compare(commands, scored.capitalize(), data, folder)
 
 
 def main() -> None:
