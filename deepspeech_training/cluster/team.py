@@ -106,6 +106,8 @@ class Team(Workers):
     def check(self) -> None:
         if self._stop:
             raise Interrupted(self._stop["signal"]) if self._stop["signal"] else WorkerFailed(self._stop["reason"])
+        if self._is_leaving:  # an abandoned step would wait for ever, and Python's exit for that step
+            raise WorkerFailed("This worker has left the run.")
 
     def _receive(self, rank: int) -> Any:
         while True:

@@ -1,7 +1,9 @@
 import json
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from threading import Thread
 
 import pytest
 
@@ -20,6 +22,14 @@ def settings_of(addresses, index, **more):
 def ranks(settings):
     with Team(settings).joined() as team:
         return team.gather(team.rank)
+
+
+def wait_for_the_end(settings):
+    with Team(settings).joined() as team:
+        team.gather(None)
+        while True:
+            team.check()
+            time.sleep(0.01)
 
 
 def call(address):
@@ -50,3 +60,29 @@ def test_workers_that_do_not_fit_are_refused(mistake):
         for result in [pool.submit(ranks, worker) for worker in workers]:
             with pytest.raises((UserError, WorkerFailed), match=mistake):
                 result.result()
+
+
+def test_an_abandoned_step_stops_waiting_once_its_worker_has_left():
+    """Or the process could never exit, since Python joins that thread."""
+    addresses, raised = free_addresses(2), []
+
+    def abandoned_step(team):
+        try:
+            team.gather(None)
+        except WorkerFailed as error:
+            raised.append(error)
+
+    def chief():
+        with pytest.raises(UserError), Team(settings_of(addresses, 0)).joined() as team:
+            team.gather(None)
+            raise UserError("The disk is full.")
+        return team
+
+    with ThreadPoolExecutor() as pool:
+        result = pool.submit(chief)
+        with pytest.raises(WorkerFailed, match="disk is full"):
+            pool.submit(wait_for_the_end, settings_of(addresses, 1)).result()
+    step = Thread(target=abandoned_step, args=[result.result()], daemon=True)
+    step.start()
+    step.join(20)
+    assert raised
