@@ -1,11 +1,13 @@
 """A checkpoint's network on the compiled CPU kernels alone. Importing TensorFlow can take longer than a whole test."""
 
-from typing import Callable, List, Sequence, Tuple
+import contextlib
+from typing import Callable, Iterator, List, Sequence, Tuple
 
 import numpy as np
 
 from deepspeech_training.checkpoints.load import TrainedModel
 from deepspeech_training.cores import usable_cores
+from deepspeech_training.errors import UserError
 from deepspeech_training.features.loader import Batch
 from deepspeech_training.features.windows import context_windows
 from deepspeech_training.inference.network import Network
@@ -80,14 +82,26 @@ class CpuModel(Network):
         logits[times, numbers] = self._logits(windows, recur)
         return logits
 
+    @contextlib.contextmanager
+    def _explaining_memory(self, clips: Sequence[np.ndarray], size_flag: str) -> Iterator[None]:
+        try:
+            yield
+        except MemoryError as error:
+            seconds = sum(map(len, clips)) * self.features.step_ms / 1000
+            raise UserError(
+                f"The machine ran out of memory on {seconds:.0f} s of audio. Lower {size_flag}, or cut long clips."
+            ) from error
+
     def run(self, batch: Batch) -> Tuple[List[np.ndarray], np.ndarray]:
         clips = [features[:length] for features, length in zip(batch.features, batch.lengths)]
-        logits, label_lengths = self._batch_logits(clips), np.maximum(batch.label_lengths, 0)
-        losses, _ = losses_and_gradient(logits, batch.lengths, batch.labels, label_lengths, self._threads)
+        with self._explaining_memory(clips, "--test_batch_size"):
+            logits, label_lengths = self._batch_logits(clips), np.maximum(batch.label_lengths, 0)
+            losses, _ = losses_and_gradient(logits, batch.lengths, batch.labels, label_lengths, self._threads)
         return _by_clip(logits, clips), np.where((batch.label_lengths >= 0) & (batch.lengths > 0), losses, np.inf)
 
     def probabilities(self, clips: Sequence[np.ndarray]) -> List[np.ndarray]:
-        return _by_clip(self._batch_logits(clips), clips)
+        with self._explaining_memory(clips, "--batch_seconds"):
+            return _by_clip(self._batch_logits(clips), clips)
 
     def initial_state(self) -> np.ndarray:
         return np.zeros((2, self.spec.geometry.n_hidden), np.float32)

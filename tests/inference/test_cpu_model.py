@@ -6,11 +6,14 @@ import sys
 import numpy as np
 import pytest
 
+from deepspeech_training.errors import UserError
 from deepspeech_training.features.windows import context_windows
 from deepspeech_training.inference import loading
 from deepspeech_training.inference.acoustic_model import AcousticModel
 from deepspeech_training.inference.cpu_model import CpuModel
+from deepspeech_training.inference.evaluation import Evaluation
 from deepspeech_training.inference.loading import ModelSource, open_network
+from deepspeech_training.inference.settings import EvaluationSettings
 from deepspeech_training.model.compiled.dense import Dense
 from deepspeech_training.model.compute import ComputeSettings
 from tests.trainer import loss_on, train
@@ -34,6 +37,18 @@ def test_both_runtimes_agree_on_a_ragged_batch(tones, tmp_path, flags):
             np.testing.assert_allclose(streamed, usual.probabilities(clips)[2], atol=1e-5)
     arguments = tones / "train.csv", tmp_path, "--test_batch_size", 4
     assert loss_on(*arguments) == pytest.approx(loss_on(*arguments, "--lstm_kernel", "cpu"), rel=1e-5)
+
+
+def test_running_out_of_memory_names_the_flag_to_lower(checkpoint, tones, monkeypatch):
+    def refuse(self, rows):
+        raise MemoryError
+
+    monkeypatch.setattr(Dense, "__call__", refuse)
+    with open_network(ModelSource(str(checkpoint))) as network:
+        with pytest.raises(UserError, match="out of memory on 2 s of audio. Lower --batch_seconds"):
+            network.probabilities([np.zeros((100, 26), "f")])
+        with pytest.raises(UserError, match="out of memory .* Lower --test_batch_size"):
+            Evaluation(network, EvaluationSettings((str(tones / "dev.csv"),))).run_on(network)
 
 
 def test_a_product_is_the_same_on_any_number_of_threads():
