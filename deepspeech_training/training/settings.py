@@ -61,6 +61,7 @@ class ScheduleSettings:
     lr_schedule: str = "constant"  # or cosine
     best_by: str = "loss"  # or wer
     validate_every: int = 1
+    learning_rate_width: int = 0  # if set, a wider model gets `learning_rate` lowered in proportion
 
 
 @dataclass(frozen=True)

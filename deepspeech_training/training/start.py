@@ -47,8 +47,23 @@ def _reason_to_begin_again(folder: Folder, state: RunState, settings: Checkpoint
     return ""
 
 
-def _continued_rate(state: RunState, settings: TrainSettings) -> RunState:
-    flag = settings.schedule.learning_rate
+def _asked_rate(spec: ModelSpec, settings: TrainSettings) -> Optional[float]:
+    """Adam's best rate falls in proportion to a layer's width, since each unit adds up that many changed weights."""
+    rate, width, own_width = (
+        settings.schedule.learning_rate,
+        settings.schedule.learning_rate_width,
+        spec.geometry.n_hidden,
+    )
+    if rate is None or not 0 < width < own_width:
+        return rate
+    log.info(
+        "--learning_rate %g is for %d units (--learning_rate_width), and is lowered for %d.", rate, width, own_width
+    )
+    return rate * width / own_width
+
+
+def _continued_rate(state: RunState, spec: ModelSpec, settings: TrainSettings) -> RunState:
+    flag = _asked_rate(spec, settings)
     forced = settings.schedule.force_learning_rate and not settings.checkpoints.resume
     if forced or flag not in (None, state.learning_rate_flag):
         rate = given_or(flag, DEFAULT_LEARNING_RATE)
@@ -74,7 +89,7 @@ def _continue(folder: Folder, settings: TrainSettings, request: ModelRequest) ->
         stalled = 0 if state.stopped_early else state.stalled_epochs
         state = replace(state, first_epoch=state.epoch, stopped_early=False, stalled_epochs=stalled, skipped_in_a_row=0)
         state = warming_up(state, settings.schedule)
-    state = _continued_rate(state, settings)
+    state = _continued_rate(state, spec, settings)
     if state.average_mass and not settings.step.average_weights:
         log.warning("Without --average_weights, the run drops its average and goes on from the unaveraged weights.")
         state = replace(state, average_mass=0.0)
@@ -95,8 +110,8 @@ def _say_what_is_not_repeated(folder: Folder, state: RunState, settings: TrainSe
         log.warning("--force_initialize_learning_rate has no effect with --resume, once the run has begun.")
 
 
-def _new_state(settings: TrainSettings, source_rate: Optional[float] = None) -> RunState:
-    flag = settings.schedule.learning_rate
+def _new_state(spec: ModelSpec, settings: TrainSettings, source_rate: Optional[float] = None) -> RunState:
+    flag = _asked_rate(spec, settings)
     if flag is not None:
         rate, origin = flag, "from --learning_rate" + (f"; the source had {source_rate:g}" if source_rate else "")
     elif source_rate and not settings.schedule.force_learning_rate:
@@ -112,7 +127,7 @@ def _fine_tune(source: Checkpoint, settings: TrainSettings, request: ModelReques
     dropped = settings.checkpoints.drop_source_layers
     spec, variables = transfer(source, request, dropped, settings.seed)
     state = replace(
-        _new_state(settings, source.mapped.learning_rate),
+        _new_state(spec, settings, source.mapped.learning_rate),
         step=source.mapped.step,
         source=source.prefix,
         dropped_layers=dropped,
@@ -135,7 +150,7 @@ def _fresh(settings: TrainSettings, request: ModelRequest) -> Start:
     if settings.step.frozen_layers:
         log.warning("No checkpoint is loaded, so --freeze_layers keeps those layers at random weights.")
     spec = request.new_model()
-    state = warming_up(replace(_new_state(settings), dropped_layers=dropped), settings.schedule)
+    state = warming_up(replace(_new_state(spec, settings), dropped_layers=dropped), settings.schedule)
     return Start(spec, initial_weights(spec.geometry, settings.seed), state, is_fresh=True)
 
 

@@ -9,7 +9,7 @@ from deepspeech_training.errors import UserError
 from deepspeech_training.features.augment import Augmenter, Draw, parse_augmentations
 from deepspeech_training.features.augment.catalog import KINDS
 from deepspeech_training.features.augment.noise import NoiseSource
-from deepspeech_training.features.mfcc import mfcc_from_spectrogram, spectrogram
+from deepspeech_training.features.mfcc import DCT, mfcc_from_spectrogram, spectrogram
 from deepspeech_training.features.settings import FeatureSettings
 from tests.features.clips import RATE, noise, tone, write_set
 
@@ -235,3 +235,40 @@ def test_a_wobbling_tempo_keeps_the_order_and_the_length():
     times = apply("tempo[factor=1,wobble=0.2]", ramp)[:, 0]
     assert len(times) == 200 and times[0] < 1 and times[-1] > 198
     assert np.diff(times).min() > 0 and 0.08 < np.log(np.diff(times)).std() < 0.3
+
+
+def test_trim_cuts_only_silence_and_leaves_enough_frames():
+    power = ONES * np.where((np.arange(200) >= 50) & (np.arange(200) < 170), 1, 1e-4).astype(np.float32)[:, None]
+    trimmed = [apply("trim", power, clip)[:, 0] for clip in range(100)]
+    assert all((levels == 1).sum() == 120 for levels in trimmed)
+    assert np.mean([levels.argmax() for levels in trimmed]) == pytest.approx(25, abs=5)
+    assert np.mean([levels[::-1].argmax() for levels in trimmed]) == pytest.approx(15, abs=3)
+    assert min(len(apply("trim", power, clip, needed=190)) for clip in range(30)) >= 190
+    assert len(apply("trim[quiet=50]", power)) == 200
+
+
+CEPSTRA = (np.random.RandomState(0).normal(3, 1, (500, 26)) * np.arange(1, 27)).astype(np.float32)
+
+
+def test_specaugment_flattens_spans_of_time_to_the_mean():
+    masks = [apply("specaugment[spans=1,ms=100,bands=0]", CEPSTRA, clip) for clip in range(30)]
+    changed = np.array([(masked != CEPSTRA).any(axis=1) for masked in masks])
+    assert changed.mean() == pytest.approx(0.05, rel=0.2)
+    np.testing.assert_allclose(masks[0][changed[0]] - CEPSTRA.mean(axis=0), 0, atol=1e-4)
+
+
+def test_specaugment_flattens_a_band_and_spares_the_others():
+    to_mel, depths = np.linalg.pinv(DCT).T, []
+    for clip in range(20):
+        left = (apply("specaugment[spans=0,width=12]", CEPSTRA, clip) @ to_mel).std(axis=0) / (CEPSTRA @ to_mel).std(
+            axis=0
+        )
+        assert (left > 0.8).sum() >= 24
+        depths.append(left.min())
+    assert np.median(depths) < 0.25
+
+
+def test_jitter_follows_each_coefficients_deviation():
+    np.testing.assert_allclose(
+        (apply("jitter[share=0.3]", CEPSTRA) - CEPSTRA).std(axis=0), 0.3 * np.arange(1, 27), rtol=0.15
+    )

@@ -2,8 +2,11 @@
 
 import numpy as np
 import pytest
+import soundfile
 
 from deepspeech_training.checkpoints.request import ModelRequest
+from deepspeech_training.features.mfcc import mfcc
+from deepspeech_training.inference.loading import ModelSource, open_network
 from deepspeech_training.model import network
 from deepspeech_training.model.batch_graph import BatchInputs, logits_and_losses
 from deepspeech_training.model.geometry import INPUT_WIDTH, LSTM_KERNEL, initial_weights
@@ -97,5 +100,25 @@ def test_frozen_layers_are_neither_decayed_nor_normalised(tones, tmp_path):
 
 def test_the_graph_builds_for_gpus_with_every_option(tmp_path):
     flags = ("--normalize_features", "--weight_decay", 0.1, "--average_weights", 1, "--automatic_mixed_precision")
+    flags += ("--recurrent_dropout", 0.1, "--confidence_penalty", 0.1)
     command("train", "--write_graph", tmp_path / "graph", "--train_cudnn", "--towers", 2, "--n_hidden", 8, *flags)
     assert (tmp_path / "graph").read_text().count('op: "ResourceApplyAdam"') == len(SPEC.geometry.shapes) - 1
+
+
+def test_recurrent_dropout_leaves_out_that_share_of_the_recurrent_weights_alone(tones, tmp_path):
+    train(tones, tmp_path, "--train_batch_size", 12, "--recurrent_dropout", 0.25, "--layer_norm")
+    of_inputs, of_outputs = np.split(saved(tmp_path).mapped.optimizer[f"{LSTM_KERNEL}/Adam"], 2)
+    assert of_inputs.all() and (of_outputs == 0).mean() == pytest.approx(0.25, abs=0.05)
+
+
+def test_the_confidence_penalty_spreads_the_output_and_is_not_reported_as_loss(tones, tmp_path):
+    def first_loss_and_entropy(penalty):
+        folder = tmp_path / str(penalty)
+        flags = ("--epochs", 40, "--train_batch_size", 12, "--learning_rate", 0.01, "--confidence_penalty", penalty)
+        first_loss = train(tones, folder, *flags).partition("epoch 0 - loss: ")[2].split()[0]
+        with open_network(ModelSource(str(folder))) as model:
+            (shares,) = model.probabilities([mfcc(soundfile.read(str(tones / "train0.wav"))[0], SPEC.features)])
+        return first_loss, -(shares * np.log(shares + 1e-30)).sum(axis=1).mean()
+
+    plain, penalised = first_loss_and_entropy(0), first_loss_and_entropy(0.5)
+    assert plain[0] == penalised[0] and penalised[1] > 1.3 * plain[1]

@@ -81,3 +81,11 @@ def test_each_command_warms_up_and_decays_from_the_stored_peak(tones, tmp_path):
         assert [value.simple_value for value in values if value.tag == "learning_rate"] == pytest.approx(expected)
         assert saved(tmp_path / "run").mapped.learning_rate == 0.01
     assert "never reached its peak: 7 of" in train(tones, tmp_path / "run", "--warmup_steps", 10)
+
+
+@pytest.mark.parametrize("width, rate", [(4, 0.001), (64, 0.004)])
+def test_a_rate_for_a_narrower_model_is_lowered_once(tones, tmp_path, width, rate):
+    flags = ("--learning_rate", 0.004, "--learning_rate_width", width)
+    train(tones, tmp_path, *flags)
+    assert "kept from the run's schedule" in train(tones, tmp_path, *flags)
+    assert saved(tmp_path).state.learning_rate == rate

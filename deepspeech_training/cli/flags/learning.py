@@ -9,6 +9,7 @@ LEARNING = [
     ),
     Flag("warmup_steps", 0, "steps over which the rate rises from 0, at the start of this command", TRAIN),
     Flag("lr_schedule", "constant", "cosine lowers the rate to 0 over --epochs", TRAIN, choices=("constant", "cosine")),
+    Flag("learning_rate_width", 0, "a model wider than this gets --learning_rate lowered in proportion", TRAIN),
     Flag("clip_gradient_norm", 0.0, "scale a gradient down to this global norm; 0 for no limit", TRAIN),
     Flag("weight_decay", 0.0, "each step shrinks the matrices by this times its rate, as in AdamW", TRAIN, (0, 10)),
     Flag("recurrent_dropout", 0.0, "share of the LSTM's recurrent weights that each step leaves out", TRAIN, FRACTION),

@@ -139,6 +139,7 @@ def train_settings(flags: Flags, check: CheckSettings) -> TrainSettings:
         plateau_reduction=flags.plateau_reduction,
         warmup_steps=flags.warmup_steps,
         lr_schedule=flags.lr_schedule,
+        learning_rate_width=flags.learning_rate_width,
         best_by=flags.best_by,
         validate_every=flags.validate_every,
     )
