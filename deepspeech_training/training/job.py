@@ -18,7 +18,7 @@ from deepspeech_training.export.runner import is_export
 from deepspeech_training.export.settings import ExportSettings
 from deepspeech_training.inference.destinations import check_destinations
 from deepspeech_training.inference.evaluation import Evaluation
-from deepspeech_training.inference.loading import ModelSource, open_network
+from deepspeech_training.inference.loading import ModelSource, network_on, open_network
 from deepspeech_training.inference.one_shot import OneShot, measure_audio
 from deepspeech_training.inference.results import SetResult
 from deepspeech_training.inference.settings import EvaluationSettings, OneShotSettings
@@ -96,7 +96,6 @@ def _run_stages(job: Job, compute: Compute, team: Optional[Team], training: cont
     # These import TensorFlow, which `choose_compute` must be first to do so that it can explain a broken one.
     from deepspeech_training.checkpoints.load import load_model
     from deepspeech_training.export.exporter import check_export, export
-    from deepspeech_training.inference.acoustic_model import AcousticModel
     from deepspeech_training.training.run import open_run
 
     with training:
@@ -122,7 +121,7 @@ def _run_stages(job: Job, compute: Compute, team: Optional[Team], training: cont
     exported = export(model, job.export) if job.export else []
     if not one_shot:
         return JobResult(state, tests, exported)
-    with AcousticModel(model, compute) as network:
+    with network_on(model, compute) as network:
         return JobResult(state, tests, exported, one_shot.run(network))
 
 

@@ -140,3 +140,9 @@ def test_the_code_for_a_cpu_without_avx512(tmp_path):
     ]
     result = subprocess.run(tests, env={**os.environ, **target}, stdout=subprocess.PIPE, text=True)
     assert result.returncode == 0 and "6 passed" in result.stdout, result.stdout
+
+
+def test_a_portable_cache_gets_no_instruction_of_this_cpus():
+    code = "from deepspeech_training.model.compiled import product as p; print(p.PANEL, p.HAS_BFLOAT16_PRODUCTS)"
+    variables = {**os.environ, "NUMBA_CPU_NAME": "generic"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=variables, text=True) == "16 False\n"

@@ -13,6 +13,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
+from deepspeech_training.cores import usable_cores
 from deepspeech_training.jit import inner
 from deepspeech_training.model.compiled.memory import aligned_zeros
 from deepspeech_training.model.compiled.vectors import Typed, address
@@ -21,8 +22,7 @@ from deepspeech_training.model.compiled.vectors import Typed, address
 _BOARD_WIDTH = 16  # keeps the counters on cache lines of their own
 _SPINS = 500_000  # a few hundred microseconds
 _NAP_SECONDS = 50e-6
-_MOST_THREADS = 256
-_helpers = ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="kernel")
+_helpers = ThreadPoolExecutor(usable_cores(), thread_name_prefix="kernel")
 
 
 def _counter(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -74,7 +74,7 @@ def end_part(board: np.ndarray) -> None:
 
 def run_team(work: Callable[..., None], threads: int, steps: int, *arguments: Any) -> None:
     """`work(board, thread, steps, *arguments)` is compiled, and does parts until `begin_part` gives it none."""
-    threads = max(1, min(threads, _MOST_THREADS))
+    threads = max(1, threads)
     board = aligned_zeros((threads + 1, _BOARD_WIDTH), np.int64)
 
     def take_part(thread: int) -> None:

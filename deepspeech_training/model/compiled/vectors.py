@@ -13,7 +13,8 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
-CPU_FEATURES = frozenset((numba.config.CPU_FEATURES or get_host_cpu_features()).split(","))
+_ASKED_FEATURES = numba.config.CPU_FEATURES  # empty, not None, under NUMBA_CPU_NAME=generic
+CPU_FEATURES = frozenset((get_host_cpu_features() if _ASKED_FEATURES is None else _ASKED_FEATURES).split(","))
 LANES = 16 if "+avx512f" in CPU_FEATURES else 8
 
 INT32 = ir.IntType(32)
