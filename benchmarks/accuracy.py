@@ -3,7 +3,7 @@
     PYTHON -m benchmarks.accuracy ingredients DATA [--clips 250] [--epochs 120] [--only WORD ...]
     PYTHON -m benchmarks.accuracy fine-tuning DATA --checkpoint DIR [--on test] [TRAINER FLAGS]
 
-`ingredients` trains recipes/small-data.flags with one thing changed at a time, and scores each on the dev set.
+`ingredients` trains recipes/small-data.flags and the flags left out of it, changes one at a time, and scores on dev.
 To be quick it takes fewer clips, not fewer epochs: a short run never overfits, and would hide what guards against that.
 `fine-tuning` puts all of DATA through a telephone line in a hall, and adapts a checkpoint to that with 150 of the
 training clips: plainly at three rates, and with recipes/fine-tune.flags, to which the trainer flags are added.
@@ -17,7 +17,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Dict, List, NamedTuple, Sequence, Tuple
+from typing import Dict, List, NamedTuple, Sequence, Tuple, Union
 
 from benchmarks.races import MAIN, ROOT, print_table, timed
 from deepspeech_training.cores import usable_cores
@@ -27,14 +27,23 @@ Flags = Sequence[object]
 
 class Change(NamedTuple):
     title: str
-    without: str = ""  # the recipe's line that starts with this is left out
+    without: Union[str, Tuple[str, ...]] = ()  # lines that start with these are left out
     flags: Flags = ()
 
 
+NOT_IN_THE_RECIPE = (
+    "--normalize_features",
+    "--warmup_steps=100",
+    "--dropout_rate=0.1",
+    "--augment=specaugment",
+    "--augment=jitter",
+)
 CHANGES = [
-    Change("The recipe"),
-    Change("The recipe, another seed", flags=["--random_seed=1"]),
+    Change("Everything"),
+    Change("Everything, another seed", flags=["--random_seed=1"]),
+    Change("The recipe", NOT_IN_THE_RECIPE),
     Change("Adam at 0.002 in place of Muon", "--optimizer", ["--learning_rate=0.002"]),
+    Change("Adam, and no feature normalisation", ("--optimizer", "--normalize"), ["--learning_rate=0.002"]),
     Change("No feature normalisation", "--normalize_features"),
     Change("No layer norm", "--layer_norm"),
     Change("No warm-up", "--warmup_steps"),
@@ -89,11 +98,12 @@ def compare(commands: Dict[str, List[Flags]], heading: str, data: Path, folder: 
 
 def ingredients(data: Path, folder: str, clips: int, epochs: int, only: Sequence[str]) -> None:
     recipe = [line for line in (ROOT / "recipes/small-data.flags").read_text("utf-8").splitlines() if line[:2] == "--"]
+    recipe += NOT_IN_THE_RECIPE
     run("convert", data / "train.csv", f"{folder}/train.csv", "--limit", clips)
     common = ["--train_files", f"{folder}/train.csv", "--test_files", data / "dev.csv", "--epochs", epochs]
     commands: Dict[str, List[Flags]] = {}
     for change in CHANGES:
-        kept = [line for line in recipe if not (change.without and line.startswith(change.without))]
+        kept = [line for line in recipe if not line.startswith(change.without)]
         if change.without and kept == recipe:
             sys.exit(f"The recipe has no {change.without}.")
         if not only or any(word in change.title for word in only):
