@@ -31,7 +31,7 @@ class Change(NamedTuple):
     flags: Flags = ()
 
 
-NOT_IN_THE_RECIPE = (
+WORTH_NOTHING_ALONE = (
     "--normalize_features",
     "--warmup_steps=100",
     "--dropout_rate=0.1",
@@ -41,9 +41,8 @@ NOT_IN_THE_RECIPE = (
 CHANGES = [
     Change("Everything"),
     Change("Everything, another seed", flags=["--random_seed=1"]),
-    Change("The recipe", NOT_IN_THE_RECIPE),
+    Change("Without the five that are worth nothing", WORTH_NOTHING_ALONE),
     Change("Adam at 0.002 in place of Muon", "--optimizer", ["--learning_rate=0.002"]),
-    Change("Adam, and no feature normalisation", ("--optimizer", "--normalize"), ["--learning_rate=0.002"]),
     Change("No feature normalisation", "--normalize_features"),
     Change("No layer norm", "--layer_norm"),
     Change("No warm-up", "--warmup_steps"),
@@ -98,7 +97,7 @@ def compare(commands: Dict[str, List[Flags]], heading: str, data: Path, folder: 
 
 def ingredients(data: Path, folder: str, clips: int, epochs: int, only: Sequence[str]) -> None:
     recipe = [line for line in (ROOT / "recipes/small-data.flags").read_text("utf-8").splitlines() if line[:2] == "--"]
-    recipe += NOT_IN_THE_RECIPE
+    recipe += [*WORTH_NOTHING_ALONE, "--feature_win_len=25"]
     run("convert", data / "train.csv", f"{folder}/train.csv", "--limit", clips)
     common = ["--train_files", f"{folder}/train.csv", "--test_files", data / "dev.csv", "--epochs", epochs]
     commands: Dict[str, List[Flags]] = {}
