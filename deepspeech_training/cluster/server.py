@@ -6,6 +6,7 @@ on a port of the kernel's choosing, and before it starts to serve, our socket ta
 
 import contextlib
 import ctypes
+import errno
 import os
 import platform
 import re
@@ -54,13 +55,21 @@ def _epoll_entries(descriptor: int) -> Dict[int, _EpollEvent]:
 
 
 def _take_the_place_of(descriptor: int, listener: socket.socket) -> None:
-    """Epoll forgets a socket that closes, so the new one is entered as gRPC had entered its own."""
-    entries = _epoll_entries(descriptor)
+    """Epoll forgets a socket that closes, so the new one is entered as gRPC had entered its own.
+
+    A thread of gRPC's may be making those entries just now. So they are read after the swap, from when it enters our
+    socket itself, and its own is held open until then.
+    """
     listener.setblocking(False)
-    os.dup2(listener.fileno(), descriptor, inheritable=False)
+    with socket.socket(fileno=os.dup(descriptor)):
+        os.dup2(listener.fileno(), descriptor, inheritable=False)
+        entries = _epoll_entries(descriptor)
     libc = ctypes.CDLL(None, use_errno=True)
     for epoll, event in entries.items():
-        if libc.epoll_ctl(epoll, _EPOLL_CTL_ADD, descriptor, ctypes.byref(event)):
+        if (
+            libc.epoll_ctl(epoll, _EPOLL_CTL_ADD, descriptor, ctypes.byref(event))
+            and ctypes.get_errno() != errno.EEXIST
+        ):
             raise OSError(ctypes.get_errno(), "Cannot hand the worker's socket to TensorFlow's server")
 
 

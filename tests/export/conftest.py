@@ -29,7 +29,8 @@ def trained(tmp_path_factory):
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         for name, folder in folders.items():
             command(
-                *("train", "--train_files", manifest, "--n_hidden", 64, "--epochs", 1, "--lstm_kernel", "block"),
+                *("train", "--train_files", manifest, "--n_hidden", 64, "--epochs", 2, "--lstm_kernel", "block"),
+                *("--lr_schedule", "cosine", "--clip_gradient_norm", 100),  # or the last steps may undo a letter
                 *("--learning_rate", 0.005, "--dropout_rate", 0, "--noshow_progressbar", *_VARIANTS[name]),
                 *(
                     "--checkpoint_dir",

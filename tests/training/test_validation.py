@@ -65,6 +65,6 @@ def test_a_best_by_the_other_measure_stays_and_counts_when_that_returns(tones, t
 @pytest.mark.parametrize("flag, networks", [(None, 1), ("--metrics_files", 2)])
 def test_there_is_a_validation_graph_only_for_a_set_to_score(tones, tmp_path, monkeypatch, flag, networks):
     build, built = towers.logits_and_losses, []
-    monkeypatch.setattr(towers, "logits_and_losses", lambda *arguments: built.append(1) or build(*arguments))
+    monkeypatch.setattr(towers, "logits_and_losses", lambda *given, **named: built.append(1) or build(*given, **named))
     train(tones, tmp_path, *((flag, tones / "dev.csv") if flag else ()))
     assert len(built) == networks
