@@ -3,8 +3,8 @@
 import copy
 import itertools
 from collections import deque
-from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Iterable, Iterator, List, Optional, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TYPE_CHECKING, Deque, Iterable, Iterator, List, Optional, Sequence
 
 import numpy as np
 
@@ -101,12 +101,17 @@ class Decoder:
             for group in iter(lambda: list(itertools.islice(clips, _CLIPS_IN_HAND)), []):
                 yield from self.decode_batch(group)
             return
+        in_hand: Deque[Future] = deque()
         with ThreadPoolExecutor(usable_cores()) as pool:
             searches = (pool.submit(self.decode, clip) for clip in clips)
-            in_hand = deque(itertools.islice(searches, _CLIPS_IN_HAND))
-            while in_hand:
-                yield in_hand.popleft().result()[0].text
-                in_hand.extend(itertools.islice(searches, 1))
+            try:
+                in_hand.extend(itertools.islice(searches, _CLIPS_IN_HAND))
+                while in_hand:
+                    yield in_hand.popleft().result()[0].text
+                    in_hand.extend(itertools.islice(searches, 1))
+            finally:  # or Ctrl-C would wait for every one of them
+                for search in in_hand:
+                    search.cancel()
 
 
 def make_decoder(alphabet: Alphabet, settings: DecoderSettings) -> Decoder:

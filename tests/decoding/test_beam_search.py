@@ -1,5 +1,6 @@
 import itertools
 import math
+import time
 import tracemalloc
 from collections import defaultdict
 
@@ -98,6 +99,25 @@ def test_a_scorer_mends_spelling(toy_scorer):
     clips = [spoken("the kat sees the dok"), spoken(""), spoken("she paints a red boat")]
     assert decoder_for().decode_batch(clips) == ["the kat sees the dok", "", "she paints a red boat"]
     assert decoder_for(toy_scorer).decode_batch(clips) == ["the cat sees the dog", "", "she paints a red boat"]
+
+
+def test_clips_are_decoded_in_order_as_they_come():
+    texts = ["we see", "", "the cat"] * 30
+    assert list(decoder_for(beam_width=4).decode_each(spoken(text) for text in texts)) == texts
+
+
+def test_an_interruption_drops_the_searches_that_have_not_begun(monkeypatch):
+    decoder, begun = decoder_for(), []
+    monkeypatch.setattr("deepspeech_training.decoding.decoder.usable_cores", lambda: 1)
+    monkeypatch.setattr(decoder, "decode", lambda clip: (begun.append(clip), time.sleep(0.5)))
+
+    def clips():
+        yield from range(20)
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        list(decoder.decode_each(clips()))
+    assert len(begun) < 20
 
 
 def test_stored_weights_apply_unless_others_are_given(toy_scorer):
