@@ -8,7 +8,7 @@ import numpy as np
 
 from deepspeech_training.corpus import report
 from deepspeech_training.corpus.alphabet import Alphabet, read_alphabet
-from deepspeech_training.corpus.check import CheckResult, CheckSettings, Framing, check_set, find_shared_clips
+from deepspeech_training.corpus.check import CheckResult, CheckSettings, check_set, find_shared_clips
 from deepspeech_training.corpus.clips import ClipSet
 from deepspeech_training.corpus.findings import REMARKS, Finding
 from deepspeech_training.corpus.manifests import manifest_form, write_manifest
@@ -51,8 +51,7 @@ def main(argv: List[str]) -> int:
     sets = [[name] if exists(name) else list(filter(None, name.split(","))) for name in options.sets]
     manifests = [path for paths in sets for path in paths]
     rate = options.audio_sample_rate
-    features = FeatureSettings(rate, options.feature_win_len, options.feature_win_step, rate / 2)
-    framing = Framing(rate, features.window_samples, features.step_samples)
+    framing = FeatureSettings(rate, options.feature_win_len, options.feature_win_step, rate / 2).framing
     settings = CheckSettings("skip", options.drop_unknown_characters, options.max_clip_seconds)
     _check_paths(options, manifests)
     alphabet = _alphabet(options, manifests)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from deepspeech_training.corpus.check import Framing
 from deepspeech_training.errors import UserError
 
 COEFFICIENTS = 26
@@ -43,6 +44,10 @@ class FeatureSettings:
     @property
     def step_samples(self) -> int:
         return self.sample_rate * self.step_ms // 1000
+
+    @property
+    def framing(self) -> Framing:
+        return Framing(self.sample_rate, self.window_samples, self.step_samples)
 
     def frame_count(self, samples: int) -> int:
         return max(0, 1 + (samples - self.window_samples) // self.step_samples)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Iterator, List, Tuple, Union
 
 import numpy as np
 
-from deepspeech_training.corpus.check import CheckSettings, Framing
+from deepspeech_training.corpus.check import CheckSettings
 from deepspeech_training.corpus.clips import Clip, ClipSet
 from deepspeech_training.corpus.findings import Finding
 from deepspeech_training.corpus.plan import PlanSettings, plan_epoch
@@ -35,8 +35,7 @@ log = logging.getLogger(__name__)
 def read_test_set(
     path: str, model: Union[ModelSpec, Network], check: CheckSettings, limit: int, reverse: bool
 ) -> Tuple[ClipSet, List[Finding]]:
-    framing = Framing(model.features.sample_rate, model.features.window_samples, model.features.step_samples)
-    return prepare_test_set(path, model.alphabet, framing, check, limit, reverse)
+    return prepare_test_set(path, model.alphabet, model.features.framing, check, limit, reverse)
 
 
 def run_network(

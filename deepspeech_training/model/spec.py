@@ -16,7 +16,7 @@ class ModelSpec:
 
     @property
     def framing(self) -> Framing:
-        return Framing(self.features.sample_rate, self.features.window_samples, self.features.step_samples)
+        return self.features.framing
 
     def __str__(self) -> str:
         outputs = "UTF-8 bytes" if self.alphabet.bytes_mode else f"{self.alphabet.size} labels"
