@@ -58,6 +58,21 @@ def run_recurrence(threads, stored=lambda matrix: matrix):
     return (outputs, *recurrence.backward(d_outputs, sizes, stored(recurrent), trace.gates, trace.cells, threads))
 
 
+def test_a_matrix_too_large_for_the_cache_gives_a_clip_the_same_outputs_in_any_batch():
+    random, width = np.random.RandomState(0), 1056
+    projected = random.normal(size=(2, 17, 4 * width)).astype(np.float32)
+    recurrent, bias = random.normal(0, 0.1, (width, 4 * width)).astype(np.float32), np.zeros(4 * width, np.float32)
+
+    def second_outputs(clips):
+        rows, sizes = np.concatenate(projected[:, :clips]), np.full(2, clips, np.int32)
+        return recurrence.forward(rows, sizes, recurrent, bias, 2, traced=False)[0][clips:]
+
+    whole = second_outputs(17)
+    assert whole.all()
+    for clips in (1, 5, 6, 7, 8, 9):
+        np.testing.assert_array_equal(second_outputs(clips), whole[:clips])
+
+
 def test_the_number_of_threads_changes_no_bit():
     random = np.random.RandomState(0)
     products, parameters = random.normal(size=(3100, 1030)).astype(np.float32), np.ones((3, 1030), np.float32)

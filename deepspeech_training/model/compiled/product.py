@@ -30,6 +30,7 @@ HAS_BFLOAT16_PRODUCTS = "+avx512bf16" in CPU_FEATURES
 PANEL = 2 * LANES  # columns
 _TILE_ROWS = 8 if LANES == 16 else 6  # as many as the registers hold sums for
 _BLOCK_WORDS = 128  # so that a block stays in the first-level cache while every tile of rows passes over it
+_CACHED_VALUES = 2**22  # a larger matrix comes from memory at every turn
 
 
 def empty_packed(depth: int, columns: int, dtype: Any) -> np.ndarray:
@@ -130,6 +131,8 @@ def multiply(
     Odd turns go through the matrix from its end, which the turn before has left in the cache.
     """
     tiles, words = -(-count // _TILE_ROWS), depth // _values_per_word(packed)
+    if count >= 6 and packed.size > _CACHED_VALUES:
+        tiles = max(tiles, 2)  # it takes two to fetch a whole block ahead; with fewer rows, that gains nothing
     for number in range(len(packed)):
         block = len(packed) - 1 - number if turn % 2 else number
         block_words = min(_BLOCK_WORDS, words - block * _BLOCK_WORDS)
