@@ -78,8 +78,8 @@ def saves(n_hidden: int, flags: Sequence[str]) -> None:
         [
             [f"{n_hidden} units", "Seconds"],
             ["A usual step", f"{usual:.3f}"],
-            ["The stall: a save's longest step, less that", spread([steps.max() - usual for steps in periods], 3)],
-            ["Noise: the same for its next longest", spread([np.sort(steps)[-2:][0] - usual for steps in periods], 3)],
+            ["A save's longest step, less that", spread([steps.max() - usual for steps in periods], 3)],
+            ["Its next longest, beside the writer", spread([np.sort(steps)[-2:][0] - usual for steps in periods], 3)],
             ["All that a save adds to its steps", spread([(steps - usual).sum() for steps in periods], 3)],
             [f"A copy of the weights ({megabytes:.0f} MB)", _copy_seconds(weights)],
             ["A copy of the weights and Adam's state, as saved", _copy_seconds(3 * weights)],
