@@ -3,7 +3,7 @@
 # Further arguments go to the trainer. OUTPUT=... names the folder to write, and PYTHON=... picks the stack.
 # Run it again to go on after an interruption.
 set -eu
-root=$(CDPATH='' cd -- "$(dirname -- "$0")/.." && pwd -P)
+root=$(CDPATH='' cd -P -- "$(dirname -- "$0")/.." && pwd -P)
 
 usage="usage: [OUTPUT=FOLDER] $0 DATA [TRAINER FLAGS]    (DATA has train.csv, dev.csv and test.csv)"
 case ${1:-} in
@@ -13,7 +13,7 @@ esac
 for name in train dev test; do
     [ -f "$1/$name.csv" ] || { printf 'E There is no %s.\nE %s\n' "$1/$name.csv" "$usage" >&2 && exit 1; }
 done
-data=$(CDPATH='' cd -- "$1" && pwd -P)
+data=$(CDPATH='' cd -P -- "$1" && pwd -P)
 shift
 
 # TensorFlow 2 trains faster, so any Python that can run it comes first.

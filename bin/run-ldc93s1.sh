@@ -2,7 +2,7 @@
 # Sets everything up, trains a small model on one clip until it knows it by heart, and tests it on that clip.
 # Arguments go to the trainer; PYTHON=... picks the Python, and with it the stack.
 set -eu
-root=$(CDPATH='' cd -- "$(dirname -- "$0")/.." && pwd -P)
+root=$(CDPATH='' cd -P -- "$(dirname -- "$0")/.." && pwd -P)
 # shellcheck source=bin/environment.sh
 . "$root/bin/environment.sh"
 

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Sets everything up, then runs the tests. Arguments go to pytest; PYTHON=... picks the Python, and with it the stack.
 set -eu
-root=$(CDPATH='' cd -- "$(dirname -- "$0")/.." && pwd -P)
+root=$(CDPATH='' cd -P -- "$(dirname -- "$0")/.." && pwd -P)
 # shellcheck source=bin/environment.sh
 . "$root/bin/environment.sh"
 

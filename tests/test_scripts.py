@@ -105,6 +105,15 @@ def test_set_up_is_redone_only_when_unfinished_or_out_of_date(machine):
     assert machine.run("run-ldc93s1.sh")[1][0] == "3.11 venv"
 
 
+@pytest.mark.parametrize("script", ["run-ldc93s1.sh", "run-tests.sh"])
+def test_a_link_to_the_scripts_folder_leads_to_the_checkout(machine, script):
+    real, machine.checkout = machine.checkout, machine.folder / "work"
+    machine.checkout.mkdir()
+    (machine.checkout / "bin").symlink_to(real / "bin")
+    machine.run(script)
+    assert (real / ".venv-3.11/finished").exists() and not (machine.checkout / ".venv-3.11").exists()
+
+
 def test_the_recording_is_used_once_it_is_there(machine):
     output, calls = machine.run("run-ldc93s1.sh", "--epochs", "3")
     assert "synthesised clip" in output and "synthesised.csv" in calls[-1] and calls[-1].endswith("--epochs 3")
