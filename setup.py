@@ -16,7 +16,7 @@ setup(
     long_description_content_type="text/markdown",
     license="MPL-2.0",
     packages=find_packages(include=["deepspeech_training*"]),
-    package_data={"deepspeech_training": ["py.typed"], "deepspeech_training.corpus": ["*.txt"]},
+    package_data={"": ["py.typed", "*.pyi", "*.txt", "*.css", "recipes/*.flags"]},
     python_requires=">=3.7, !=3.8.*, !=3.9.*",
     install_requires=[
         'tensorflow-gpu==1.15.5; python_version == "3.7"',
@@ -31,6 +31,7 @@ setup(
         "filelock",
         "flatbuffers>=2",
         "fsspec",
+        "google-crc32c",
         "librosa>=0.9.2",
         # The compiled code uses their internals, so each is held to the series that CI runs.
         'llvmlite~=0.39.1; python_version == "3.7"',

@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Dict, List, NamedTuple, Sequence, Tuple, Union
 
 from benchmarks.races import MAIN, ROOT, print_table, timed
-from deepspeech_training.cores import usable_cores
+from deepspeech_training.runtime.cores import usable_cores
 
 Flags = Sequence[object]
 

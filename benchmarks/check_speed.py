@@ -16,9 +16,11 @@ import numpy as np
 import pandas as pd
 import soundfile
 
-from deepspeech_training.corpus.alphabet import Alphabet
-from deepspeech_training.corpus.manifests import write_csv
-from deepspeech_training.corpus.prepare import CheckSettings, Framing, prepare_training_set
+from deepspeech_training.data.manifests import write_csv
+from deepspeech_training.data.prepare import prepare_training_set
+from deepspeech_training.data.settings import CheckSettings
+from deepspeech_training.runtime.alphabet import Alphabet
+from deepspeech_training.runtime.features import Framing
 
 RATE = 16000
 

@@ -18,7 +18,7 @@ import numpy as np
 
 from deepspeech_training.cluster.config import Address, ClusterSettings, Member
 from deepspeech_training.cluster.team import Team
-from deepspeech_training.model.geometry import Geometry
+from deepspeech_training.network import Geometry
 
 STEPS = 4
 

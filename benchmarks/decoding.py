@@ -12,15 +12,16 @@ from typing import Dict, List, Sequence, Tuple
 
 import numpy as np
 
+from deepspeech_training.backends.compute import ComputeSettings, choose_compute
+from deepspeech_training.backends.tensorflow.model import TensorFlowModel
 from deepspeech_training.checkpoints.load import load_model
-from deepspeech_training.corpus.check import CheckSettings
-from deepspeech_training.corpus.prepare import prepare_test_set
-from deepspeech_training.decoding.decoder import Decoder, DecoderSettings, make_decoder
-from deepspeech_training.decoding.error_rates import ErrorCounts, count_errors
-from deepspeech_training.inference.acoustic_model import AcousticModel
-from deepspeech_training.inference.evaluation import run_network
-from deepspeech_training.inference.progress import Progress
-from deepspeech_training.model.compute import ComputeSettings, choose_compute
+from deepspeech_training.data.prepare import prepare_test_set
+from deepspeech_training.data.settings import CheckSettings
+from deepspeech_training.evaluation.evaluation import run_network
+from deepspeech_training.evaluation.results import ErrorCounts, count_errors
+from deepspeech_training.io.progress import Progress
+from deepspeech_training.runtime.decoding.decoder import Decoder, make_decoder
+from deepspeech_training.runtime.decoding.settings import DecoderSettings
 
 BACK_ENDS = ("builtin", "ds_ctcdecoder")
 CLIPS_IN_A_TURN = 4
@@ -52,7 +53,7 @@ def main() -> None:
     model = load_model(arguments.checkpoint)
     clips, _ = prepare_test_set(arguments.manifest, model.spec.alphabet, model.spec.framing, CheckSettings())
     clips = clips.select(np.arange(arguments.every // 2, len(clips), arguments.every))
-    with AcousticModel(model, choose_compute(ComputeSettings())) as network, Progress("", 1, False) as progress:
+    with TensorFlowModel(model, choose_compute(ComputeSettings())) as network, Progress("", 1, False) as progress:
         ordered, probabilities, _ = zip(*run_network(network, clips, 16, progress))
     references, audio_seconds = [clip.transcript for clip in ordered], clips.durations.sum()
 

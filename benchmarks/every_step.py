@@ -1,6 +1,6 @@
 """DeepSpeech.py with a progress line after every step, as Coqui STT has, for timing steps from outside."""
 
-from deepspeech_training.inference import progress
+from deepspeech_training.io import progress
 from deepspeech_training.train import run_script
 
 if __name__ == "__main__":

@@ -13,8 +13,8 @@ import tempfile
 
 import numpy as np
 
-from deepspeech_training.corpus.prepare import read_clips
-from deepspeech_training.decoding.error_rates import ErrorCounts, count_errors
+from deepspeech_training.data.prepare import read_clips
+from deepspeech_training.evaluation.results import ErrorCounts, count_errors
 
 # A narrow beam leaves most of the time to the network.
 CLIENT = """

@@ -10,9 +10,10 @@ import tempfile
 import numpy as np
 
 from benchmarks.races import ROOT, timed
+from deepspeech_training.backends import cudnn_layout
+from deepspeech_training.checkpoints.mapping import LSTM_BIAS, LSTM_KERNEL
 from deepspeech_training.checkpoints.names import adam_slots
-from deepspeech_training.model import cudnn_layout
-from deepspeech_training.model.geometry import LSTM_BIAS, LSTM_KERNEL, Geometry, initial_weights
+from deepspeech_training.network import Geometry, initial_weights
 
 
 def write_checkpoint(prefix: str) -> None:

@@ -19,13 +19,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Dict, Tuple
 
-from deepspeech_training.corpus.alphabet import Alphabet
-from deepspeech_training.corpus.clips import ClipSet
-from deepspeech_training.corpus.plan import PlanSettings, plan_epoch
-from deepspeech_training.corpus.prepare import CheckSettings, Framing, prepare_training_set
-from deepspeech_training.features.augment.catalog import KINDS
-from deepspeech_training.features.loader import Loader, LoaderSettings
-from deepspeech_training.features.settings import FeatureSettings
+from deepspeech_training.data.augment.kinds import KINDS
+from deepspeech_training.data.clips import ClipSet
+from deepspeech_training.data.loader import Loader
+from deepspeech_training.data.plan import plan_epoch
+from deepspeech_training.data.prepare import prepare_training_set
+from deepspeech_training.data.settings import CheckSettings, LoaderSettings, PlanSettings
+from deepspeech_training.runtime.alphabet import Alphabet
+from deepspeech_training.runtime.features import FeatureSettings, Framing
 
 BATCH_SIZE = 16
 PASSES = 5

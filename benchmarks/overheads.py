@@ -19,9 +19,9 @@ import numpy as np
 
 from benchmarks.races import MAIN, ROOT, print_table, spread, timed
 from deepspeech_training.cli.main import COMMANDS
-from deepspeech_training.corpus.audio import write_wav
-from deepspeech_training.corpus.manifests import write_csv
-from deepspeech_training.model.geometry import Geometry
+from deepspeech_training.data.manifests import write_csv
+from deepspeech_training.network import Geometry
+from deepspeech_training.runtime.audio.reading import write_wav
 
 _SAVES, _SECONDS_BETWEEN_SAVES = 4, 5
 _EPOCHS = 100

@@ -9,7 +9,8 @@ from typing import Dict, List
 
 import numpy as np
 
-from deepspeech_training.corpus.plan import PlanSettings, plan_epoch
+from deepspeech_training.data.plan import plan_epoch
+from deepspeech_training.data.settings import PlanSettings
 
 SIZES = (100_000, 1_000_000)
 ROUNDS = 7

@@ -23,9 +23,9 @@ import numpy as np
 from benchmarks.races import print_table
 from benchmarks.workloads import training_batches
 from deepspeech_training.cli.main import main as run_command
-from deepspeech_training.corpus.alphabet import read_alphabet
-from deepspeech_training.inference.progress import Progress
-from deepspeech_training.model.geometry import INPUT_WIDTH
+from deepspeech_training.io.progress import Progress
+from deepspeech_training.network import INPUT_WIDTH
+from deepspeech_training.runtime.alphabet import read_alphabet
 from deepspeech_training.tf_compat import HAS_CPU_BFLOAT16, tf
 
 _SIDE = 3072  # of the square matrices whose product gives the machine's rate

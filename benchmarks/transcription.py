@@ -19,9 +19,9 @@ from typing import List, Tuple
 
 import soundfile
 
-from deepspeech_training.corpus.clips import Clip, ClipSet
-from deepspeech_training.corpus.prepare import read_clips
-from deepspeech_training.decoding.error_rates import ErrorCounts, count_errors
+from deepspeech_training.data.clips import Clip, ClipSet
+from deepspeech_training.data.prepare import read_clips
+from deepspeech_training.evaluation.results import ErrorCounts, count_errors
 
 RATE = 16000
 MOST_GROWTH = 1.2

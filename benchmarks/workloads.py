@@ -13,15 +13,16 @@ from typing import Dict, List, Sequence
 
 import numpy as np
 
-from deepspeech_training.corpus.alphabet import Alphabet
-from deepspeech_training.corpus.audio import write_wav
-from deepspeech_training.corpus.clips import Clip
-from deepspeech_training.corpus.manifests import write_csv
-from deepspeech_training.corpus.plan import PlanSettings, plan_epoch
-from deepspeech_training.corpus.prepare import CheckSettings, Framing, alphabet_from_manifests, prepare_training_set
+from deepspeech_training.data.clips import Clip
+from deepspeech_training.data.loader import Batch, Loader
+from deepspeech_training.data.manifests import write_csv
+from deepspeech_training.data.plan import plan_epoch
+from deepspeech_training.data.prepare import alphabet_from_manifests, prepare_training_set
+from deepspeech_training.data.settings import CheckSettings, PlanSettings
 from deepspeech_training.errors import UserError
-from deepspeech_training.features.loader import Batch, Loader
-from deepspeech_training.features.settings import FeatureSettings
+from deepspeech_training.runtime.alphabet import Alphabet
+from deepspeech_training.runtime.audio.reading import write_wav
+from deepspeech_training.runtime.features import FeatureSettings, Framing
 
 _SPARE_BATCHES = 2  # so that every loader still has work to do during the last timed step
 _RATE = FeatureSettings().sample_rate

@@ -1,24 +1,22 @@
 """The exceptions that end a command without a traceback."""
 
+from deepspeech_training.runtime.errors import UserError
 
-class UserError(Exception):
-    """Something that the user can mend. The message says what is wrong, where, and what to do."""
+__all__ = ["Interrupted", "Terminated", "UserError", "WorkerFailed"]
 
 
-class Interrupted(KeyboardInterrupt):
+class _Signalled(KeyboardInterrupt):
+    def __init__(self, signal_number: int) -> None:
+        super().__init__()
+        self.signal_number = signal_number
+
+
+class Interrupted(_Signalled):
     """Ctrl-C, SIGTERM or SIGHUP stopped training, and the run has been saved."""
 
-    def __init__(self, signal_number: int) -> None:
-        super().__init__()
-        self.signal_number = signal_number
 
-
-class Terminated(KeyboardInterrupt):
+class Terminated(_Signalled):
     """SIGTERM or SIGHUP stopped a command outside training. It unwinds as Ctrl-C does."""
-
-    def __init__(self, signal_number: int) -> None:
-        super().__init__()
-        self.signal_number = signal_number
 
 
 class WorkerFailed(KeyboardInterrupt):

@@ -1,12 +1,13 @@
-"""The signals that ask a command to stop: SIGTERM from a scheduler, and SIGHUP from a terminal that has closed."""
+"""The signals that ask a command to stop: Ctrl-C, SIGTERM from a scheduler, and SIGHUP from a closed terminal."""
 
+import concurrent.futures
 import contextlib
 import signal
 import sys
 import threading
-from typing import Callable, Iterable, Iterator, List
+from typing import Callable, Iterable, Iterator, List, TypeVar
 
-from deepspeech_training.errors import Terminated
+from deepspeech_training.errors import Interrupted, Terminated
 
 _SECONDS_BETWEEN_TRIES = 0.5
 
@@ -59,3 +60,41 @@ def stopping_as_for_ctrl_c() -> Iterator[None]:
     finally:
         if received:  # A library may have turned it into an error of its own.
             raise Terminated(received[0])
+
+
+_Result = TypeVar("_Result")
+_POLL_SECONDS = 0.1
+
+
+class Interruption:
+    """A context in which a signal is only noted, until `check` or `abandonable` raises it as Interrupted."""
+
+    def __init__(self) -> None:
+        self._signal = 0
+        self._handlers = contextlib.ExitStack()
+        self._worker = concurrent.futures.ThreadPoolExecutor(1)
+
+    def __enter__(self) -> "Interruption":
+        self._handlers.enter_context(handling([signal.SIGINT, *stop_signals()], self._note))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._handlers.close()
+        self._worker.shutdown(wait=False)
+
+    def _note(self, number: int, frame: object) -> None:
+        self._signal = number
+
+    def check(self) -> None:
+        if self._signal:
+            raise Interrupted(self._signal)
+
+    def abandonable(self, work: Callable[[], _Result]) -> _Result:
+        """Run work that changes nothing, and stop waiting for it if a signal comes."""
+        self.check()
+        future = self._worker.submit(work)
+        while True:
+            try:
+                return future.result(_POLL_SECONDS)
+            except concurrent.futures.TimeoutError:
+                self.check()

@@ -11,7 +11,7 @@ from benchmarks import races, speed
 from benchmarks.sides import Measurement
 from benchmarks.step_profile import Op, frame_flops, seconds_by
 from benchmarks.workloads import chosen_clips
-from deepspeech_training.model.geometry import Geometry
+from deepspeech_training.network import Geometry
 
 
 def test_a_rate_leaves_out_the_first_step_and_stops_the_trainer(monkeypatch):

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from deepspeech_training import cores
+from deepspeech_training.runtime import cores
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,9 @@ import numba
 import pytest
 from numba.core import caching
 
-from deepspeech_training.jit import check_other_caches
+from deepspeech_training.runtime.jit import check_other_caches
 
-OURS = "from deepspeech_training.jit import entry_compiler\n@entry_compiler([])\n"
+OURS = "from deepspeech_training.runtime.jit import entry_compiler\n@entry_compiler([])\n"
 ANOTHER_LIBRARYS = "import numba\n@numba.njit(cache=True)\n"
 DAMAGE = {
     "empty": lambda content: b"",

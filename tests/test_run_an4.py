@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from deepspeech_training.corpus.alphabet import read_alphabet
-from deepspeech_training.decoding.scorer import read_scorer
+from deepspeech_training.runtime.alphabet import read_alphabet
+from deepspeech_training.runtime.decoding.scorer import read_scorer
 from tests.test_scripts import Machine
 from tests.trainer import ROOT, digests, write_tone_corpus
 

@@ -7,13 +7,12 @@ from typing import Dict, Sequence, Tuple
 import numpy as np
 
 from deepspeech_training.checkpoints import names
-from deepspeech_training.checkpoints.bundle_index import StoredTensor, read_index
-from deepspeech_training.checkpoints.checksum import stored_checksum
-from deepspeech_training.checkpoints.folder import Folder
+from deepspeech_training.checkpoints.bundle_index import StoredTensor, read_index, stored_checksum
 from deepspeech_training.checkpoints.sidecar import DamagedCheckpoint
-from deepspeech_training.corpus.storage import read_head, refuse_other_kind
 from deepspeech_training.errors import UserError
-from deepspeech_training.model.geometry import Arrays
+from deepspeech_training.io.folder import Folder
+from deepspeech_training.network import Arrays
+from deepspeech_training.runtime.files import read_head, refuse_other_kind
 
 _ONLY_FOR_TRAINING = re.compile(r"/(Adam|Adam_1|Unaveraged)$")
 _DTYPES = {1: "<f4", 2: "<f8", 3: "<i4", 9: "<i8", 10: "?", 19: "<f2"}  # by TensorFlow's numbers
@@ -48,7 +47,7 @@ def read_bundle(folder: Folder, name: str, with_optimizer: bool = True) -> Tuple
         try:
             index = read_index(Path(local, name + names.INDEX).read_bytes())
             shapes = {key: stored.shape for key, stored in index.items()}
-            if "layer_1/weights" not in shapes:
+            if "layer_1/weights" not in shapes and name + names.SIDECAR not in present:
                 examples = ", ".join(sorted(shapes)[:3])
                 raise UserError(
                     f"{shown} is a TensorFlow checkpoint, but not one of DeepSpeech 0.5 or later: "

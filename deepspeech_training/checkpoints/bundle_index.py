@@ -2,12 +2,11 @@
 
 import io
 import struct
-from typing import BinaryIO, Dict, Iterator, NamedTuple, Tuple
+from typing import BinaryIO, Dict, Iterator, NamedTuple, Tuple, Union
 
+import google_crc32c
 import numpy as np
 from tensorboard.compat.proto.tensor_shape_pb2 import TensorShapeProto
-
-from deepspeech_training.checkpoints.checksum import stored_checksum
 
 _FOOTER_BYTES = 48
 _MAGIC = struct.pack("<Q", 0xDB4775248B80FB57)
@@ -23,6 +22,12 @@ class StoredTensor(NamedTuple):
     offset: int
     size: int
     checksum: int
+
+
+def stored_checksum(content: Union[bytes, np.ndarray]) -> int:
+    """The CRC-32C of some bytes, rotated and offset as it is in a file."""
+    checksum = google_crc32c.value(content)
+    return int((checksum >> 15 | checksum << 17) + 0xA282EAD8 & 0xFFFFFFFF)
 
 
 def _varint(stream: BinaryIO) -> int:
@@ -41,7 +46,7 @@ def _block_entries(table: bytes, handle: BinaryIO) -> Iterator[Tuple[bytes, byte
     stop = start + _varint(handle)
     if len(table) < stop + _TRAILER.size:
         raise ValueError("its index is cut short")
-    if _TRAILER.unpack_from(table, stop) != (0, stored_checksum(np.array(bytearray(table[start : stop + 1])))):
+    if _TRAILER.unpack_from(table, stop) != (0, stored_checksum(table[start : stop + 1])):
         raise ValueError("its index does not match its checksum")
     (restarts,) = struct.unpack_from("<I", table, stop - 4)  # offsets for a binary search, which end the block
     entries, key = io.BytesIO(table[start : stop - 4 - 4 * restarts]), b""

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import List, Optional, Tuple
 
 from deepspeech_training.checkpoints import names
-from deepspeech_training.checkpoints.folder import Folder
 from deepspeech_training.checkpoints.sidecar import DamagedCheckpoint, Sidecar, parse_sidecar
-from deepspeech_training.corpus.storage import refuse_other_kind
 from deepspeech_training.errors import UserError
+from deepspeech_training.io.folder import Folder
+from deepspeech_training.runtime.files import refuse_other_kind
 
 log = logging.getLogger(__name__)
 

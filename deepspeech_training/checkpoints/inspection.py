@@ -5,6 +5,7 @@ from typing import Iterator
 from deepspeech_training.checkpoints import names
 from deepspeech_training.checkpoints.load import Checkpoint
 from deepspeech_training.checkpoints.mapping import CUDNN_BUFFER, FUSED_KERNEL, LOSS_SCALE
+from deepspeech_training.network import DEEPSPEECH
 
 
 def _origin(checkpoint: Checkpoint) -> str:
@@ -31,10 +32,12 @@ def _labels(checkpoint: Checkpoint) -> str:
 def describe_checkpoint(checkpoint: Checkpoint) -> Iterator[str]:
     geometry, features, mapped, state = checkpoint.geometry, checkpoint.features, checkpoint.mapped, checkpoint.state
     rate = state.learning_rate if state else mapped.learning_rate
+    network = "" if geometry.network == DEEPSPEECH else f"{geometry.network}, "
     facts = {
         "Checkpoint": checkpoint.prefix,
         "Written by": _origin(checkpoint),
-        "Network": f"{geometry.n_hidden} units, {geometry.n_classes} classes, {geometry.parameter_count:,} parameters, "
+        "Network": f"{network}{geometry.n_hidden} units, {geometry.n_classes} classes, "
+        f"{geometry.parameter_count:,} parameters, "
         f"{'' if geometry.layer_norm else 'no '}layer norm, ReLU clipped at {geometry.relu_clip:g}",
         "Alphabet": _labels(checkpoint),
         "Features": str(features),
@@ -46,7 +49,7 @@ def describe_checkpoint(checkpoint: Checkpoint) -> Iterator[str]:
         if rate
         else "absent: --learning_rate applies",
     }
-    if names.unaveraged("layer_1/weights") in checkpoint.stored_shapes:
+    if any(names.unaveraged(name) in checkpoint.stored_shapes for name in geometry.shapes):
         facts["Weights"] = "a moving average; the run itself goes on from the unaveraged weights beside it"
     if state:
         best = "" if state.best_loss is None else f", best dev loss {state.best_loss:f}"

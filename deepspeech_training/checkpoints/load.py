@@ -7,20 +7,23 @@ from typing import Dict, List, Optional, Sequence, Tuple
 from deepspeech_training.checkpoints import names
 from deepspeech_training.checkpoints.bundle import read_bundle
 from deepspeech_training.checkpoints.catalog import Catalog, Entry, read_entry
-from deepspeech_training.checkpoints.evidence import read_flags_evidence, read_graph_evidence
-from deepspeech_training.checkpoints.folder import Folder
-from deepspeech_training.checkpoints.identify import identify_features, identify_relu_clip, refuse_contradictions
+from deepspeech_training.checkpoints.identify import (
+    identify_features,
+    identify_relu_clip,
+    read_flags_evidence,
+    read_graph_evidence,
+    refuse_contradictions,
+)
 from deepspeech_training.checkpoints.location import is_archive, open_location
 from deepspeech_training.checkpoints.mapping import Mapped, map_variables
-from deepspeech_training.checkpoints.request import ModelRequest
-from deepspeech_training.checkpoints.run_state import RunState
-from deepspeech_training.checkpoints.sidecar import DamagedCheckpoint
+from deepspeech_training.checkpoints.sidecar import DamagedCheckpoint, RunState
 from deepspeech_training.checkpoints.source_alphabet import describe_difference, find_alphabet
-from deepspeech_training.corpus.alphabet import Alphabet
 from deepspeech_training.errors import UserError
-from deepspeech_training.features.settings import FeatureSettings
-from deepspeech_training.model.geometry import Arrays, Geometry
-from deepspeech_training.model.spec import ModelSpec
+from deepspeech_training.io.folder import Folder
+from deepspeech_training.network import Geometry
+from deepspeech_training.runtime.alphabet import Alphabet
+from deepspeech_training.runtime.features import FeatureSettings
+from deepspeech_training.spec import ModelRequest, ModelSpec, TrainedModel
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +36,8 @@ class NoCheckpoint(UserError):
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A checkpoint that has been read, with all that is known of its model."""
+
     prefix: str
     geometry: Geometry
     features: FeatureSettings
@@ -66,12 +71,6 @@ class Checkpoint:
         return ModelSpec(self.geometry, self.features, self.alphabet)
 
 
-@dataclass(frozen=True)
-class TrainedModel:
-    spec: ModelSpec
-    weights: Arrays
-
-
 def requested_alphabet(request: ModelRequest, stored: Optional[Alphabet]) -> Optional[Alphabet]:
     if request.bytes_output_mode:
         return Alphabet.utf8_bytes()
@@ -86,10 +85,10 @@ def read_checkpoint(folder: Folder, entry: Entry, request: ModelRequest, with_op
     prefix = folder.show(entry.name)
     variables, shapes = read_bundle(folder, entry.name, with_optimizer)
     if entry.sidecar:
-        mapped = map_variables(variables, prefix)
         geometry, features = entry.sidecar.spec.geometry, entry.sidecar.spec.features
-        if geometry.shapes != mapped.geometry.shapes:
+        if geometry.shapes != {name: shape for name, shape in shapes.items() if names.is_weight(name)}:
             raise DamagedCheckpoint(f"{prefix}{names.SIDECAR} describes another model than the weights beside it.")
+        mapped = map_variables(variables, prefix, geometry=geometry)
     else:
         graph, flags = read_graph_evidence(folder, entry.name), read_flags_evidence(folder)
         mapped = map_variables(variables, prefix, graph.forget_bias)

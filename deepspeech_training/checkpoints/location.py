@@ -11,8 +11,10 @@ import zlib
 from typing import Iterator, Optional, Tuple
 
 from deepspeech_training.checkpoints import names
-from deepspeech_training.checkpoints.folder import Folder
-from deepspeech_training.corpus.storage import (
+from deepspeech_training.errors import UserError
+from deepspeech_training.io.folder import Folder
+from deepspeech_training.io.storage import writing
+from deepspeech_training.runtime.files import (
     COMPRESSED,
     LFS_POINTER,
     TAR,
@@ -22,9 +24,7 @@ from deepspeech_training.corpus.storage import (
     open_file,
     read_head,
     refuse_other_kind,
-    writing,
 )
-from deepspeech_training.errors import UserError
 
 _ARCHIVE = re.compile(r"\.(tar(\.gz|\.bz2|\.xz)?|tgz)$", re.IGNORECASE)
 _CHECKPOINT_FILE = re.compile(r"\.(index|meta|json|data-\d{5}-of-\d{5})$")

@@ -5,6 +5,7 @@ from typing import List, Optional, Tuple
 
 import numpy as np
 
+from deepspeech_training.backends import cudnn_layout
 from deepspeech_training.checkpoints.names import (
     BETA_POWERS,
     GLOBAL_STEP,
@@ -15,9 +16,10 @@ from deepspeech_training.checkpoints.names import (
 )
 from deepspeech_training.checkpoints.sidecar import DamagedCheckpoint
 from deepspeech_training.errors import UserError
-from deepspeech_training.model import cudnn_layout
-from deepspeech_training.model.geometry import LSTM_BIAS, LSTM_KERNEL, OUTPUT_BIAS, Arrays, Geometry
+from deepspeech_training.network import Arrays, Geometry
 
+(_LSTM,) = Geometry().lstms
+LSTM_KERNEL, LSTM_BIAS = _LSTM.kernel, _LSTM.bias
 FUSED_KERNEL = "lstm_fused_cell/kernel"
 _FUSED_BIAS = "lstm_fused_cell/bias"
 CUDNN_BUFFER = "cudnn_lstm/opaque_kernel"
@@ -26,6 +28,8 @@ LOSS_SCALE = "current_loss_scale"
 
 @dataclass(frozen=True)
 class Mapped:
+    """A checkpoint's variables under our names, sorted by what they are."""
+
     geometry: Geometry  # with the default relu_clip, which variables do not reveal
     weights: Arrays
     optimizer: Arrays  # Adam's slots and powers: all of them, or none; and any ages
@@ -36,10 +40,12 @@ class Mapped:
 
 
 def _geometry(variables: Arrays) -> Geometry:
+    """The size that DeepSpeech's network would have, with these variables."""
+
     def width(name: str) -> int:
         return int(np.size(variables[name])) if name in variables else 0
 
-    return Geometry(width("layer_1/bias"), width(OUTPUT_BIAS), "layer_1/LayerNorm/gamma" in variables)
+    return Geometry(width("layer_1/bias"), width("layer_6/bias"), "layer_1/LayerNorm/gamma" in variables)
 
 
 def _canonical_lstm(variables: Arrays, width: int, report: List[str]) -> None:
@@ -89,13 +95,18 @@ def _unaveraged(variables: Arrays, weights: Arrays, prefix: str) -> Arrays:
     return found
 
 
-def map_variables(stored: Arrays, prefix: str, forget_bias: Optional[float] = None) -> Mapped:
-    """`forget_bias` is the one in the checkpoint's graph, if that is known; otherwise the names decide."""
+def map_variables(
+    stored: Arrays, prefix: str, forget_bias: Optional[float] = None, geometry: Optional[Geometry] = None
+) -> Mapped:
+    """`forget_bias` is the one in the checkpoint's graph, if that is known; otherwise the names decide.
+
+    Without a `geometry`, the network is DeepSpeech's, at the size that the variables show.
+    """
     variables = dict(stored)
     report: List[str] = []
     if forget_bias is None:
         forget_bias = 1.0 if FUSED_KERNEL in variables else 0.0
-    geometry = _geometry(variables)
+    geometry = geometry or _geometry(variables)
     width = geometry.n_hidden
     _canonical_lstm(variables, width, report)
 

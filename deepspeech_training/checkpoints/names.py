@@ -35,5 +35,11 @@ def unaveraged(variable: str) -> str:
     return f"{variable}/Unaveraged"
 
 
+def is_weight(variable: str) -> bool:
+    """Whether a variable of one of our own checkpoints is part of the network, and not of its training."""
+    companions = (*adam_slots(""), adam_age(""), unaveraged(""))
+    return not variable.endswith(companions) and variable not in (GLOBAL_STEP, LEARNING_RATE, *BETA_POWERS)
+
+
 def kind_of(name: str) -> str:
     return BEST if name.startswith(STEMS[BEST]) else LAST

@@ -1,21 +1,61 @@
-"""The JSON file beside each of our checkpoints, which makes it describe itself."""
+"""The JSON file beside each of our checkpoints, which describes its model and the state of its run."""
 
 import json
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Optional, Type, TypeVar
 
-from deepspeech_training.checkpoints.run_state import RunState
-from deepspeech_training.corpus.alphabet import Alphabet
 from deepspeech_training.errors import UserError
-from deepspeech_training.features.settings import FeatureSettings
-from deepspeech_training.model.geometry import Geometry
-from deepspeech_training.model.spec import ModelSpec
+from deepspeech_training.network import DEEPSPEECH, NETWORKS, Geometry
+from deepspeech_training.runtime.alphabet import Alphabet
+from deepspeech_training.runtime.features import FeatureSettings
+from deepspeech_training.spec import ModelSpec
 
-FORMAT_VERSION = 3
+# Adam's first steps move every weight by the full rate, which undoes a trained model that came without its moments.
+FRESH_ADAM_WARM_UP_STEPS = 200
+
+
+@dataclass(frozen=True)
+class RunState:
+    """With the weights and the optimiser's moments, all that a run needs to go on as if it had never stopped."""
+
+    run_id: str
+    learning_rate: float
+    step: int = 0  # DeepSpeech's global_step; it also seeds dropout
+
+    # How the run began, so that a repeated command is not applied again.
+    source: str = ""
+    dropped_layers: int = 0
+    learning_rate_flag: Optional[float] = None
+
+    epoch: int = 0  # epochs finished in the whole run; it seeds shuffling and augmentation
+    first_epoch: int = 0  # `epoch` when the present command began; --epochs counts from here
+    position: int = 0  # steps of the unfinished epoch that are done
+    train_clips: str = ""  # identifies the training set
+    plan: str = ""  # identifies the batches that `position` counts
+    loss_sum: float = 0.0
+    loss_clips: int = 0
+
+    dev_sets: str = ""  # identifies the clips that `best_loss` was measured on
+    best_loss: Optional[float] = None
+    stalled_epochs: int = 0
+    stopped_early: bool = False
+
+    warm_up_steps_left: int = 0
+    loss_scale: float = 32768.0
+    steps_at_loss_scale: int = 0
+    skipped_in_a_row: int = 0
+
+    warm_up_steps: int = FRESH_ADAM_WARM_UP_STEPS  # the length of the warm-up that `warm_up_steps_left` counts down
+    best_wer: Optional[float] = None  # if the best is chosen by it; `best_loss` is then that checkpoint's loss
+    average_mass: float = 0.0  # the sum of the coefficients in the weights' moving average: from 0, for none, towards 1
+
+
+FORMAT_VERSION = 4
 # Version 2 adds these. Each is left out at its default, so a run that needs none still opens in earlier releases.
 _ADDED_RUN_FIELDS = ("warm_up_steps", "best_wer", "average_mass")
 # Version 3 adds `data_rules`: how transcripts are spelt, and clips chosen and ordered. A file without it has the first.
 _FIRST_RULES, _PRESENT_RULES = 1, 2
+# Version 4 adds the geometry's `network`, which is left out if it is DeepSpeech's.
 
 _Record = TypeVar("_Record", Geometry, FeatureSettings, RunState)
 _JSON_TYPES: Any = {float: (int, float), Optional[float]: (int, float, type(None))}
@@ -37,9 +77,9 @@ class Sidecar:
         alphabet = self.spec.alphabet
         unused = [name for name in _ADDED_RUN_FIELDS if getattr(self.state, name) == getattr(RunState, name)]
         document = {
-            "format_version": _lowest_version(alphabet, uses_added_fields=len(unused) < len(_ADDED_RUN_FIELDS)),
+            "format_version": _lowest_version(self.spec, uses_added_fields=len(unused) < len(_ADDED_RUN_FIELDS)),
             "serial": self.serial,
-            "geometry": asdict(self.spec.geometry),
+            "geometry": {name: value for name, value in asdict(self.spec.geometry).items() if value != DEEPSPEECH},
             "features": asdict(self.spec.features),
             "alphabet": None if alphabet.bytes_mode else alphabet.labels,
             "run": {name: value for name, value in asdict(self.state).items() if name not in unused},
@@ -49,8 +89,11 @@ class Sidecar:
         return json.dumps(document, indent=2, ensure_ascii=False).encode("utf-8") + b"\n"
 
 
-def _lowest_version(alphabet: Alphabet, uses_added_fields: bool) -> int:
+def _lowest_version(spec: ModelSpec, uses_added_fields: bool) -> int:
     """Earlier releases pass over `data_rules`, so they are kept out wherever they might spell another way."""
+    if spec.geometry.network != DEEPSPEECH:
+        return 4
+    alphabet = spec.alphabet
     is_plain = not alphabet.bytes_mode and all(len(label) == 1 and label.isascii() for label in alphabet.labels)
     if not (alphabet.first_rules or is_plain):
         return 3
@@ -77,6 +120,11 @@ def parse_sidecar(content: bytes, path: str) -> Sidecar:
         spec = ModelSpec(
             _record(Geometry, document["geometry"]), _record(FeatureSettings, document["features"]), alphabet
         )
+        if spec.geometry.network not in NETWORKS:
+            raise UserError(
+                f"{path} is of the network {spec.geometry.network!r}, which is not defined here. "
+                "Open it from the program that defines it, or use its export."
+            )
         return Sidecar(int(document["serial"]), spec, _record(RunState, document["run"]))
     except (ValueError, TypeError, KeyError) as error:
         raise DamagedCheckpoint(f"{path} is torn, or is not a checkpoint's description ({error}).") from error

@@ -4,11 +4,11 @@ import logging
 from typing import Optional
 
 from deepspeech_training.checkpoints.catalog import Entry
-from deepspeech_training.checkpoints.folder import Folder
 from deepspeech_training.checkpoints.names import ALPHABET_FILE
-from deepspeech_training.checkpoints.request import ModelRequest
-from deepspeech_training.corpus.alphabet import Alphabet, read_alphabet
 from deepspeech_training.errors import UserError
+from deepspeech_training.io.folder import Folder
+from deepspeech_training.runtime.alphabet import Alphabet, read_alphabet
+from deepspeech_training.spec import ModelRequest
 
 log = logging.getLogger(__name__)
 

@@ -13,12 +13,11 @@ import filelock
 
 from deepspeech_training.checkpoints import names
 from deepspeech_training.checkpoints.catalog import Catalog, Entry, read_entry
-from deepspeech_training.checkpoints.folder import Folder
 from deepspeech_training.checkpoints.identify import flag_values
-from deepspeech_training.checkpoints.run_state import RunState
-from deepspeech_training.checkpoints.sidecar import Sidecar
+from deepspeech_training.checkpoints.sidecar import RunState, Sidecar
 from deepspeech_training.errors import UserError
-from deepspeech_training.model.spec import ModelSpec
+from deepspeech_training.io.folder import Folder
+from deepspeech_training.spec import ModelSpec
 
 log = logging.getLogger(__name__)
 

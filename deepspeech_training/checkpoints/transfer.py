@@ -8,11 +8,10 @@ import numpy as np
 
 from deepspeech_training.checkpoints.load import Checkpoint, requested_alphabet
 from deepspeech_training.checkpoints.names import adam_age, adam_slots
-from deepspeech_training.checkpoints.request import ModelRequest
-from deepspeech_training.corpus.alphabet import Alphabet
 from deepspeech_training.errors import UserError
-from deepspeech_training.model.geometry import LAYERS, LSTM_LAYER, OUTPUT_LAYER, Arrays, initial_layer
-from deepspeech_training.model.spec import ModelSpec
+from deepspeech_training.network import Arrays, Lstm, initial_layer
+from deepspeech_training.runtime.alphabet import Alphabet
+from deepspeech_training.spec import ModelRequest, ModelSpec
 
 log = logging.getLogger(__name__)
 
@@ -43,23 +42,25 @@ def transfer(source: Checkpoint, request: ModelRequest, drop_layers: int, seed: 
     spec = _target_spec(source, request, drop_layers > 0)
     variables = {**source.mapped.weights, **source.mapped.optimizer}
 
+    output_layer = spec.geometry.layers[-1].number
+
     def fresh_layer(layer: int) -> Arrays:
         weights = initial_layer(spec.geometry, layer, seed)
         slots = {slot: np.zeros_like(value) for name, value in weights.items() for slot in adam_slots(name)}
         ages = {age: np.zeros_like(variables[age]) for age in map(adam_age, weights) if age in variables}
-        if layer == OUTPUT_LAYER:  # which has an age for each class
+        if layer == output_layer:  # which has an age for each class
             ages = {age: np.zeros(spec.geometry.n_classes, np.float32) for age in ages}
         return {**weights, **slots, **ages} if source.mapped.optimizer else weights
 
     if drop_layers:
-        dropped = LAYERS[-drop_layers:]
+        dropped = spec.geometry.layers[-drop_layers:]
         for layer in dropped:
-            variables.update(fresh_layer(layer))
-        listed = ", ".join("the LSTM" if layer == LSTM_LAYER else f"layer_{layer}" for layer in dropped)
+            variables.update(fresh_layer(layer.number))
+        listed = ", ".join("the LSTM" if isinstance(layer, Lstm) else f"layer_{layer.number}" for layer in dropped)
         log.info("Re-initialising %s, as --drop_source_layers %d asks.", listed, drop_layers)
     elif source.alphabet and source.alphabet != spec.alphabet:
         old_classes, new_classes = _shared_classes(source.alphabet, spec.alphabet)
-        for name, value in fresh_layer(OUTPUT_LAYER).items():
+        for name, value in fresh_layer(output_layer).items():
             value[..., new_classes] = variables[name][..., old_classes]
             variables[name] = value
         added = [label for label in spec.alphabet.labels if label not in source.alphabet.labels]

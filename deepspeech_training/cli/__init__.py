@@ -1,1 +1,1 @@
-"""Flags to settings, and one module for each command."""
+"""The command line: one module for each command."""

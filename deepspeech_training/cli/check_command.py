@@ -7,17 +7,19 @@ from typing import List, Optional
 import numpy as np
 
 from deepspeech_training.cli.arguments import without_stray_empties
-from deepspeech_training.corpus import report
-from deepspeech_training.corpus.alphabet import Alphabet, read_alphabet
-from deepspeech_training.corpus.check import CheckResult, CheckSettings, check_set, find_shared_clips
-from deepspeech_training.corpus.clips import ClipSet
-from deepspeech_training.corpus.findings import REMARKS, Finding
-from deepspeech_training.corpus.manifests import manifest_form, write_manifest
-from deepspeech_training.corpus.prepare import alphabet_from_manifests, save_findings
-from deepspeech_training.corpus.storage import exists, is_remote, replacing
-from deepspeech_training.corpus.tars import shards
+from deepspeech_training.data import report
+from deepspeech_training.data.check import CheckResult, check_set, find_shared_clips
+from deepspeech_training.data.clips import ClipSet
+from deepspeech_training.data.findings import REMARKS, Finding
+from deepspeech_training.data.manifests import manifest_form, write_manifest
+from deepspeech_training.data.prepare import alphabet_from_manifests, save_findings
+from deepspeech_training.data.settings import CheckSettings
+from deepspeech_training.data.tars import shards
 from deepspeech_training.errors import UserError
-from deepspeech_training.features.settings import FeatureSettings
+from deepspeech_training.io.storage import replacing
+from deepspeech_training.runtime.alphabet import Alphabet, read_alphabet
+from deepspeech_training.runtime.features import FeatureSettings
+from deepspeech_training.runtime.files import exists, is_remote
 
 
 def _parser() -> argparse.ArgumentParser:

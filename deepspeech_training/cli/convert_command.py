@@ -7,12 +7,13 @@ from typing import Any, Dict, List
 import numpy as np
 
 from deepspeech_training.cli.arguments import without_stray_empties
-from deepspeech_training.corpus import convert_targets as targets
-from deepspeech_training.corpus.convert import ConvertSettings, convert, read_sources
-from deepspeech_training.corpus.storage import exists
+from deepspeech_training.data import convert_targets as targets
+from deepspeech_training.data.augment import parse_augmentations
+from deepspeech_training.data.augment.listening import AugmentedAudio
+from deepspeech_training.data.convert import ConvertSettings, convert, read_sources
+from deepspeech_training.data.settings import DEFAULT_SEED
 from deepspeech_training.errors import UserError
-from deepspeech_training.features.augment import parse_augmentations
-from deepspeech_training.features.augment.listening import AugmentedAudio
+from deepspeech_training.runtime.files import exists
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +50,7 @@ def _parser(as_coqui: bool) -> argparse.ArgumentParser:
     add("--include", metavar="FILE", help="a further file for a tar archive; repeatable", **listed)
     add("--augment", metavar="SPEC", help="as in training; repeatable", **listed)
     add("--clock", type=float, default=0.0, help="for a:b ranges, from 0 (the default) to 1 (the end of training)")
-    add("--seed", "--random_seed", type=int, default=4568, help="of the augmentations' random draws")
+    add("--seed", "--random_seed", type=int, default=DEFAULT_SEED, help="of the augmentations' random draws")
     add("--limit", type=int, default=0, metavar="N", help="only N clips, spread from short to long")
     add("--workers", type=int, default=0, metavar="N", help="threads (default: one for each core)")
     add("--force", help="replace DST if it is there; an input is never replaced", **switch)

@@ -5,12 +5,11 @@ import logging
 from typing import List
 
 from deepspeech_training.cli.arguments import without_stray_empties
-from deepspeech_training.corpus.storage import replacing
-from deepspeech_training.decoding.settings import DecoderSettings
-from deepspeech_training.inference.destinations import check_destinations
-from deepspeech_training.inference.evaluation import Evaluation
-from deepspeech_training.inference.loading import open_exported_model
-from deepspeech_training.inference.settings import EvaluationSettings
+from deepspeech_training.evaluation.evaluation import Evaluation
+from deepspeech_training.evaluation.settings import EvaluationSettings
+from deepspeech_training.io.storage import check_destinations, replacing
+from deepspeech_training.loading import open_exported_model
+from deepspeech_training.runtime.decoding.settings import DecoderSettings
 
 log = logging.getLogger(__name__)
 

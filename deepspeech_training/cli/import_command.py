@@ -3,14 +3,15 @@
 import argparse
 from typing import List
 
-from deepspeech_training.cli.arguments import without_leading_empties, without_stray_empties
-from deepspeech_training.corpus.alphabet import read_alphabet
-from deepspeech_training.corpus.importers import common_voice, folder, kaldi, ldc93s1, librispeech, voxforge
-from deepspeech_training.corpus.importers.pipeline import ImportSettings
-from deepspeech_training.corpus.importers.splits import Shares
-from deepspeech_training.corpus.importers.transcripts import TextSettings, load_validator
-from deepspeech_training.corpus.storage import is_remote
+from deepspeech_training.cli.arguments import without_stray_empties
+from deepspeech_training.data.importers import common_voice, folder, kaldi, ldc93s1, librispeech, voxforge
+from deepspeech_training.data.importers.pipeline import ImportSettings
+from deepspeech_training.data.importers.splits import Shares
+from deepspeech_training.data.importers.transcripts import TextSettings, load_validator
 from deepspeech_training.errors import UserError
+from deepspeech_training.flags.parser import without_leading_empties
+from deepspeech_training.runtime.alphabet import read_alphabet
+from deepspeech_training.runtime.files import is_remote
 
 KINDS = {
     "common_voice": "An unpacked Common Voice release, scripted or spontaneous",

@@ -18,16 +18,17 @@ import numpy as np
 
 from deepspeech_training.cli.arguments import without_stray_empties
 from deepspeech_training.cli.old_data_tools import run
-from deepspeech_training.corpus.audio import audio_info, decode, resample, warn_of_damage, wav_bytes
-from deepspeech_training.corpus.clips import Clip, ClipSet
-from deepspeech_training.corpus.convert import is_audio_file
-from deepspeech_training.corpus.findings import AudioError
-from deepspeech_training.corpus.manifests import read_manifest
-from deepspeech_training.corpus.storage import file_size, naming_full_disk, writing
+from deepspeech_training.data.augment import parse_augmentations
+from deepspeech_training.data.augment.listening import AugmentedAudio
+from deepspeech_training.data.augment.waveform import FULL_SCALE_DB
+from deepspeech_training.data.clips import Clip, ClipSet
+from deepspeech_training.data.convert import is_audio_file
+from deepspeech_training.data.manifests import read_manifest
 from deepspeech_training.errors import UserError
-from deepspeech_training.features.augment import parse_augmentations
-from deepspeech_training.features.augment.listening import AugmentedAudio
-from deepspeech_training.features.augment.waveform import FULL_SCALE_DB
+from deepspeech_training.io.storage import naming_full_disk, writing
+from deepspeech_training.runtime.audio.faults import AudioError
+from deepspeech_training.runtime.audio.reading import audio_info, decode, resample, warn_of_damage, wav_bytes
+from deepspeech_training.runtime.files import file_size
 
 log = logging.getLogger(__name__)
 

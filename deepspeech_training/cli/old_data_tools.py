@@ -6,10 +6,10 @@ from typing import Callable, List, Set
 
 from deepspeech_training.cli.arguments import without_stray_empties
 from deepspeech_training.cli.main import run_command
-from deepspeech_training.corpus.manifests import read_manifest
-from deepspeech_training.corpus.prepare import read_clips
-from deepspeech_training.corpus.storage import file_size
+from deepspeech_training.data.manifests import read_manifest
+from deepspeech_training.data.prepare import read_clips
 from deepspeech_training.errors import UserError
+from deepspeech_training.runtime.files import file_size
 
 
 def run(tool: Callable[[List[str]], None], argv: List[str]) -> int:

@@ -3,9 +3,10 @@
 import logging
 from typing import List
 
+from deepspeech_training.cli.arguments import command_flags
 from deepspeech_training.cli.console import need_output
-from deepspeech_training.cli.flags.reading import read_flags
-from deepspeech_training.cli.flags.testing import TUNING
+from deepspeech_training.flags import wiring
+from deepspeech_training.flags.table import TRAINING
 
 log = logging.getLogger(__name__)
 
@@ -14,21 +15,18 @@ Trains if there are --train_files, then tests if there are --test_files, then ex
 
 
 def main(argv: List[str]) -> int:
-    flags = read_flags(argv, _USAGE, unused=[flag.name for flag in TUNING])
+    flags = command_flags(argv, _USAGE, TRAINING)
     if flags is None:
         return 0
     need_output(not (flags.train_files or flags.export_dir))  # or else what is printed is the whole result
     # Not before here, so that help and a mistyped flag answer at once.
-    from deepspeech_training.cli.settings.job import job_from_flags
-    from deepspeech_training.cli.settings.model import compute_settings, model_request
-    from deepspeech_training.cli.settings.training import step_settings
-    from deepspeech_training.training.job import run_job, write_training_graph
+    from deepspeech_training.jobs.train import run_job, write_training_graph
 
     if flags.write_graph:
-        step, compute = step_settings(flags), compute_settings(flags)
-        write_training_graph(flags.write_graph, model_request(flags), step, compute)
+        step = wiring.step_settings(flags)
+        write_training_graph(flags.write_graph, wiring.model_request(flags), step, wiring.compute_settings(flags))
     elif flags.train_files or flags.test_files or flags.export_dir or flags.one_shot_infer:
-        transcript = run_job(job_from_flags(flags)).transcript
+        transcript = run_job(wiring.job_from_flags(flags)).transcript
         if transcript is not None:
             print(transcript)
     else:

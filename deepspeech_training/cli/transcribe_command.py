@@ -3,9 +3,15 @@
 import logging
 from typing import List
 
-from deepspeech_training.cli.flags.running import read_running_flags
-from deepspeech_training.cli.flags.testing import OUTLIERS, TRANSCRIBING
+from deepspeech_training.cli.arguments import command_flags
 from deepspeech_training.errors import UserError
+from deepspeech_training.flags.table import OUTLIERS, TRANSCRIBING, Shorthands
+from deepspeech_training.flags.values import Flags
+from deepspeech_training.flags.wiring import model_source
+from deepspeech_training.jobs.transcribe import TranscriptionSettings, transcribe_files
+from deepspeech_training.runtime.decoding.settings import DecoderSettings
+from deepspeech_training.runtime.segmentation import CuttingSettings
+from deepspeech_training.transcription.settings import FileSettings
 
 log = logging.getLogger(__name__)
 
@@ -13,8 +19,18 @@ _USAGE = """usage: python transcribe.py --checkpoint_dir DIR --src AUDIO    (or:
 Cuts audio of any length at its silences, and writes its text, word times or subtitles."""
 
 
+def transcription_settings(flags: Flags) -> TranscriptionSettings:
+    return TranscriptionSettings(
+        files=flags.make(FileSettings),
+        model=model_source(flags),
+        decoder=flags.make(DecoderSettings),
+        cutting=flags.make(CuttingSettings),
+        show_progress=flags.make(Shorthands).show_progressbar,
+    )
+
+
 def main(argv: List[str]) -> int:
-    flags = read_running_flags(argv, _USAGE, {"Transcribing": TRANSCRIBING + OUTLIERS}, "one_shot_infer")
+    flags = command_flags(argv, _USAGE, TRANSCRIBING)
     if flags is None:
         return 0
     if not flags.src:
@@ -22,10 +38,6 @@ def main(argv: List[str]) -> int:
     for flag in OUTLIERS:
         if flag.name in flags.changed():
             log.warning("--%s has %s.", flag.name, flag.help)
-    # Not before here, so that help and a mistyped flag answer at once.
-    from deepspeech_training.cli.settings.transcribing import transcription_settings
-    from deepspeech_training.inference.transcription import transcribe_files
-
     result = transcribe_files(transcription_settings(flags))
     if result.unreadable and result.written:
         log.error("%d of the recordings could not be read; the others are transcribed.", len(result.unreadable))

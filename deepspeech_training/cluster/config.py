@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Dict, Mapping, NamedTuple, Optional, Tuple
 
 from deepspeech_training.errors import UserError
+from deepspeech_training.runtime.settings import ABOVE_ZERO, TRAIN, Settings, setting
 
 log = logging.getLogger(__name__)
 
@@ -32,12 +33,23 @@ class Member(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ClusterSettings:
+class ClusterSettings(Settings):
+    """The workers of a run, and this one's place among them."""
+
+    GROUP = "Many machines (with TF_CONFIG)"
+    NEEDS = TRAIN
+
     members: Tuple[Member, ...]  # by rank; the first is the chief
     rank: int
-    timeout: float = 60  # seconds of silence after which a worker counts as dead
-    start_timeout: float = 600
-    listen_host: str = ""  # in place of this worker's host in `members`
+    timeout: float = setting(
+        60.0, "seconds of silence after which a worker counts as dead", ABOVE_ZERO, flag="worker_timeout"
+    )
+    start_timeout: float = setting(
+        600.0, "seconds to wait for all the workers to start", ABOVE_ZERO, flag="worker_start_timeout"
+    )
+    listen_host: str = setting(
+        "", "this machine's address, if its name in TF_CONFIG leads elsewhere first", flag="worker_listen_host"
+    )
     flags: Mapping[str, str] = field(default_factory=dict)  # those that all workers must have alike
 
 

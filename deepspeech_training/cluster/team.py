@@ -6,18 +6,51 @@ import queue
 import signal
 import sys
 import threading
-from typing import Any, Dict, Iterator, List, Mapping, Optional
+from typing import Any, Dict, Iterator, List, Mapping, Optional, Sequence, TypeVar
 
 from deepspeech_training import __version__
 from deepspeech_training.cluster.addresses import check_reachable, listen, resolve
 from deepspeech_training.cluster.config import ClusterSettings
 from deepspeech_training.cluster.link import Link, Silence
 from deepspeech_training.cluster.meeting import admit_workers, call_chief
-from deepspeech_training.cluster.workers import Workers
 from deepspeech_training.errors import Interrupted, UserError, WorkerFailed
 from deepspeech_training.signals import handling, stop_signals
 
 log = logging.getLogger(__name__)
+
+_Share = TypeVar("_Share")
+
+
+class Workers:
+    """Every worker must make the same calls in the same order."""
+
+    rank, size = 0, 1
+
+    @property
+    def is_chief(self) -> bool:
+        return self.rank == 0
+
+    def own(self, shares: Sequence[_Share]) -> Sequence[_Share]:
+        """This worker's equal part of a step's shares."""
+        count = len(shares) // self.size
+        return shares[self.rank * count : (self.rank + 1) * count]
+
+    def gather(self, value: Any) -> List[Any]:
+        """Every worker's value, by rank. It must be one that JSON can hold."""
+        return [value]
+
+    def from_chief(self, value: Any) -> Any:
+        return self.gather(value)[0]
+
+    def concatenate(self, values: List[Any]) -> List[Any]:
+        return [value for part in self.gather(values) for value in part]
+
+    def agree(self, facts: Mapping[str, str]) -> None:
+        """Refuse to go on unless all workers have these facts alike."""
+
+
+ALONE = Workers()
+
 
 POLL_SECONDS = 0.1
 

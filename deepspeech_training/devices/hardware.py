@@ -1,6 +1,5 @@
 """What a run computes on, and why not the GPU when there is one. Importing this does not import TensorFlow."""
 
-import importlib
 import logging
 from collections import Counter
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from deepspeech_training.devices.diagnosis import diagnose, usable_cards
 from deepspeech_training.devices.facts import Facts
 from deepspeech_training.devices.machine import find_processor, machine_facts
 from deepspeech_training.devices.remedies import Finding
+from deepspeech_training.devices.tensorflow_import import import_tensorflow
 from deepspeech_training.devices.versions import is_supported
 from deepspeech_training.errors import UserError
 
@@ -75,7 +75,7 @@ def _facts_with_tensorflow() -> Facts:
         if elsewhere.import_error:
             return elsewhere
     try:
-        importlib.import_module("deepspeech_training.tf_compat")  # the first import, so that it is a quiet one
+        import_tensorflow()
     except Exception:
         # A second import in this process would fail on what the first left behind, and hide the cause.
         elsewhere = probe.gather_facts()

@@ -1,6 +1,8 @@
-"""What the operating system and nvidia-smi say: the processor, the PCI bus, the driver, a container."""
+"""What the operating system, nvidia-smi and pip say: the processor, the PCI bus, the driver, rival distributions."""
 
+import base64
 import csv
+import hashlib
 import os
 import platform
 import re
@@ -9,10 +11,10 @@ import subprocess
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Tuple
+from typing import Sequence, Tuple
 
-from deepspeech_training.cores import usable_cores
-from deepspeech_training.devices.facts import Card, Facts
+from deepspeech_training.devices.facts import Card, Distribution, Facts
+from deepspeech_training.runtime.cores import usable_cores
 
 NVIDIA_PCI_VENDOR = "0x10de"
 DISPLAY_PCI_CLASS = "0x03"  # a card's audio and USB functions have the same vendor
@@ -83,3 +85,43 @@ def _ask_nvidia_smi(facts: Facts) -> Facts:
         if reply.returncode == 0 and rows:
             return replace(facts, driver_version=rows[0][0], smi_cards=tuple(Card(*row[1:3]) for row in rows))
     return replace(facts, smi_error=" ".join((reply.stdout + reply.stderr).split()) or "it lists no card")
+
+
+if sys.version_info >= (3, 8):
+    from importlib import metadata
+else:
+    import importlib_metadata as metadata
+
+
+def tensorflow_distributions() -> Tuple[Distribution, ...]:
+    names = ("tensorflow", "tensorflow-gpu", "tensorflow-cpu", "tensorflow-rocm", "tf-nightly")
+    return _installed(names, "python/platform/build_info.py")
+
+
+def client_distributions() -> Tuple[Distribution, ...]:
+    return _installed(("deepspeech", "deepspeech-gpu", "deepspeech-tflite"), "lib/libdeepspeech.so")
+
+
+def _installed(names: Sequence[str], telltale: str) -> Tuple[Distribution, ...]:
+    """`telltale` ends the path of a file that every rival has, each with contents of its own."""
+    # Folder by folder, in the order that `import` looks.
+    folders = dict.fromkeys(str(Path(folder).resolve()) for folder in sys.path)
+    found = [
+        (name, each)
+        for folder in folders
+        for name in names
+        for each in metadata.distributions(name=name, path=[folder])
+    ]
+    owner = next((each for _, each in found if len(found) == 1 or _is_intact(each, telltale)), None)
+    return tuple(Distribution(name, each.version, each is owner) for name, each in found)
+
+
+def _is_intact(distribution: metadata.Distribution, telltale: str) -> bool:
+    record = re.search(
+        rf"^(.*{re.escape(telltale)}),sha256=([^,]+),", distribution.read_text("RECORD") or "", re.MULTILINE
+    )
+    if not record:
+        return False
+    path = Path(str(distribution.locate_file(record.group(1))))
+    digest = hashlib.sha256(path.read_bytes()).digest() if path.is_file() else b""
+    return base64.urlsafe_b64encode(digest).decode().rstrip("=") == record.group(2)

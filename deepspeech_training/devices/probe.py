@@ -8,9 +8,8 @@ from dataclasses import asdict, replace
 from typing import Any, Tuple
 
 from deepspeech_training.devices import cuda
-from deepspeech_training.devices.distributions import client_distributions, tensorflow_distributions
 from deepspeech_training.devices.facts import Card, Facts
-from deepspeech_training.devices.machine import machine_facts
+from deepspeech_training.devices.machine import client_distributions, machine_facts, tensorflow_distributions
 from deepspeech_training.devices.versions import client_needs, numbers, tensorflow_needs
 
 PROBE_SECONDS = 120  # a first import from a network disk can take most of this

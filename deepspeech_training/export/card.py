@@ -1,9 +1,29 @@
 """The model card: a Markdown file with DeepSpeech's front matter."""
 
 import re
+from dataclasses import dataclass
 from typing import Sequence
 
-from deepspeech_training.export.settings import ModelCard
+from deepspeech_training.runtime.settings import EXPORT, Settings, setting
+
+
+@dataclass(frozen=True)
+class ModelCard(Settings):
+    """What is said about an exported model. An empty field is left as a prompt in the card."""
+
+    GROUP = "Export"
+    NEEDS = EXPORT
+
+    author_id: str = setting("author", "model card: author", flag="export_author_id", is_prose=True)
+    model_name: str = setting("model", "model card: name", flag="export_model_name", is_prose=True)
+    model_version: str = setting("0.0.1", "model card: version", flag="export_model_version")
+    contact_info: str = setting("", "model card: how to reach the author", flag="export_contact_info", is_prose=True)
+    license: str = setting("", "model card: SPDX identifier of the licence", flag="export_license", is_prose=True)
+    language: str = setting("", "model card and metadata: BCP 47 language tag", flag="export_language", is_prose=True)
+    min_ds_version: str = setting("", "model card: oldest release that runs it", flag="export_min_ds_version")
+    max_ds_version: str = setting("", "model card: newest release that runs it", flag="export_max_ds_version")
+    description: str = setting("", "model card: its text, in Markdown", flag="export_description", is_prose=True)
+
 
 _RUNTIMES = {"pb": "tensorflow", "pbmm": "tensorflow", "tflite": "tflite", "onnx": "onnx"}
 

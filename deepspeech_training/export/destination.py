@@ -9,12 +9,13 @@ import posixpath
 import shutil
 from typing import Dict, List, Mapping
 
-from deepspeech_training.checkpoints.folder import Folder
-from deepspeech_training.corpus.storage import absolute, exists, is_folder, move, open_file, remove, replacing
+from deepspeech_training.io.folder import Folder
+from deepspeech_training.io.storage import absolute, move, remove, replacing
+from deepspeech_training.runtime.exports import RECORD
+from deepspeech_training.runtime.files import exists, is_folder, open_file
 
 log = logging.getLogger(__name__)
 
-RECORD = ".exported.json"
 ARCHIVE = "../*.zip"  # the record's name for the zip beside the folder, whatever the folder is called by now
 
 _BLOCK_BYTES = 1 << 20
@@ -26,23 +27,6 @@ def _digest(path: str) -> str:
         for block in iter(lambda: file.read(_BLOCK_BYTES), b""):
             digest.update(block)
     return digest.hexdigest()
-
-
-def warn_if_changed(path: str, content: bytes) -> None:
-    """Compare an export with what the record beside it says, if there is one. Damaged weights often still run."""
-    folder, name = os.path.split(path)
-    try:
-        recorded = dict(json.loads(Folder(folder or ".").read(RECORD) or "{}")).get(name)
-    except (OSError, ValueError, TypeError):
-        log.warning("%s cannot be read, so %s is not checked against it.", os.path.join(folder, RECORD), name)
-        return
-    if recorded and recorded != hashlib.sha256(content).hexdigest():
-        log.warning(
-            "%s has changed since it was exported: its SHA-256 is not the one in %s. Unless you replaced it, it is "
-            "damaged and its results may be wrong. Copy it again, or export it again from its checkpoint.",
-            path,
-            RECORD,
-        )
 
 
 class Destination:

@@ -7,18 +7,17 @@ from typing import Dict, List
 
 import numpy as np
 
-from deepspeech_training.checkpoints.load import TrainedModel
-from deepspeech_training.corpus.storage import is_folder, is_remote, naming_full_disk, writing
+from deepspeech_training.backends.tensorflow.client_graph import client_graph
+from deepspeech_training.backends.tensorflow.graph_files import write_pbmm
 from deepspeech_training.errors import UserError
 from deepspeech_training.export.card import card_name, card_text
-from deepspeech_training.export.client_graph import client_graph
 from deepspeech_training.export.destination import ARCHIVE, Destination
-from deepspeech_training.export.metadata import Metadata
-from deepspeech_training.export.pbmm import write_pbmm
 from deepspeech_training.export.settings import ExportSettings
-from deepspeech_training.export.traps import client_traps
-from deepspeech_training.export.verify import FLOAT_TOLERANCE, QUANTISED_TOLERANCE, Mismatch, Reference
-from deepspeech_training.model.spec import ModelSpec
+from deepspeech_training.export.verify import FLOAT_TOLERANCE, QUANTISED_TOLERANCE, Mismatch, Reference, client_traps
+from deepspeech_training.io.storage import naming_full_disk, writing
+from deepspeech_training.runtime.exports import Metadata
+from deepspeech_training.runtime.files import is_folder, is_remote
+from deepspeech_training.spec import ModelSpec, TrainedModel
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +65,7 @@ def check_export(spec: ModelSpec, settings: ExportSettings) -> None:
     """Find what would spoil the export. It needs no weights, so it can come before training."""
     _check_size(spec, settings)
     if settings.zip and settings.scorer_path:
-        from deepspeech_training.decoding.scorer import check_alphabet, read_scorer
+        from deepspeech_training.runtime.decoding.scorer import check_alphabet, read_scorer
 
         check_alphabet(read_scorer(settings.scorer_path), spec.alphabet)
     _check_destination(settings)
@@ -83,11 +82,11 @@ def _write(model: TrainedModel, settings: ExportSettings, kind: str, path: str, 
         elif kind == "pbmm":
             write_pbmm(client_graph(model, metadata, batch_size, settings.n_steps), file)
         elif kind == "tflite":
-            from deepspeech_training.export.tflite_graph import tflite_model
+            from deepspeech_training.backends.tflite.graph import tflite_model
 
             file.write(tflite_model(model, metadata, batch_size or 1, settings.n_steps, quantize))
         else:
-            from deepspeech_training.export.onnx_graph import onnx_model
+            from deepspeech_training.backends.onnx import onnx_model
 
             file.write(onnx_model(model, metadata, batch_size).SerializeToString())
 

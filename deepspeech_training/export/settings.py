@@ -4,41 +4,48 @@ import re
 from dataclasses import dataclass
 from typing import Tuple
 
+from deepspeech_training.backends.exports import FORMATS
 from deepspeech_training.errors import UserError
-
-FORMATS = ("pb", "pbmm", "tflite", "onnx")
-
-
-@dataclass(frozen=True)
-class ModelCard:
-    """An empty field is left as a prompt in the card."""
-
-    author_id: str = "author"
-    model_name: str = "model"
-    model_version: str = "0.0.1"
-    contact_info: str = ""
-    license: str = ""
-    language: str = ""
-    min_ds_version: str = ""
-    max_ds_version: str = ""
-    description: str = ""
+from deepspeech_training.export.card import ModelCard
+from deepspeech_training.runtime.exports import USUAL_STEPS
+from deepspeech_training.runtime.settings import EXPORT, REQUIRED, Settings, setting
 
 
 @dataclass(frozen=True)
-class ExportSettings:
-    directory: str
-    file_name: str = "output_graph"
-    batch_size: int = 1  # -1 for any
-    n_steps: int = 16
-    beam_width: int = 500
-    remove_earlier: bool = False
+class ExportSettings(Settings):
+    """Which files an export writes, and the shape of their graphs."""
+
+    GROUP = "Export"
+    NEEDS = EXPORT
+
+    directory: str = setting(
+        REQUIRED, "folder for the exported model and its card", flag="export_dir", shown="", needs="", common=True
+    )
+    file_name: str = setting("output_graph", "the model's file name, without an extension", flag="export_file_name")
+    batch_size: int = setting(
+        1, "batch size of the graph; -1 for any; clients need 1 or -1", (-1, 4096), flag="export_batch_size"
+    )
+    n_steps: int = setting(USUAL_STEPS, "frames that the exported graph takes in one call", (1, 4096))
+    beam_width: int = setting(500, "beam width that clients use by default", (1, 1 << 20), flag="export_beam_width")
+    remove_earlier: bool = setting(
+        False, "remove the files that earlier exports wrote in the folder, and no others", flag="remove_export"
+    )
     card: ModelCard = ModelCard()
-    formats: Tuple[str, ...] = ("pb",)
-    quantize: bool = True  # the .tflite alone
-    zip: bool = False  # the .tflite, the card and any scorer, beside the folder
-    scorer_path: str = ""
+    formats: Tuple[str, ...] = setting(
+        ("pb",),
+        "any of pb, pbmm, tflite and onnx, with commas; pb if none",
+        flag="export_format",
+        shown=(),
+        common=True,
+    )
+    quantize: bool = setting(True, "store a .tflite's weights in 8 bits", flag="export_quantize")
+    zip: bool = setting(False, "zip a .tflite with its card and the scorer, as EXPORT_DIR.zip", flag="export_zip")
+    scorer_path: str = ""  # for the zip
 
     def __post_init__(self) -> None:
+        super().__post_init__()
+        names = (word.lower().lstrip(".") for item in self.formats for word in item.split())
+        self.settle("formats", tuple(dict.fromkeys(names)))
         if not self.formats or not set(self.formats) <= set(FORMATS):
             raise UserError(f"--export_format is {','.join(self.formats)!r}; choose from {', '.join(FORMATS)}.")
         if self.zip and "tflite" not in self.formats:

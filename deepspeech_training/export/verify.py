@@ -1,17 +1,18 @@
-"""Running a new export on a clip, and comparing it with the checkpoint's network."""
+"""Checking an export: that it does what the checkpoint does on a clip, and that the stock clients can run it."""
 
+import posixpath
 from dataclasses import dataclass
-from typing import Tuple
+from typing import Iterator, Tuple
 
 import numpy as np
 
-from deepspeech_training.checkpoints.load import TrainedModel
-from deepspeech_training.export.runner import open_export
-from deepspeech_training.features.mfcc import mfcc
-from deepspeech_training.features.settings import CONTEXT_FRAMES
-from deepspeech_training.features.windows import context_windows
-from deepspeech_training.model import network
-from deepspeech_training.model.lstm_block import run_block_lstm
+from deepspeech_training.backends.exports import open_export
+from deepspeech_training.backends.interfaces import client_state_width
+from deepspeech_training.backends.tensorflow.ops import BlockStreamOps
+from deepspeech_training.export.settings import ExportSettings
+from deepspeech_training.network import LstmState
+from deepspeech_training.runtime.features import CONTEXT_FRAMES, FeatureSettings, context_windows, mfcc
+from deepspeech_training.spec import TrainedModel
 from deepspeech_training.tf_compat import tf
 
 # On a scale where 1 is no likeness. Rounding stays far below the first; eight bits, below the second.
@@ -42,19 +43,16 @@ def _voice(sample_count: int, rate: int) -> np.ndarray:
 
 
 def run_checkpoint(model: TrainedModel, windows: np.ndarray) -> Tuple[np.ndarray, np.ndarray]:
-    """The probabilities of the whole clip in one pass, and the LSTM's last output."""
-    geometry, outputs = model.spec.geometry, []
-
-    def lstm(rows: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
-        zeros = tf.zeros([1, geometry.n_hidden])
-        outputs.append(run_block_lstm(rows[:, None], len(windows), (zeros, zeros), kernel, bias)[1][:, 0])
-        return outputs[0]
-
+    """The probabilities of the whole clip in one pass, and the last output of its LSTMs."""
+    geometry = model.spec.geometry
     with tf.Graph().as_default(), tf.Session(config=tf.ConfigProto(device_count={"GPU": 0})) as session:
         weights = {name: tf.placeholder(tf.float32, value.shape) for name, value in model.weights.items()}
-        logits = network.logits(tf.constant(windows.reshape(len(windows), -1)), weights, geometry, lstm)
+        zeros = tf.zeros([1, client_state_width(geometry)])
+        ops = BlockStreamOps(len(windows), tf.constant([len(windows)]))
+        rows = tf.constant(windows.reshape(len(windows), -1))
+        logits, state = ops.run(geometry, weights, rows, LstmState(zeros, zeros))
         feed = {weights[name]: value for name, value in model.weights.items()}
-        probabilities, last_output = session.run([tf.nn.softmax(logits), outputs[0][-1]], feed)
+        probabilities, last_output = session.run([tf.nn.softmax(logits), state.output[0]], feed)
     return probabilities, last_output
 
 
@@ -98,3 +96,36 @@ class Reference:
         if not difference <= tolerance:
             raise Mismatch(f"its outputs differ by {difference:.2g}, where {tolerance:g} is allowed")
         return difference
+
+
+_OTHERWISE = "`deepspeech-training transcribe` runs it, and so does onnxruntime with --export_format onnx"
+
+
+def client_traps(features: FeatureSettings, settings: ExportSettings) -> Iterator[str]:
+    formats = set(settings.formats) - {"onnx"}
+    if not formats:
+        return
+    if settings.batch_size > 1:
+        yield (
+            f"The stock clients cannot run a model with --export_batch_size {settings.batch_size}. They run one "
+            "with 1, or with -1, which takes any batch."
+        )
+    path = posixpath.join(settings.directory, settings.file_name)
+    if "pb" in formats and ".pbmm" in path:
+        yield (
+            f"The stock client cannot load {path}.pb, since it takes any path with .pbmm in it for a memory-mapped "
+            "model. Use another --export_dir or --export_file_name, or --export_format pbmm."
+        )
+    if features.step_ms > features.window_ms:
+        yield (
+            f"The stock clients crash on a model whose --feature_win_step ({features.step_ms}) is longer than its "
+            f"--feature_win_len ({features.window_ms}). Train with a shorter step for them; {_OTHERWISE}."
+        )
+    lengths = (("len", features.window_ms, features.window_samples), ("step", features.step_ms, features.step_samples))
+    for flag, milliseconds, samples in lengths:
+        # The clients divide first, in floating point, and then truncate.
+        if int(features.sample_rate * (milliseconds / 1000)) != samples:
+            yield (
+                f"The stock clients take --feature_win_{flag} {milliseconds} at {features.sample_rate} Hz for "
+                f"{samples - 1} samples, not {samples}. Train with another length for them; {_OTHERWISE}."
+            )

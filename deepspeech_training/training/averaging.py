@@ -4,10 +4,10 @@ import math
 from dataclasses import replace
 from typing import Iterable, Tuple
 
+from deepspeech_training.backends.tensorflow.variables import Variables
 from deepspeech_training.checkpoints.mapping import Mapped
-from deepspeech_training.checkpoints.run_state import RunState
-from deepspeech_training.model.geometry import Arrays
-from deepspeech_training.model.variables import Variables
+from deepspeech_training.checkpoints.sidecar import RunState
+from deepspeech_training.network import Arrays
 from deepspeech_training.tf_compat import tf
 
 # Neighbouring steps have nearly the same weights, so a sample of them gives nearly the same average.
@@ -18,18 +18,22 @@ def average_of(name: str) -> str:
     return f"{name}/Average"
 
 
-def next_share(state: RunState, horizon_steps: float) -> Tuple[RunState, float]:
-    """After a step: the share of the new average that the present weights make up. It is 0 between updates."""
+def next_gain(state: RunState, horizon_steps: float) -> Tuple[RunState, float]:
+    """After a step: the fraction of the new average that the present weights make up. It is 0 between updates."""
     every = min(max(int(horizon_steps / _UPDATES_IN_A_HORIZON), 1), _MOST_STEPS_BETWEEN_UPDATES)
     if state.average_mass and state.step % every:
         return state, 0.0
-    gain = -math.expm1(-every / horizon_steps)
-    # Dividing by the mass so far makes it an average of trained weights alone, with no pull towards its start.
-    mass = state.average_mass * (1 - gain) + gain
-    return replace(state, average_mass=mass), gain / mass
+    newest = -math.expm1(-every / horizon_steps)
+    # Dividing by the sum of all the coefficients makes it an average of trained weights, with no pull towards zero.
+    total = state.average_mass * (1 - newest) + newest
+    return replace(state, average_mass=total), newest / total
+
+
+next_share = next_gain  # its name in release 1.0
 
 
 def update_averages(variables: Variables, names: Iterable[str], share: tf.Tensor) -> tf.Operation:
+    """Move each average a fraction, `share`, of the way to its weight."""
     pairs = ((variables.by_name[average_of(name)], variables.by_name[name]) for name in names)
     return tf.group(
         *(mean.assign_add((now.read_value() - mean.read_value()) * share, read_value=False) for mean, now in pairs)

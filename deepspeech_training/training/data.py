@@ -5,13 +5,14 @@ import hashlib
 from dataclasses import dataclass, replace
 from typing import Dict, Iterator, List, Sequence, Tuple
 
-from deepspeech_training.cluster.workers import Workers
-from deepspeech_training.corpus.clips import ClipSet
-from deepspeech_training.corpus.plan import PlanSettings, Step, plan_epoch
-from deepspeech_training.corpus.prepare import prepare_training_set, split_off_dev
-from deepspeech_training.features.loader import Batch, Loader, LoaderSettings
-from deepspeech_training.model.spec import ModelSpec
-from deepspeech_training.training.settings import DataSettings
+from deepspeech_training.cluster.team import Workers
+from deepspeech_training.data.clips import ClipSet
+from deepspeech_training.data.loader import Batch, Loader
+from deepspeech_training.data.plan import Step, plan_epoch
+from deepspeech_training.data.prepare import prepare_training_set, split_off_dev
+from deepspeech_training.data.settings import DEFAULT_SEED, DataSettings, LoaderSettings, PlanSettings
+from deepspeech_training.runtime.settings import given_or
+from deepspeech_training.spec import ModelSpec
 
 
 def _digest(*parts: object) -> str:
@@ -19,18 +20,18 @@ def _digest(*parts: object) -> str:
 
 
 @dataclass(frozen=True)
-class Portion:
-    """One worker's batches of a step, and their place in the whole."""
+class LoadedStep:
+    """One worker's batches of a step, and their place in the whole step."""
 
     batches: List[Batch]
-    first_share: int
+    first_share: int  # how many of the step's batches are earlier workers'
     step_clips: int
     step_seconds: float = 0.0
     following: Sequence[Batch] = ()  # those of the next step, if they were asked for
 
 
 @dataclass(frozen=True)
-class Feed:
+class PlannedSet:
     """A set of clips, with the means to plan and load its steps."""
 
     clips: ClipSet
@@ -40,7 +41,7 @@ class Feed:
     def plan(self, epoch: int, shares: int) -> Sequence[Step]:
         return plan_epoch(self.clips.durations, self.plan_settings, epoch, shares)
 
-    def portions(
+    def loaded_steps(
         self,
         plan: Sequence[Step],
         workers: Workers,
@@ -48,7 +49,7 @@ class Feed:
         start: int = 0,
         clock: Tuple[float, float] = (0.0, 0.0),
         looks_ahead: bool = False,
-    ) -> Iterator[Portion]:
+    ) -> Iterator[LoadedStep]:
         """Load this worker's part of each step of `plan[start:]`, and no other clip."""
         own = plan if workers.size == 1 else [workers.own(step) for step in plan]
         loaded = self.loader.steps(own, epoch, start, clock)
@@ -56,9 +57,11 @@ class Feed:
         for step in plan[start:]:
             batches = following or next(loaded)
             following = next(loaded, []) if looks_ahead else []
-            seconds = float(sum(self.clips.durations[share].sum() for share in step))
-            yield Portion(batches, workers.rank * len(batches), sum(map(len, step)), seconds, following)
+            seconds = float(sum(self.clips.durations[batch].sum() for batch in step))
+            yield LoadedStep(batches, workers.rank * len(batches), sum(map(len, step)), seconds, following)
         loaded.close()
+
+    portions = loaded_steps  # its name in release 1.0
 
     def plan_identity(self, shares: int) -> str:
         """Equal for two runs whose steps hold the same clips, however those are shared among towers."""
@@ -68,25 +71,29 @@ class Feed:
         return _digest(*parts) if plan.longest_last else _digest(*parts, "longest anywhere")
 
 
+Portion, Feed = LoadedStep, PlannedSet  # their names in release 1.0
+
+
 @dataclass(frozen=True)
 class TrainingData:
     """All the sets of a run."""
 
-    train: Feed
-    dev: List[Feed]
-    metrics: List[Feed]
+    train: PlannedSet
+    dev: List[PlannedSet]
+    metrics: List[PlannedSet]
 
     @property
     def dev_identity(self) -> str:
-        return _digest(*sorted(feed.clips.fingerprint for feed in self.dev)) if self.dev else ""
+        return _digest(*sorted(planned.clips.fingerprint for planned in self.dev)) if self.dev else ""
 
     @property
     def facts(self) -> Dict[str, str]:
         """Equal on two machines whose sets have the same lengths and transcripts, wherever their files are."""
         sets = {"The training set": [self.train], "The dev sets": self.dev, "The metrics sets": self.metrics}
         return {
-            name: " and ".join(f"{len(feed.clips)} clips (digest {feed.clips.fingerprint})" for feed in feeds) or "none"
-            for name, feeds in sets.items()
+            name: " and ".join(f"{len(planned.clips)} clips (digest {planned.clips.fingerprint})" for planned in group)
+            or "none"
+            for name, group in sets.items()
         }
 
 
@@ -105,7 +112,7 @@ def open_data(spec: ModelSpec, settings: DataSettings) -> Iterator[TrainingData]
         for paths in (settings.dev_files, settings.metrics_files)
     )
     if settings.dev_split:
-        train, held_out = split_off_dev(train, settings.dev_split, settings.plan.seed)
+        train, held_out = split_off_dev(train, settings.dev_split, given_or(settings.plan.seed, DEFAULT_SEED))
         dev.append(held_out)
 
     train_plan = replace(settings.plan, longest_last=True) if first_rules else settings.plan
@@ -113,7 +120,11 @@ def open_data(spec: ModelSpec, settings: DataSettings) -> Iterator[TrainingData]
     plain_plan = PlanSettings(settings.dev_batch_size, order="sorted", reverse=settings.reverse_dev)
     with contextlib.ExitStack() as loaders:
 
-        def feed(clips: ClipSet, loader: LoaderSettings = plain_loader, plan: PlanSettings = plain_plan) -> Feed:
-            return Feed(clips, loaders.enter_context(Loader(clips, spec.alphabet, spec.features, loader)), plan)
+        def planned(
+            clips: ClipSet, loader: LoaderSettings = plain_loader, plan: PlanSettings = plain_plan
+        ) -> PlannedSet:
+            return PlannedSet(clips, loaders.enter_context(Loader(clips, spec.alphabet, spec.features, loader)), plan)
 
-        yield TrainingData(feed(train, settings.loader, train_plan), list(map(feed, dev)), list(map(feed, metrics)))
+        yield TrainingData(
+            planned(train, settings.loader, train_plan), list(map(planned, dev)), list(map(planned, metrics))
+        )

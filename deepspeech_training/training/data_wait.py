@@ -4,8 +4,9 @@ import logging
 import time
 from typing import Callable, Iterator, TypeVar
 
-from deepspeech_training.cores import usable_cores
-from deepspeech_training.features.loader import LoaderSettings, automatic_workers
+from deepspeech_training.data.loader import automatic_workers
+from deepspeech_training.data.settings import LoaderSettings
+from deepspeech_training.runtime.cores import usable_cores
 
 log = logging.getLogger(__name__)
 

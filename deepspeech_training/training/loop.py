@@ -9,22 +9,21 @@ from typing import Optional, Tuple
 
 import numpy as np
 
+from deepspeech_training.backends.tensorflow.failures import describe_batch, explaining_failures
 from deepspeech_training.checkpoints.load import read_checkpoint
-from deepspeech_training.checkpoints.request import ModelRequest
-from deepspeech_training.checkpoints.run_state import RunState
-from deepspeech_training.checkpoints.sidecar import DamagedCheckpoint
+from deepspeech_training.checkpoints.sidecar import DamagedCheckpoint, RunState
 from deepspeech_training.checkpoints.store import RunStore
 from deepspeech_training.cluster.ring import Ring
-from deepspeech_training.cluster.workers import ALONE
-from deepspeech_training.corpus.plan import heaviest_step
+from deepspeech_training.cluster.team import ALONE
+from deepspeech_training.data.plan import heaviest_step
 from deepspeech_training.errors import Interrupted, UserError, WorkerFailed
-from deepspeech_training.inference.progress import RULE, Progress
-from deepspeech_training.model.failures import describe_batch, explaining_failures
-from deepspeech_training.model.geometry import Arrays
+from deepspeech_training.io.progress import RULE, Progress, say
+from deepspeech_training.network import Arrays
+from deepspeech_training.signals import Interruption
+from deepspeech_training.spec import ModelRequest
 from deepspeech_training.training import averaging, schedule
-from deepspeech_training.training.data import Portion, TrainingData
+from deepspeech_training.training.data import LoadedStep, TrainingData
 from deepspeech_training.training.data_wait import DataWait
-from deepspeech_training.training.interruption import Interruption
 from deepspeech_training.training.saving import Saver
 from deepspeech_training.training.settings import TrainSettings
 from deepspeech_training.training.summaries import Summaries, summary_folder
@@ -38,8 +37,9 @@ _BY_WER = " by wer"
 
 
 class Loop:
-    """`state` always describes the weights that the towers hold, so that both can be saved whenever a step is not
-    being applied.
+    """The epochs and steps of one command, with their validation and saves.
+
+    `state` always describes the weights that the towers hold, so that both can be saved between any two steps.
 
     On many machines, every worker runs this loop and learns every clip's loss, so all take the same decisions.
     """
@@ -55,7 +55,7 @@ class Loop:
     ) -> None:
         self._settings, self._data, self._towers, self._store = settings, data, towers, store
         self._ring, self._workers = ring, ring.team if ring else ALONE
-        self._shares = self._workers.size * towers.count * settings.step.gradient_accumulation
+        self._batches_in_a_step = self._workers.size * towers.count * settings.step.gradient_accumulation
         self._summaries = Summaries(summary_folder(settings, state.run_id))
         self._interruption = Interruption()
         self._validation = Validation(
@@ -67,7 +67,7 @@ class Loop:
         self._can_save = True
 
     def _fitted_to_data(self, state: RunState) -> RunState:
-        plan, dev_sets = self._data.train.plan_identity(self._shares), self._data.dev_identity
+        plan, dev_sets = self._data.train.plan_identity(self._batches_in_a_step), self._data.dev_identity
         if self._settings.schedule.best_by == "wer" and dev_sets:
             dev_sets += _BY_WER  # a best by the other measure is no more comparable than one on other clips
         if state.position and state.plan != plan:
@@ -109,7 +109,7 @@ class Loop:
         while not schedule.is_finished(self.state, self._settings.schedule):
             self._train_epoch()
             self._end_epoch()
-            print(RULE, flush=True)
+            say(RULE)
         if self._store.is_empty:
             self._saver.save(self.state)
             self._saver.wait()
@@ -130,25 +130,27 @@ class Loop:
                 self._towers.load(variables)
 
     def _try_largest_batch(self) -> None:
-        feed = self._data.train
-        step = heaviest_step(feed.clips.durations, feed.plan_settings, self._workers.size * self._towers.count)
-        batches = feed.loader.trial(self._workers.own(step))
+        planned = self._data.train
+        step = heaviest_step(planned.clips.durations, planned.plan_settings, self._workers.size * self._towers.count)
+        batches = planned.loader.trial(self._workers.own(step))
         log.info("Trying the largest batch, %s. If memory runs out, it does so now.", describe_batch(batches[0]))
-        self._gradients(Portion(batches, 0, sum(map(len, step))))
+        self._gradients(LoadedStep(batches, 0, sum(map(len, step))))
 
     def _train_epoch(self) -> None:
-        feed, epoch, done = self._data.train, self._epoch, self.state.position
-        plan = feed.plan(self.state.epoch, self._shares)
+        planned, epoch, done = self._data.train, self._epoch, self.state.position
+        plan = planned.plan(self.state.epoch, self._batches_in_a_step)
         clock = (epoch / self._settings.schedule.epochs, (epoch + 1) / self._settings.schedule.epochs)
-        seconds_left = sum(feed.clips.durations[share].sum() for step in plan[done:] for share in step)
+        seconds_left = sum(planned.clips.durations[batch].sum() for step in plan[done:] for batch in step)
         if not self._settings.show_progress:
             log.info("Training epoch %d...", epoch)
         title = f"Epoch {epoch} | {'Training':>10}"
         with Progress(title, seconds_left, self._settings.show_progress, steps_done=done) as progress:
-            portions = feed.portions(plan, self._workers, self.state.epoch, done, clock, self._towers.stages_input)
-            for portion in self._data_wait.timed(portions):
-                self._train_step(portion, len(plan))
-                progress.step(portion.step_seconds, self._epoch_loss())
+            loaded_steps = planned.loaded_steps(
+                plan, self._workers, self.state.epoch, done, clock, self._towers.stages_input
+            )
+            for loaded in self._data_wait.timed(loaded_steps):
+                self._train_step(loaded, len(plan))
+                progress.step(loaded.step_seconds, self._epoch_loss())
                 self._saver.after_step(self.state)
         log.info("Finished training epoch %d - loss: %f", epoch, self._epoch_loss())
         self._summaries.add("train", self.state.step, epoch_loss=self._epoch_loss())
@@ -156,9 +158,9 @@ class Loop:
     def _epoch_loss(self) -> float:
         return self.state.loss_sum / self.state.loss_clips if self.state.loss_clips else math.nan
 
-    def _gradients(self, portion: Portion) -> Tuple[np.ndarray, float]:
+    def _gradients(self, loaded: LoadedStep) -> Tuple[np.ndarray, float]:
         """The losses of the whole step's clips, and the norm of its gradient, which the towers hold."""
-        arguments = portion.batches, self._settings.seed, self.state.step, self.state.loss_scale, portion
+        arguments = loaded.batches, self._settings.seed, self.state.step, self.state.loss_scale, loaded
 
         def work() -> Tuple[np.ndarray, float]:
             losses, norm = self._towers.compute_gradients(*arguments)
@@ -168,30 +170,30 @@ class Loop:
             return losses, self._towers.exchange_gradients(self._ring.sum)
 
         size_flag = "--train_batch_seconds" if self._settings.data.plan.batch_seconds else "--train_batch_size"
-        with explaining_failures(portion.batches, size_flag):
+        with explaining_failures(loaded.batches, size_flag):
             return self._interruption.abandonable(work)
 
-    def _train_step(self, portion: Portion, epoch_steps: int) -> None:
+    def _train_step(self, loaded: LoadedStep, epoch_steps: int) -> None:
         before = self.state
-        losses, norm = self._gradients(portion)
+        losses, norm = self._gradients(loaded)
         # In float16, a gradient that overflows under a finite loss only means that the loss scale is too high.
         while self._towers.scales_loss and np.isfinite(losses).all() and not math.isfinite(norm):
             if self.state.loss_scale <= 1:
                 break
             self.state = schedule.after_overflow(self.state)
-            losses, norm = self._gradients(portion)
+            losses, norm = self._gradients(loaded)
         if not (np.isfinite(losses).all() and math.isfinite(norm)):
             self.state = before  # no loss scale would have helped
-            clip_ids = faulty_clips(portion.batches, losses, self._workers)
+            clip_ids = faulty_clips(loaded.batches, losses, self._workers)
             self._skip_step(clip_ids, most_skips=min(MOST_SKIPS_IN_A_ROW, max(epoch_steps, 3)))
             return
         rate = schedule.step_learning_rate(self.state, self._settings.schedule, epoch_steps)
         self._towers.apply_gradients(rate, norm)
         self.state = schedule.after_update(self.state, float(losses.sum()), len(losses), self._towers.scales_loss)
         if self._settings.step.average_weights:
-            self.state, share = averaging.next_share(self.state, self._settings.step.average_weights * epoch_steps)
-            if share:
-                self._towers.update_average(share)
+            self.state, gain = averaging.next_gain(self.state, self._settings.step.average_weights * epoch_steps)
+            if gain:
+                self._towers.update_average(gain)
         self._summaries.add("train", self.state.step, step_loss=losses.mean(), learning_rate=rate, gradient_norm=norm)
 
     def _skip_step(self, clip_ids: str, most_skips: int) -> None:
@@ -244,8 +246,8 @@ class Loop:
             log.warning("%s\nTraining goes on from the present weights.", error)
             return {}
         log.info("Loading best validating checkpoint from %s", checkpoint.prefix)
-        mass = checkpoint.state.average_mass if checkpoint.state and self._settings.step.average_weights else 0.0
-        self.state = replace(self.state, average_mass=mass)
+        filled = checkpoint.state.average_mass if checkpoint.state and self._settings.step.average_weights else 0.0
+        self.state = replace(self.state, average_mass=filled)
         variables = averaging.variables_to_go_on(checkpoint.mapped, self.state)
         self._towers.load(dict(variables))
         return variables

@@ -8,14 +8,15 @@ from typing import TypeVar
 
 import numpy as np
 
-from deepspeech_training.corpus.clips import ClipSet
-from deepspeech_training.features.loader import Loader
-from deepspeech_training.features.windows import context_windows
-from deepspeech_training.model.geometry import INPUT_WIDTH, Arrays
-from deepspeech_training.model.spec import ModelSpec
+from deepspeech_training.data.clips import ClipSet
+from deepspeech_training.data.loader import Loader
+from deepspeech_training.network import INPUT_WIDTH, Arrays, Linear
+from deepspeech_training.runtime.features import context_windows
+from deepspeech_training.spec import ModelSpec
 from deepspeech_training.tf_compat import tf
 
-INPUT_WEIGHTS, INPUT_BIAS = "layer_1/weights", "layer_1/bias"
+_FIRST_LAYER = Linear(1, INPUT_WIDTH, 0)  # of any width
+INPUT_WEIGHTS, INPUT_BIAS = _FIRST_LAYER.matrix, _FIRST_LAYER.bias
 
 _MOST_CLIPS, _MOST_SECONDS = 128, 400
 _LEAST_DEVIATION = 0.1  # so that a constant coefficient is not blown up; those of speech vary several times as much
@@ -33,7 +34,10 @@ def sample_windows(clips: ClipSet, spec: ModelSpec) -> np.ndarray:
 
 
 class Normalization:
-    """D is diagonal here. Only `gradient` and `to_raw` rely on that."""
+    """The change of coordinates that these windows call for.
+
+    D is diagonal here. Only `gradient` and `to_raw` rely on that.
+    """
 
     def __init__(self, windows: np.ndarray) -> None:
         mean = windows.mean(axis=0, dtype=np.float64).astype(np.float32)

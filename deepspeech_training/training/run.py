@@ -5,17 +5,17 @@ import logging
 from dataclasses import replace
 from typing import Iterator, Optional
 
-from deepspeech_training.checkpoints.folder import Folder
+from deepspeech_training.backends.compute import Compute
+from deepspeech_training.backends.tensorflow.failures import explaining_device_errors
 from deepspeech_training.checkpoints.location import folder_for_saving
-from deepspeech_training.checkpoints.request import ModelRequest
-from deepspeech_training.checkpoints.run_state import RunState
-from deepspeech_training.checkpoints.sidecar import Sidecar, parse_sidecar
+from deepspeech_training.checkpoints.sidecar import RunState, Sidecar, parse_sidecar
 from deepspeech_training.checkpoints.store import NoStore, RunStore, locked
 from deepspeech_training.cluster.ring import Ring, open_ring
-from deepspeech_training.cluster.team import Team
-from deepspeech_training.cluster.workers import ALONE
-from deepspeech_training.model.compute import Compute
-from deepspeech_training.model.failures import explaining_device_errors
+from deepspeech_training.cluster.team import ALONE, Team
+from deepspeech_training.errors import UserError
+from deepspeech_training.io.folder import Folder
+from deepspeech_training.network import Linear
+from deepspeech_training.spec import ModelRequest
 from deepspeech_training.training.data import TrainingData, open_data
 from deepspeech_training.training.loop import Loop
 from deepspeech_training.training.normalization import Normalization, sample_windows
@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 
 
 class TrainingRun:
+    """A run whose starting point is loaded and whose data is checked."""
+
     def __init__(
         self, settings: TrainSettings, folder: Folder, start: Start, data: TrainingData, team: Optional[Team] = None
     ) -> None:
@@ -69,6 +71,8 @@ class TrainingRun:
     def _normalization(self, ring: Optional[Ring]) -> Optional[Normalization]:
         if not self._settings.step.normalize_features:
             return None
+        if not isinstance(self.spec.geometry.layers[0], Linear):
+            raise UserError("--normalize_features needs a network whose first layer is a dense one. Leave it out.")
         if 1 in self._settings.step.frozen_layers and not self._start.is_fresh:
             log.warning("--normalize_features has no effect while layer 1 is frozen.")
             return None
@@ -97,4 +101,11 @@ def open_run(settings: TrainSettings, request: ModelRequest, team: Optional[Team
         start = _chiefs_start(team, start) if team else start
         assert start
         log.info("Model: %s", start.spec)
-        yield TrainingRun(settings, folder, start, stack.enter_context(open_data(start.spec, settings.data)), team)
+        settings = settings.for_network(start.spec.geometry)
+        yield TrainingRun(
+            settings,
+            folder,
+            start,
+            stack.enter_context(open_data(start.spec, settings.data.seeded(settings.seed))),
+            team,
+        )

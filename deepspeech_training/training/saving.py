@@ -8,7 +8,7 @@ from typing import Callable, Dict, Optional, Sequence
 
 from deepspeech_training.checkpoints import names
 from deepspeech_training.checkpoints.catalog import Entry
-from deepspeech_training.checkpoints.run_state import RunState
+from deepspeech_training.checkpoints.sidecar import RunState
 from deepspeech_training.checkpoints.store import RunStore
 from deepspeech_training.training.towers import Towers
 

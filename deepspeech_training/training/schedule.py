@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass, replace
 from typing import Optional
 
-from deepspeech_training.checkpoints.request import given_or
-from deepspeech_training.checkpoints.run_state import FRESH_ADAM_WARM_UP_STEPS, RunState
+from deepspeech_training.checkpoints.sidecar import FRESH_ADAM_WARM_UP_STEPS, RunState
+from deepspeech_training.runtime.settings import given_or
 from deepspeech_training.training.settings import ScheduleSettings
 
 _STEPS_BEFORE_DOUBLING_LOSS_SCALE = 2000

@@ -1,90 +1,208 @@
 """What a training run is asked to do. No TensorFlow."""
 
-from dataclasses import dataclass
-from typing import Dict, Optional, Tuple
+import itertools
+import re
+from dataclasses import dataclass, replace
+from typing import Dict, List, Optional, Tuple, Union
 
-from deepspeech_training.corpus.check import CheckSettings
-from deepspeech_training.corpus.plan import PlanSettings
-from deepspeech_training.features.loader import LoaderSettings
+from deepspeech_training.data.settings import DEFAULT_SEED, DataSettings
+from deepspeech_training.errors import UserError
+from deepspeech_training.network import NETWORKS, Geometry, Hidden
+from deepspeech_training.runtime.settings import (
+    ABOVE_ZERO,
+    ANY,
+    DEV,
+    FRACTION,
+    POSITIVE,
+    REQUIRED,
+    SCORED,
+    TRAIN,
+    Flag,
+    Settings,
+    setting,
+)
 
 DEFAULT_LEARNING_RATE = 0.001
+_LEARNING = "Learning better"  # Each of these is off by default, as in DeepSpeech.
 
 
 @dataclass(frozen=True)
-class DataSettings:
-    train_files: Tuple[str, ...]
-    dev_files: Tuple[str, ...] = ()
-    metrics_files: Tuple[str, ...] = ()
-    dev_split: float = 0.0  # the share of the training clips to hold out, in place of dev_files
-    plan: PlanSettings = PlanSettings()
-    dev_batch_size: int = 1
-    limit_train: int = 0
-    limit_dev: int = 0
-    reverse_dev: bool = False
-    check: CheckSettings = CheckSettings()
-    loader: LoaderSettings = LoaderSettings()
+class StepSettings(Settings):
+    """What one step minimises, and how it changes the weights."""
 
+    GROUP = "Training"
+    NEEDS = TRAIN
 
-@dataclass(frozen=True)
-class StepSettings:
-    dropout_rates: Tuple[float, float, float, float] = (0.05, 0.05, 0.05, 0.05)  # after layers 1, 2, 3 and 5
-    beta1: float = 0.9
-    beta2: float = 0.999
-    epsilon: float = 1e-8
-    gradient_accumulation: int = 1
-    frozen_layers: Tuple[int, ...] = ()
-    clip_gradient_norm: float = 0.0  # 0 for no limit
-    weight_decay: float = 0.0
-    normalize_features: bool = False
-    average_weights: float = 0.0  # the horizon in epochs; 0 for no average
-    optimizer: str = "adam"  # or muon
-    recurrent_dropout: float = 0.0
-    confidence_penalty: float = 0.0  # the reward for each nat of entropy in a frame's probabilities
+    dropout_rates: Tuple[float, float, float, float] = (0.05, 0.05, 0.05, 0.05)  # after the hidden layers, in order
+    beta1: float = setting(0.9, "decay of Adam's first moment", FRACTION)
+    beta2: float = setting(0.999, "decay of Adam's second moment", FRACTION)
+    epsilon: float = setting(1e-8, "constant in Adam's denominator", ABOVE_ZERO)
+    gradient_accumulation: int = setting(1, "batches that each tower adds up for one step", POSITIVE)
+    frozen_layers: Tuple[Union[int, str], ...] = setting(
+        (), "layers not to train, of 1,2,3,lstm,5,6", flag="freeze_layers", group="Checkpoints and fine-tuning"
+    )
+    clip_gradient_norm: float = setting(
+        0.0, "scale a gradient down to this global norm; 0 for no limit", group=_LEARNING
+    )
+    weight_decay: float = setting(
+        0.0, "each step shrinks the matrices by this times its rate, as in AdamW", (0, 10), group=_LEARNING
+    )
+    normalize_features: bool = setting(
+        False, "learn as if the input had mean 0 and variance 1; exports are as ever", group=_LEARNING
+    )
+    average_weights: float = setting(
+        0.0, "validate, test and export a moving average over about N epochs", (0, 1e6), group=_LEARNING
+    )
+    optimizer: str = setting(
+        "adam", "muon learns in fewer steps; on a CPU, for narrow models", choices=("adam", "muon"), group=_LEARNING
+    )
+    recurrent_dropout: float = setting(
+        0.0, "fraction of the LSTM's recurrent weights that each step leaves out", FRACTION, group=_LEARNING
+    )
+    confidence_penalty: float = setting(
+        0.0, "reward for entropy in each frame's output; helps a scorer", FRACTION, group=_LEARNING
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for rate in self.dropout_rates:
+            Flag("dropout_rate", 0.0, "", limits=FRACTION).checked(rate)
+        names = (re.sub("^layer_", "", str(layer).lower()) for layer in self.frozen_layers)
+        self.settle("frozen_layers", tuple(int(name) if name.isdecimal() else name for name in names))
 
     @property
     def dropout_by_layer(self) -> Dict[int, float]:
-        return dict(zip((1, 2, 3, 5), self.dropout_rates))
+        return self.dropout_in(Geometry())
+
+    def dropout_in(self, geometry: Geometry) -> Dict[int, float]:
+        """By layer number. Hidden layers beyond the four rates take the first, which is --dropout_rate."""
+        hidden = (layer.number for layer in geometry.layers if isinstance(layer, Hidden))
+        return dict(zip(hidden, itertools.chain(self.dropout_rates, itertools.repeat(self.dropout_rates[0]))))
+
+    def frozen_in(self, geometry: Geometry) -> Tuple[int, ...]:
+        """The numbers of the frozen layers. `lstm` stands for every LSTM."""
+        lstms = [layer.number for layer in geometry.lstms]
+        known: Dict[Union[int, str], List[int]] = {layer.number: [layer.number] for layer in geometry.layers}
+        known.update({"lstm": lstms} if lstms else {})
+        if not set(self.frozen_layers) <= set(known):
+            choices = ",".join("lstm" if lstms == [layer.number] else str(layer.number) for layer in geometry.layers)
+            raise UserError(f"--freeze_layers is {','.join(map(str, self.frozen_layers))}; list some of {choices}.")
+        return tuple(sorted({number for name in self.frozen_layers for number in known[name]}))
 
 
 @dataclass(frozen=True)
-class ScheduleSettings:
-    epochs: int = 75
-    learning_rate: Optional[float] = None  # None takes the checkpoint's, or else the default
-    force_learning_rate: bool = False
-    early_stop: bool = False
-    es_epochs: int = 25
-    es_min_delta: float = 0.05
-    reduce_lr_on_plateau: bool = False
-    plateau_epochs: int = 10
-    plateau_reduction: float = 0.1
-    warmup_steps: int = 0
-    lr_schedule: str = "constant"  # or cosine
-    best_by: str = "loss"  # or wer
-    validate_every: int = 1
-    learning_rate_width: int = 0  # if set, a wider model gets `learning_rate` lowered in proportion
+class ScheduleSettings(Settings):
+    """How long a run goes on, and how its learning rate changes."""
+
+    GROUP = "Training"
+    NEEDS = TRAIN
+
+    epochs: int = setting(75, "passes over the training clips in this command", common=True)
+    learning_rate: Optional[float] = setting(
+        None, "the step size; if given, it wins over a source's", ABOVE_ZERO, shown=DEFAULT_LEARNING_RATE, common=True
+    )
+    force_learning_rate: bool = setting(
+        False, "never take the learning rate from a checkpoint", flag="force_initialize_learning_rate"
+    )
+    early_stop: bool = setting(False, "stop after --es_epochs without a gain in dev loss", needs=DEV, common=True)
+    es_epochs: int = setting(25, "stalled epochs in a row that stop the run", POSITIVE, needs="early_stop")
+    es_min_delta: float = setting(
+        0.05, "an epoch that gains less dev loss has stalled", needs="early_stop|reduce_lr_on_plateau"
+    )
+    reduce_lr_on_plateau: bool = setting(False, "on a plateau, go back to the best weights at a lower rate", needs=DEV)
+    plateau_epochs: int = setting(10, "stalled epochs that make a plateau", POSITIVE, needs="reduce_lr_on_plateau")
+    plateau_reduction: float = setting(
+        0.1, "factor on the rate at each plateau", (1e-30, 1), needs="reduce_lr_on_plateau"
+    )
+    warmup_steps: int = setting(
+        0, "steps over which the rate rises from 0, at the start of this command", group=_LEARNING
+    )
+    lr_schedule: str = setting(
+        "constant", "cosine lowers the rate to 0 over --epochs", choices=("constant", "cosine"), group=_LEARNING
+    )
+    best_by: str = setting(
+        "loss",
+        "what chooses the best checkpoint; wer is greedy",
+        needs=SCORED,
+        choices=("loss", "wer"),
+        group=_LEARNING,
+    )
+    validate_every: int = setting(1, "validate and save after every Nth epoch, and the last", POSITIVE, group=_LEARNING)
+    learning_rate_width: int = setting(
+        0, "a model wider than this gets --learning_rate lowered in proportion", group=_LEARNING
+    )
 
 
 @dataclass(frozen=True)
-class CheckpointSettings:
-    save_dir: str
-    load_dir: str = ""  # empty for the same folder
-    load_train: str = "auto"  # or best, last, init
+class CheckpointSettings(Settings):
+    """Where a run starts from, and where and how often it saves."""
+
+    GROUP = "Checkpoints and fine-tuning"
+    NEEDS = TRAIN
+
+    save_dir: str = setting(
+        REQUIRED,
+        "where this run saves, and continues from",
+        flag="save_checkpoint_dir",
+        shown="",
+        needs="",
+        common=True,
+    )
+    load_dir: str = setting(
+        "", "a source to fine-tune from, test or export", flag="load_checkpoint_dir", needs="", common=True
+    )
+    load_train: str = setting("auto", "what training starts from", choices=("auto", "best", "last", "init"))
     must_load: bool = False  # whether finding nothing in load_dir is an error
-    resume: bool = False
-    drop_source_layers: int = 0
-    checkpoint_secs: float = 600
-    max_to_keep: int = 5
+    resume: bool = setting(False, "start the run, finish it, or find it done: safe to repeat", common=True)
+    drop_source_layers: int = setting(0, "start the source's top N layers afresh, 1 to 5", common=True)
+    checkpoint_secs: float = setting(600.0, "seconds between saves within an epoch; 0 for none", ANY)
+    max_to_keep: int = setting(5, "recent checkpoints to keep, besides the best; 0 for all")
+
+    def dropped_from(self, geometry: Geometry) -> int:
+        """Layer 1 is always kept."""
+        return min(self.drop_source_layers, len(geometry.layers) - 1)
 
 
 @dataclass(frozen=True)
-class TrainSettings:
+class TrainSettings(Settings):
+    """All the settings of a training run."""
+
+    GROUP = "Training"
+    NEEDS = TRAIN
+
     data: DataSettings
     checkpoints: CheckpointSettings
     step: StepSettings = StepSettings()
     schedule: ScheduleSettings = ScheduleSettings()
-    seed: int = 4568
-    skip_batch_test: bool = False
-    summary_dir: str = ""  # empty for no summaries
+    seed: int = setting(DEFAULT_SEED, "seeds the weights, dropout, shuffling and augmentation", ANY, flag="random_seed")
+    skip_batch_test: bool = setting(False, "do not try the largest batch before the first epoch")
+    summary_dir: str = setting(
+        "", "TensorBoard folder; by default the run's own in $XDG_DATA_HOME/deepspeech/summaries", group="Output"
+    )
     show_progress: bool = True
     flag_lines: str = ""  # recorded in flags.txt
     summary_dir_is_shared: bool = False  # whether each run gets a folder of its own in summary_dir
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        # Only a checkpoint may say which network this is for, but what suits none can be refused at once.
+        refusals = []
+        for network in NETWORKS:
+            try:
+                self._frozen_in(Geometry(network=network))
+                return
+            except UserError as refusal:
+                refusals.append(refusal)
+        raise refusals[0]
+
+    def _frozen_in(self, geometry: Geometry) -> Tuple[int, ...]:
+        frozen = self.step.frozen_in(geometry)
+        if len(frozen) == len(geometry.layers):
+            raise UserError("--freeze_layers leaves nothing to train.")
+        if frozen and frozen[-1] > len(geometry.layers) - self.checkpoints.dropped_from(geometry):
+            raise UserError(f"--freeze_layers would keep layer {frozen[-1]} as --drop_source_layers leaves it: random.")
+        return frozen
+
+    def for_network(self, geometry: Geometry) -> "TrainSettings":
+        """With the frozen layers checked against this network, and given by number."""
+        return replace(self, step=replace(self.step, frozen_layers=self._frozen_in(geometry)))

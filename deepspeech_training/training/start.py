@@ -8,15 +8,14 @@ from typing import Optional
 
 from deepspeech_training.checkpoints import names
 from deepspeech_training.checkpoints.catalog import Catalog, Entry
-from deepspeech_training.checkpoints.folder import Folder
 from deepspeech_training.checkpoints.load import Checkpoint, NoCheckpoint, load_checkpoint
 from deepspeech_training.checkpoints.location import folder_for_saving, is_archive, singled_out
-from deepspeech_training.checkpoints.request import ModelRequest
-from deepspeech_training.checkpoints.run_state import RunState
+from deepspeech_training.checkpoints.sidecar import RunState, Sidecar
 from deepspeech_training.checkpoints.transfer import transfer
 from deepspeech_training.errors import UserError
-from deepspeech_training.model.geometry import Arrays, initial_weights
-from deepspeech_training.model.spec import ModelSpec
+from deepspeech_training.io.folder import Folder
+from deepspeech_training.network import Arrays, initial_weights
+from deepspeech_training.spec import ModelRequest, ModelSpec
 from deepspeech_training.training.averaging import variables_to_go_on
 from deepspeech_training.training.schedule import warming_up
 from deepspeech_training.training.settings import DEFAULT_LEARNING_RATE, CheckpointSettings, TrainSettings
@@ -35,8 +34,9 @@ class Start:
     is_fresh: bool = False  # whether no checkpoint was loaded
 
 
-def _reason_to_begin_again(folder: Folder, state: RunState, settings: CheckpointSettings) -> str:
+def _reason_to_begin_again(folder: Folder, newest: Sidecar, settings: CheckpointSettings) -> str:
     """A folder's own run goes on, unless the flags ask for a beginning in that folder which it has not had."""
+    state = newest.state
     if settings.load_train == "init":
         return "" if settings.resume and not state.source else "--load_train init"
     location = settings.load_dir or settings.save_dir
@@ -44,7 +44,7 @@ def _reason_to_begin_again(folder: Folder, state: RunState, settings: Checkpoint
         return ""
     if singled_out(location) not in (None, os.path.basename(state.source)):
         return f"{location} is named as the source"
-    if settings.drop_source_layers not in (0, state.dropped_layers):
+    if settings.dropped_from(newest.spec.geometry) not in (0, state.dropped_layers):
         return f"--drop_source_layers {settings.drop_source_layers}"
     return ""
 
@@ -141,7 +141,9 @@ def _new_state(spec: ModelSpec, settings: TrainSettings, source_rate: Optional[f
 
 def _fine_tune(source: Checkpoint, settings: TrainSettings, request: ModelRequest) -> Start:
     log.info("Fine-tuned run, from %s, which is left as it is.", source.prefix)
-    dropped = settings.checkpoints.drop_source_layers
+    dropped = settings.checkpoints.dropped_from(source.geometry)
+    if dropped < settings.checkpoints.drop_source_layers:
+        log.warning("--drop_source_layers is taken as %d: layer 1 is always kept.", dropped)
     spec, variables = transfer(source, request, dropped, settings.seed)
     # A new run has the present rules, whichever its source had.
     spec = replace(spec, alphabet=replace(spec.alphabet, first_rules=False))
@@ -161,14 +163,14 @@ def _fine_tune(source: Checkpoint, settings: TrainSettings, request: ModelReques
 def _fresh(settings: TrainSettings, request: ModelRequest) -> Start:
     log.info("Fresh run.")
     log.info("Initializing all variables.")
-    dropped = settings.checkpoints.drop_source_layers
+    spec = request.new_model()
+    dropped = settings.checkpoints.dropped_from(spec.geometry)
     if dropped or request.source_alphabet:
         log.warning(
             "--%s has no effect: no checkpoint is loaded.", "drop_source_layers" if dropped else "source_alphabet"
         )
     if settings.step.frozen_layers:
         log.warning("No checkpoint is loaded, so --freeze_layers keeps those layers at random weights.")
-    spec = request.new_model()
     state = warming_up(replace(_new_state(spec, settings), dropped_layers=dropped), settings.schedule)
     return Start(spec, initial_weights(spec.geometry, settings.seed), state, is_fresh=True)
 
@@ -176,7 +178,7 @@ def _fresh(settings: TrainSettings, request: ModelRequest) -> Start:
 def find_start(folder: Folder, settings: TrainSettings, request: ModelRequest) -> Start:
     options, catalog = settings.checkpoints, Catalog(folder)
     if catalog.holds_run:
-        reason = _reason_to_begin_again(folder, catalog.newest.state, options) if catalog.newest else ""
+        reason = _reason_to_begin_again(folder, catalog.newest, options) if catalog.newest else ""
         if not reason:
             return _continue(folder, settings, request)
         log.warning("The run in %s is set aside for a new one (%s). Its checkpoints stay.", folder.path, reason)

@@ -8,53 +8,38 @@ from typing import Any, Callable, Dict, List, Optional, Sequence, Tuple
 
 import numpy as np
 
+from deepspeech_training.backends.compute import Compute
+from deepspeech_training.backends.tensorflow.batch import BatchInputs, StagedInputs
+from deepspeech_training.backends.tensorflow.failures import reason_of
+from deepspeech_training.backends.tensorflow.ops import logits_and_losses
+from deepspeech_training.backends.tensorflow.variables import Variables
 from deepspeech_training.checkpoints.names import unaveraged
-from deepspeech_training.features.loader import Batch
-from deepspeech_training.model.batch_graph import BatchInputs, StagedInputs, logits_and_losses
-from deepspeech_training.model.compute import Compute
-from deepspeech_training.model.failures import reason_of
-from deepspeech_training.model.geometry import LAYERS, Arrays, Geometry
-from deepspeech_training.model.network import Weights, seeded_dropout
-from deepspeech_training.model.variables import Variables
+from deepspeech_training.data.loader import Batch
+from deepspeech_training.network import Arrays, Geometry, Weights
 from deepspeech_training.tf_compat import tf
-from deepspeech_training.training import adam
+from deepspeech_training.training import optimizer
 from deepspeech_training.training.averaging import average_of, update_averages
-from deepspeech_training.training.data import Portion
-from deepspeech_training.training.exchange import Exchange
+from deepspeech_training.training.data import LoadedStep
 from deepspeech_training.training.normalization import Normalization
+from deepspeech_training.training.objective import objective_and_losses
 from deepspeech_training.training.settings import StepSettings
-from deepspeech_training.training.snapshot import Snapshot
+from deepspeech_training.training.transfers import Exchange, Snapshot
 
 # Saving runs in the caller's thread, so that it need not queue behind a step that an interruption has abandoned.
 _IN_THIS_THREAD = tf.RunOptions(inter_op_thread_pool=-1)
 
 
 class _Tower:
+    """One device's copy of the network: from a batch to its losses and their gradients."""
+
     def __init__(self, weights: Weights, trained: List[str], geometry: Geometry, step: StepSettings, compute: Compute):
         self.inputs = StagedInputs() if compute.stages_input else BatchInputs()
         self.seed = tf.placeholder(tf.int64, [2], "dropout_seed")
         self.clip_weight = tf.placeholder(tf.float32, [], "clip_weight")
-        dropout = seeded_dropout(step.dropout_by_layer, self.seed)
-        precision = tf.as_dtype(compute.precision)
-        thinned = dropout.on_recurrent_weights(weights, step.recurrent_dropout)
-        logits, self.losses = logits_and_losses(
-            self.inputs,
-            thinned,
-            geometry,
-            compute.kernel,
-            dropout,
-            precision,
-            compute.kernel_threads,
-            compute.ctc_kernel,
-        )
-        objective = tf.reduce_sum(self.losses)
-        if step.confidence_penalty:
-            # Past a clip's end the logits are constant zeros, which add nothing to the gradient.
-            logs = tf.nn.log_softmax(logits)
-            objective += step.confidence_penalty * tf.reduce_sum(tf.exp(logs) * logs)
-        objective *= self.clip_weight
+        objective, self.losses = objective_and_losses(self.inputs, weights, geometry, step, compute, self.seed)
         # Asking only for these leaves the backward pass through frozen layers out of the step.
-        self.gradients = tf.gradients(objective, [weights[name] for name in trained], colocate_gradients_with_ops=True)
+        wanted = [weights[name] for name in trained]
+        self.gradients = tf.gradients(objective * self.clip_weight, wanted, colocate_gradients_with_ops=True)
         self.fetches = self.losses, self.inputs.advance if isinstance(self.inputs, StagedInputs) else ()
 
     def feed(self, session: tf.Session, batch: Batch, following: Batch) -> Dict[tf.Tensor, Any]:
@@ -71,6 +56,8 @@ class _Tower:
 
 
 class Towers:
+    """The weights and the optimiser in a session, with a copy of the network (a tower) on each device."""
+
     def __init__(
         self,
         geometry: Geometry,
@@ -88,12 +75,13 @@ class Towers:
         self.count = len(compute.devices)
         self.stages_input = compute.stages_input
         self.scales_loss = compute.precision == "float16"
-        trained = [
-            name for layer in LAYERS if layer not in settings.frozen_layers for name in geometry.layer_shapes(layer)
-        ]
+        frozen = settings.frozen_in(geometry)
+        trained = [name for layer in geometry.layers if layer.number not in frozen for name in layer.shapes]
         self._trained = trained
-        age_shapes = {name: age.shape for name, age in adam.moment_ages(starts_from or {}, trained, settings).items()}
-        self._optimizer_shapes = {**adam.state_shapes(geometry.shapes), **age_shapes}
+        self._geometry = geometry
+        ages = optimizer.moment_ages(starts_from or {}, trained, settings, geometry)
+        age_shapes = {name: age.shape for name, age in ages.items()}
+        self._optimizer_shapes = {**optimizer.state_shapes(geometry.shapes), **age_shapes}
         self.graph = tf.Graph()
         with self.graph.as_default(), tf.device(compute.devices[0]):
             average_shapes = {average_of(name): geometry.shapes[name] for name in self._averaged}
@@ -114,10 +102,13 @@ class Towers:
             gradients = [total / self._loss_scale for total in sums] if self.scales_loss else sums
             self._exchange = Exchange(gradients, [geometry.shapes[name] for name in trained]) if exchanges else None
             gradients = self._exchange.gradients if self._exchange else gradients
-            by_name, precision = dict(zip(trained, gradients)), tf.as_dtype(compute.precision)
-            self._adam = adam.Adam(self._variables, by_name, settings, normalization, precision)
-            self._share = tf.placeholder(tf.float32, [], "average_share")
-            self._update_averages = update_averages(self._variables, self._averaged, self._share)
+            by_name = dict(zip(trained, gradients))
+            precision = tf.as_dtype(compute.precision)
+            self._optimizer = optimizer.Optimizer(
+                self._variables, by_name, settings, normalization, precision, geometry
+            )
+            self._average_gain = tf.placeholder(tf.float32, [], "average_gain")
+            self._update_averages = update_averages(self._variables, self._averaged, self._average_gain)
             self._snapshot = Snapshot(stored)
         self.graph.finalize()
 
@@ -132,54 +123,59 @@ class Towers:
         """Take the weights, with Adam's state and the average if there. `values` is emptied, to free its memory."""
         for name in self._averaged:
             values.setdefault(average_of(name), values[name])
-        values.update(adam.moment_ages(values, self._trained, self._settings))
+        values.update(optimizer.moment_ages(values, self._trained, self._settings, self._geometry))
         fresh = {name: shape for name, shape in self._optimizer_shapes.items() if name not in values}
         # An earlier checkpoint of the run may have ages that this graph has no use for.
         self._variables.assign(
             self._session, {name: values[name] for name in self._variables.by_name if name in values}
         )
         values.clear()
-        state = {name: adam.fresh_state(name, shape, self._settings) for name, shape in fresh.items()}
+        state = {name: optimizer.fresh_state(name, shape, self._settings) for name, shape in fresh.items()}
         self._variables.assign(self._session, state)
 
     def compute_gradients(
-        self, batches: Sequence[Batch], seed: int, step: int, loss_scale: float, portion: Optional[Portion] = None
+        self, batches: Sequence[Batch], seed: int, step: int, loss_scale: float, portion: Optional[LoadedStep] = None
     ) -> Tuple[np.ndarray, float]:
         """Hold the gradient of the mean loss over all these clips, changing no weight. Gives losses and its norm.
 
-        The towers take the batches in turns, as many as gradient accumulation needs. With `exchanges`, the
-        gradient is this worker's part of the step's, and has no norm before `exchange_gradients`.
+        The towers take one batch each, as many times as gradient accumulation needs. With `exchanges`, the gradient is
+        this worker's part of the step's, and has no norm before `exchange_gradients`. `portion` says which part.
         """
-        portion = portion or Portion(list(batches), 0, sum(len(batch.clips) for batch in batches))
-        clip_weight = (loss_scale if self.scales_loss else 1) / portion.step_clips
-        upcoming, keeper = [*batches, *(portion.following or batches)][self.count :], self._exchange or self._adam
-        losses, norm = [], 0.0
+        loaded = portion or LoadedStep(list(batches), 0, sum(len(batch.clips) for batch in batches))
+        clip_weight = (loss_scale if self.scales_loss else 1) / loaded.step_clips
+        next_on_same_tower = [*batches, *(loaded.following or batches)][self.count :]
+        accumulator = self._exchange or self._optimizer
+        losses = []
+        norm = 0.0
         for first in range(0, len(batches), self.count):
-            turn = batches[first : first + self.count]
+            side_by_side = batches[first : first + self.count]
             feed: Dict[tf.Tensor, Any] = {self._loss_scale: loss_scale}
-            for share, (tower, batch) in enumerate(zip(self._towers, turn), first):
-                feed.update(tower.feed(self._session, batch, upcoming[share]))
-                feed[tower.seed] = [seed % 2**32 + ((portion.first_share + share) << 32), step]
+            for index, (tower, batch) in enumerate(zip(self._towers, side_by_side), first):
+                feed.update(tower.feed(self._session, batch, next_on_same_tower[index]))
+                feed[tower.seed] = [seed % 2**32 + ((loaded.first_share + index) << 32), step]
                 feed[tower.clip_weight] = clip_weight if len(batch.clips) else 0
-            keep = keeper.add if first else keeper.hold
-            norm, fetched = self._session.run([keep, [tower.fetches for tower in self._towers]], feed)
-            losses.append(_of_real_clips([own for own, _ in fetched], turn))
+            accumulate = accumulator.add if first else accumulator.hold
+            norm, fetched = self._session.run([accumulate, [tower.fetches for tower in self._towers]], feed)
+            losses.append(_of_real_clips([own for own, _ in fetched], side_by_side))
         return np.concatenate(losses), math.nan if self._exchange else float(norm)
 
     def exchange_gradients(self, add_up: Callable[[np.ndarray], np.ndarray]) -> float:
         """Hold the sum of all the workers' parts in place of this one's. Gives its norm."""
         assert self._exchange
         total = add_up(self._session.run(self._exchange.take)[0])
-        return float(self._session.run(self._adam.hold, {self._exchange.total: total}))
+        return float(self._session.run(self._optimizer.hold, {self._exchange.total: total}))
 
     def apply_gradients(self, learning_rate: float, norm: float = 0.0) -> None:
         """`norm` is that of the held gradient, for clipping."""
         if 0 < self._settings.clip_gradient_norm < norm:
-            self._session.run(self._adam.rescale, {self._adam.factor: self._settings.clip_gradient_norm / norm})
-        self._session.run(self._adam.apply, {self._adam.learning_rate: learning_rate})
+            self._session.run(
+                self._optimizer.rescale, {self._optimizer.factor: self._settings.clip_gradient_norm / norm}
+            )
+        self._session.run(self._optimizer.apply, {self._optimizer.learning_rate: learning_rate})
 
     def update_average(self, share: float) -> None:
-        self._session.run(self._update_averages, {self._share: share})
+        """Move the average this fraction of the way to the present weights."""
+        self._session.run(self._update_averages, {self._average_gain: share})
 
     def _validate(self, fetches: Any, batches: Sequence[Batch]) -> Any:
         feeds = (tower.inputs.feed(batch) for tower, batch in zip(self._towers, batches))

@@ -8,14 +8,14 @@ from typing import List, Optional, Sequence, Tuple
 
 import numpy as np
 
-from deepspeech_training.cluster.workers import ALONE, Workers
-from deepspeech_training.corpus.alphabet import Alphabet
-from deepspeech_training.decoding.error_rates import ErrorCounts, count_errors
-from deepspeech_training.features.loader import Batch
-from deepspeech_training.inference.progress import Progress
-from deepspeech_training.model.failures import explaining_failures
-from deepspeech_training.training.data import Feed
-from deepspeech_training.training.interruption import Interruption
+from deepspeech_training.backends.tensorflow.failures import explaining_failures
+from deepspeech_training.cluster.team import ALONE, Workers
+from deepspeech_training.data.loader import Batch
+from deepspeech_training.evaluation.results import ErrorCounts, count_errors
+from deepspeech_training.io.progress import Progress
+from deepspeech_training.runtime.alphabet import Alphabet
+from deepspeech_training.signals import Interruption
+from deepspeech_training.training.data import PlannedSet
 from deepspeech_training.training.settings import TrainSettings
 from deepspeech_training.training.summaries import Summaries
 from deepspeech_training.training.towers import Towers
@@ -70,30 +70,30 @@ class Validation:
         self._alphabet, self._towers, self._summaries, self._interruption = alphabet, towers, summaries, interruption
         self._shows_progress, self._counts_errors = settings.show_progress, settings.schedule.best_by == "wer"
 
-    def score(self, feeds: List[Feed], phase: str, epoch: int, step: int) -> Optional[Score]:
+    def score(self, sets: List[PlannedSet], phase: str, epoch: int, step: int) -> Optional[Score]:
         """Over all the clips of these sets, if there are any. `phase` is dev or metrics."""
-        if not feeds:
+        if not sets:
             return None
-        score = sum((self._score_set(feed, phase, epoch, step) for feed in feeds), Score())
+        score = sum((self._score_set(planned, phase, epoch, step) for planned in sets), Score())
         rates = {"wer": score.errors.wer, "cer": score.errors.cer} if self._counts_errors else {}
         self._summaries.add(phase, step, epoch_loss=score.loss, **rates)
         return score
 
-    def _score_set(self, feed: Feed, phase: str, epoch: int, step: int) -> Score:
+    def _score_set(self, planned: PlannedSet, phase: str, epoch: int, step: int) -> Score:
         title, opening, closing = _PHRASES[phase]
-        name, shown, score = feed.clips.name, self._shows_progress, Score()
+        name, shown, score = planned.clips.name, self._shows_progress, Score()
         if not shown:
             log.info("%s epoch %d on %s...", opening, epoch, name)
-        with Progress(f"Epoch {epoch} | {title:>10}", feed.clips.durations.sum(), shown, name) as progress:
-            for portion in feed.portions(feed.plan(0, self._towers.count * self._workers.size), self._workers):
-                batches = portion.batches
+        with Progress(f"Epoch {epoch} | {title:>10}", planned.clips.durations.sum(), shown, name) as progress:
+            for loaded in planned.loaded_steps(planned.plan(0, self._towers.count * self._workers.size), self._workers):
+                batches = loaded.batches
                 with explaining_failures(batches, "--dev_batch_size"):
                     losses, errors = self._interruption.abandonable(partial(self._run_together, batches))
                 if not np.isfinite(losses).all():
                     log.error("These clips gave a non-finite loss: %s", faulty_clips(batches, losses, self._workers))
                 score += Score(float(losses.sum()), len(losses), errors)
                 self._summaries.add(phase, step, step_loss=losses.mean())
-                progress.step(portion.step_seconds, score.loss)
+                progress.step(loaded.step_seconds, score.loss)
         log.info("%s epoch %d on %s - loss: %f", closing, epoch, name, score.loss)
         if self._counts_errors:
             log.info(

@@ -1,7 +1,8 @@
 """The two faults that the stand-in card is there to catch, so that the tests can show that it does."""
 
-from deepspeech_training.model import kernels, lstm_cudnn
-from deepspeech_training.model.variables import Variables
+from deepspeech_training.backends.tensorflow import lstm as kernels
+from deepspeech_training.backends.tensorflow import lstm as lstm_cudnn
+from deepspeech_training.backends.tensorflow.variables import Variables
 from deepspeech_training.tf_compat import HOST, tf
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from deepspeech_training.devices.versions import CUDA_10_0, CUDA_12
-from deepspeech_training.model.geometry import Geometry, initial_weights
+from deepspeech_training.network import Geometry, initial_weights
 from deepspeech_training.tf_compat import IS_TF2, tf
 from tests.trainer import ROOT, saved, train_flags
 

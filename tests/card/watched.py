@@ -8,8 +8,9 @@ import re
 import subprocess
 import sys
 
+from deepspeech_training.backends.tensorflow import ctc
+from deepspeech_training.backends.tensorflow import lstm as kernels
 from deepspeech_training.cli.main import main
-from deepspeech_training.model import ctc, kernels
 from deepspeech_training.tf_compat import IS_TF2
 from deepspeech_training.training.towers import Towers
 

@@ -5,7 +5,7 @@ import pytest
 
 from deepspeech_training.checkpoints.bundle import read_bundle
 from deepspeech_training.checkpoints.bundle_index import read_index
-from deepspeech_training.checkpoints.folder import Folder
+from deepspeech_training.io.folder import Folder
 from tests.trainer import read_variables, write_variables
 
 

@@ -7,17 +7,16 @@ import tarfile
 import numpy as np
 import pytest
 
-from deepspeech_training.checkpoints.evidence import FlagsEvidence, GraphEvidence
-from deepspeech_training.checkpoints.identify import identify_features
+from deepspeech_training.backends import cudnn_layout
+from deepspeech_training.checkpoints.identify import FlagsEvidence, GraphEvidence, identify_features
 from deepspeech_training.checkpoints.load import load_checkpoint, load_model
-from deepspeech_training.checkpoints.mapping import map_variables
-from deepspeech_training.checkpoints.request import ModelRequest
+from deepspeech_training.checkpoints.mapping import LSTM_BIAS, LSTM_KERNEL, map_variables
 from deepspeech_training.checkpoints.transfer import transfer
-from deepspeech_training.corpus.alphabet import Alphabet
 from deepspeech_training.errors import UserError
-from deepspeech_training.features.settings import FeatureSettings
-from deepspeech_training.model import cudnn_layout
-from deepspeech_training.model.geometry import LSTM_BIAS, LSTM_KERNEL, Geometry
+from deepspeech_training.network import Geometry
+from deepspeech_training.runtime.alphabet import Alphabet
+from deepspeech_training.runtime.features import FeatureSettings
+from deepspeech_training.spec import ModelRequest
 from tests.trainer import write_variables
 
 ABC = Alphabet(tuple(" abc"))

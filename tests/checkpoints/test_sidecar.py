@@ -4,9 +4,9 @@ from dataclasses import replace
 import pytest
 
 from deepspeech_training.checkpoints.sidecar import parse_sidecar
-from deepspeech_training.corpus.alphabet import Alphabet
 from deepspeech_training.errors import UserError
-from deepspeech_training.model.geometry import Geometry, initial_weights
+from deepspeech_training.network import Geometry, initial_weights
+from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.training.schedule import step_learning_rate
 from tests.trainer import saved, train, write_variables
 

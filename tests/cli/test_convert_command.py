@@ -12,11 +12,12 @@ import pytest
 import soundfile
 
 from deepspeech_training.cli.main import main
-from deepspeech_training.corpus import convert_targets, sdb
-from deepspeech_training.corpus.prepare import read_clips
-from deepspeech_training.corpus.storage import filesystem, names_in
+from deepspeech_training.data import convert_targets, sdb
+from deepspeech_training.data.prepare import read_clips
 from deepspeech_training.errors import UserError
-from tests.corpus.full_disk import room_for
+from deepspeech_training.io.storage import names_in
+from deepspeech_training.runtime.files import filesystem
+from tests.data.full_disk import room_for
 from tests.features.clips import RATE, noise, tone, write_set
 from tests.trainer import command
 

@@ -5,8 +5,9 @@ import sys
 
 import pytest
 
-from deepspeech_training.cli.flags.parser import parse_flags, trainer_flags
-from deepspeech_training.cli.settings.job import job_from_flags
+from deepspeech_training.flags.parser import parse_flags
+from deepspeech_training.flags.table import trainer_flags
+from deepspeech_training.flags.wiring import job_from_flags
 from tests.trainer import ROOT, command
 
 

@@ -72,7 +72,7 @@ def test_a_signal_leaves_no_partial_file(tones, tmp_path, number, target):
     program = """
         import os, signal, sys
         from deepspeech_training.cli.main import main
-        from deepspeech_training.corpus import sdb
+        from deepspeech_training.data import sdb
 
         signal.signal(signal.SIGHUP, signal.SIG_DFL)
         encode, calls = sdb.encode_audio, []
@@ -93,7 +93,7 @@ def test_a_signal_leaves_no_partial_file_of_a_thread_that_nobody_waits_for(tmp_p
     program = """
         import os, signal, sys, threading, time
         from deepspeech_training.cli.old_data_tools import run
-        from deepspeech_training.corpus.storage import replacing
+        from deepspeech_training.io.storage import replacing
 
         def write():
             with replacing(sys.argv[1]):

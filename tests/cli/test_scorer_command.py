@@ -4,10 +4,10 @@ import re
 import pytest
 
 from deepspeech_training.cli.main import main
-from deepspeech_training.corpus.alphabet import read_alphabet
-from deepspeech_training.decoding.scorer import read_scorer
-from tests.corpus.sounds import make_set
-from tests.corpus.wrong_files import WRONG_FILES, tar_bytes
+from deepspeech_training.runtime.alphabet import read_alphabet
+from deepspeech_training.runtime.decoding.scorer import read_scorer
+from tests.data.sounds import make_set
+from tests.data.wrong_files import WRONG_FILES, tar_bytes
 from tests.decoding.helpers import BYTES, DATA, decoder_for, spoken
 
 CLEAN = b"turn the light on\nturn it off\nit's dark\n"

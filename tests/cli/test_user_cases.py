@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from deepspeech_training.export.runner import open_export
+from deepspeech_training.backends.exports import open_export
 from deepspeech_training.tf_compat import tf
 from tests.trainer import command, reported_loss, saved
 

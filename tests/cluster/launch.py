@@ -11,7 +11,7 @@ from collections import namedtuple
 from deepspeech_training.cli.main import main
 
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["deepspeech_training.training.run", "deepspeech_training.training.job"])
+FORKS.set_forkserver_preload(["deepspeech_training.training.run", "deepspeech_training.jobs.train"])
 Ended = namedtuple("Ended", "status output")
 
 

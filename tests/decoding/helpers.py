@@ -4,10 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
-from deepspeech_training.corpus.alphabet import Alphabet
-from deepspeech_training.decoding.building.package import ScorerSettings, build_scorer
-from deepspeech_training.decoding.decoder import DecoderSettings, make_decoder
-from deepspeech_training.decoding.ngram_lookup import log10_probability
+from deepspeech_training.runtime.alphabet import Alphabet
+from deepspeech_training.runtime.decoding.decoder import make_decoder
+from deepspeech_training.runtime.decoding.ngram_lookup import log10_probability
+from deepspeech_training.runtime.decoding.settings import DecoderSettings
+from deepspeech_training.scorers.package import build_scorer
+from deepspeech_training.scorers.settings import ScorerSettings
 
 DATA = Path(__file__).with_name("data")
 ENGLISH, BYTES = Alphabet.english(), Alphabet.utf8_bytes()

@@ -3,15 +3,15 @@
 import numpy as np
 import pytest
 
+from deepspeech_training.backends.compute import ComputeSettings, choose_compute
 from deepspeech_training.checkpoints.load import load_model
 from deepspeech_training.cli.main import main
-from deepspeech_training.corpus.check import CheckSettings
-from deepspeech_training.corpus.prepare import prepare_test_set
-from deepspeech_training.decoding.error_rates import ErrorCounts, count_errors
-from deepspeech_training.inference.acoustic_model import AcousticModel
-from deepspeech_training.inference.evaluation import run_network
-from deepspeech_training.inference.progress import Progress
-from deepspeech_training.model.compute import ComputeSettings, choose_compute
+from deepspeech_training.data.prepare import prepare_test_set
+from deepspeech_training.data.settings import CheckSettings
+from deepspeech_training.evaluation.evaluation import run_network
+from deepspeech_training.evaluation.results import ErrorCounts, count_errors
+from deepspeech_training.io.progress import Progress
+from deepspeech_training.runtime.model import AcousticModel
 from tests.decoding.helpers import decoder_for
 
 

@@ -9,12 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deepspeech_training.corpus.alphabet import Alphabet
-from deepspeech_training.decoding import beam_search
-from deepspeech_training.decoding.decoder import DecoderSettings
-from deepspeech_training.decoding.frames import prepare_frames
-from deepspeech_training.decoding.settings import parse_hot_words
 from deepspeech_training.errors import UserError
+from deepspeech_training.runtime.alphabet import Alphabet
+from deepspeech_training.runtime.decoding import beam_search
+from deepspeech_training.runtime.decoding.settings import DecoderSettings, parse_hot_words, prepare_frames
 from tests.decoding.helpers import BYTES, ENGLISH, SENTENCES, decoder_for, query, scorer_from_text, spoken
 
 TINY = Alphabet((" ", "a", "b"))
@@ -108,7 +106,7 @@ def test_clips_are_decoded_in_order_as_they_come():
 
 def test_an_interruption_drops_the_searches_that_have_not_begun(monkeypatch):
     decoder, begun = decoder_for(), []
-    monkeypatch.setattr("deepspeech_training.decoding.decoder.usable_cores", lambda: 1)
+    monkeypatch.setattr("deepspeech_training.runtime.decoding.decoder.usable_cores", lambda: 1)
     monkeypatch.setattr(decoder, "decode", lambda clip: (begun.append(clip), time.sleep(0.5)))
 
     def clips():

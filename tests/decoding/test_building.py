@@ -6,12 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deepspeech_training.corpus.alphabet import Alphabet
-from deepspeech_training.decoding.building import text as text_module
-from deepspeech_training.decoding.building.package import ScorerSettings, build_scorer
-from deepspeech_training.decoding.scorer import read_scorer
-from deepspeech_training.decoding.vocabulary import accepts, read_vocabulary, serialize_vocabulary
 from deepspeech_training.errors import UserError
+from deepspeech_training.runtime.alphabet import Alphabet
+from deepspeech_training.runtime.decoding.scorer import read_scorer
+from deepspeech_training.runtime.decoding.vocabulary import accepts, read_vocabulary, serialize_vocabulary
+from deepspeech_training.scorers import text as text_module
+from deepspeech_training.scorers.package import build_scorer
+from deepspeech_training.scorers.settings import ScorerSettings
 from tests.decoding.helpers import (
     BYTES,
     DATA,
@@ -159,7 +160,7 @@ def test_a_model_beyond_the_processs_memory_is_refused(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("error, raised", [(MemoryError, UserError), (KeyboardInterrupt, KeyboardInterrupt)])
 def test_a_build_that_is_cut_short_leaves_no_file(tmp_path, monkeypatch, error, raised):
-    monkeypatch.setattr("deepspeech_training.decoding.building.package.serialize_vocabulary", Mock(side_effect=error))
+    monkeypatch.setattr("deepspeech_training.scorers.package.serialize_vocabulary", Mock(side_effect=error))
     with pytest.raises(raised):
         scorer_from_model(tmp_path, DATA / "corpus.arpa")
     assert not list(tmp_path.iterdir())

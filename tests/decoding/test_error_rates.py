@@ -1,4 +1,4 @@
-from deepspeech_training.decoding.error_rates import ErrorCounts, count_errors
+from deepspeech_training.evaluation.results import ErrorCounts, count_errors
 
 
 def test_characters_are_code_points_and_include_spaces():

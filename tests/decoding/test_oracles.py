@@ -6,8 +6,8 @@ import sys
 import numpy as np
 import pytest
 
-from deepspeech_training.decoding.scorer import read_scorer
 from deepspeech_training.errors import UserError
+from deepspeech_training.runtime.decoding.scorer import read_scorer
 from tests.decoding.helpers import (
     BYTES,
     DATA,

@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 
 import deepspeech_training
-from deepspeech_training.corpus.alphabet import Alphabet
-from deepspeech_training.decoding.building.ngram_model import hash_of
-from deepspeech_training.decoding.scorer import read_scorer, write_weights
-from deepspeech_training.decoding.vocabulary import accepts
 from deepspeech_training.errors import UserError
-from tests.corpus.wrong_files import WRONG_FILES
+from deepspeech_training.runtime.alphabet import Alphabet
+from deepspeech_training.runtime.decoding.scorer import read_scorer
+from deepspeech_training.runtime.decoding.vocabulary import accepts
+from deepspeech_training.scorers.ngram_model import hash_of
+from deepspeech_training.scorers.package import write_weights
+from tests.data.wrong_files import WRONG_FILES
 from tests.decoding.helpers import (
     BYTES,
     DATA,
@@ -174,7 +175,7 @@ def test_compiled_code_is_cached_where_the_package_folder_cannot_hold_it(tmp_pat
             (package / name / source.name).write_bytes(source.read_bytes())
     (package / "decoding/__pycache__").touch()  # Unlike a permission, a file in the way stops root too.
     script = (
-        "import numpy; from deepspeech_training.decoding.ngram_lookup import word_hash as f;"
+        "import numpy; from deepspeech_training.runtime.decoding.ngram_lookup import word_hash as f;"
         "f(numpy.zeros(1, 'u1'), 0, 1); print(len(f.stats.cache_hits))"
     )
     environment = {**os.environ, "XDG_CACHE_HOME": str(tmp_path / "cache"), "NUMBA_CACHE_DIR": ""}

@@ -1,8 +1,9 @@
 import pytest
 
-from deepspeech_training.decoding.error_rates import ErrorCounts, count_errors
-from deepspeech_training.decoding.tuning import TuningSettings, tune_weights
 from deepspeech_training.errors import UserError
+from deepspeech_training.evaluation.results import ErrorCounts, count_errors
+from deepspeech_training.evaluation.settings import TuningSettings
+from deepspeech_training.evaluation.tuning import tune_weights
 from tests.decoding.helpers import SENTENCES, decoder_for, spoken
 
 REFERENCES = SENTENCES[:6]

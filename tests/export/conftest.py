@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from deepspeech_training.corpus.audio import read_audio, write_wav
-from deepspeech_training.export.settings import FORMATS
+from deepspeech_training.backends.exports import FORMATS
+from deepspeech_training.runtime.audio.reading import read_audio, write_wav
 from tests.export.models import SENTENCE, SMOKE
 from tests.trainer import command
 

@@ -9,11 +9,10 @@ import sys
 import numpy as np
 import pytest
 
-from deepspeech_training.checkpoints.load import TrainedModel
-from deepspeech_training.corpus.alphabet import Alphabet
-from deepspeech_training.features.settings import FeatureSettings
-from deepspeech_training.model.geometry import Geometry, initial_weights
-from deepspeech_training.model.spec import ModelSpec
+from deepspeech_training.network import Geometry, initial_weights
+from deepspeech_training.runtime.alphabet import Alphabet
+from deepspeech_training.runtime.features import FeatureSettings
+from deepspeech_training.spec import ModelSpec, TrainedModel
 from tests.trainer import ROOT
 
 SMOKE = ROOT / "data/smoke"

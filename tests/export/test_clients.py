@@ -8,11 +8,10 @@ import zipfile
 import numpy as np
 import pytest
 
-from deepspeech_training.corpus.audio import read_audio, write_wav
 from deepspeech_training.export.exporter import export
 from deepspeech_training.export.settings import ExportSettings
-from deepspeech_training.features.mfcc import mfcc
-from deepspeech_training.features.settings import FeatureSettings
+from deepspeech_training.runtime.audio.reading import read_audio, write_wav
+from deepspeech_training.runtime.features import FeatureSettings, mfcc
 from tests.export.models import SENTENCE, SMOKE, client_python, random_model, run_client
 from tests.trainer import ROOT, command
 

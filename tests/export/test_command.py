@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import pytest
 
-from deepspeech_training.corpus.storage import filesystem
+from deepspeech_training.backends.exports import open_export
 from deepspeech_training.errors import UserError
-from deepspeech_training.export.destination import RECORD
 from deepspeech_training.export.exporter import check_export
-from deepspeech_training.export.runner import open_export
 from deepspeech_training.export.settings import ExportSettings
-from deepspeech_training.model.geometry import Geometry
-from tests.corpus.full_disk import room_for
+from deepspeech_training.network import Geometry
+from deepspeech_training.runtime.exports import RECORD
+from deepspeech_training.runtime.files import filesystem
+from tests.data.full_disk import room_for
 from tests.export.models import SENTENCE, random_model
 from tests.trainer import command, digests, saved, train
 

@@ -7,14 +7,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from deepspeech_training.corpus.alphabet import Alphabet
+from deepspeech_training.backends import onnx as onnx_graph
+from deepspeech_training.backends.exports import FORMATS, is_export, open_export
 from deepspeech_training.errors import UserError
-from deepspeech_training.export import exporter, onnx_graph, verify
+from deepspeech_training.export import exporter, verify
 from deepspeech_training.export.exporter import export
-from deepspeech_training.export.metadata import parse_binary_alphabet
-from deepspeech_training.export.runner import is_export, open_export
-from deepspeech_training.export.settings import FORMATS, ExportSettings
-from deepspeech_training.features.settings import FeatureSettings
+from deepspeech_training.export.settings import ExportSettings
+from deepspeech_training.runtime.alphabet import Alphabet
+from deepspeech_training.runtime.exports import parse_binary_alphabet
+from deepspeech_training.runtime.features import FeatureSettings
 from deepspeech_training.tf_compat import tf
 from tests.export.models import random_model
 from tests.trainer import digests
@@ -82,9 +83,9 @@ def test_a_wrong_export_is_caught_and_nothing_is_moved_into_place(tmp_path, monk
     assert digests(tmp_path) == before and len(list(tmp_path.iterdir())) == len(before)
 
 
-@pytest.mark.parametrize("module, kind", [("client_graph", "pb"), ("tflite_graph", "tflite")])
+@pytest.mark.parametrize("module, kind", [("tensorflow.client_graph", "pb"), ("tflite.graph", "tflite")])
 def test_wrong_features_are_caught(module, kind, tmp_path, monkeypatch):
-    monkeypatch.setattr(f"deepspeech_training.export.{module}.LOWER_MEL_HZ", 125.0)
+    monkeypatch.setattr(f"deepspeech_training.backends.{module}.LOWER_MEL_HZ", 125.0)
     with pytest.raises(UserError, match="the features that it computes differ"):
         exported(random_model(), tmp_path, kind)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from deepspeech_training.features import cache
+from deepspeech_training.data import cache
 
 
 @pytest.fixture

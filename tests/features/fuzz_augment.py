@@ -9,12 +9,11 @@ import sys
 import atheris
 import numpy as np
 
-with atheris.instrument_imports(include=["deepspeech_training.features"]):
+with atheris.instrument_imports(include=["deepspeech_training.data"]):
+    from deepspeech_training.data.augment import Augmenter, Draw, parse_augmentations
+    from deepspeech_training.data.augment.kinds import KINDS
     from deepspeech_training.errors import UserError
-    from deepspeech_training.features.augment import Augmenter, Draw, parse_augmentations
-    from deepspeech_training.features.augment.catalog import KINDS
-    from deepspeech_training.features.mfcc import mfcc_from_spectrogram, spectrogram
-    from deepspeech_training.features.settings import FeatureSettings
+    from deepspeech_training.runtime.features import FeatureSettings, mfcc_from_spectrogram, spectrogram
 
 SAMPLES = np.random.RandomState(0).uniform(-1, 1, 2000).astype(np.float32)
 # Bytes from 128 up stand for pieces of the language, which chance alone would seldom spell.

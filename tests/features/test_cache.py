@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from deepspeech_training.data import cache
+from deepspeech_training.data.cache import FeatureCache
 from deepspeech_training.errors import UserError
-from deepspeech_training.features import cache
-from deepspeech_training.features.cache import FeatureCache
 
 pytestmark = pytest.mark.usefixtures("roomy_disk")
 VALUES = np.arange(50_000, dtype=np.float32)
 
 ENDLESS_WRITER = """
 import itertools, sys, numpy
-from deepspeech_training.features import cache
+from deepspeech_training.data import cache
 cache.RESERVED_BYTES = 0
 store = cache.FeatureCache(sys.argv[1])
 for number in itertools.count():

@@ -5,12 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from deepspeech_training.data.augment import Augmenter, Draw, parse_augmentations
+from deepspeech_training.data.augment.kinds import KINDS
+from deepspeech_training.data.augment.noise import NoiseSource
 from deepspeech_training.errors import UserError
-from deepspeech_training.features.augment import Augmenter, Draw, parse_augmentations
-from deepspeech_training.features.augment.catalog import KINDS
-from deepspeech_training.features.augment.noise import NoiseSource
-from deepspeech_training.features.mfcc import DCT, mfcc_from_spectrogram, spectrogram
-from deepspeech_training.features.settings import FeatureSettings
+from deepspeech_training.runtime.features import DCT, FeatureSettings, mfcc_from_spectrogram, spectrogram
 from tests.features.clips import RATE, noise, tone, write_set
 
 SETTINGS = FeatureSettings()
@@ -208,7 +207,7 @@ def test_any_valid_chain_gives_finite_features_that_are_long_enough(specs, lengt
 @pytest.mark.parametrize("kept_samples", [0, 1 << 30], ids=["by spans", "in memory"])
 @pytest.mark.parametrize("place, length", [(0, 100), (0.5, 9000), (0.125, 50_000), (0.875, 300_000)])
 def test_a_noise_source_is_its_clips_in_a_loop(tmp_path, monkeypatch, kept_samples, place, length):
-    monkeypatch.setattr("deepspeech_training.features.augment.noise._MOST_KEPT_SAMPLES", kept_samples)
+    monkeypatch.setattr("deepspeech_training.data.augment.noise._MOST_KEPT_SAMPLES", kept_samples)
     sounds = [noise(0.5, 1), noise(7.5, 2)]
     expected = np.resize(np.roll(np.concatenate(sounds), -int(place * 8 * RATE)), length)
     excerpt = NoiseSource(write_set(tmp_path, "noise", sounds)).excerpt(place, length, RATE)

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from deepspeech_training.data.augment import parse_augmentations
+from deepspeech_training.data.augment.kinds import KINDS
 from deepspeech_training.errors import UserError
-from deepspeech_training.features.augment import parse_augmentations
-from deepspeech_training.features.augment.catalog import KINDS
 
 
 def parsed(spec):

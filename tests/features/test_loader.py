@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 import soundfile
 
-from deepspeech_training.corpus.alphabet import Alphabet
-from deepspeech_training.corpus.clips import Clip
-from deepspeech_training.corpus.plan import PlanSettings, heaviest_step, plan_epoch
-from deepspeech_training.corpus.prepare import CheckSettings, Framing, prepare_test_set, prepare_training_set
+from deepspeech_training.data.clips import Clip
+from deepspeech_training.data.loader import Loader
+from deepspeech_training.data.plan import heaviest_step, plan_epoch
+from deepspeech_training.data.prepare import prepare_test_set, prepare_training_set
+from deepspeech_training.data.settings import CheckSettings, LoaderSettings, PlanSettings
 from deepspeech_training.errors import UserError
-from deepspeech_training.features.loader import Loader, LoaderSettings
-from deepspeech_training.features.mfcc import mfcc
-from deepspeech_training.features.settings import FeatureSettings
+from deepspeech_training.runtime.alphabet import Alphabet
+from deepspeech_training.runtime.features import FeatureSettings, Framing, mfcc
 from tests.features.clips import RATE, noise, write_set
 
 ENGLISH, FEATURES, FRAMING = Alphabet.english(), FeatureSettings(), Framing(RATE, 512, 320)

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from deepspeech_training.features.mfcc import mfcc, spectrogram
-from deepspeech_training.features.settings import FeatureSettings
+from deepspeech_training.runtime.features import FeatureSettings, mfcc, spectrogram
 
 
 def by_tensorflow(samples, settings):

@@ -1,8 +1,8 @@
 import pytest
 
 from deepspeech_training.cli.main import main
-from deepspeech_training.decoding.settings import DecoderSettings
-from deepspeech_training.inference.recognizer import load_recognizer
+from deepspeech_training.loading import open_recognizer
+from deepspeech_training.runtime.decoding.settings import DecoderSettings
 from tests.inference import tones
 
 
@@ -30,7 +30,7 @@ def exports(checkpoint, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def recognizer(checkpoint):
-    with load_recognizer(checkpoint, DecoderSettings(beam_width=16)) as loaded:
+    with open_recognizer(checkpoint, DecoderSettings(beam_width=16)) as loaded:
         yield loaded
 
 

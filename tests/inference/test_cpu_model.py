@@ -6,16 +6,16 @@ import sys
 import numpy as np
 import pytest
 
+from deepspeech_training import loading
+from deepspeech_training.backends.compute import ComputeSettings
+from deepspeech_training.backends.native.model import NativeModel
+from deepspeech_training.backends.native.product import Dense
+from deepspeech_training.backends.tensorflow.model import TensorFlowModel
 from deepspeech_training.errors import UserError
-from deepspeech_training.features.windows import context_windows
-from deepspeech_training.inference import loading
-from deepspeech_training.inference.acoustic_model import AcousticModel
-from deepspeech_training.inference.cpu_model import CpuModel
-from deepspeech_training.inference.evaluation import Evaluation
-from deepspeech_training.inference.loading import ModelSource, open_network
-from deepspeech_training.inference.settings import EvaluationSettings
-from deepspeech_training.model.compiled.dense import Dense
-from deepspeech_training.model.compute import ComputeSettings
+from deepspeech_training.evaluation.evaluation import Evaluation
+from deepspeech_training.evaluation.settings import EvaluationSettings
+from deepspeech_training.loading import ModelSource, open_network
+from deepspeech_training.runtime.features import context_windows
 from tests.trainer import loss_on, train
 
 pytestmark = pytest.mark.skipif(not loading._is_plain_cpu(ComputeSettings()), reason="this machine has a card")
@@ -27,7 +27,7 @@ def test_both_runtimes_agree_on_a_ragged_batch(tones, tmp_path, flags):
     clips = [np.random.RandomState(frames).randn(frames, 26).astype("f") for frames in (7, 0, 230, 1)]
     in_tensorflow = ModelSource(str(tmp_path), compute=ComputeSettings("cpu"))
     with open_network(ModelSource(str(tmp_path))) as plain, open_network(in_tensorflow) as usual:
-        assert isinstance(plain, CpuModel) and isinstance(usual, AcousticModel)
+        assert isinstance(plain, NativeModel) and isinstance(usual, TensorFlowModel)
         for found, expected in zip(plain.probabilities(clips), usual.probabilities(clips)):
             np.testing.assert_allclose(found, expected, atol=1e-5)
         for network in (plain, usual):

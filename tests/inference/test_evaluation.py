@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from deepspeech_training.backends.exports import ctc_loss
 from deepspeech_training.cli.evaluate_tflite import evaluate_tflite
-from deepspeech_training.decoding.scorer import read_scorer
-from deepspeech_training.inference.ctc_loss import ctc_loss
+from deepspeech_training.runtime.decoding.scorer import read_scorer
 from tests.inference.tones import manifest
 
 RULE = "-" * 80

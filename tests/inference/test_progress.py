@@ -1,7 +1,7 @@
 import re
 import sys
 
-from deepspeech_training.inference.progress import Progress
+from deepspeech_training.io.progress import Progress
 
 
 def one_pass():

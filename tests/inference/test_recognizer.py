@@ -5,13 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deepspeech_training.decoding.settings import DecoderSettings
 from deepspeech_training.errors import UserError
-from deepspeech_training.features.mfcc import mfcc
-from deepspeech_training.features.settings import FeatureSettings
-from deepspeech_training.features.windows import WindowStream, context_windows
-from deepspeech_training.inference.recognizer import Recognizer, load_recognizer
-from deepspeech_training.inference.settings import CuttingSettings
+from deepspeech_training.loading import open_recognizer
+from deepspeech_training.runtime.decoding.settings import DecoderSettings
+from deepspeech_training.runtime.features import FeatureSettings, WindowStream, context_windows, mfcc
+from deepspeech_training.runtime.recognizer import Recognizer
+from deepspeech_training.runtime.segmentation import CuttingSettings
 from tests.inference.tones import LETTER, RATE, TONE, record, say
 
 SPEECH = 1.0, "ab cab", 2.0, "cc", 1.0
@@ -87,7 +86,7 @@ def test_windows_do_not_depend_on_how_audio_arrives(cuts, length, stride, step_m
 @pytest.mark.parametrize("kind", ["checkpoint", "pb", "pbmm", "tflite", "onnx"])
 def test_a_stream_gives_the_probabilities_of_the_whole_clip(kind, checkpoint, exports):
     samples = say(0.1, "abc cab ba")
-    with load_recognizer(exports.get(kind, checkpoint), DecoderSettings(beam_width=16)) as loaded:
+    with open_recognizer(exports.get(kind, checkpoint), DecoderSettings(beam_width=16)) as loaded:
         (whole,) = loaded.network.probabilities([mfcc(samples, loaded.network.features)])
         stream = loaded.stream()
         found = streamed(stream, samples, [0, 1, 700, 701, 9000, 20011])
@@ -110,7 +109,7 @@ def test_streams_keep_apart_and_show_their_text_so_far(recognizer):
 @pytest.mark.parametrize("kind", ["checkpoint", "pb", "tflite", "onnx"])
 def test_threads_may_share_a_recognizer(kind, checkpoint, exports):
     texts = ["abc cab " * 9 + "a", "cc ba " * 12 + "b"] * 4
-    with load_recognizer(exports.get(kind, checkpoint), DecoderSettings(beam_width=4)) as loaded:
+    with open_recognizer(exports.get(kind, checkpoint), DecoderSettings(beam_width=4)) as loaded:
         clips = [mfcc(say(text), loaded.network.features) for text in texts]
         alone = loaded.network.probabilities(clips)
         with ThreadPoolExecutor(4) as pool:
@@ -127,10 +126,10 @@ def test_batches_keep_to_both_limits_and_change_no_result(recognizer):
 
 
 def test_real_speech_streams_as_a_whole_clip(reference_data):
-    from deepspeech_training.corpus.audio import read_audio
+    from deepspeech_training.runtime.audio.reading import read_audio
 
     samples = read_audio(str(reference_data / "ldc93s1/LDC93S1.wav"), RATE)
-    with load_recognizer(reference_data / "checkpoints/v0.9.3_layer_norm") as loaded:
+    with open_recognizer(reference_data / "checkpoints/v0.9.3_layer_norm") as loaded:
         stream = loaded.stream()
         (whole,) = loaded.network.probabilities([mfcc(samples, loaded.network.features)])
         np.testing.assert_allclose(streamed(stream, samples, range(0, len(samples), 1000)), whole, atol=1e-4)

@@ -8,13 +8,11 @@ import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deepspeech_training.corpus.clips import AudioSource
-from deepspeech_training.decoding.error_rates import count_errors
-from deepspeech_training.inference.alignment import Pair, align, mistakes
-from deepspeech_training.inference.analysis import analyse, bootstrap_interval
-from deepspeech_training.inference.html_report import MOST_CLIPS, MOST_PLAYERS, write_html
-from deepspeech_training.inference.report import report_lines
-from deepspeech_training.inference.results import ClipResult, SetResult
+from deepspeech_training.data.clips import AudioSource
+from deepspeech_training.evaluation.analysis import Pair, align, analyse, bootstrap_interval, mistakes
+from deepspeech_training.evaluation.html_report import MOST_CLIPS, MOST_PLAYERS, write_html
+from deepspeech_training.evaluation.report import report_lines
+from deepspeech_training.evaluation.results import ClipResult, SetResult, count_errors
 from tests.inference.tones import manifest, record
 
 

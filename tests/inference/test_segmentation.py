@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from deepspeech_training.inference.segmentation import MAX_PIECE_SECONDS, cut_at_silences
+from deepspeech_training.runtime.segmentation import MAX_PIECE_SECONDS, cut_at_silences
 from tests.inference.tones import say
 
 RATE = 8000

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from deepspeech_training.corpus.alphabet import Alphabet
-from deepspeech_training.corpus.audio import write_wav
-from deepspeech_training.corpus.manifests import write_csv
-from deepspeech_training.features.mfcc import mfcc
-from deepspeech_training.features.settings import COEFFICIENTS, CONTEXT_FRAMES, FeatureSettings
-from deepspeech_training.model.geometry import LSTM_BIAS, LSTM_KERNEL, Geometry
+from deepspeech_training.checkpoints.mapping import LSTM_BIAS, LSTM_KERNEL
+from deepspeech_training.data.manifests import write_csv
+from deepspeech_training.network import Geometry
+from deepspeech_training.runtime.alphabet import Alphabet
+from deepspeech_training.runtime.audio.reading import write_wav
+from deepspeech_training.runtime.features import COEFFICIENTS, CONTEXT_FRAMES, FeatureSettings, mfcc
 
 RATE = 16000
 HERTZ = {"a": 400, "b": 900, "c": 1600, " ": 2600}

@@ -4,7 +4,7 @@ import os
 import sys
 import traceback
 
-import deepspeech_training.inference.evaluation
+import deepspeech_training.evaluation.evaluation
 import deepspeech_training.training.run  # noqa: F401
 from deepspeech_training.cli.main import main
 

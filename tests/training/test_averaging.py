@@ -4,8 +4,8 @@ import sys
 import numpy as np
 import pytest
 
-from deepspeech_training.checkpoints.run_state import RunState
-from deepspeech_training.training.averaging import next_share
+from deepspeech_training.checkpoints.sidecar import RunState
+from deepspeech_training.training.averaging import next_gain
 from deepspeech_training.training.towers import Towers
 from tests.trainer import assert_same_variables, command, read_variables, saved, train
 
@@ -40,7 +40,7 @@ def test_upstream_s_names_hold_the_average_and_training_is_as_without_it(tones, 
 def test_a_long_horizon_is_sampled_and_keeps_its_length():
     state, shares = RunState("run", 1.0), []
     for step in range(1, 4001):
-        state, share = next_share(RunState("run", 1.0, step, average_mass=state.average_mass), 400)
+        state, share = next_gain(RunState("run", 1.0, step, average_mass=state.average_mass), 400)
         shares.append(share)
     assert shares[0] == 1 and np.count_nonzero(shares) == 1 + 4000 // 16
     assert np.prod(1 - np.array(shares[-400:])) == pytest.approx(1 / math.e, rel=1e-3)

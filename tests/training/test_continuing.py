@@ -9,9 +9,10 @@ import fsspec
 import numpy as np
 import pytest
 
-from deepspeech_training.checkpoints.folder import Folder
+from deepspeech_training.checkpoints.mapping import LSTM_KERNEL
 from deepspeech_training.checkpoints.store import locked
-from deepspeech_training.model.geometry import LSTM_KERNEL, Geometry, initial_weights
+from deepspeech_training.io.folder import Folder
+from deepspeech_training.network import Geometry, initial_weights
 from deepspeech_training.training.towers import Towers
 from tests.trainer import (
     assert_same_variables,

@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import pytest
 
+from deepspeech_training.backends import compute
+from deepspeech_training.data import loader
+from deepspeech_training.data.settings import LoaderSettings
 from deepspeech_training.devices.hardware import Hardware
-from deepspeech_training.features import loader
-from deepspeech_training.features.loader import LoaderSettings
-from deepspeech_training.model import compute
 from deepspeech_training.training import data_wait
 from tests.trainer import train
 

@@ -7,7 +7,7 @@ import shutil
 import pytest
 import soundfile
 
-from deepspeech_training.model.geometry import Geometry, initial_weights
+from deepspeech_training.network import Geometry, initial_weights
 from tests.trainer import command, loss_on, saved, train, write_tone_corpus, write_variables
 
 # Shadda, fatha and a nukta letter with its parts: NFC reorders the first two and splits the third.

@@ -11,8 +11,7 @@ from dataclasses import replace
 import pytest
 
 from deepspeech_training.errors import Interrupted
-from deepspeech_training.signals import handling, stopping_as_for_ctrl_c
-from deepspeech_training.training.interruption import Interruption
+from deepspeech_training.signals import Interruption, handling, stopping_as_for_ctrl_c
 from tests.trainer import ROOT, assert_same_variables, saved, train, train_flags
 
 

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from deepspeech_training.checkpoints.mapping import LSTM_KERNEL
 from deepspeech_training.checkpoints.names import adam_slots
-from deepspeech_training.model.geometry import LSTM_KERNEL
 from deepspeech_training.tf_compat import HAS_CPU_BFLOAT16, tf
-from deepspeech_training.training.muon import orthogonalized
+from deepspeech_training.training.optimizer import orthogonalized
 from tests.trainer import assert_same_variables, loss_on, saved, train
 
 MUON = ("--optimizer", "muon", "--learning_rate", 0.005)

@@ -4,22 +4,24 @@ import numpy as np
 import pytest
 import soundfile
 
+from deepspeech_training.backends.tensorflow import ops as network
+from deepspeech_training.backends.tensorflow.batch import BatchInputs
+from deepspeech_training.backends.tensorflow.ops import logits_and_losses
+from deepspeech_training.checkpoints.mapping import LSTM_KERNEL
 from deepspeech_training.checkpoints.names import BETA_POWERS, adam_slots
-from deepspeech_training.checkpoints.request import ModelRequest
-from deepspeech_training.features.mfcc import mfcc
-from deepspeech_training.inference.loading import ModelSource, open_network
-from deepspeech_training.model import network
-from deepspeech_training.model.batch_graph import BatchInputs, logits_and_losses
-from deepspeech_training.model.geometry import INPUT_WIDTH, LSTM_KERNEL, initial_weights
+from deepspeech_training.data.settings import DataSettings
+from deepspeech_training.loading import ModelSource, open_network
+from deepspeech_training.network import INPUT_WIDTH, initial_weights
+from deepspeech_training.runtime.features import mfcc
+from deepspeech_training.spec import ModelRequest
 from deepspeech_training.tf_compat import tf
 from deepspeech_training.training.data import open_data
 from deepspeech_training.training.normalization import Normalization, sample_windows
-from deepspeech_training.training.settings import DataSettings
 from tests.trainer import assert_same_variables, command, read_variables, saved, train, write_variables
 
 SPEC = ModelRequest(n_hidden=16).new_model()
 WEIGHTS, BIAS = "layer_1/weights", "layer_1/bias"
-# A large epsilon lets the gradient's scale show, which Adam otherwise hides.
+# A large epsilon lets the gradient's scale show, which Optimizer otherwise hides.
 STEPS, RATE, EPSILON = 5, 0.01, 0.01
 
 

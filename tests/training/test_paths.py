@@ -5,7 +5,8 @@ import zipfile
 
 import pytest
 
-from deepspeech_training.corpus.storage import names_in, open_file, replacing
+from deepspeech_training.io.storage import names_in, replacing
+from deepspeech_training.runtime.files import open_file
 from tests.trainer import command, loss_on, reported_loss, train
 
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from deepspeech_training.checkpoints.run_state import RunState
+from deepspeech_training.checkpoints.sidecar import RunState
 from deepspeech_training.tf_compat import tf
 from deepspeech_training.training import schedule
 from deepspeech_training.training.settings import ScheduleSettings

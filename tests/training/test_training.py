@@ -7,12 +7,15 @@ import numpy as np
 import pytest
 from google.protobuf import text_format
 
-from deepspeech_training.checkpoints.run_state import RunState
-from deepspeech_training.model import compute, ctc, lstm_cudnn
-from deepspeech_training.model.geometry import LSTM_KERNEL, Geometry, initial_weights
+from deepspeech_training.backends import compute
+from deepspeech_training.backends.tensorflow import ctc
+from deepspeech_training.backends.tensorflow import lstm as lstm_cudnn
+from deepspeech_training.checkpoints.mapping import LSTM_KERNEL
+from deepspeech_training.checkpoints.sidecar import RunState
+from deepspeech_training.network import Geometry, initial_weights
 from deepspeech_training.tf_compat import IS_TF2, tf
 from deepspeech_training.training.towers import Towers
-from tests.model import cudnn_double
+from tests.backends import cudnn_double
 from tests.trainer import assert_same_variables, command, loss_on, reported_loss, saved, train
 
 # A large epsilon keeps Adam from magnifying the rounding of gradients that are nearly zero, and lets their scale show.

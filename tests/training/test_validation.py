@@ -3,8 +3,8 @@ import re
 import numpy as np
 import pytest
 
-from deepspeech_training.corpus.alphabet import Alphabet
-from deepspeech_training.decoding.error_rates import ErrorCounts, count_errors
+from deepspeech_training.evaluation.results import ErrorCounts, count_errors
+from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.tf_compat import tf
 from deepspeech_training.training import towers
 from deepspeech_training.training.validation import greedy_text
@@ -18,12 +18,12 @@ def test_greedy_text():
 
 def greedy_errors(manifest, folder):
     """By way of the test stage's network, a clip at a time."""
+    from deepspeech_training.backends.compute import ComputeSettings, choose_compute
     from deepspeech_training.checkpoints.load import load_model
-    from deepspeech_training.corpus.check import CheckSettings
-    from deepspeech_training.inference.acoustic_model import AcousticModel
-    from deepspeech_training.inference.evaluation import read_test_set, run_network
-    from deepspeech_training.inference.progress import Progress
-    from deepspeech_training.model.compute import ComputeSettings, choose_compute
+    from deepspeech_training.data.settings import CheckSettings
+    from deepspeech_training.evaluation.evaluation import read_test_set, run_network
+    from deepspeech_training.io.progress import Progress
+    from deepspeech_training.runtime.model import AcousticModel
 
     with AcousticModel(load_model(str(folder), "best"), choose_compute(ComputeSettings())) as network:
         clips, _ = read_test_set(str(manifest), network, CheckSettings(), 0, False)

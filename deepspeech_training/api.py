@@ -1,0 +1,119 @@
+"""Train, test, export and transcribe from Python. docs/api.md is the reference.
+
+Every function takes the flags of its command as keywords, with the command line's defaults and checks. A mistake
+raises `UserError`. Nothing is printed but progress; messages go to the `deepspeech_training` logger.
+"""
+
+import contextlib
+import inspect
+import logging
+import os
+import sys
+from typing import TYPE_CHECKING, Any, Callable, Collection, Iterator, List, Mapping, Optional, Sequence, TypeVar, Union
+
+from deepspeech_training.errors import UserError
+from deepspeech_training.flags import table, wiring
+from deepspeech_training.flags.parser import flags_from_keywords
+from deepspeech_training.flags.table import Command, Groups
+from deepspeech_training.flags.values import Flags, review
+from deepspeech_training.io.progress import reports_to_the_logger
+from deepspeech_training.loading import open_recognizer
+from deepspeech_training.runtime.decoding.settings import DecoderSettings
+from deepspeech_training.runtime.recognizer import Recognizer
+from deepspeech_training.runtime.segmentation import CuttingSettings
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from deepspeech_training import keywords
+    from deepspeech_training.evaluation.results import SetResult
+    from deepspeech_training.jobs.train import JobResult
+    from deepspeech_training.scorers.package import BuiltScorer
+
+__all__ = ["Recognizer", "UserError", "build_scorer", "evaluate", "export", "load_recognizer", "train"]
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Path = Union[str, "os.PathLike[str]"]
+
+
+def _takes(groups: Groups, without: Collection[str] = ()) -> Callable[[_Function], _Function]:
+    """Put the flags into a function's signature and docstring, for `help` and for a notebook's completion."""
+
+    def described(function: _Function) -> _Function:
+        signature = inspect.signature(function)
+        parameters = list(signature.parameters.values())[:-1]
+        left_out = {*without, *signature.parameters}
+        flags = [flag for name, flag in table.by_name(groups).items() if name not in left_out]
+        for flag in flags:
+            kind = Sequence[str] if isinstance(flag.default, tuple) else type(flag.default)
+            parameters.append(
+                inspect.Parameter(flag.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Optional[kind])
+            )
+        function.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        lines = (f"{flag.name}: {table.describe_flag(flag)}" for flag in flags)
+        function.__doc__ = "\n".join([inspect.getdoc(function) or "", "", *lines])
+        return function
+
+    return described
+
+
+@contextlib.contextmanager
+def _call(command: Command, given: Mapping[str, Any]) -> Iterator[Flags]:
+    """The checked flags of one call. A `log_level` shows the log while it lasts, if the program has not set one up."""
+    flags = flags_from_keywords(given, command.table)
+    logger = logging.getLogger(__package__)
+    with reports_to_the_logger(), contextlib.ExitStack() as restore:
+        if "log_level" in flags.given:
+            restore.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.DEBUG + 10 * flags.log_level)
+            if not logger.hasHandlers():
+                logger.addHandler(logging.StreamHandler(sys.stdout))
+                restore.callback(logger.removeHandler, logger.handlers[-1])
+        review(flags, command)
+        yield flags
+
+
+def _run(command: Command, needed: str, given: Mapping[str, Any]) -> "JobResult":
+    with _call(command, given) as flags:
+        if not getattr(flags, needed):
+            raise UserError(f"There is nothing to do without {needed}.")
+        from deepspeech_training.jobs.train import run_job  # It imports pandas, which a recogniser does without.
+
+        return run_job(wiring.job_from_flags(flags))
+
+
+_TRAINING = table.TRAINING._replace(unused=[*table.TRAINING.unused, "write_graph"])
+
+
+@_takes(_TRAINING.groups, without=_TRAINING.unused)
+def train(**flags: "Unpack[keywords.Train]") -> "JobResult":
+    """Train on `train_files`; then test if there are `test_files`, and export if there is an `export_dir`."""
+    return _run(_TRAINING, "train_files", flags)
+
+
+@_takes(table.EVALUATING.groups)
+def evaluate(model: Optional[_Path] = None, **flags: "Unpack[keywords.Evaluate]") -> "List[SetResult]":
+    """Test a checkpoint or an export. Gives a result for each of the `test_files`."""
+    return _run(table.EVALUATING, "test_files", {**flags, "model": model}).tests
+
+
+@_takes(table.EXPORTING.groups)
+def export(model: Optional[_Path] = None, **flags: "Unpack[keywords.Export]") -> List[str]:
+    """Write a checkpoint into `export_dir`, in the forms that clients load. Gives the paths of the files."""
+    return _run(table.EXPORTING, "export_dir", {**flags, "model": model}).exported
+
+
+@_takes(table.SCORER_GROUPS)
+def build_scorer(**flags: "Unpack[keywords.BuildScorer]") -> "BuiltScorer":
+    """Write a scorer to `output`, from `text` or from the language model `lm`. Gives its size."""
+    settings, alphabet = wiring.scorer_settings(flags_from_keywords(flags, table.by_name(table.SCORER_GROUPS)))
+    from deepspeech_training.scorers import package  # It imports pandas, which a recogniser does without.
+
+    return package.build_scorer(settings, alphabet)
+
+
+@_takes(table.RECOGNIZING.groups)
+def load_recognizer(model: Optional[_Path] = None, **flags: "Unpack[keywords.LoadRecognizer]") -> Recognizer:
+    """Open a checkpoint or an export, to transcribe files and arrays or to feed streams."""
+    with _call(table.RECOGNIZING, {**flags, "model": model}) as given:
+        return open_recognizer(wiring.model_source(given), given.make(DecoderSettings), given.make(CuttingSettings))

@@ -1,0 +1,129 @@
+"""The network's operations on the compiled code alone. Importing TensorFlow can take longer than a whole test."""
+
+import contextlib
+from typing import TYPE_CHECKING, Any, Dict, Iterator, List, Optional, Sequence, Tuple
+
+import numpy as np
+
+from deepspeech_training.backends.interfaces import MeasurableModel
+from deepspeech_training.backends.native import activation as activations
+from deepspeech_training.backends.native.ctc import losses_alone
+from deepspeech_training.backends.native.product import Dense
+from deepspeech_training.backends.native.recurrence import Recurrence
+from deepspeech_training.errors import UserError
+from deepspeech_training.network import INPUT_WIDTH, LAYER_NORM_EPSILON, Activation, LstmState, Ops, State
+from deepspeech_training.runtime.cores import usable_cores
+from deepspeech_training.runtime.features import context_windows
+from deepspeech_training.spec import TrainedModel
+
+if TYPE_CHECKING:  # It imports pandas, which transcription does without.
+    from deepspeech_training.data.loader import Batch
+
+
+class _LstmKernel:
+    """An LSTM's input weights and its recurrent ones, each packed for its own product."""
+
+    def __init__(self, kernel: np.ndarray, threads: int) -> None:
+        width = kernel.shape[1] // 4
+        self.project = Dense(kernel[:-width], threads)
+        self.recurrence = Recurrence(kernel[-width:], threads)
+        self.recurrence.run(kernel[:0], np.zeros(0, np.int32), np.zeros(4 * width, np.float32))  # which packs it
+
+
+class NativeOps(Ops):
+    """For rows that go by time, with `sizes[t]` clips at time t, the longest first. Matrices come ready packed."""
+
+    def __init__(self, sizes: np.ndarray, threads: int) -> None:
+        self._sizes = sizes
+        self._threads = threads
+
+    def dense(
+        self, rows: np.ndarray, matrix: Dense, bias: np.ndarray, activation: Optional[Activation] = None
+    ) -> np.ndarray:
+        if not activation:
+            return matrix(rows) + bias
+        settings = activations.ActivationSettings(activation.ceiling, LAYER_NORM_EPSILON, dropout_rate=0)
+        return activations.forward(matrix(rows), np.stack([bias, *activation.norm]), 0, settings, self._threads)
+
+    def lstm(
+        self, rows: np.ndarray, kernel: _LstmKernel, bias: np.ndarray, state: Optional[LstmState]
+    ) -> Tuple[np.ndarray, LstmState]:
+        outputs, state, _ = kernel.recurrence.run(kernel.project(rows), self._sizes, bias, state)
+        return outputs, state
+
+    def add(self, rows: np.ndarray, other_rows: np.ndarray) -> np.ndarray:
+        return rows + other_rows
+
+
+def _softmax(logits: np.ndarray) -> np.ndarray:
+    powers = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return powers / powers.sum(axis=-1, keepdims=True)
+
+
+def _by_clip(logits: np.ndarray, clips: Sequence[np.ndarray]) -> List[np.ndarray]:
+    return [_softmax(logits[: len(clip), number]) for number, clip in enumerate(clips)]
+
+
+class NativeModel(MeasurableModel):
+    """A checkpoint's model on the CPU, without TensorFlow. With `threads` 0, it may use every core."""
+
+    def __init__(self, model: TrainedModel, threads: int = 0) -> None:
+        self.spec = model.spec
+        self.alphabet = model.spec.alphabet
+        self.features = model.spec.features
+        self.description = str(model.spec)
+        self._threads = threads or usable_cores()
+        lstm_kernels = {layer.kernel for layer in model.spec.geometry.lstms}
+        self._weights: Dict[str, Any] = dict(model.weights)
+        for name, value in model.weights.items():
+            if value.ndim == 2:
+                self._weights[name] = (_LstmKernel if name in lstm_kernels else Dense)(value, self._threads)
+
+    def _forward(self, windows: np.ndarray, sizes: np.ndarray, state: State) -> Tuple[np.ndarray, State]:
+        ops = NativeOps(sizes, self._threads)
+        return self.spec.geometry.forward(ops, self._weights, windows.reshape(-1, INPUT_WIDTH), state)
+
+    def _batch_logits(self, clips: Sequence[np.ndarray]) -> np.ndarray:
+        """[time, clip, classes]."""
+        lengths = np.array([len(clip) for clip in clips], np.int64)
+        logits = np.zeros((lengths.max(initial=0), len(clips), self.spec.geometry.n_classes), np.float32)
+        if not logits.size:
+            return logits
+        longest_first = np.argsort(-lengths, kind="stable")
+        running = np.arange(len(logits))[:, None] < lengths[longest_first]
+        times, places = np.nonzero(running)
+        numbers = longest_first[places]
+        windows = np.concatenate(list(map(context_windows, clips)))[(lengths.cumsum() - lengths)[numbers] + times]
+        logits[times, numbers] = self._forward(windows, running.sum(axis=1, dtype=np.int32), {})[0]
+        return logits
+
+    @contextlib.contextmanager
+    def _explaining_memory(self, clips: Sequence[np.ndarray], size_flag: str) -> Iterator[None]:
+        try:
+            yield
+        except MemoryError as error:
+            seconds = sum(map(len, clips)) * self.features.step_ms / 1000
+            raise UserError(
+                f"The machine ran out of memory on {seconds:.0f} s of audio. Lower {size_flag}, or cut long clips."
+            ) from error
+
+    def run(self, batch: "Batch") -> Tuple[List[np.ndarray], np.ndarray]:
+        clips = [features[:length] for features, length in zip(batch.features, batch.lengths)]
+        with self._explaining_memory(clips, "--test_batch_size"):
+            logits, label_lengths = self._batch_logits(clips), np.maximum(batch.label_lengths, 0)
+            losses = losses_alone(logits, batch.lengths, batch.labels, label_lengths, self._threads)
+        return _by_clip(logits, clips), np.where((batch.label_lengths >= 0) & (batch.lengths > 0), losses, np.inf)
+
+    def probabilities(self, clips: Sequence[np.ndarray]) -> List[np.ndarray]:
+        with self._explaining_memory(clips, "--batch_seconds"):
+            return _by_clip(self._batch_logits(clips), clips)
+
+    def initial_state(self) -> State:
+        return {}
+
+    def step(self, windows: np.ndarray, state: State) -> Tuple[np.ndarray, State]:
+        logits, state = self._forward(windows, np.ones(len(windows), np.int32), state)
+        return _softmax(logits), state
+
+    def close(self) -> None:
+        self._weights.clear()

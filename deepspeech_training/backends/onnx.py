@@ -1,0 +1,119 @@
+"""The streaming network in ONNX, under the .pb's tensor names, for any number of frames. Features are the caller's."""
+
+import json
+from typing import Any, List, Optional, Sequence, Tuple
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from deepspeech_training import __version__
+from deepspeech_training.backends.interfaces import StreamOps, client_state_width
+from deepspeech_training.network import INPUT_WIDTH, LAYER_NORM_EPSILON, Activation, LstmState
+from deepspeech_training.runtime.exports import NETWORK_INPUTS, NETWORK_OUTPUTS, STATE_INPUTS, STATE_OUTPUTS, Metadata
+from deepspeech_training.runtime.features import COEFFICIENTS, WINDOW_FRAMES
+from deepspeech_training.spec import TrainedModel
+
+# Fixed, so that the installed `onnx` does not decide which runtimes can load the file.
+_OPSET = 13
+_IR_VERSION = 7
+_GATE_ORDER = [0, 3, 2, 1]  # ours is i, c, f, o; ONNX's is i, o, f, c
+
+
+class OnnxOps(StreamOps):
+    """Adds nodes to a graph. Rows are [frames, clips, width]. A value is its name, or an array to store."""
+
+    def __init__(self, graph: onnx.GraphProto) -> None:
+        self._graph = graph
+
+    def _name(self, value: Any) -> str:
+        if isinstance(value, str):
+            return value
+        name = f"constant_{len(self._graph.initializer)}"
+        array = np.asarray(value, np.int64 if isinstance(value, list) else np.float32)
+        self._graph.initializer.add().CopyFrom(numpy_helper.from_array(array, name))
+        return name
+
+    def apply(self, kind: str, *inputs: Any, outputs: Optional[List[str]] = None, **attributes: Any) -> str:
+        name = f"{kind}_{len(self._graph.node)}"
+        outputs = outputs or [name]
+        self._graph.node.append(helper.make_node(kind, list(map(self._name, inputs)), outputs, name, **attributes))
+        return outputs[0]
+
+    def dense(self, rows: str, matrix: np.ndarray, bias: np.ndarray, activation: Optional[Activation] = None) -> str:
+        apply = self.apply
+        rows = apply("Add", apply("MatMul", rows, matrix), bias)
+        if not activation:
+            return rows
+        rows = apply("Clip", rows, 0.0, activation.ceiling)
+        if not activation.norm:
+            return rows
+        centred = apply("Sub", rows, apply("ReduceMean", rows, axes=[2]))
+        variance = apply("ReduceMean", apply("Mul", centred, centred), axes=[2])
+        rows = apply("Div", centred, apply("Sqrt", apply("Add", variance, LAYER_NORM_EPSILON)))
+        gain, shift = activation.norm
+        return apply("Add", apply("Mul", rows, gain), shift)
+
+    def lstm(
+        self, rows: str, kernel: np.ndarray, bias: np.ndarray, state: Optional[LstmState]
+    ) -> Tuple[str, LstmState]:
+        assert state
+        apply = self.apply
+        width = len(bias) // 4
+        by_gate = kernel.reshape(-1, 4, width).transpose(1, 2, 0)
+        matrices = (part[_GATE_ORDER].reshape(1, 4 * width, -1) for part in np.split(by_gate, [-width], axis=2))
+        bias = bias.reshape(4, width)[_GATE_ORDER].ravel()
+        biases = np.concatenate([bias, np.zeros_like(bias)])[None]  # ONNX adds one to each of the two products
+        before = [apply("Unsqueeze", part, [0]) for part in (state.output, state.cell)]
+        names = [f"{name}_{len(self._graph.node)}" for name in ("outputs", "output", "cell")]
+        apply("LSTM", rows, *matrices, biases, "", *before, outputs=names, hidden_size=width)
+        outputs, output, cell = names
+        return apply("Squeeze", outputs, [1]), LstmState(apply("Squeeze", cell, [0]), apply("Squeeze", output, [0]))
+
+    def add(self, rows: str, other_rows: str) -> str:
+        return self.apply("Add", rows, other_rows)
+
+    def columns(self, rows: str, start: int, stop: int) -> str:
+        return self.apply("Slice", rows, [start], [stop], [1])
+
+    def join(self, parts: Sequence[str]) -> str:
+        return self.apply("Concat", *parts, axis=1)
+
+
+def _add_network(graph: onnx.GraphProto, model: TrainedModel) -> None:
+    ops = OnnxOps(graph)
+    windows = ops.apply("Transpose", ops.apply("Reshape", "input_node", [0, 0, INPUT_WIDTH]), perm=[1, 0, 2])
+    logits, state = ops.run(model.spec.geometry, model.weights, windows, LstmState(*STATE_INPUTS))
+    for part, name in zip(state, STATE_OUTPUTS):
+        ops.apply("Identity", part, outputs=[name])
+    ops.apply("Softmax", logits, outputs=["logits"], axis=2)
+
+
+def onnx_model(model: TrainedModel, metadata: Metadata, batch_size: Optional[int]) -> onnx.ModelProto:
+    geometry, batch = model.spec.geometry, batch_size or "batch"
+    state = [batch, client_state_width(geometry)]
+
+    def declare(names: Any, *shapes: List[Any]) -> List[onnx.ValueInfoProto]:
+        return [
+            helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape) for name, shape in zip(names, shapes)
+        ]
+
+    inputs = declare(NETWORK_INPUTS, [batch, "frames", WINDOW_FRAMES, COEFFICIENTS], state, state)
+    outputs = declare(NETWORK_OUTPUTS, ["frames", batch, geometry.n_classes], state, state)
+    result = helper.make_model(
+        helper.make_graph([], "deepspeech", inputs, outputs),
+        ir_version=_IR_VERSION,
+        opset_imports=[helper.make_opsetid("", _OPSET)],
+        producer_name="deepspeech_training",
+        producer_version=__version__,
+    )
+    _add_network(result.graph, model)
+    properties = {
+        **metadata.numbers,
+        "upper_mel_hz": metadata.features.upper_mel_hz,
+        "alphabet": metadata.alphabet.labels,
+        "bytes_mode": metadata.alphabet.bytes_mode,
+        "language": metadata.language,
+    }
+    helper.set_model_props(result, {name: json.dumps(value) for name, value in properties.items()})
+    return result

@@ -1,0 +1,172 @@
+"""The streaming model in TensorFlow Lite operators, at versions that the stock client's runtime (2.3) knows.
+
+TensorFlow's converters are not used: that of TensorFlow 2 quantises to an operator which the client refuses.
+"""
+
+from typing import Callable, Optional, Sequence, Tuple
+
+import numpy as np
+
+from deepspeech_training.backends.interfaces import StreamOps, client_state_width
+from deepspeech_training.backends.tflite.builder import Tensor, TfliteBuilder
+from deepspeech_training.network import INPUT_WIDTH, LAYER_NORM_EPSILON, Activation, LstmState
+from deepspeech_training.runtime.exports import STATE_INPUTS, STATE_OUTPUTS, Metadata
+from deepspeech_training.runtime.features import (
+    COEFFICIENTS,
+    LOWER_MEL_HZ,
+    MEL_CHANNELS,
+    WINDOW_FRAMES,
+    FeatureSettings,
+    spectrogram_bins,
+)
+from deepspeech_training.spec import TrainedModel
+
+_INT8_STEPS = 127
+_SMALLEST_RANGE = 1e-8  # keeps a row or column of zeros from dividing by zero
+
+
+def _ranges(matrix: np.ndarray, axis: int) -> np.ndarray:
+    return np.maximum(np.abs(matrix).max(axis=axis), _SMALLEST_RANGE)
+
+
+class TfliteOps(StreamOps):
+    """Adds operators for `steps` frames of each clip. `windows` is the network's input."""
+
+    def __init__(self, builder: TfliteBuilder, windows: Tensor, steps: int, quantize: bool) -> None:
+        self._builder = builder
+        self._apply = builder.apply
+        self._windows = windows
+        self._steps = steps
+        self._quantize = quantize
+
+    def _affine(self, matrix: np.ndarray, bias: np.ndarray) -> Callable[[Tensor], Tensor]:
+        """`rows @ matrix + bias`, with the constants stored once however often it is applied."""
+        constant = self._builder.constant
+        gains: Optional[Tensor] = None
+        if self._quantize:
+            # The old operator has one scale for a whole matrix. A product after it gives each output its own.
+            ranges = _ranges(matrix, axis=0)
+            steps = np.rint(matrix * (_INT8_STEPS / ranges))
+            stored = constant(steps.T, "int8", scale=1 / _INT8_STEPS), constant(bias / ranges)
+            gains = constant(ranges)
+        else:
+            stored = constant(matrix.T), constant(bias)
+
+        def affine(rows: Tensor) -> Tensor:
+            rows = self._apply("FULLY_CONNECTED", rows, *stored, shape=(rows.shape[0], len(bias)))
+            return self._apply("MUL", rows, gains) if gains else rows
+
+        return affine
+
+    def dense(
+        self, rows: Tensor, matrix: np.ndarray, bias: np.ndarray, activation: Optional[Activation] = None
+    ) -> Tensor:
+        constant = self._builder.constant
+        if self._quantize and rows == self._windows:
+            # Normalised features leave this matrix with rows of very unequal size; eight bits would lose the small.
+            ranges = _ranges(matrix, axis=1)
+            rows = self._apply("MUL", rows, constant(ranges))
+            matrix = matrix / ranges[:, None]
+        rows = self._affine(matrix, bias)(rows)
+        if not activation:
+            return rows
+        rows = self._apply("MINIMUM", self._apply("RELU", rows), constant([activation.ceiling]))
+        return self._layer_norm(rows, *activation.norm) if activation.norm else rows
+
+    def _layer_norm(self, rows: Tensor, gain: np.ndarray, shift: np.ndarray) -> Tensor:
+        apply = self._apply
+        constant = self._builder.constant
+
+        def mean(values: Tensor) -> Tensor:
+            return apply("MEAN", values, constant([1], "int32"), shape=(values.shape[0], 1), KeepDims=True)
+
+        centred = apply("SUB", rows, mean(rows))
+        variance = apply("ADD", mean(apply("MUL", centred, centred)), constant([LAYER_NORM_EPSILON]))
+        normalised = apply("MUL", centred, apply("RSQRT", variance))
+        return apply("ADD", apply("MUL", normalised, constant(gain)), constant(shift))
+
+    def lstm(
+        self, rows: Tensor, kernel: np.ndarray, bias: np.ndarray, state: Optional[LstmState]
+    ) -> Tuple[Tensor, LstmState]:
+        assert state
+        apply = self._apply
+        split = self._builder.split
+        width = len(bias) // 4
+        # Apart, the inputs' part of the kernel is read once for all steps, and the output, which is within 1,
+        # is not rounded on the scale of inputs that reach 20.
+        projected = self._affine(kernel[:-width], bias)(rows)
+        recur = self._affine(kernel[-width:], np.zeros_like(bias))
+        cell, output = state
+        outputs = []
+        for step in split(projected, self._steps, axis=0):
+            admit, candidate, keep, emit = split(apply("ADD", step, recur(output)), 4, axis=1)
+            admitted = apply("MUL", apply("LOGISTIC", admit), apply("TANH", candidate))
+            cell = apply("ADD", apply("MUL", apply("LOGISTIC", keep), cell), admitted)
+            output = apply("MUL", apply("LOGISTIC", emit), apply("TANH", cell))
+            outputs.append(output)
+        return apply("CONCATENATION", *outputs, shape=(rows.shape[0], width), Axis=0), LstmState(cell, output)
+
+    def add(self, rows: Tensor, other_rows: Tensor) -> Tensor:
+        return self._apply("ADD", rows, other_rows)
+
+    def columns(self, rows: Tensor, start: int, stop: int) -> Tensor:
+        places = self._builder.constant(np.arange(start, stop), "int32")
+        return self._apply("GATHER", rows, places, shape=(rows.shape[0], stop - start), Axis=1)
+
+    def join(self, parts: Sequence[Tensor]) -> Tensor:
+        shape = (parts[0].shape[0], sum(part.shape[1] for part in parts))
+        return self._apply("CONCATENATION", *parts, shape=shape, Axis=1)
+
+
+def _add_network(builder: TfliteBuilder, model: TrainedModel, batch_size: int, steps: int, quantize: bool) -> None:
+    geometry = model.spec.geometry
+    windows = builder.input("input_node", (batch_size, steps, WINDOW_FRAMES, COEFFICIENTS))
+    state = LstmState(*(builder.input(name, (batch_size, client_state_width(geometry))) for name in STATE_INPUTS))
+    if batch_size > 1:
+        order = builder.constant([1, 0, 2, 3], "int32")
+        windows = builder.apply("TRANSPOSE", windows, order, shape=(steps, batch_size, *windows.shape[2:]))
+    windows = builder.reshape(windows, (steps * batch_size, INPUT_WIDTH))
+    logits, state = TfliteOps(builder, windows, steps, quantize).run(geometry, model.weights, windows, state)
+    for part, name in zip(state, STATE_OUTPUTS):
+        builder.reshape(part, part.shape, name)
+    builder.apply("SOFTMAX", logits, output="logits", Beta=1.0)
+
+
+def _add_features(builder: TfliteBuilder, features: FeatureSettings) -> None:
+    samples = builder.input("input_samples", [features.window_samples])
+    spectrogram = builder.apply(
+        "AudioSpectrogram",
+        builder.reshape(samples, (features.window_samples, 1)),
+        shape=(1, 1, spectrogram_bins(features)),
+        window_size=features.window_samples,
+        stride=features.step_samples,
+        magnitude_squared=True,
+    )
+    mfccs = builder.apply(
+        "Mfcc",
+        spectrogram,
+        builder.constant([features.sample_rate], "int32"),
+        shape=(1, 1, COEFFICIENTS),
+        upper_frequency_limit=float(features.upper_mel_hz),
+        lower_frequency_limit=LOWER_MEL_HZ,
+        filterbank_channel_count=MEL_CHANNELS,
+        dct_coefficient_count=COEFFICIENTS,
+    )
+    builder.reshape(mfccs, (1, COEFFICIENTS), "mfccs")
+
+
+def _add_metadata(builder: TfliteBuilder, metadata: Metadata) -> None:
+    """The client runs the operator behind each item, and crashes on a bare constant."""
+    for name, number in metadata.numbers.items():
+        builder.reshape(builder.constant([number], "int32"), [1], f"metadata_{name}")
+    # Strings come last, as the runtime plans no memory beyond one. TensorFlow 1.15's RESHAPE cannot copy them.
+    for name, text in metadata.strings.items():
+        builder.apply("GATHER", builder.string(text), builder.constant([0], "int32"), output=f"metadata_{name}")
+
+
+def tflite_model(model: TrainedModel, metadata: Metadata, batch_size: int, steps: int, quantize: bool) -> bytearray:
+    builder = TfliteBuilder()
+    _add_features(builder, metadata.features)
+    _add_network(builder, model, batch_size, steps, quantize)
+    _add_metadata(builder, metadata)
+    return builder.finish()

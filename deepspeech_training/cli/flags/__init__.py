@@ -1,1 +1,0 @@
-"""The trainer's flags: what they are, and how a command line is read."""

@@ -1,1 +1,0 @@
-"""Speech data: alphabets, manifests, audio, checks and the batch plan. No TensorFlow."""

@@ -1,0 +1,1 @@
+"""Speech data: manifests, checks, the batch plan, augmentation, the loader and importers."""

@@ -1,0 +1,24 @@
+"""What an effect may know beside its data and its own keys."""
+
+from dataclasses import dataclass
+from typing import Mapping
+
+import numpy as np
+
+from deepspeech_training.data.augment.noise import NoiseSource
+
+# In the order in which they apply. The first two both hold the waveform.
+SAMPLE, SIGNAL, SPECTROGRAM, FEATURES = DOMAINS = ("sample", "signal", "spectrogram", "features")
+MOST_STRETCH = 4  # however many `tempo`s apply, a clip grows no more than this many times
+
+
+@dataclass(frozen=True)
+class Context:
+    """An effect is `effect(data, context, **keys)`. It returns float32 and leaves `data` as it was."""
+
+    random: np.random.Generator
+    domain: str
+    rows_per_second: float  # of the data's first axis: samples or frames
+    fewest_rows: int
+    most_rows: int
+    noise: Mapping[str, NoiseSource]

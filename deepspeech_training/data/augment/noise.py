@@ -1,0 +1,65 @@
+"""The clips that `overlay` mixes in, read as one endless recording."""
+
+import hashlib
+import logging
+from dataclasses import replace
+from typing import Dict, Tuple
+
+import numpy as np
+
+from deepspeech_training.data.measure import measure
+from deepspeech_training.data.prepare import read_clips
+from deepspeech_training.data.report import first_few
+from deepspeech_training.errors import UserError
+
+log = logging.getLogger(__name__)
+
+_MOST_KEPT_SAMPLES = 32 << 20  # 128 MB: 35 minutes at 16 kHz
+
+
+class NoiseSource:
+    """A small source stays in memory. Of a large one, only the spans that are asked for are decoded."""
+
+    def __init__(self, path: str) -> None:
+        try:
+            self.clips = read_clips([path])
+        except UserError as error:
+            raise UserError(f"--augment overlay cannot use its source: {error}") from None
+        _, damaged = measure(self.clips)  # only these are decoded again
+        if damaged:
+            log.warning("--augment overlay uses what there is of these:\n%s", "\n".join(first_few(damaged)))
+        self._ends = np.cumsum(self.clips.durations)
+        self._kept: Dict[Tuple[int, int], np.ndarray] = {}
+
+    def stamp(self) -> str:
+        return hashlib.sha256(self.clips.columns["checksum"].tobytes()).hexdigest()
+
+    def excerpt(self, place: float, length: int, sample_rate: int) -> np.ndarray:
+        """`length` samples from `place` (0 to 1) on, running through consecutive clips and round to the first."""
+        seconds = place * self._ends[-1]
+        first = int(np.searchsorted(self._ends, seconds))
+        skipped = int((seconds - (self._ends[first - 1] if first else 0)) * sample_rate)
+        pieces, missing = [], length
+        for turn in range(len(self.clips) + 1):
+            # Back at the first clip, what was skipped completes the loop.
+            wanted = min(missing, skipped) if turn == len(self.clips) else missing
+            if wanted:
+                pieces.append(self._span((first + turn) % len(self.clips), 0 if turn else skipped, wanted, sample_rate))
+                missing -= len(pieces[-1])
+            if not missing:
+                break
+        return np.resize(np.concatenate(pieces), length)
+
+    def _span(self, index: int, start: int, length: int, sample_rate: int) -> np.ndarray:
+        if self._ends[-1] * sample_rate <= _MOST_KEPT_SAMPLES:
+            if (index, sample_rate) not in self._kept:
+                self._kept[index, sample_rate] = self.clips[index].read(sample_rate)
+            return self._kept[index, sample_rate][start : start + length]
+        clip = self.clips[index]
+        if clip.source.record < 0:
+            # Whole seconds fall on a sample at any rate. A record of an SDB cannot be read in part.
+            offset = max(0, start // sample_rate - 1)
+            start -= offset * sample_rate
+            seconds = min((start + length) // sample_rate + 2, clip.duration - offset)
+            clip = replace(clip, source=clip.source._replace(start=clip.source.start + offset, seconds=seconds))
+        return clip.read(sample_rate)[start : start + length]

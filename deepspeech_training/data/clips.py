@@ -1,0 +1,161 @@
+"""Clips, and sets of them stored by column so that a million are cheap."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any, Dict, Iterator, NamedTuple, Sequence
+
+import numpy as np
+
+from deepspeech_training.data.findings import Finding
+from deepspeech_training.data.opus import decode_opus
+from deepspeech_training.runtime.audio.faults import unreadable_file
+from deepspeech_training.runtime.audio.reading import MAX_CLIP_SECONDS, Recording, decode, resample
+from deepspeech_training.runtime.files import file_stamp, read_range
+
+
+class AudioSource(NamedTuple):
+    """Where a clip's audio is: a file, a span of one, a record of an SDB, or a member of a tar archive."""
+
+    path: str
+    start: float = 0.0
+    seconds: float = 0.0  # 0: to the end.
+    record: int = -1  # The index in an SDB or a tar, whose audio is `size` bytes at `position`.
+    position: int = 0
+    size: int = 0
+    opus: bool = False
+    member: str = ""  # Its name in a tar.
+
+    @property
+    def id(self) -> str:
+        if self.record >= 0:
+            return f"{self.path}:{self.member or self.record}"
+        # A span is written as a media fragment, so that the clips of one recording can be told apart.
+        end = f",{round(self.start + self.seconds, 6)}" if self.seconds else ""
+        return f"{self.path}#t={self.start}{end}" if self.start else self.path
+
+    def decode(self) -> Recording:
+        if self.record < 0:
+            return decode(self.path, self.path, self.start, self.seconds, MAX_CLIP_SECONDS)
+        try:
+            content = read_range(self.path, self.position, self.size)
+        except OSError as error:
+            raise unreadable_file(self.id, error) from None
+        return decode_opus(content, self.id) if self.opus else decode(content, self.id, max_seconds=MAX_CLIP_SECONDS)
+
+
+@dataclass(frozen=True)
+class Clip:
+    """One utterance of a data set. Its audio is read when it is asked for."""
+
+    source: AudioSource
+    transcript: str = ""
+    origin: str = ""  # "manifest:line"
+    duration: float = 0.0
+    speaker: str = ""
+
+    @property
+    def id(self) -> str:
+        """The audio's path, SDB:INDEX or TAR:MEMBER."""
+        return self.source.id
+
+    def read(self, sample_rate: int) -> np.ndarray:
+        """Mono float32 samples at the given rate."""
+        recording = self.source.decode()
+        return resample(recording.samples, recording.rate, sample_rate)
+
+    def stamp(self) -> str:
+        """A text that changes when the audio does."""
+        source = self.source
+        return f"{file_stamp(source.path)}:{source.start}:{source.seconds}:{source.record}"
+
+
+# Each column with its type and the value that it has until something is known.
+_COLUMNS: Dict[str, Any] = {
+    "path": (object, ""),
+    "start": (np.float64, 0.0),
+    "seconds": (np.float64, 0.0),
+    "record": (np.int64, -1),
+    "position": (np.int64, 0),
+    "size": (np.int64, 0),
+    "opus": (np.bool_, False),
+    "member": (object, ""),
+    "transcript": (object, ""),
+    "speaker": (object, ""),
+    "manifest": (object, ""),
+    "line": (np.int64, 0),
+    "duration": (np.float64, 0.0),
+    "rate": (np.int32, 0),
+    "channels": (np.int32, 0),
+    "peak": (np.float32, 0.0),
+    "checksum": (np.uint64, 0),  # Of the decoded samples.
+}
+
+
+class ClipSet:
+    """An immutable sequence of clips. A column is given as one value for each clip, or as one for all."""
+
+    def __init__(self, name: str, **columns: Any) -> None:
+        self.name = name
+        count = len(columns["path"])
+        # A column of one value takes no memory.
+        self.columns: Dict[str, np.ndarray] = {
+            column: np.broadcast_to(np.asarray(columns.get(column, default), dtype), (count,))
+            for column, (dtype, default) in _COLUMNS.items()
+        }
+
+    @classmethod
+    def concatenate(cls, name: str, sets: Sequence["ClipSet"]) -> "ClipSet":
+        if len(sets) == 1:
+            return cls(name, **sets[0].columns)
+        return cls(name, **{column: np.concatenate([clips.columns[column] for clips in sets]) for column in _COLUMNS})
+
+    def __len__(self) -> int:
+        return len(self.columns["path"])
+
+    def __getitem__(self, index: int) -> Clip:
+        transcript, manifest, line, duration, speaker = (
+            self.columns[column].item(index) for column in ("transcript", "manifest", "line", "duration", "speaker")
+        )
+        return Clip(self.source(index), transcript, f"{manifest}:{line}", duration, speaker)
+
+    def __iter__(self) -> Iterator[Clip]:
+        return map(self.__getitem__, range(len(self)))
+
+    def source(self, index: int) -> AudioSource:
+        return AudioSource(*(self.columns[column].item(index) for column in AudioSource._fields))
+
+    def finding(self, index: int, kind: str, reason: str) -> Finding:
+        manifest, line = self.columns["manifest"].item(index), self.columns["line"].item(index)
+        return Finding(kind, manifest, line, self.source(index).id, reason)
+
+    @property
+    def durations(self) -> np.ndarray:
+        """In seconds."""
+        return self.columns["duration"]
+
+    @property
+    def transcripts(self) -> np.ndarray:
+        return self.columns["transcript"]
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of the lengths and transcripts in order, which survives moving the folder."""
+        digest = hashlib.sha256(self.durations.astype("<f8").tobytes())
+        digest.update("\n".join(self.transcripts).encode("utf-8"))
+        return digest.hexdigest()[:16]
+
+    def select(self, indices: Any) -> "ClipSet":
+        """The clips at these indices, in their order, or where this mask is true."""
+        indices = np.asarray(indices)
+        indices = np.flatnonzero(indices) if indices.dtype == np.bool_ else indices.astype(np.int64)
+        columns = {
+            column: values[:1] if values.strides == (0,) and column != "path" and len(values) else values[indices]
+            for column, values in self.columns.items()
+        }
+        return ClipSet(self.name, **columns)
+
+    def with_columns(self, **columns: Any) -> "ClipSet":
+        return ClipSet(self.name, **{**self.columns, **columns})
+
+    def shortest_first(self) -> "ClipSet":
+        return self.select(np.argsort(self.durations, kind="stable"))

@@ -1,0 +1,95 @@
+"""One clip to its features, through augmentation and the caches.
+
+    audio -> [sample, signal] -> spectrogram -> [spectrogram] -> MFCCs -> [features]
+
+What is cached is the last stage before the first augmentation, so a cache saves time and changes no result.
+"""
+
+from typing import Dict, Optional, Tuple
+
+import numpy as np
+
+from deepspeech_training.data.augment import Augmenter, Draw
+from deepspeech_training.data.augment.context import FEATURES, SAMPLE, SIGNAL, SPECTROGRAM
+from deepspeech_training.data.cache import FeatureCache
+from deepspeech_training.data.clips import Clip, ClipSet
+from deepspeech_training.runtime.features import (
+    COEFFICIENTS,
+    FeatureSettings,
+    mfcc_from_spectrogram,
+    spectrogram,
+    spectrogram_bins,
+)
+
+_TRAINER_GAIN = np.float32(32768 / 32767)  # DeepSpeech's trainer divides 16-bit audio by 32767
+_CACHE_FORMAT = 2  # raise it when a change to reading, features or waveform effects changes their values
+
+
+class Extractor:
+    """Safe to share between threads."""
+
+    def __init__(
+        self, settings: FeatureSettings, augmenter: Augmenter, cache: Optional[FeatureCache], hold_epochs: int = 1
+    ) -> None:
+        """With `hold_epochs` above 1, waveform augmentations are drawn once in that many epochs, and cached too."""
+        self._settings, self._augmenter, self._disk, self._hold_epochs = settings, augmenter, cache, hold_epochs
+        self._memory: Optional[Dict[int, Tuple[str, np.ndarray]]] = None
+        self._frame_rate = 1000 / settings.step_ms
+        self._shape: Tuple[int, ...]
+        if augmenter.changes(SAMPLE, SIGNAL) and hold_epochs == 1:
+            self._stage, self._shape = SAMPLE, (-1,)
+        elif augmenter.changes(SPECTROGRAM):
+            self._stage, self._shape = SPECTROGRAM, (-1, spectrogram_bins(settings))
+        else:
+            self._stage, self._shape = FEATURES, (-1, COEFFICIENTS)
+        window = (settings.sample_rate, settings.window_samples, settings.step_samples, float(settings.upper_mel_hz))
+        self._version = f"{_CACHE_FORMAT} {window} {augmenter.waveform_stamp() if hold_epochs > 1 else ''}"
+
+    def stored_bytes(self, clips: ClipSet) -> int:
+        """About how much a cache of these clips takes."""
+        per_second = self._settings.sample_rate if self._stage == SAMPLE else self._frame_rate * self._shape[1]
+        return int(4 * per_second * clips.durations.sum())
+
+    def keep_in_memory(self) -> None:
+        self._memory = {}
+
+    def features(self, clip: Clip, draw: Draw, held_draw: Draw, needed_frames: int) -> np.ndarray:
+        """[frames, 26]. `held_draw` serves the waveform augmentations, if they are held."""
+        data = self._stored(clip, held_draw)
+        if self._stage == SAMPLE:
+            data = self._spectrogram(data, draw)
+        if self._stage != FEATURES:
+            data = self._augmenter.augment(SPECTROGRAM, data, self._frame_rate, draw, needed_frames)
+            data = mfcc_from_spectrogram(data, self._settings)
+        return self._augmenter.augment(FEATURES, data, self._frame_rate, draw)
+
+    def _spectrogram(self, samples: np.ndarray, draw: Draw) -> np.ndarray:
+        return spectrogram(self._augmenter.augment_waveform(samples, self._settings.sample_rate, draw), self._settings)
+
+    def _stored(self, clip: Clip, draw: Draw) -> np.ndarray:
+        version = f"{self._version} {draw}" if self._hold_epochs > 1 else self._version
+        if self._memory is None:
+            return self._from_disk(clip, draw, version)
+        kept = self._memory.get(draw.clip)
+        if kept is None or kept[0] != version:
+            kept = self._memory[draw.clip] = version, self._from_disk(clip, draw, version)
+            kept[1].setflags(write=False)
+        return kept[1]
+
+    def _from_disk(self, clip: Clip, draw: Draw, version: str) -> np.ndarray:
+        if self._disk is None:
+            return self._computed(clip, draw)
+        # The stamp is taken before the audio is read, so a file that changes in between is read again next time.
+        slot, version = f"{self._stage} {clip.id}", f"{version} {clip.stamp()}"
+        data = self._disk.get(slot, version)
+        if data is None:
+            data = self._computed(clip, draw)
+            self._disk.put(slot, version, data)
+        return data.reshape(self._shape)
+
+    def _computed(self, clip: Clip, draw: Draw) -> np.ndarray:
+        samples = clip.read(self._settings.sample_rate) * _TRAINER_GAIN
+        if self._stage == SAMPLE:
+            return samples
+        power = self._spectrogram(samples, draw)
+        return power if self._stage == SPECTROGRAM else mfcc_from_spectrogram(power, self._settings)

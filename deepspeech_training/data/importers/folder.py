@@ -1,0 +1,113 @@
+"""A folder of recordings, each with its transcript (.txt) or its subtitles (.srt, .vtt) beside it."""
+
+import logging
+import os
+import re
+from collections import defaultdict
+from pathlib import Path
+from typing import Dict, Iterator, List, Sequence, Tuple
+
+from deepspeech_training.data.findings import DUPLICATE, MISSING
+from deepspeech_training.data.importers.audio_files import Utterance, file_name, wav_name
+from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, ImportSettings, existing_folder
+from deepspeech_training.data.importers.splits import Shares, write_splits
+from deepspeech_training.data.importers.subtitles import parse_subtitles
+from deepspeech_training.data.importers.transcripts import plain_sentence, read_text
+from deepspeech_training.errors import UserError
+from deepspeech_training.runtime.audio.reading import EXTENSIONS
+
+log = logging.getLogger(__name__)
+
+RULES = CorpusRules(plain_sentence)
+SHARES = Shares(dev=0.1, test=0.1)
+MAX_TEXT_BYTES = 16 << 20
+TEXT = (".srt", ".vtt", ".txt")  # in order of preference
+# What may come between a recording's name and a text's extension: talk.wav.txt, talk.cy.srt, talk.pt-BR.vtt.
+_TAG = re.compile(r"\.[a-z0-9]{2,4}(-[a-z]+)*$")
+
+
+def import_folder(source: str, target: str, settings: ImportSettings, shares: Shares = SHARES) -> List[Path]:
+    """Each subfolder is one speaker. A recording outside any is a speaker of its own."""
+    root = existing_folder(source)
+    importer = Importer(file_name(root.name), Path(os.path.abspath(target)), RULES, settings)
+    wavs = importer.folder / f"{importer.name}-wav"
+    pairs = list(_find_pairs(root, wavs, importer))
+    # Speakers begin where the paths part, so that SOURCE/audio/anna and SOURCE/audio/ben are two.
+    common = Path(os.path.commonpath([audio.parent for audio, _ in pairs])) if pairs else root
+    if shares != Shares() and common == root and sum(audio.parent == common for audio, _ in pairs) > 1:
+        log.warning(
+            "Each recording directly in %s counts as a speaker. To keep voices apart, give each a folder.", common
+        )
+
+    utterances: List[Utterance] = []
+    for audio, text in pairs:
+        name = str(wavs.joinpath(*map(file_name, audio.relative_to(root).with_suffix("").parts)))
+        in_one_speakers_folder = audio.parent == common != root
+        speaker = common.name if in_one_speakers_folder else audio.relative_to(common).parts[0]
+        try:
+            content = read_text(text, MAX_TEXT_BYTES)
+            if text.suffix.lower() == ".txt":
+                utterances.append(Utterance(str(text), str(audio), wav_name(name, str(audio)), content, speaker))
+                continue
+            cues, faults = parse_subtitles(content, str(text), keeps_spaces=True)
+        except UserError as error:
+            importer.skip("", "unreadable text", str(error))
+            continue
+        for line, fault in faults:
+            importer.skip(f"{text}:{line}", "bad cue", fault)
+        for cue in cues:
+            span = (cue.start, cue.end)
+            wav = wav_name(name, str(audio), span)
+            utterances.append(Utterance(f"{text}:{cue.line}", str(audio), wav, cue.text, speaker, span))
+    write_splits(importer, importer.convert(utterances), shares)
+    return importer.finish()
+
+
+def _find_pairs(root: Path, output: Path, importer: Importer) -> Iterator[Tuple[Path, Path]]:
+    found_audio = False
+    for files in _files_by_folder(root, output, importer):
+        recordings: Dict[str, List[Path]] = defaultdict(list)
+        for path in _of_kinds(files, EXTENSIONS):
+            # The ffmpeg command in our own messages writes talk.converted.wav.
+            recordings[re.sub(r"\.converted$", "", path.stem.lower())].append(path)
+        texts: Dict[str, List[Path]] = defaultdict(list)
+        for path in _of_kinds(files, TEXT):
+            stem = path.stem.lower()
+            texts[stem if stem in recordings else _TAG.sub("", stem)].append(path)
+        found_audio = found_audio or bool(recordings)
+
+        for stem, (audio, *copies) in sorted(recordings.items()):
+            choices = [path for path in texts[stem] if path.suffix.lower() == texts[stem][0].suffix.lower()]
+            for copy in copies:
+                importer.skip(str(copy), DUPLICATE, f"{audio.name} has the same name")
+            if re.search("[\ud800-\udfff]", str(audio.relative_to(root))):
+                importer.skip(str(audio), "bad name", "it is not UTF-8; rename it")
+            elif len(choices) == 1:
+                yield audio, choices[0]
+            elif choices:
+                importer.skip(str(audio), "several texts", f"keep one of {', '.join(path.name for path in choices)}")
+            else:
+                importer.skip(str(audio), "no text", f"there is no {audio.stem}.txt, .srt or .vtt beside it")
+        for stem in sorted(set(texts) - set(recordings)):
+            importer.skip(str(texts[stem][0]), MISSING, "there is no recording of that name beside it")
+    if not found_audio:
+        raise UserError(f"{root} has no audio file in it or below it.")
+
+
+def _files_by_folder(root: Path, output: Path, importer: Importer) -> Iterator[List[Path]]:
+    def report(error: OSError) -> None:
+        importer.skip(error.filename, "unreadable folder", error.strerror or "")
+
+    seen = {os.path.realpath(output)}  # links may lead to a folder twice, or round in a circle
+    for parent, folders, names in os.walk(root, onerror=report, followlinks=True):
+        if os.path.realpath(parent) in seen:
+            folders.clear()
+            continue
+        seen.add(os.path.realpath(parent))
+        folders[:] = sorted(name for name in folders if name[0] != ".")
+        yield [Path(parent, name) for name in sorted(names) if name[0] != "." and Path(parent, name).is_file()]
+
+
+def _of_kinds(files: List[Path], extensions: Sequence[str]) -> List[Path]:
+    fitting = [path for path in files if path.suffix.lower() in extensions]
+    return sorted(fitting, key=lambda path: extensions.index(path.suffix.lower()))

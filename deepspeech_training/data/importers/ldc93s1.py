@@ -1,0 +1,29 @@
+"""LDC93S1, the one recording that the Linguistic Data Consortium publishes as a sample of TIMIT."""
+
+import os
+import shutil
+from pathlib import Path
+from typing import List
+
+from deepspeech_training.data.importers.audio_files import Utterance
+from deepspeech_training.data.importers.download import obtain
+from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, ImportSettings
+from deepspeech_training.data.importers.transcripts import plain_sentence, read_text
+from deepspeech_training.io.storage import replacing
+
+URL = "https://catalog.ldc.upenn.edu/desc/addenda"
+
+
+def import_ldc93s1(source: str, target: str, settings: ImportSettings) -> List[Path]:
+    """`source` is a URL or a folder that has LDC93S1.wav and LDC93S1.txt."""
+    importer = Importer("ldc93s1", Path(os.path.abspath(target)), CorpusRules(plain_sentence), settings)
+    wav, text = importer.folder / "LDC93S1.wav", importer.folder / "LDC93S1.txt"
+    for path in (wav, text):
+        found = path if path.exists() else obtain(source, path.name, importer.folder)
+        if found != path:
+            with found.open("rb") as original, replacing(str(path)) as copy:
+                shutil.copyfileobj(original, copy)
+    # The text starts with the numbers of its first and last samples.
+    transcript = read_text(text).lstrip("0123456789 \t")
+    importer.write("ldc93s1.csv", importer.convert([Utterance(str(text), str(wav), str(wav), transcript)]))
+    return importer.finish()

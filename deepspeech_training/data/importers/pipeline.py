@@ -1,0 +1,201 @@
+"""What every importer does with its utterances: clean, convert, filter, account for each, and write manifests."""
+
+import itertools
+import logging
+import os
+import threading
+from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple
+
+import numpy as np
+from tqdm import tqdm
+
+from deepspeech_training.data.check import frames_needed
+from deepspeech_training.data.findings import TOO_LONG, TOO_SHORT
+from deepspeech_training.data.importers.audio_files import Outcome, Utterance, write_recording
+from deepspeech_training.data.importers.transcripts import Rejected, TextSettings, Validator
+from deepspeech_training.data.manifests import CSV_COLUMNS, write_csv
+from deepspeech_training.errors import UserError
+from deepspeech_training.io.progress import counting
+from deepspeech_training.io.storage import replacing
+from deepspeech_training.runtime.audio.faults import AudioError
+from deepspeech_training.runtime.audio.reading import MAX_CLIP_SECONDS
+from deepspeech_training.runtime.cores import usable_cores
+from deepspeech_training.runtime.features import Framing
+from deepspeech_training.runtime.files import read_head, refuse_other_kind
+
+log = logging.getLogger(__name__)
+
+SHOWN_SKIPS = 10
+
+
+@dataclass(frozen=True)
+class ImportSettings:
+    """What the user asks of an import, whatever the corpus."""
+
+    text: TextSettings = TextSettings()
+    max_seconds: Optional[float] = None  # None: the corpus's own limit
+
+    def __post_init__(self) -> None:
+        if self.max_seconds is not None and not 0 < self.max_seconds <= MAX_CLIP_SECONDS:
+            raise UserError(f"--max_seconds must be above 0 and at most {MAX_CLIP_SECONDS:g}.")
+
+
+@dataclass(frozen=True)
+class CorpusRules:
+    """How one corpus's transcripts are cleaned, and which of its clips are too long or too short."""
+
+    clean: Validator
+    max_seconds: float = 60.0
+    min_seconds: float = 0.0
+    min_seconds_per_character: float = 0.0
+
+
+class Row(NamedTuple):
+    """A clip that is written and fit for a manifest."""
+
+    wav: str
+    transcript: str
+    speaker: str
+    seconds: float
+    recording: str
+
+
+class Importer:
+    """One import into `folder`. `finish` reports on it, and returns the manifests."""
+
+    def __init__(self, name: str, folder: Path, rules: CorpusRules, settings: ImportSettings) -> None:
+        self.name, self.folder = name, folder
+        self._rules, self._text = rules, settings.text
+        self._max_seconds = settings.max_seconds or rules.max_seconds
+        self._manifests: Dict[Path, int] = {}  # with their numbers of rows
+        self._kinds: Counter = Counter()
+        self._skips: List[str] = []
+        self._converted = 0
+
+    def skip(self, origin: str, kind: str, reason: str) -> None:
+        self._kinds[kind] += 1
+        message = ": ".join(filter(None, (origin, kind, reason)))
+        self._skips.append(message if message.isprintable() else ascii(message)[1:-1])
+
+    def convert(self, utterances: Iterable[Utterance]) -> List[Row]:
+        """Write the WAV files that are not there yet, and return the rows that are fit to train on."""
+        accepted = []
+        recordings: Dict[Tuple[str, Optional[int]], List[Utterance]] = defaultdict(list)
+        for utterance in utterances:
+            try:
+                accepted.append(
+                    utterance._replace(transcript=self._text.clean(utterance.transcript, self._rules.clean))
+                )
+                recordings[utterance.audio, utterance.channel].append(accepted[-1])
+            except Rejected as reason:
+                self.skip(utterance.origin, "rejected transcript", str(reason))
+        outcomes = _write_in_parallel(list(recordings.values()), self._max_seconds)
+        rows = [self._row(utterance, outcomes[utterance.wav]) for utterance in accepted]
+        return [row for row in rows if row]
+
+    def _row(self, utterance: Utterance, outcome: Outcome) -> Optional[Row]:
+        if isinstance(outcome, AudioError):
+            named = "" if utterance.audio == utterance.origin else f" ({utterance.audio})"
+            self.skip(utterance.origin, outcome.kind, outcome.reason + named)
+            return None
+        self._converted += outcome.is_new
+        text, seconds, rules = utterance.transcript, outcome.seconds, self._rules
+        frames = Framing().frame_counts(np.array(seconds))
+        least = max(rules.min_seconds, rules.min_seconds_per_character * len(text))
+        if seconds > self._max_seconds + 0.001:
+            self.skip(utterance.origin, TOO_LONG, f"over --max_seconds, which is {self._max_seconds:g}")
+        elif seconds <= least or frames < frames_needed([*map(ord, text)]):
+            self.skip(utterance.origin, TOO_SHORT, f"{seconds:.2f} s for {len(text)} characters")
+        else:
+            return Row(outcome.wav, text, utterance.speaker, seconds, utterance.audio)
+        return None
+
+    def write(self, name: str, rows: Sequence[Row], with_speakers: bool = False) -> None:
+        """Write a manifest. Its paths are relative, so that the folder can move."""
+        path = self.folder / name
+        self._manifests[path] = len(rows)
+        if not rows:
+            return  # left to `finish`: an import that yields nothing at all must not empty an earlier one's manifests
+        columns = (*CSV_COLUMNS, "speaker") if with_speakers else CSV_COLUMNS
+        cells = (
+            (Path(row.wav).relative_to(self.folder).as_posix(), os.path.getsize(row.wav), row.transcript, row.speaker)
+            for row in rows
+        )
+        _write_keeping_earlier(path, (row[: len(columns)] for row in cells), columns)
+        duration = timedelta(seconds=round(sum(row.seconds for row in rows)))
+        log.info("%s: %s, clips %d, speakers %d", path, duration, len(rows), len({row.speaker for row in rows}))
+
+    def finish(self) -> List[Path]:
+        report = self.folder / f"{self.name}-skipped.log"
+        lines = []
+        if self._skips:
+            with replacing(str(report)) as file:
+                file.write("".join(f"{line}\n" for line in self._skips).encode("utf-8"))
+            counts = ", ".join(f"{count} {kind}" for kind, count in self._kinds.most_common())
+            lines = [f"Skipped {len(self._skips)} ({counts}). All are in {report}.", *self._skips[:SHOWN_SKIPS]]
+        elif report.exists():
+            report.unlink()
+        if not any(self._manifests.values()):
+            raise UserError("\n".join(["Nothing could be imported.", *lines]))
+        for path in (path for path, count in self._manifests.items() if not count):
+            _write_keeping_earlier(path, [], CSV_COLUMNS)
+            log.warning("%s has no clips.", path)
+        if lines:
+            log.warning("%s", "\n".join(lines))
+        log.info("WAV files written by this run: %d", self._converted)
+        return list(self._manifests)
+
+
+def _write_in_parallel(recordings: List[List[Utterance]], max_seconds: float) -> Dict[str, Outcome]:
+    outcomes: Dict[str, Outcome] = {}
+    stop = threading.Event()
+    waiting = iter(recordings)  # shared, since a future for each of a million clips would take gigabytes
+    cores = usable_cores()
+
+    def work(progress: tqdm) -> None:
+        for utterances in itertools.takewhile(lambda _: not stop.is_set(), waiting):
+            outcomes.update(write_recording(utterances, max_seconds, stop))
+            progress.update()
+
+    # libsndfile and soxr release the GIL, so threads use every core.
+    with counting("Converting", len(recordings), "file") as progress, ThreadPoolExecutor(cores) as pool:
+        try:
+            running = {pool.submit(work, progress) for _ in range(cores)}
+            while running:
+                # A signal that comes just as a wait begins is not seen until it ends.
+                finished, running = wait(running, timeout=0.2)
+                for worker in finished:
+                    worker.result()
+        finally:
+            stop.set()  # After an error or an interruption, each thread finishes the clip in hand and no more.
+    return outcomes
+
+
+def _write_keeping_earlier(path: Path, rows: Iterable[Sequence[object]], columns: Sequence[str]) -> None:
+    """A manifest that is there and differs may hold the user's corrections, or be another corpus's."""
+    new = path.with_name(f"{path.name}.partial")
+    try:
+        write_csv(str(new), rows, columns)
+        if path.is_file() and path.read_bytes() != new.read_bytes():
+            names = (path.with_name(f"{path.name}.{number}.old") for number in itertools.count(1))
+            kept = next(name for name in names if not name.exists())
+            with replacing(str(kept)) as copy:
+                copy.write(path.read_bytes())
+            log.warning("%s has changed. The earlier one is now %s.", path, kept.name)
+        new.replace(path)
+    finally:
+        if new.exists():
+            new.unlink()
+
+
+def existing_folder(path: str) -> Path:
+    if os.path.isfile(path):
+        refuse_other_kind(read_head(path), path, "a folder")
+    if not os.path.isdir(path):
+        raise UserError(f"{path} is not a folder on this machine." + " Unpack it first." * os.path.isfile(path))
+    return Path(os.path.abspath(path))

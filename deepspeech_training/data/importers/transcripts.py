@@ -1,0 +1,165 @@
+"""Reading transcripts, and cleaning them into what a model should learn to write."""
+
+import importlib.machinery
+import importlib.util
+import os
+import re
+import sys
+import unicodedata
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Callable, Iterator, Optional
+
+from deepspeech_training.errors import UserError
+from deepspeech_training.runtime.alphabet import Alphabet, describe_character
+from deepspeech_training.runtime.files import decode_text, read_head, refuse_other_kind
+from deepspeech_training.runtime.spelling import lower_case
+
+# Returns the cleaned text, or None to reject it.
+Validator = Callable[[str], Optional[str]]
+
+# How these are spoken cannot be told from the text.
+_UNSPEAKABLE = re.compile(r"[\d(<\[\]&*{]")
+_PUNCTUATION = str.maketrans("-_", "  ", '.,;?!:"')
+# Listed one by one, since Unicode also counts as punctuation much that is spelling, such as the dot in Catalan l·l.
+_TYPOGRAPHY = str.maketrans("’‘–—―‐‑…", "''      ", "“”„‚«»‹›¡¿♪♫、。，！？；：「」،؛؟।॥")
+_HYPHENS = str.maketrans("‐‑", "--")
+# Plain small letters pass every rule, so a label that would not hides behind this, its number in letters, and this.
+_DISGUISE = "qzq"
+_DIGITS_AS_LETTERS = str.maketrans("0123456789", "abcdefghij")
+
+
+class Rejected(Exception):
+    """A transcript that cannot be used. The message says why."""
+
+
+def read_text(path: Path, max_bytes: int = 1 << 31) -> str:
+    if path.stat().st_size > max_bytes:
+        refuse_other_kind(read_head(str(path)), str(path), "UTF-8 text")
+        raise UserError(f"{path} is over {max_bytes >> 20} MB, the limit for a file of its kind.")
+    return decode_text(path.read_bytes(), str(path))
+
+
+def to_ascii(text: str) -> str:
+    """Strip accents, and drop what is then still not ASCII."""
+    return unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
+
+
+def plain_sentence(text: str) -> str:
+    """DeepSpeech's default rule: lower case and no punctuation; digits and brackets reject the text."""
+    unspeakable = _UNSPEAKABLE.search(text)
+    if unspeakable:
+        raise Rejected(f"it has {unspeakable[0]!r}, and how that was spoken is unknown")
+    return lower_case(text.translate(_PUNCTUATION))
+
+
+def letters_only(text: str) -> str:
+    """Lower case, and a space for all but apostrophes and the letters of any script, with their marks."""
+    text = lower_case(text).replace("’", "'")
+    return "".join(each if each == "'" or unicodedata.category(each)[0] in "LM" else " " for each in text)
+
+
+def _plain_typography(text: str, alphabet: Optional[Alphabet]) -> str:
+    """An alphabet that has ’ spells with it, and one that has a hyphen takes a typeset one for it."""
+    if not alphabet:
+        return text.translate(_TYPOGRAPHY)
+    plain = _TYPOGRAPHY if alphabet.unknown_characters("-") else {**_TYPOGRAPHY, **_HYPHENS}
+    pieces = alphabet.pieces(alphabet.normalize(text))
+    return "".join(piece if is_spelt else piece.translate(plain) for piece, is_spelt in pieces)
+
+
+@lru_cache(1 << 16)
+def _would_change(rule: Validator, label: str) -> bool:
+    within_word = f"{_DISGUISE}{label}{_DISGUISE}"
+    try:
+        return rule(within_word) != within_word
+    except Rejected:
+        return True
+
+
+def _sparing_labels(rule: Validator, text: str, alphabet: Alphabet) -> str:
+    """Apply any corpus's rule to the whole text, but keep it from the alphabet's capitals, hyphen or other labels."""
+    text = alphabet.normalize(text)  # before the rule's lower(), which is wrong for Turkish I
+    pieces = alphabet.pieces(text)
+    at_risk = {piece for piece, is_spelt in pieces if is_spelt and piece != " " and _would_change(rule, piece)}
+    if not at_risk:
+        return rule(text) or ""
+    fence = _DISGUISE
+    while fence in text.lower():
+        fence += "z"
+    disguises = {
+        label: fence + str(number).translate(_DIGITS_AS_LETTERS) + fence for number, label in enumerate(at_risk)
+    }
+    labels = {disguise: label for label, disguise in disguises.items()}
+    cleaned = rule("".join(disguises.get(piece, piece) for piece, _ in pieces)) or ""
+    return re.sub("|".join(labels), lambda match: labels[match[0]], cleaned)
+
+
+@dataclass(frozen=True)
+class TextSettings:
+    """What the user asks of an import's transcripts, beyond the corpus's own rule."""
+
+    normalize: bool = False  # fold to ASCII
+    validator: Optional[Validator] = None  # takes the place of the corpus's own rule
+    alphabet: Optional[Alphabet] = None
+    space_after_every_character: bool = False
+
+    def clean(self, text: str, rule: Validator) -> str:
+        """The transcript to train on. Raises `Rejected`."""
+        text = self._by_rule(to_ascii(text) if self.normalize else text, rule)
+        if not text.strip():
+            raise Rejected("validate_label refused it" if self.validator else "it is empty")
+        text = self.alphabet.normalize(text) if self.alphabet else " ".join(text.split())
+        unknown = self.alphabet.unknown_characters(text) if self.alphabet else ""
+        if unknown:
+            raise Rejected(f"the alphabet has no {describe_character(unknown[0])}")
+        return " ".join(text.replace(" ", "")) if self.space_after_every_character else text
+
+    def _by_rule(self, text: str, rule: Validator) -> str:
+        if self.validator:
+            return self.validator(text) or ""
+        if rule is plain_sentence:
+            text = _plain_typography(text, self.alphabet)
+        return _sparing_labels(rule, text, self.alphabet) if self.alphabet else rule(text) or ""
+
+
+@contextmanager
+def _importing_from(folder: str) -> Iterator[None]:
+    """Only while the user's code runs, so that a neighbour with a common name cannot replace a module of ours."""
+    sys.path.insert(0, folder)
+    try:
+        yield
+    finally:
+        sys.path.remove(folder)
+
+
+def load_validator(path: str) -> Validator:
+    """Run the user's Python file as a module that can import its neighbours, and return its `validate_label`."""
+    if os.path.isfile(path):
+        refuse_other_kind(read_head(path), path, "a Python file")
+    loader = importlib.machinery.SourceFileLoader("validate_label_locale", path)
+    module = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(loader.name, loader, origin=path))
+    module.__file__ = path
+    folder = os.path.dirname(os.path.abspath(path))
+    sys.modules[loader.name] = module  # where dataclasses, among others, look for it
+    try:
+        with _importing_from(folder):
+            loader.exec_module(module)
+    except Exception as error:
+        raise UserError(f"Cannot load --validate_label_locale {path}: {type(error).__name__}: {error}") from None
+    if not callable(getattr(module, "validate_label", None)):
+        raise UserError(f"{path} must define validate_label(text), which returns the cleaned text or None.")
+
+    def validate(text: str) -> Optional[str]:
+        try:
+            with _importing_from(folder):
+                cleaned = module.validate_label(text)
+        except Exception as error:
+            raise UserError(f"validate_label in {path} fails on {text!r}: {type(error).__name__}: {error}") from None
+        if not (cleaned is None or isinstance(cleaned, str)):
+            raise UserError(f"validate_label in {path} returned {cleaned!r} for {text!r}, not text or None.")
+        return cleaned
+
+    return validate

@@ -1,0 +1,153 @@
+"""Reading a manifest of any kind, told by its content, and writing one."""
+
+import csv
+import io
+import json
+import os
+from typing import IO, Iterable, List, Sequence, Tuple
+
+from deepspeech_training.data import sdb, tars
+from deepspeech_training.data.clips import ClipSet
+from deepspeech_training.data.findings import MALFORMED, Finding
+from deepspeech_training.data.tables import MAX_LINE_BYTES, read_table
+from deepspeech_training.errors import UserError
+from deepspeech_training.io.storage import absolute, replacing
+from deepspeech_training.runtime.files import (
+    HEAD_BYTES,
+    decode_text,
+    is_folder,
+    is_remote,
+    open_file,
+    read_range,
+    refuse_other_kind,
+)
+
+CSV_COLUMNS = ("wav_filename", "wav_filesize", "transcript")
+
+
+def read_manifest(path: str, labelled: bool = True, read_buffer: int = 1 << 20) -> Tuple[ClipSet, List[Finding]]:
+    """The clips in file order, with transcripts as written and audio not yet opened, and the malformed rows."""
+    try:
+        if tars.is_shard_range(path):
+            return tars.read_tars(path, labelled)
+        with open_file(path) as file:
+            head = file.read(HEAD_BYTES)
+            if tars.is_tar(path, head):
+                return tars.read_tars(path, labelled)
+            refuse_other_kind(head, path, "a manifest")
+            if head.startswith(sdb.MAGIC) or path.lower().endswith(".sdb"):
+                return sdb.read_sdb(path, labelled, read_buffer)
+            text = decode_text(_read_bounded_lines(file, head, path), path)
+    except IsADirectoryError:
+        raise UserError(
+            f"{path} is a folder. Give a manifest, or make one with `deepspeech-training import`."
+        ) from None
+    except OSError as error:
+        raise UserError(f"Cannot read the manifest {path}: {error.strerror or 'not found'}.") from None
+
+    rows, malformed, common_voice = read_table(text, path)
+    if labelled and "transcript" not in rows:
+        raise UserError(f"{path} has no transcript column (nor one named sentence or text).")
+    folder = os.path.dirname(absolute(path))
+    audio = [name.strip() for name in rows["audio"]]
+    if common_voice:
+        folder = f"{folder}/clips" if is_folder(f"{folder}/clips") else folder
+        audio = [name if "." in name else f"{name}.mp3" for name in audio]
+    columns = {column: rows[column].to_numpy() for column in rows if column != "audio"}
+    clips = ClipSet(path, path=_resolve(audio, folder), manifest=path, **columns)
+    return clips, [Finding(MALFORMED, path, *row) for row in malformed]
+
+
+def _read_bounded_lines(file: IO[bytes], head: bytes, path: str) -> bytes:
+    """The file's content. A file of some other kind is refused at its first long line, before it fills the memory."""
+    blocks: List[bytes] = []
+    unfinished = b""
+    block = head
+    while block:
+        blocks.append(block)
+        lines = (unfinished + block).splitlines(keepends=True)
+        if max(map(len, lines)) > MAX_LINE_BYTES:
+            lines = b"".join(blocks).splitlines(keepends=True)
+            number = next(number for number, line in enumerate(lines, 1) if len(line) > MAX_LINE_BYTES)
+            raise UserError(f"{path}:{number} is over {MAX_LINE_BYTES >> 10} KB, the limit for a line of a manifest.")
+        unfinished, block = lines[-1], file.read(1 << 20)
+    return b"".join(blocks)
+
+
+def _resolve(names: Sequence[str], folder: str) -> List[str]:
+    prefix = folder.rstrip("/") + "/"
+    if is_remote(folder):
+        # An object store does not know . and ..
+        scheme, _, inner = prefix.partition("://")
+        relative = lambda name: f"{scheme}://{os.path.normpath(inner + name)}"  # noqa: E731
+    else:
+        relative = prefix.__add__
+    return [
+        name if name[0] == "/" or ("://" in name and is_remote(name)) else relative(name.replace("\\", "/"))
+        for name in names
+    ]
+
+
+def write_csv(path: str, rows: Iterable[Sequence[object]], columns: Sequence[str] = CSV_COLUMNS) -> None:
+    """Write a DeepSpeech CSV from rows of (wav_filename, wav_filesize, transcript), or of the given columns."""
+    with replacing(path) as file:
+        text = io.TextIOWrapper(file, "utf-8", newline="")
+        writer = csv.writer(text, lineterminator="\n")
+        writer.writerow(columns)
+        writer.writerows(rows)
+        text.detach()
+
+
+def manifest_form(path: str) -> str:
+    """The extension of a manifest that is to be written."""
+    extension = os.path.splitext(path)[1].lower()
+    if extension not in (".csv", ".json", ".jsonl", ".sdb"):
+        raise UserError(f"Cannot tell the form of {path} from its name. End it in .csv, .jsonl or .sdb.")
+    return extension
+
+
+def write_manifest(path: str, clips: ClipSet) -> None:
+    """List the clips in the form that the extension names. Only an SDB gets a copy of the audio."""
+    extension, columns = manifest_form(path), clips.columns
+    if extension == ".sdb":
+        return _write_sdb(path, clips)
+    if (columns["record"] >= 0).any():
+        raise UserError(
+            f"The audio of {clips.name} is inside an SDB or a tar, so {path} cannot point to it. End the name in .sdb."
+        )
+    folder = os.path.dirname(absolute(path)).rstrip("/") + "/"
+    names = [name[len(folder) :] if name.startswith(folder) else name for name in columns["path"]]
+    if extension in (".json", ".jsonl"):
+        return _write_json_lines(path, names, clips)
+    if columns["start"].any() or columns["seconds"].any():
+        raise UserError(f"{clips.name} has offsets or durations, which a CSV cannot hold. End {path} in .jsonl.")
+    # DeepSpeech sorts by this column, so it is the size that the clip has as a 16-bit WAV at 16 kHz.
+    sizes = [44 + 2 * round(duration * 16000) for duration in clips.durations.tolist()]
+    if any(columns["speaker"]):
+        return write_csv(path, zip(names, sizes, clips.transcripts, columns["speaker"]), (*CSV_COLUMNS, "speaker"))
+    return write_csv(path, zip(names, sizes, clips.transcripts))
+
+
+def _write_json_lines(path: str, names: Sequence[str], clips: ClipSet) -> None:
+    with replacing(path) as file:
+        for name, clip in zip(names, clips):
+            entry = {"audio_filepath": name, "offset": clip.source.start, "duration": clip.duration}
+            entry.update(
+                {"text": clip.transcript, "speaker": clip.speaker} if clip.speaker else {"text": clip.transcript}
+            )
+            file.write(json.dumps(entry, ensure_ascii=False).encode("utf-8") + b"\n")
+
+
+def _write_sdb(path: str, clips: ClipSet) -> None:
+    # Opus records are copied as they are, since encoding them again would lose more.
+    audio_type = "opus" if len(clips) and clips.columns["opus"].all() else "wav"
+
+    def stored_audio(index: int) -> bytes:
+        source = clips.source(index)
+        if source.record >= 0 and not source.member and source.opus == (audio_type == "opus"):
+            return read_range(source.path, source.position, source.size)
+        recording = source.decode()
+        return sdb.encode_audio(recording.samples, recording.rate, audio_type)
+
+    clips = clips.shortest_first()
+    sdb.write_sdb(path, zip(map(stored_audio, range(len(clips))), clips.transcripts), audio_type)

@@ -1,0 +1,217 @@
+"""From manifests to the clips that a run uses: read, check, apply `--bad_clips`, and say what was found."""
+
+import hashlib
+import itertools
+import logging
+import os
+from typing import Dict, List, Mapping, Sequence, Set, Tuple
+
+import numpy as np
+
+from deepspeech_training.data import report
+from deepspeech_training.data.check import CheckResult, check_set, find_shared_clips
+from deepspeech_training.data.clips import ClipSet
+from deepspeech_training.data.findings import NO_TRANSCRIPT, REMARKS, UNKNOWN_CHARACTERS, Finding
+from deepspeech_training.data.manifests import read_manifest
+from deepspeech_training.data.measure import measure
+from deepspeech_training.data.settings import CheckSettings
+from deepspeech_training.data.shortlist import Limit
+from deepspeech_training.errors import UserError
+from deepspeech_training.io.storage import absolute, cache_folder
+from deepspeech_training.runtime.alphabet import Alphabet
+from deepspeech_training.runtime.features import Framing
+from deepspeech_training.runtime.spelling import compose, is_turkic, lower_case
+
+log = logging.getLogger(__name__)
+
+AUTO_SKIP_PERCENT = 5
+_TEXT_FAULTS = (NO_TRANSCRIPT, UNKNOWN_CHARACTERS)  # These are found in rows whose audio is never opened, too.
+
+
+def prepare_training_set(
+    paths: Sequence[str],
+    alphabet: Alphabet,
+    framing: Framing,
+    settings: CheckSettings,
+    limit: int = 0,
+    reverse: bool = False,
+    decodes_all: bool = False,
+) -> ClipSet:
+    """The usable clips of a training, dev or metrics set, shortest first.
+
+    With a limit, the clips to decode are picked by their sizes, unless `decodes_all` is set.
+    """
+    result = check_set(
+        paths, alphabet, framing, settings, Limit(limit, reverse) if limit > 0 and not decodes_all else None
+    )
+    name, bad, total = result.clips.name, result.unusable_count, result.row_count
+    if not total:
+        raise UserError(f"{name} lists no clips.")
+    if bad:
+        headline = f"{bad} of the {report.counted(total, 'clip')} in {name} ({bad / total:.1%}) cannot be used"
+        details = _describe_faults(result, settings)
+        if bad == total:
+            raise UserError(f"{headline}: {details}")
+        if settings.bad_clips == "stop" or (settings.bad_clips == "auto" and 100 * bad > AUTO_SKIP_PERCENT * total):
+            rule = "allows none" if settings.bad_clips == "stop" else f"allows {AUTO_SKIP_PERCENT}%"
+            advice = f"--bad_clips {settings.bad_clips} {rule}. Mend them, or leave them out with --bad_clips skip."
+            raise UserError(f"{headline}: {details}\n{advice}")
+        log.warning("%s and will be skipped: %s", headline, details)
+    _log_remarks(result, settings)
+    return _arrange(result.clips.select(result.usable), limit, reverse)
+
+
+def prepare_test_set(
+    path: str, alphabet: Alphabet, framing: Framing, settings: CheckSettings, limit: int = 0, reverse: bool = False
+) -> Tuple[ClipSet, List[Finding]]:
+    """Every clip whose audio can be read, shortest first, and one finding for each row whose audio cannot."""
+    result = check_set(
+        [path], alphabet, framing, settings, Limit(limit, reverse, takes_flawed=True) if limit > 0 else None
+    )
+    if not result.row_count:
+        raise UserError(f"{path} lists no clips.")
+    clips = result.clips.select(result.clips.durations > 0)
+    kept_lines = set(clips.columns["line"].tolist())
+    # Of a row's findings, the one about its audio comes first.
+    lost = (each for each in result.findings if each.line not in kept_lines and each.kind not in _TEXT_FAULTS)
+    unreadable = [next(group) for _, group in itertools.groupby(lost, key=lambda finding: finding.line)]
+    if not len(clips):
+        raise UserError(f"No audio in {path} can be read: {_describe_faults(result, settings)}")
+    if result.unusable_count:
+        log.warning(
+            "Of the %d rows in %s, %d cannot be read and are left out of the test, and %d are flawed but count: %s",
+            result.row_count,
+            path,
+            len(unreadable),
+            result.unusable_count - len(unreadable),
+            _describe_faults(result, settings),
+        )
+    _log_remarks(result, settings)
+    return _arrange(clips, limit, reverse), unreadable
+
+
+def read_clips(paths: Sequence[str], labelled: bool = False, read_buffer: int = 1 << 20) -> ClipSet:
+    """Every clip whose audio can be read, shortest first, with its transcript (if any) as written and unchecked."""
+    parts = []
+    for path in paths:
+        clips, malformed = read_manifest(path, labelled, read_buffer)
+        clips, faults = measure(clips)
+        parts.append(clips.select(clips.durations > 0))
+        kept_lines = set(parts[-1].columns["line"].tolist())
+        lost = malformed + [finding for finding in faults if finding.line not in kept_lines]
+        listing = "".join(f"\n{line}" for line in report.first_few(lost))
+        if not len(parts[-1]):
+            raise UserError(f"{path} has no audio that can be read.{listing}")
+        if lost:
+            log.warning("Leaving out %s of %s:%s", report.counted(len(lost), "unreadable row"), path, listing)
+    return ClipSet.concatenate(",".join(paths), parts).shortest_first()
+
+
+def _arrange(clips: ClipSet, limit: int, reverse: bool) -> ClipSet:
+    order = np.argsort(clips.durations, kind="stable")
+    clips = clips.select((order[::-1] if reverse else order)[: limit if limit > 0 else None])
+    log.info("%s: %s", clips.name, report.summarize(clips))
+    return clips
+
+
+def _describe_faults(result: CheckResult, settings: CheckSettings) -> str:
+    faults = result.faults
+    lines = [f"{report.count_by_kind(faults)}.", *report.first_few(faults)]
+    if not settings.drop_unknown_characters:
+        lines += report.list_unknown_characters(result.unknown_characters, dropped=False)
+    return "\n".join([*lines, save_findings(result.clips.name, result.findings, settings.report_dir)])
+
+
+def _log_remarks(result: CheckResult, settings: CheckSettings) -> None:
+    if result.unchecked_count:
+        decoded = report.counted(int(np.count_nonzero(result.clips.durations)), "clip")
+        log.info("%s: for its limit, only %s, picked by size, had to be decoded.", result.clips.name, decoded)
+    if settings.drop_unknown_characters and result.unknown_characters:
+        log.info("%s", "\n".join(report.list_unknown_characters(result.unknown_characters, dropped=True)))
+    remarks = [finding for finding in result.findings if finding.kind in REMARKS]
+    if remarks:
+        name = result.clips.name
+        where = "" if result.unusable_count else save_findings(name, result.findings, settings.report_dir)
+        log.info("%s", f"{name}: kept, but worth a look: {report.count_by_kind(remarks)}. {where}".rstrip())
+
+
+def save_findings(set_name: str, findings: Sequence[Finding], folder: str = "") -> str:
+    """Write a set's findings to a file named after it, and return a sentence that says where."""
+    stem = os.path.splitext(os.path.basename(set_name.split(",")[0]))[0][:100]
+    # Sets from different folders often have the same file name.
+    tag = hashlib.sha256(os.fsencode(absolute(set_name))).hexdigest()[:8]
+    path = os.path.join(folder or cache_folder() / "findings", f"{stem}-{tag}.findings.csv")
+    try:
+        report.write_findings(path, findings)
+    except OSError as error:
+        return f"The findings could not be written to {path}: {error.strerror}."
+    return f"All findings are in {path}"
+
+
+def warn_of_shared_clips(sets: Mapping[str, ClipSet]) -> None:
+    """Warn of audio that is in two of the sets, which makes the later one's results look better than they are."""
+    for (earlier_name, earlier), (later_name, later) in itertools.combinations(sets.items(), 2):
+        shared = find_shared_clips(earlier, later)
+        if shared:
+            log.warning(
+                "%s shares %d of its %s with %s, so it is no independent measure. The first: %s",
+                later_name,
+                len(shared),
+                report.counted(len(later), "clip"),
+                earlier_name,
+                shared[0],
+            )
+
+
+def split_off_dev(clips: ClipSet, fraction: float, seed: int) -> Tuple[ClipSet, ClipSet]:
+    """A training set and a dev set of about `fraction` of the clips. No speaker and no audio is in both."""
+    if not 0 < fraction < 1:
+        raise UserError(f"The share of clips for the dev set must lie between 0 and 1, not {fraction:g}.")
+    wanted = max(1, round(fraction * len(clips)))
+    checksums = clips.columns["checksum"]
+    by_audio = [f"audio {checksum}" for checksum in checksums.tolist()]
+    by_speaker = [f"speaker {speaker}" if speaker else key for speaker, key in zip(clips.columns["speaker"], by_audio)]
+    in_dev = _draw_groups(by_speaker, wanted, seed)
+    if not any(clips.columns["speaker"]) or not wanted / 2 <= in_dev.sum() < len(clips):
+        log.warning(
+            "%s has no speaker column, or too few speakers to hold some out, so the dev set has voices that "
+            "training hears too and its loss will flatter the model.",
+            clips.name,
+        )
+        in_dev = _draw_groups(by_audio, wanted, seed)
+    in_dev |= np.isin(checksums, checksums[in_dev])
+    if in_dev.all() or not in_dev.any():
+        raise UserError(f"{clips.name} has too few different clips to split a dev set from it.")
+    dev = ClipSet(f"{clips.name} (dev split)", **clips.select(in_dev).columns)
+    log.info("%s: %s", dev.name, report.summarize(dev))
+    return clips.select(~in_dev), dev
+
+
+def _draw_groups(keys: Sequence[str], wanted: int, seed: int) -> np.ndarray:
+    """A mask of whole groups, drawn at random, that together have about `wanted` members."""
+    numbers: Dict[str, int] = {}
+    groups = np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
+    sizes, chosen, total = np.bincount(groups).tolist(), [], 0
+    for group in np.random.RandomState(seed % 2**32).permutation(len(sizes)).tolist():
+        if abs(total + sizes[group] - wanted) < abs(total - wanted):
+            chosen.append(group)
+            total += sizes[group]
+    return np.isin(groups, chosen)
+
+
+def alphabet_from_manifests(paths: Sequence[str]) -> Alphabet:
+    """The characters of the transcripts, composed and in lower case, in code point order after the space."""
+    words: Set[str] = set()
+    for path in paths:
+        for transcript in read_manifest(path)[0].transcripts:
+            words.update(transcript.split())
+    text = compose(" ".join(words))
+    # Capitals are folded as the finished alphabet will fold them.
+    turkic = is_turkic(text)
+    labels = set(compose(lower_case(text, turkic))) - {" ", "\0"}
+    if "ı" in labels and not turkic and "I" in text:
+        labels.remove("ı")
+        log.warning("The alphabet leaves out ı. It is rare here, and with it every I would become ı, as in Turkish.")
+    if not labels:
+        raise UserError(f"There is no text in {', '.join(paths)} to make an alphabet from.")
+    return Alphabet((" ", *sorted(labels)))

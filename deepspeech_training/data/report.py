@@ -1,0 +1,118 @@
+"""What a check found, as text for people and as a table for programs."""
+
+import csv
+import io
+import unicodedata
+from collections import Counter
+from typing import List, Sequence
+
+import numpy as np
+
+from deepspeech_training.data.check import UnknownCharacter, characters_per_second
+from deepspeech_training.data.clips import ClipSet
+from deepspeech_training.data.findings import Finding
+from deepspeech_training.io.storage import replacing
+from deepspeech_training.runtime.alphabet import Alphabet, describe_character
+
+SHOWN = 20
+_BIN_WIDTHS = (0.25, 0.5, 1, 2, 5, 10, 20, 50)
+_MAX_BINS = 12
+_BAR_WIDTH = 40
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def summarize(clips: ClipSet) -> str:
+    """One line: how much audio there is, and the spread of its clip lengths."""
+    if not len(clips):
+        return "no clips"
+    seconds = float(clips.durations.sum())
+    amount = f"{seconds / 3600:.2f} hours" if seconds >= 360 else f"{seconds:.1f} seconds"
+    shortest, median, high, longest = np.percentile(clips.durations, [0, 50, 95, 100])
+    spread = f"lengths {shortest:.1f} to {longest:.1f} s, median {median:.1f} s, 95% within {high:.1f} s"
+    return f"{counted(len(clips), 'clip')}, {amount}" + (f"; {spread}" if len(clips) > 1 else "")
+
+
+def statistics(clips: ClipSet) -> List[str]:
+    """Lines on the rates, channels, speakers, pace and lengths of a set that is not empty."""
+
+    def tally(column: str, unit: str) -> str:
+        values, counts = np.unique(clips.columns[column], return_counts=True)
+        return ", ".join(f"{values[index]}{unit} ({counts[index]})" for index in np.argsort(-counts, kind="stable"))
+
+    low, median, high = np.percentile(characters_per_second(clips), [5, 50, 95])
+    speakers = set(clips.columns["speaker"]) - {""}
+    return [
+        f"Sample rates: {tally('rate', ' Hz')}",
+        f"Channels: {tally('channels', '')}",
+        *([f"Speakers: {len(speakers)}"] if speakers else []),
+        f"Characters a second: median {median:.1f}, 90% between {low:.1f} and {high:.1f}",
+        "Clip lengths:",
+        *_histogram(clips.durations),
+    ]
+
+
+def _histogram(durations: np.ndarray) -> List[str]:
+    width = next((width for width in _BIN_WIDTHS if durations.max() < width * _MAX_BINS), _BIN_WIDTHS[-1])
+    counts = np.bincount((durations // width).astype(np.int64))
+    bars = np.ceil(counts * _BAR_WIDTH / counts.max()).astype(np.int64)
+    return [
+        f"  {index * width:>4g} to {(index + 1) * width:>4g} s {counts[index]:>8} {'#' * bars[index]}".rstrip()
+        for index in range(np.flatnonzero(counts)[0], len(counts))
+    ]
+
+
+def count_by_kind(findings: Sequence[Finding]) -> str:
+    return ", ".join(f"{count} {kind}" for kind, count in Counter(finding.kind for finding in findings).most_common())
+
+
+def first_few(items: Sequence[object]) -> List[str]:
+    more = [f"  ... and {len(items) - SHOWN} more"] if len(items) > SHOWN else []
+    return [f"  {item}" for item in items[:SHOWN]] + more
+
+
+def list_unknown_characters(characters: Sequence[UnknownCharacter], dropped: bool) -> List[str]:
+    if not characters:
+        return []
+    entries = [
+        f"{describe_character(character)}: {counted(occurrences, 'time')}, first at {place}"
+        for character, occurrences, place in characters
+    ]
+    if dropped:
+        return ["Characters dropped from the transcripts, as they are outside the alphabet:", *first_few(entries)]
+    return [
+        "Characters outside the alphabet:",
+        *first_few(entries),
+        "Drop them with --drop_unknown_characters, or give --alphabet_config_path an alphabet that has them;",
+        "`deepspeech-training check MANIFEST... --write_alphabet FILE` writes one.",
+    ]
+
+
+def list_unspoken_labels(alphabet: Alphabet) -> List[str]:
+    """Advice on the labels of a generated alphabet that are not letters, since a model cannot hear them."""
+    others = [label for label in alphabet.labels if unicodedata.category(label)[0] not in "LM" and label != " "]
+    if not others:
+        return []
+    return [
+        f"These labels are not letters: {' '.join(map(repr, others))}",
+        "Spell out numbers in the transcripts. Delete the other labels that nobody says from the file, and",
+        "train with --drop_unknown_characters.",
+    ]
+
+
+def write_findings(path: str, findings: Sequence[Finding]) -> None:
+    """Write every finding as a row of a CSV file."""
+    with replacing(path) as file:
+        text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")
+        writer = csv.writer(text, lineterminator="\n")
+        writer.writerow(("manifest", "line", "audio", "kind", "reason"))
+        for kind, manifest, line, audio, reason in findings:
+            writer.writerow((_inert(manifest), line, _inert(audio), kind, _inert(reason)))
+        text.detach()
+
+
+def _inert(cell: str) -> str:
+    """Keep a spreadsheet from running a cell as a formula."""
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell

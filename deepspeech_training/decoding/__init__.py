@@ -1,1 +1,0 @@
-"""The network's output to text: beam search, scorers and error rates. No TensorFlow."""

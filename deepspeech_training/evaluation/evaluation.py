@@ -1,0 +1,113 @@
+"""Testing a model: decode each test set and count the errors."""
+
+import itertools
+import logging
+import math
+from typing import Iterator, List, Tuple, Union
+
+import numpy as np
+
+from deepspeech_training.backends.compute import Compute
+from deepspeech_training.backends.interfaces import MeasurableModel
+from deepspeech_training.data.clips import Clip, ClipSet
+from deepspeech_training.data.findings import Finding
+from deepspeech_training.data.loader import Loader
+from deepspeech_training.data.plan import plan_epoch
+from deepspeech_training.data.prepare import prepare_test_set
+from deepspeech_training.data.settings import CheckSettings, PlanSettings
+from deepspeech_training.evaluation.analysis import analyse
+from deepspeech_training.evaluation.html_report import write_html
+from deepspeech_training.evaluation.report import analysis_lines, report_lines, write_json
+from deepspeech_training.evaluation.results import ClipResult, SetResult, count_errors
+from deepspeech_training.evaluation.settings import EvaluationSettings
+from deepspeech_training.io.progress import Progress, say
+from deepspeech_training.loading import network_on
+from deepspeech_training.runtime.decoding.decoder import make_decoder
+from deepspeech_training.spec import ModelSpec, TrainedModel
+
+log = logging.getLogger(__name__)
+
+
+def read_test_set(
+    path: str, model: Union[ModelSpec, MeasurableModel], check: CheckSettings, limit: int, reverse: bool
+) -> Tuple[ClipSet, List[Finding]]:
+    return prepare_test_set(path, model.alphabet, model.features.framing, check, limit, reverse)
+
+
+def run_network(
+    network: MeasurableModel, clips: ClipSet, batch_size: int, progress: Progress, reverse: bool = False
+) -> Iterator[Tuple[Clip, np.ndarray, float]]:
+    """Each clip with its probabilities and its loss."""
+    plan = plan_epoch(clips.durations, PlanSettings(batch_size, order="sorted", reverse=reverse), epoch=0)
+    with Loader(clips, network.alphabet, network.features) as loader:
+        for (batch,) in loader.steps(plan):
+            probabilities, losses = network.run(batch)
+            yield from zip(batch.clips, probabilities, losses.tolist())
+            progress.step(batch.audio_seconds)
+
+
+class Evaluation:
+    """A test of a model on some sets, with its reports.
+
+    Making one checks the sets and the scorer, which needs no weights and so can come before training.
+    """
+
+    def __init__(self, spec: Union[ModelSpec, MeasurableModel], settings: EvaluationSettings) -> None:
+        self._spec, self._settings = spec, settings
+        self._decoder = make_decoder(spec.alphabet, settings.decoder)
+        self._sets = [
+            read_test_set(path, spec, settings.check, settings.limit, settings.reverse) for path in settings.test_files
+        ]
+
+    @property
+    def clip_sets(self) -> List[ClipSet]:
+        return [clips for clips, _ in self._sets]
+
+    def run(self, model: TrainedModel, compute: Compute) -> List[SetResult]:
+        """Test a checkpoint's weights on each set, and print its report."""
+        with network_on(model, compute) as network:
+            return self.run_on(network)
+
+    def run_on(self, network: MeasurableModel) -> List[SetResult]:
+        """The same for a network that is open already, such as an export."""
+        results, analyses = [], []
+        log.info("Decoder: %s", self._decoder.description)
+        for clips, unreadable in self._sets:
+            say(f"Testing model on {clips.name}")
+            results.append(SetResult(clips.name, self._test(network, clips), len(unreadable)))
+            say("\n".join(report_lines(results[-1], self._settings.report_count)))
+            analyses.append(analyse(results[-1]))
+            say("\n".join(analysis_lines(results[-1], analyses[-1])))
+            _warn_of_gaps(results[-1])
+        if self._settings.output_file:
+            write_json(self._settings.output_file, results)
+        if self._settings.html_file:
+            about = f"Model: {network.description}", f"Decoder: {self._decoder.description}"
+            write_html(self._settings.html_file, list(zip(results, analyses)), about)
+            log.info("Wrote the report to %s", self._settings.html_file)
+        return results
+
+    def _test(self, network: MeasurableModel, clips: ClipSet) -> Tuple[ClipResult, ...]:
+        settings, results = self._settings, []
+        if not settings.show_progress:
+            log.info("Test epoch...")
+        with Progress("Test epoch", clips.durations.sum(), settings.show_progress) as progress:
+            outputs, ahead = itertools.tee(run_network(network, clips, settings.batch_size, progress, settings.reverse))
+            texts = self._decoder.decode_each(probabilities for _, probabilities, _ in ahead)
+            for text, (clip, _, loss) in zip(texts, outputs):
+                errors = count_errors(clip.transcript, text)
+                results.append(
+                    ClipResult(clip.id, clip.duration, clip.transcript, text, loss, errors, clip.speaker, clip.source)
+                )
+        by_characters = self._spec.alphabet.bytes_mode  # its languages often have no spaces
+        return tuple(
+            sorted(results, key=lambda clip: (clip.errors.cer if by_characters else clip.errors.wer, -clip.loss))
+        )
+
+
+def _warn_of_gaps(result: SetResult) -> None:
+    if result.unreadable_rows:
+        log.warning("These figures leave out %d unreadable rows of %s.", result.unreadable_rows, result.name)
+    lossless = sum(not math.isfinite(clip.loss) for clip in result.clips)
+    if lossless:
+        log.warning("%d clips count towards WER and CER only: no output can spell their transcripts.", lossless)

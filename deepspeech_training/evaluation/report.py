@@ -1,0 +1,78 @@
+"""The test report and `--test_output_file`, in the forms that scripts written for DeepSpeech parse."""
+
+import json
+import math
+from typing import Iterator, Optional, Sequence
+
+from deepspeech_training.evaluation.analysis import Analysis, Interval, Pair
+from deepspeech_training.evaluation.results import SetResult
+from deepspeech_training.io.progress import RULE
+from deepspeech_training.io.storage import replacing
+
+_CONFUSIONS_PRINTED = 6
+_LONGEST_UNIT = 40
+
+
+def report_lines(result: SetResult, count: int) -> Iterator[str]:
+    yield f"Test on {result.name} - WER: {result.wer:f}, CER: {result.cer:f}, loss: {result.loss:f}"
+    yield RULE
+    clips = result.clips
+    starts = {"Best": 0, "Median": len(clips) // 2 - count // 2, "Worst": len(clips) - count}
+    for heading, start in starts.items():
+        yield f"{heading} WER: "
+        yield RULE
+        for clip in clips[max(0, start) :][:count]:
+            yield f"WER: {clip.errors.wer:f}, CER: {clip.errors.cer:f}, loss: {clip.loss:f}"
+            yield f" - wav: file://{clip.clip_id}"
+            yield f' - src: "{clip.reference}"'
+            yield f' - res: "{clip.hypothesis}"'
+            yield RULE
+
+
+def _rate(name: str, rate: float, interval: Optional[Interval], resampled: str) -> str:
+    if interval is None:
+        return f"{name} error rate {rate:.1%} (too few clips, or too alike, for an interval)"
+    return f"{name} error rate {rate:.1%}, 95% interval {interval.low:.1%} to {interval.high:.1%} (over {resampled})"
+
+
+def _confusion(pair: Pair) -> str:
+    if pair.kind == "substituted":
+        return f"{pair.reference[:_LONGEST_UNIT]!r} as {pair.hypothesis[:_LONGEST_UNIT]!r}"
+    return f"{(pair.reference or pair.hypothesis)[:_LONGEST_UNIT]!r} {pair.kind}"
+
+
+def analysis_lines(result: SetResult, analysis: Analysis) -> Iterator[str]:
+    """These follow the report. They avoid its words (WER, CER, loss), so that no script takes them for it."""
+    errors, edits = result.errors, ", ".join(f"{count} {kind}" for kind, count in analysis.word_edits.items())
+    yield _rate("Word", errors.wer, analysis.wer_interval, analysis.resampled)
+    yield _rate("Character", errors.cer, analysis.cer_interval, analysis.resampled)
+    yield f"Of {errors.word_length} words: {edits}"
+    yield f"{'By clip length':<16}{'clips':>8}{'words':>9}{'word errors':>14}{'character errors':>19}"
+    for shortest, longest, count, band in analysis.bands:
+        yield f"  {f'{shortest} to {longest} s':<14}{count:>8}{band.word_length:>9}{band.wer:>14.1%}{band.cer:>19.1%}"
+    for name, confusions in ("word", analysis.word_confusions), ("character", analysis.character_confusions):
+        if confusions:
+            listed = (f"{_confusion(pair)} ({count})" for pair, count in confusions[:_CONFUSIONS_PRINTED])
+            yield f"Commonest {name} errors: {', '.join(listed)}"
+    yield RULE
+
+
+def write_json(path: str, results: Sequence[SetResult]) -> None:
+    samples = [
+        {
+            "wav_filename": clip.clip_id,
+            "src": clip.reference,
+            "res": clip.hypothesis,
+            "loss": clip.loss if math.isfinite(clip.loss) else None,  # JSON has no infinity
+            "char_distance": clip.errors.char_distance,
+            "char_length": clip.errors.char_length,
+            "word_distance": clip.errors.word_distance,
+            "word_length": clip.errors.word_length,
+            "cer": clip.errors.cer,
+            "wer": clip.errors.wer,
+        }
+        for result in results
+        for clip in result.clips
+    ]
+    with replacing(path) as file:
+        file.write(json.dumps(samples, indent=2, ensure_ascii=False).encode("utf-8", "backslashreplace"))

@@ -1,0 +1,91 @@
+"""The results of a test, as data. Errors are kept as counts, so that sets can be pooled."""
+
+import math
+from dataclasses import dataclass
+from typing import Optional, Tuple
+from unicodedata import normalize
+
+from rapidfuzz.distance import Levenshtein
+
+from deepspeech_training.data.clips import AudioSource
+
+
+@dataclass(frozen=True)
+class ErrorCounts:
+    """Edit distances and reference lengths. A set's rate is its total distance over its total length."""
+
+    char_distance: int = 0
+    char_length: int = 0
+    word_distance: int = 0
+    word_length: int = 0
+
+    # Against an empty reference, each inserted unit counts as one whole error.
+    @property
+    def wer(self) -> float:
+        return self.word_distance / max(self.word_length, 1)
+
+    @property
+    def cer(self) -> float:
+        return self.char_distance / max(self.char_length, 1)
+
+    def __add__(self, other: "ErrorCounts") -> "ErrorCounts":
+        return ErrorCounts(
+            self.char_distance + other.char_distance,
+            self.char_length + other.char_length,
+            self.word_distance + other.word_distance,
+            self.word_length + other.word_length,
+        )
+
+
+def comparable(text: str) -> str:
+    """The form (NFC) in which canonically equivalent texts are equal."""
+    return normalize("NFC", text)
+
+
+def count_errors(reference: str, hypothesis: str) -> ErrorCounts:
+    """Levenshtein distances over code points (spaces included) and over words, of the texts' comparable forms."""
+    reference, hypothesis = comparable(reference), comparable(hypothesis)
+    words = reference.split()
+    return ErrorCounts(
+        char_distance=Levenshtein.distance(reference, hypothesis),
+        char_length=len(reference),
+        word_distance=Levenshtein.distance(words, hypothesis.split()),
+        word_length=len(words),
+    )
+
+
+@dataclass(frozen=True)
+class ClipResult:
+    clip_id: str
+    duration: float
+    reference: str
+    hypothesis: str
+    loss: float  # infinite if the transcript does not fit the alphabet or the audio's length
+    errors: ErrorCounts
+    speaker: str = ""
+    source: Optional[AudioSource] = None
+
+
+@dataclass(frozen=True)
+class SetResult:
+    name: str
+    clips: Tuple[ClipResult, ...]  # from best to worst
+    unreadable_rows: int = 0
+
+    @property
+    def errors(self) -> ErrorCounts:
+        return sum((clip.errors for clip in self.clips), ErrorCounts())
+
+    @property
+    def wer(self) -> float:
+        return min(1.0, self.errors.wer)
+
+    @property
+    def cer(self) -> float:
+        return min(1.0, self.errors.cer)
+
+    @property
+    def loss(self) -> float:
+        """The mean over the clips that have one."""
+        losses = [clip.loss for clip in self.clips if math.isfinite(clip.loss)]
+        return sum(losses) / len(losses) if losses else math.inf

@@ -1,0 +1,250 @@
+"""Flags to the settings of a whole job. This is the last place where a flag is seen."""
+
+import logging
+import os
+import re
+from dataclasses import replace
+from typing import TYPE_CHECKING, Iterator, Optional, Tuple
+
+from deepspeech_training.backends.compute import ComputeSettings
+from deepspeech_training.backends.exports import FORMATS
+from deepspeech_training.cluster.config import ClusterSettings, read_tf_config
+from deepspeech_training.data.settings import CheckSettings, DataSettings, LoaderSettings, PlanSettings
+from deepspeech_training.errors import UserError
+from deepspeech_training.evaluation.settings import EvaluationSettings, TuningSettings
+from deepspeech_training.export.card import ModelCard
+from deepspeech_training.export.settings import ExportSettings
+from deepspeech_training.flags.old import WITHOUT_EFFECT
+from deepspeech_training.flags.old_augmentation import translate_old_augmentation
+from deepspeech_training.flags.table import ScorerLabels, Shorthands
+from deepspeech_training.flags.values import Flags
+from deepspeech_training.loading import ModelSource
+from deepspeech_training.runtime.alphabet import Alphabet, read_alphabet
+from deepspeech_training.runtime.decoding.settings import DecoderSettings
+from deepspeech_training.scorers.settings import ScorerSettings
+from deepspeech_training.spec import ModelRequest, default_alphabet
+from deepspeech_training.training.settings import CheckpointSettings, ScheduleSettings, StepSettings, TrainSettings
+from deepspeech_training.transcription.settings import OneShotSettings
+
+if TYPE_CHECKING:  # It imports pandas, which a recogniser does without.
+    from deepspeech_training.jobs.train import Job
+
+log = logging.getLogger(__name__)
+
+# What a machine may set for itself. The clips, the towers and the precision are compared once they are known.
+_GROUPS_THAT_MAY_DIFFER = (ClusterSettings.GROUP, TuningSettings.GROUP, "Devices", "Testing", "Export", "Output")
+_MAY_DIFFER = {
+    *WITHOUT_EFFECT,
+    *("train_files", "dev_files", "metrics_files", "test_files", "alphabet_config_path", "source_alphabet"),
+    *("feature_cache", "loader_workers", "read_buffer", "checkpoint_secs", "max_to_keep", "load_evaluate"),
+    *("checkpoint_dir", "load_checkpoint_dir", "save_checkpoint_dir"),
+}
+
+
+def data_home(name: str) -> str:
+    return os.path.join(os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share"), "deepspeech", name)
+
+
+def model_request(flags: Flags) -> ModelRequest:
+    fields = flags.fields_of(ModelRequest)
+    if fields.get("bytes_output_mode") and fields.pop("alphabet", ""):
+        log.warning("--alphabet_config_path has no effect with --bytes_output_mode.")
+    return ModelRequest(**fields)
+
+
+def compute_settings(flags: Flags) -> ComputeSettings:
+    settings = flags.make(ComputeSettings)
+    wants_cudnn = flags.make(Shorthands).train_cudnn
+    if settings.lstm_kernel != "auto" and wants_cudnn not in (None, settings.lstm_kernel == "cudnn"):
+        switch = "--train_cudnn" if wants_cudnn else "--notrain_cudnn"
+        raise UserError(f"{switch} contradicts --lstm_kernel {settings.lstm_kernel}. Leave one of them out.")
+    if not (flags.train_files or flags.write_graph):
+        settings = replace(settings, towers=1, mixed_precision=False)
+    return replace(
+        settings, lstm_kernel="cudnn" if wants_cudnn else settings.lstm_kernel, allow_cudnn=wants_cudnn is not False
+    )
+
+
+def checkpoint_to_use(flags: Flags) -> str:
+    """For a command that does not train."""
+    names = [name for name in ("load_checkpoint_dir", "checkpoint_dir", "save_checkpoint_dir") if getattr(flags, name)]
+    for name in names[1:]:
+        if getattr(flags, name) != getattr(flags, names[0]):
+            log.warning("--%s has no effect: nothing is trained, so the weights come from --%s.", name, names[0])
+    return str(getattr(flags, names[0])) if names else data_home("checkpoints")
+
+
+def model_source(flags: Flags) -> ModelSource:
+    path = "" if flags.train_files else checkpoint_to_use(flags)
+    return ModelSource(
+        path, **flags.fields_of(ModelSource), request=model_request(flags), compute=compute_settings(flags)
+    )
+
+
+def check_settings(flags: Flags) -> CheckSettings:
+    settings = flags.make(CheckSettings)
+    manifests = (*flags.train_files, *flags.dev_files, *flags.metrics_files, *flags.test_files)
+    if settings.read_buffer != CheckSettings.read_buffer and not any(
+        path.lower().endswith(".sdb") for path in manifests
+    ):
+        log.warning("--read_buffer has no effect without an SDB to read.")
+    return settings
+
+
+def _data_settings(flags: Flags, check: CheckSettings) -> DataSettings:
+    plan = flags.make(PlanSettings)
+    if not flags.shuffle_batches:
+        plan = replace(plan, order="sorted")
+    if plan.order == "sorted" and "shuffle_start" in flags.changed():
+        log.warning("--shuffle_start has no effect with --batch_order sorted.")
+    if plan.batch_seconds and "train_batch_size" in flags.changed():
+        log.warning("--train_batch_size has no effect with --train_batch_seconds.")
+    translation = translate_old_augmentation(flags.given, flags.feature_win_step)
+    for note in translation.notes:
+        log.warning("%s", note)
+    loader = flags.make(LoaderSettings)
+    loader = replace(loader, augment=loader.augment + translation.augment)
+    return DataSettings(**flags.fields_of(DataSettings), plan=plan, check=check, loader=loader)
+
+
+def step_settings(flags: Flags) -> StepSettings:
+    given = flags.make(Shorthands)
+    own_rates = (given.dropout_rate2, given.dropout_rate3, given.dropout_rate6)
+    second, third, fourth = (rate if rate >= 0 else given.dropout_rate for rate in own_rates)
+    return replace(flags.make(StepSettings), dropout_rates=(given.dropout_rate, second, third, fourth))
+
+
+def _checkpoint_settings(flags: Flags) -> CheckpointSettings:
+    named = CheckpointSettings(**{"save_dir": "", **flags.fields_of(CheckpointSettings)})
+    both = flags.make(Shorthands).checkpoint_dir
+    if both and named.load_dir and named.save_dir:
+        log.warning("--checkpoint_dir has no effect beside both --load_checkpoint_dir and --save_checkpoint_dir.")
+    source = named.load_dir or both
+    save_dir = named.save_dir or both or data_home("checkpoints")
+    must_load = bool(source) and os.path.abspath(source) != os.path.abspath(save_dir)
+    if must_load and named.load_train == "init":
+        log.warning("%s is not loaded, because of --load_train init.", source)
+    return replace(named, save_dir=save_dir, load_dir=source or data_home("checkpoints"), must_load=must_load)
+
+
+def train_settings(flags: Flags, check: CheckSettings) -> TrainSettings:
+    settings = TrainSettings(
+        **flags.fields_of(TrainSettings),
+        data=_data_settings(flags, check),
+        checkpoints=_checkpoint_settings(flags),
+        step=step_settings(flags),
+        schedule=flags.make(ScheduleSettings),
+        show_progress=flags.make(Shorthands).show_progressbar,
+        flag_lines=flags.as_flagfile(),
+    )
+    if settings.summary_dir:
+        return settings
+    return replace(settings, summary_dir=data_home("summaries"), summary_dir_is_shared=True)
+
+
+def cluster_settings(flags: Flags) -> Optional[ClusterSettings]:
+    cluster = read_tf_config(os.environ.get("TF_CONFIG", ""))
+    if cluster is None:
+        for flag in ClusterSettings.declared_flags().values():
+            if flag.name in flags.changed():
+                log.warning("--%s has no effect unless TF_CONFIG lists two workers or more.", flag.name)
+        return None
+    shared = {}
+    for name, flag in flags.table.items():
+        if name not in _MAY_DIFFER and flag.group not in _GROUPS_THAT_MAY_DIFFER:
+            value = getattr(flags, name)
+            shared[f"--{name}"] = str(list(value) if isinstance(value, tuple) else value)
+    return replace(cluster, **flags.fields_of(ClusterSettings), flags=shared)
+
+
+def evaluation_settings(flags: Flags, check: CheckSettings) -> EvaluationSettings:
+    return EvaluationSettings(
+        **flags.fields_of(EvaluationSettings),
+        check=check,
+        decoder=flags.make(DecoderSettings),
+        show_progress=flags.make(Shorthands).show_progressbar,
+    )
+
+
+def one_shot_settings(flags: Flags) -> OneShotSettings:
+    return replace(flags.make(OneShotSettings), decoder=flags.make(DecoderSettings))
+
+
+def _idle_export_flags(flags: Flags, settings: ExportSettings) -> Iterator[str]:
+    if "export_quantize" in flags.given and "tflite" not in settings.formats:
+        yield "--export_quantize has no effect without a .tflite: the other formats are always float."
+    if "n_steps" in flags.changed() and settings.formats == ("onnx",):
+        yield "--n_steps has no effect on a .onnx, which takes any number of frames."
+    if settings.batch_size == -1 and "tflite" in settings.formats:
+        yield "--export_batch_size -1 has no effect on a .tflite, whose shapes are fixed: its batch size is 1."
+    if settings.zip and not settings.scorer_path:
+        yield "--export_zip has no --scorer_path, so the zip will hold the model and its card alone."
+    if settings.zip and settings.scorer_path and {"lm_alpha", "lm_beta"} & set(flags.given):
+        yield "--lm_alpha and --lm_beta have no effect on the zipped scorer; `deepspeech-training tune` can store them."
+
+
+def export_settings(flags: Flags) -> ExportSettings:
+    fields = flags.fields_of(ExportSettings)
+    wants_tflite = flags.make(Shorthands).export_tflite or fields.get("zip")
+    fields["formats"] = fields.get("formats", ()) + ("tflite",) * bool(wants_tflite) or ExportSettings.formats
+    stem, _, extension = fields.get("file_name", "").rpartition(".")
+    if stem and extension.lower() in FORMATS:
+        log.warning("The .%s of --export_file_name has no effect: --export_format chooses the formats.", extension)
+        fields["file_name"] = stem
+    # DeepSpeech's own flags.txt has a prompt in angle brackets for each field that was not set.
+    texts = {
+        name: "" if re.fullmatch(r"<[^>]* [^>]*>", text) else text for name, text in flags.fields_of(ModelCard).items()
+    }
+    settings = ExportSettings(**fields, card=ModelCard(**texts), scorer_path=flags.scorer_path)
+    for line in _idle_export_flags(flags, settings):
+        log.warning("%s", line)
+    return settings
+
+
+def job_from_flags(flags: Flags) -> "Job":
+    from deepspeech_training.jobs.train import Job
+
+    check = check_settings(flags)
+    source = model_source(flags)
+    return Job(
+        cluster=cluster_settings(flags) if flags.train_files else None,
+        train=train_settings(flags, check) if flags.train_files else None,
+        test=evaluation_settings(flags, check) if flags.test_files else None,
+        export=export_settings(flags) if flags.export_dir else None,
+        one_shot=one_shot_settings(flags) if flags.one_shot_infer else None,
+        checkpoint=source.path,
+        load_evaluate=source.which,
+        model=source.request,
+        compute=source.compute,
+    )
+
+
+def _scorer_alphabet(labels: ScorerLabels) -> Alphabet:
+    if sum(map(bool, (labels.alphabet_config_path, labels.bytes_output_mode, labels.checkpoint_dir))) > 1:
+        raise UserError(
+            "--alphabet_config_path, --bytes_output_mode and --checkpoint_dir each name the labels. Give one."
+        )
+    if labels.checkpoint_dir:
+        from deepspeech_training.checkpoints.load import load_model
+
+        return load_model(labels.checkpoint_dir).spec.alphabet
+    if labels.bytes_output_mode:
+        return Alphabet.utf8_bytes()
+    return read_alphabet(labels.alphabet_config_path) if labels.alphabet_config_path else default_alphabet()
+
+
+def scorer_settings(flags: Flags) -> Tuple[ScorerSettings, Alphabet]:
+    fields = flags.fields_of(ScorerSettings)
+    if not fields.get("output"):
+        raise UserError("Name the scorer to write with --output.")
+    for name in ("order", "top_k", "prune"):
+        if name in fields and fields.get("lm"):
+            raise UserError(f"--{name} applies to --text. A model given with --lm is packaged as it is.")
+    # Files may be separated by commas, as they are in --train_files.
+    lists = ([item] if os.path.exists(item) else item.split(",") for item in fields.get("text", ()))
+    fields["text"] = tuple(path for paths in lists for path in paths if path)
+    fields["prune"] = " ".join(fields.get("prune") or "0")
+    labels = flags.make(ScorerLabels)
+    alphabet = _scorer_alphabet(labels)
+    characters = labels.units == "characters" if labels.units else alphabet.bytes_mode
+    return ScorerSettings(**fields, characters=characters), alphabet

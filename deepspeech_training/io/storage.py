@@ -1,0 +1,156 @@
+"""Writing, moving and listing local and remote files. A file appears whole or not at all."""
+
+import errno
+import os
+import threading
+import uuid
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Iterable, Iterator, List, Set, Tuple
+
+from deepspeech_training.errors import UserError
+from deepspeech_training.runtime.files import filesystem, is_remote, open_file
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+_partial_files: Set[str] = set()  # Those that any thread is writing now.
+_partial_files_lock = threading.Lock()
+_writing_has_ended = threading.Event()
+
+
+@contextmanager
+def naming_full_disk(path: str) -> Iterator[None]:
+    """Blame `path` if the disk fills. What `write`, `flush` and `close` raise names no file."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in _NO_ROOM and error.filename is None:
+            error.filename = path
+        raise
+
+
+@contextmanager
+def writing(path: str) -> Iterator[IO[bytes]]:
+    """Open a binary file to write in place, as in a folder that is thrown away if anything fails."""
+    with naming_full_disk(path), open_file(path, "wb") as file:
+        yield file
+
+
+def partial_name(path: str) -> str:
+    """A free name beside `path`, for what will take its place."""
+    return f"{path}.{uuid.uuid4().hex[:8]}.partial"
+
+
+@contextmanager
+def replacing(path: str) -> Iterator[IO[bytes]]:
+    """Open a binary file that takes the name `path` only once it is whole. Missing folders are made."""
+    if os.path.exists(path) and not os.path.isfile(path):  # A pipe or a device must stay what it is.
+        with writing(path) as stream:
+            yield stream
+        return
+    make_folder(os.path.dirname(path) or ".")
+    partial = partial_name(path)
+    try:
+        with naming_full_disk(path):
+            with _open_partial(partial) as file:
+                yield file
+            move(partial, path)
+    except BaseException as error:
+        with suppress(OSError):
+            remove(partial)
+        if isinstance(error, OSError) and error.filename == partial:
+            error.filename = path
+        raise
+    finally:
+        _partial_files.discard(partial)
+
+
+def _open_partial(partial: str) -> IO[bytes]:
+    with _partial_files_lock:
+        if _writing_has_ended.is_set():
+            raise OSError(errno.ECANCELED, "The program is ending", partial)
+        _partial_files.add(partial)
+        return open_file(partial, "wb")
+
+
+def end_writing() -> None:
+    """For a process that exits without waiting for its threads: remove their partial files, and allow no more."""
+    with _partial_files_lock:
+        _writing_has_ended.set()
+    for partial in list(_partial_files):
+        with suppress(OSError):
+            remove(partial)
+
+
+def move(source: str, target: str) -> None:
+    """Rename a file within one file system, over any that has the name."""
+    if not is_remote(source):
+        os.replace(source, target)
+        return
+    system, inner_source = filesystem(source)
+    inner_target = filesystem(target)[1]
+    if set("[*?") & set(inner_source + inner_target):  # fsspec's `mv` would expand them.
+        system.cp_file(inner_source, inner_target)
+        system.rm_file(inner_source)
+    else:
+        system.mv(inner_source, inner_target)
+
+
+def remove(path: str) -> None:
+    """Remove one file."""
+    if not is_remote(path):
+        os.remove(path)
+        return
+    system, inner_path = filesystem(path)
+    system.rm_file(inner_path)
+
+
+def make_folder(path: str) -> None:
+    if not is_remote(path):
+        os.makedirs(path, exist_ok=True)
+        return
+    system, inner_path = filesystem(path)
+    system.makedirs(inner_path, exist_ok=True)
+
+
+def names_in(folder: str) -> List[str]:
+    """What a folder holds now, sorted; nothing if it is not there."""
+    system, inner_path = filesystem(folder)
+    system.invalidate_cache()
+    if not system.isdir(inner_path):
+        return []
+    paths = system.ls(inner_path, detail=False) if is_remote(folder) else os.listdir(inner_path)
+    return sorted(os.path.basename(path.rstrip("/")) for path in paths)
+
+
+def absolute(path: str) -> str:
+    return path if is_remote(path) else os.path.abspath(path)
+
+
+def cache_folder() -> Path:
+    """Where results that can be made again are kept. Data folders are never written to."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "deepspeech"
+
+
+def check_destinations(outputs: Iterable[Tuple[str, str]], inputs: Iterable[str]) -> None:
+    """Each output is a path, which may be empty, and the flag or place that asks for it."""
+    taken = {os.path.realpath(path): "would replace an input" for path in inputs if path}
+    for path, origin in outputs:
+        if not path:
+            continue
+        real_path = os.path.realpath(path)
+        if real_path in taken:
+            raise UserError(f"{origin}: {path} {taken[real_path]}. Give it another name.")
+        taken[real_path] = f"is also the output of {origin}"
+        if not is_remote(path) and not _is_writable(path):
+            raise UserError(f"{origin}: {path} cannot be written. Give a file in a folder of yours.")
+
+
+def _is_writable(path: str) -> bool:
+    # Outputs are moved into place, which must not happen to a folder, a device or /dev/stdout.
+    if not os.path.basename(path) or (os.path.exists(path) and not os.path.isfile(path)):
+        return False
+    folder = os.path.dirname(os.path.abspath(path))
+    while not os.path.exists(folder):
+        folder = os.path.dirname(folder)
+    return os.path.isdir(folder) and os.access(folder, os.W_OK) and folder != "/dev"

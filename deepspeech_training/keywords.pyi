@@ -1,0 +1,169 @@
+# Written by bin/write_keywords.py from the settings. Do not edit.
+from os import PathLike
+from typing import Sequence
+
+from typing_extensions import TypedDict
+
+_Text = str | PathLike[str] | None
+_List = _Text | int | Sequence[str | PathLike[str] | int]
+
+class _Part0(TypedDict, total=False):
+    train_files: _List
+    dev_files: _List
+    metrics_files: _List
+    dev_split: float | None
+    dev_batch_size: int | None
+    limit_train: int | None
+    limit_dev: int | None
+    reverse_dev: bool | None
+    bad_clips: _Text
+    augment: _List
+    feature_cache: _Text
+    cache_for_epochs: int | None
+    loader_workers: int | None
+    epochs: int | None
+    learning_rate: float | None
+    force_initialize_learning_rate: bool | None
+    early_stop: bool | None
+    es_epochs: int | None
+    es_min_delta: float | None
+    reduce_lr_on_plateau: bool | None
+    plateau_epochs: int | None
+    plateau_reduction: float | None
+    train_batch_size: int | None
+    train_batch_seconds: float | None
+    batch_order: _Text
+    reverse_train: bool | None
+    shuffle_start: int | None
+    beta1: float | None
+    beta2: float | None
+    epsilon: float | None
+    gradient_accumulation: int | None
+    recipe: _Text
+    dropout_rate: float | None
+    dropout_rate2: float | None
+    dropout_rate3: float | None
+    dropout_rate6: float | None
+    random_seed: int | None
+    skip_batch_test: bool | None
+    warmup_steps: int | None
+    lr_schedule: _Text
+    best_by: _Text
+    validate_every: int | None
+    learning_rate_width: int | None
+    clip_gradient_norm: float | None
+    weight_decay: float | None
+    normalize_features: bool | None
+    average_weights: float | None
+    optimizer: _Text
+    recurrent_dropout: float | None
+    confidence_penalty: float | None
+    freeze_layers: _List
+    load_train: _Text
+    resume: bool | None
+    drop_source_layers: int | None
+    checkpoint_secs: float | None
+    max_to_keep: int | None
+    towers: int | None
+    automatic_mixed_precision: bool | None
+    worker_timeout: float | None
+    worker_start_timeout: float | None
+    worker_listen_host: _Text
+    one_shot_infer: _Text
+    summary_dir: _Text
+
+class _Part1(TypedDict, total=False):
+    drop_unknown_characters: bool | None
+
+class _Part2(TypedDict, total=False):
+    max_clip_seconds: float | None
+    read_buffer: _Text
+    test_files: _List
+    test_batch_size: int | None
+    limit_test: int | None
+    reverse_test: bool | None
+    report_count: int | None
+    test_output_file: _Text
+    test_html_file: _Text
+
+class _Part3(TypedDict, total=False):
+    alphabet_config_path: _Text
+    checkpoint_dir: _Text
+    bytes_output_mode: bool | None
+
+class _Part4(TypedDict, total=False):
+    save_checkpoint_dir: _Text
+    load_checkpoint_dir: _Text
+    load_evaluate: _Text
+    n_hidden: int | None
+    layer_norm: bool | None
+    relu_clip: float | None
+    audio_sample_rate: int | None
+    feature_win_len: int | None
+    feature_win_step: int | None
+    feature_mel_limit: float | None
+    source_alphabet: _Text
+    network: _Text
+    lstm_kernel: _Text
+    require_gpu: bool | None
+    inter_op_parallelism_threads: int | None
+    intra_op_parallelism_threads: int | None
+    use_allow_growth: bool | None
+    log_placement: bool | None
+    train_cudnn: bool | None
+    scorer_path: _Text
+    lm_alpha: float | None
+    lm_beta: float | None
+    log_level: int | None
+    show_progressbar: bool | None
+
+class _Part5(TypedDict, total=False):
+    decoder: _Text
+    beam_width: int | None
+    cutoff_prob: float | None
+    cutoff_top_n: int | None
+    hot_words: _Text
+
+class _Part6(TypedDict, total=False):
+    export_dir: _Text
+    export_file_name: _Text
+    export_batch_size: int | None
+    n_steps: int | None
+    export_beam_width: int | None
+    remove_export: bool | None
+    export_format: _List
+    export_quantize: bool | None
+    export_zip: bool | None
+    export_author_id: _Text
+    export_model_name: _Text
+    export_model_version: _Text
+    export_contact_info: _Text
+    export_license: _Text
+    export_language: _Text
+    export_min_ds_version: _Text
+    export_max_ds_version: _Text
+    export_description: _Text
+    export_tflite: bool | None
+
+class _Part7(TypedDict, total=False):
+    output: _Text
+    default_alpha: float | None
+    default_beta: float | None
+    units: _Text
+    text: _List
+    order: int | None
+    top_k: int | None
+    prune: _List
+    lm: _Text
+    vocab: _Text
+
+class _Part8(TypedDict, total=False):
+    vad_aggressiveness: int | None
+    batch_size: int | None
+    batch_seconds: float | None
+
+class Train(_Part0, _Part1, _Part2, _Part3, _Part4, _Part5, _Part6): ...
+class Evaluate(_Part1, _Part2, _Part3, _Part4, _Part5): ...
+class BuildScorer(_Part1, _Part3, _Part7): ...
+class Export(_Part3, _Part4, _Part6): ...
+class LoadRecognizer(_Part3, _Part4, _Part5, _Part8): ...

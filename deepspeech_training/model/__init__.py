@@ -1,1 +1,0 @@
-"""The network, its LSTM kernels and its loss."""

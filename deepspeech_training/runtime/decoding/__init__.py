@@ -1,0 +1,1 @@
+"""The network's output to text: beam search, and the reading of scorers."""

@@ -1,0 +1,119 @@
+"""From the network's probabilities to text: clip by clip, in batches on all cores, or as a stream."""
+
+import copy
+import itertools
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TYPE_CHECKING, Deque, Iterable, Iterator, List, Optional, Sequence
+
+import numpy as np
+
+from ..alphabet import Alphabet
+from ..cores import usable_cores
+from ..errors import UserError
+from ..transcripts import Transcript
+from .settings import DecoderSettings, check_weight
+from .stock_decoder import StockDecoder
+
+if TYPE_CHECKING:  # These import numba, which takes half a second, so they wait until they are needed.
+    from .beam_search import BeamSearch
+    from .hot_words import HotPhrases
+    from .scorer import Scorer
+
+__all__ = ["Decoder", "DecoderSettings", "make_decoder"]
+
+_CLIPS_IN_HAND = 64  # enough for every core, whatever the batch size
+
+
+class Decoder:
+    """Each clip is a softmax output, [frames, classes], with the blank last."""
+
+    def __init__(self, alphabet: Alphabet, settings: DecoderSettings) -> None:
+        self.alphabet, self.settings = alphabet, settings
+        self.scorer: Optional[Scorer] = None
+        self.alpha = self.beta = 0.0
+        hot_phrases: HotPhrases = {}
+        if settings.scorer_path:
+            from .hot_words import build_phrases, usable_phrases
+            from .scorer import check_alphabet, read_scorer
+
+            self.scorer = read_scorer(settings.scorer_path)
+            check_alphabet(self.scorer, alphabet)
+            self.alpha = self.scorer.alpha if settings.lm_alpha is None else settings.lm_alpha
+            self.beta = self.scorer.beta if settings.lm_beta is None else settings.lm_beta
+            hot_phrases = usable_phrases(settings.hot_words, self.scorer, alphabet)
+            self._phrases = build_phrases(hot_phrases, self.scorer)
+        self._stock: Optional[StockDecoder] = None
+        if settings.decoder == "ds_ctcdecoder":
+            if any(len(units) > 1 for units in hot_phrases):
+                raise UserError("ds_ctcdecoder boosts single words only. For phrases, leave out --decoder.")
+            if self.scorer:
+                self.scorer.check_every_ngram()
+            self._stock = StockDecoder(alphabet, settings, {units[0]: boost for units, boost in hot_phrases.items()})
+
+    @property
+    def description(self) -> str:
+        search = f"{'ds_ctcdecoder' if self._stock else 'built-in beam search'}, width {self.settings.beam_width}"
+        if not self.scorer:
+            return f"{search}, no scorer"
+        return f"{search}, {self.scorer.ngrams.order}-gram {self.scorer.path}, alpha {self.alpha:g}, beta {self.beta:g}"
+
+    def with_weights(self, alpha: float, beta: float) -> "Decoder":
+        """A decoder with another alpha and beta that shares this one's scorer."""
+        check_weight("alpha", alpha)
+        check_weight("beta", beta)
+        other = copy.copy(self)
+        other.alpha, other.beta = alpha, beta
+        return other
+
+    def stream(self) -> "BeamSearch":
+        """A new search: `feed` it frames as they come, and ask for its `transcripts` at any time."""
+        if self._stock:
+            raise UserError("Streams, word times and n-best lists need the built-in decoder. Leave out --decoder.")
+        from .beam_search import BeamSearch, make_language
+
+        language = None
+        if self.scorer:
+            language = make_language(self.scorer, self._phrases, self.alphabet, self.alpha, self.beta)
+        return BeamSearch(self.alphabet, self.settings, self.scorer, language)
+
+    def decode(self, probabilities: np.ndarray, count: int = 1) -> List[Transcript]:
+        """Up to `count` different transcripts of one clip, best first."""
+        search = self.stream()
+        search.feed(probabilities)
+        return search.transcripts(count)
+
+    def transcribe_batch(self, probabilities: Sequence[np.ndarray], count: int = 1) -> List[List[Transcript]]:
+        """`decode` for each clip, on all cores."""
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            return list(pool.map(lambda clip: self.decode(clip, count), probabilities))
+
+    def decode_batch(self, probabilities: Sequence[np.ndarray]) -> List[str]:
+        """The best text for each clip, on all cores."""
+        if self._stock:
+            return self._stock.decode_batch(probabilities, self.alpha, self.beta, usable_cores())
+        return [transcripts[0].text for transcripts in self.transcribe_batch(probabilities)]
+
+    def decode_each(self, probabilities: Iterable[np.ndarray]) -> Iterator[str]:
+        """The same for clips that are still being computed: the search goes on while it waits for the next."""
+        clips = iter(probabilities)
+        if self._stock:
+            for group in iter(lambda: list(itertools.islice(clips, _CLIPS_IN_HAND)), []):
+                yield from self.decode_batch(group)
+            return
+        in_hand: Deque[Future] = deque()
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            searches = (pool.submit(self.decode, clip) for clip in clips)
+            try:
+                in_hand.extend(itertools.islice(searches, _CLIPS_IN_HAND))
+                while in_hand:
+                    yield in_hand.popleft().result()[0].text
+                    in_hand.extend(itertools.islice(searches, 1))
+            finally:  # or Ctrl-C would wait for every one of them
+                for search in in_hand:
+                    search.cancel()
+
+
+def make_decoder(alphabet: Alphabet, settings: DecoderSettings) -> Decoder:
+    """Raises UserError at once if the scorer is unusable, or was made for another alphabet."""
+    return Decoder(alphabet, settings)

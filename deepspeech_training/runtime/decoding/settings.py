@@ -1,0 +1,94 @@
+"""How probabilities become text: the search's settings, and the cutoffs that they put on each frame."""
+
+from dataclasses import dataclass
+from typing import Optional, Tuple
+
+import numpy as np
+
+from ..errors import UserError
+from ..settings import DECODE, POSITIVE, Settings, setting
+
+DECODERS = ("auto", "builtin", "ds_ctcdecoder")
+MAX_BEAM_WIDTH = 20_000
+LARGEST_WEIGHT = 1_000_000
+WEIGHTS = (-LARGEST_WEIGHT, LARGEST_WEIGHT)
+# The weights of DeepSpeech's released English scorer, which new scorers start with.
+DEFAULT_ALPHA, DEFAULT_BETA = 0.931289039105002, 1.1834137581510284
+
+
+def parse_hot_words(text: str) -> Tuple[Tuple[str, float], ...]:
+    """Read the clients' form, `phrase:boost,phrase:boost`."""
+    pairs = []
+    for item in filter(str.strip, text.split(",")):
+        phrase, _, boost = item.rpartition(":")
+        try:
+            pairs.append((phrase.strip(), float(boost)))
+        except ValueError:
+            phrase = ""
+        if not phrase.strip():
+            raise UserError(f"The hot word {item.strip()!r} is not PHRASE:BOOST. Write, say, 'lights on:7.5,stop:5'.")
+    return tuple(pairs)
+
+
+@dataclass(frozen=True)
+class DecoderSettings(Settings):
+    """The beam search and its scorer. `hot_words` pairs a phrase with a boost."""
+
+    GROUP = "Testing"
+    NEEDS = DECODE
+
+    decoder: str = setting("auto", "which beam search", choices=DECODERS)
+    beam_width: int = setting(1024, "hypotheses that the search keeps", (1, MAX_BEAM_WIDTH))
+    scorer_path: str = setting("", "a .scorer language model to decode with", needs=f"{DECODE}|export_zip", common=True)
+    lm_alpha: Optional[float] = setting(
+        None, "language model weight; if not given, the scorer's", WEIGHTS, shown=DEFAULT_ALPHA, needs="scorer_path"
+    )
+    lm_beta: Optional[float] = setting(
+        None, "bonus for each word; if not given, the scorer's", WEIGHTS, shown=DEFAULT_BETA, needs="scorer_path"
+    )
+    cutoff_prob: float = setting(1.0, "in each frame, try the likeliest classes up to this probability", (1e-30, 1))
+    cutoff_top_n: int = setting(300, "in each frame, try at most this many classes", POSITIVE)
+    hot_words: Tuple[Tuple[str, float], ...] = setting(
+        (), "words or phrases to boost, as WORD:BOOST,...", shown="", parse=parse_hot_words
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for phrase, boost in self.hot_words:
+            check_weight(f"The boost of the hot word {phrase!r}", boost)
+        if self.hot_words and not self.scorer_path:
+            raise UserError("Hot words change a scorer's scores, so they need --scorer_path.")
+
+
+def check_weight(name: str, value: float) -> None:
+    if not abs(value) <= LARGEST_WEIGHT:
+        raise UserError(f"{name} is {value}; it must be a number from {-LARGEST_WEIGHT} to {LARGEST_WEIGHT}.")
+
+
+def check_shape(probabilities: np.ndarray, classes: int) -> None:
+    if np.shape(probabilities)[1:] != (classes,):
+        raise UserError(
+            f"The decoder got probabilities of shape {np.shape(probabilities)}, but the alphabet needs "
+            f"[frames, {classes}]: its labels and the blank. Use the alphabet that the model was trained with."
+        )
+
+
+def prepare_frames(probabilities: np.ndarray, classes: int, settings: DecoderSettings) -> np.ndarray:
+    """Softmax outputs as contiguous float32 [frames, classes], with the classes that the cutoffs drop set to 0."""
+    check_shape(probabilities, classes)
+    frames = np.array(probabilities, dtype=np.float32, order="C")
+    if frames.size and not (frames.min() >= 0 and frames.max() <= 1.001):
+        if np.isnan(frames).any():
+            raise UserError("The model's output holds NaN: training diverged. Go back to an earlier checkpoint.")
+        raise UserError("The decoder needs probabilities, but got values outside 0 to 1. Apply a softmax first.")
+    if settings.cutoff_prob < 1 or settings.cutoff_top_n < classes:
+        order = np.argsort(-frames, axis=1, kind="stable")
+        ranked = np.take_along_axis(frames, order, axis=1)
+        dropped = np.zeros(frames.shape, dtype=bool)
+        dropped[:, settings.cutoff_top_n :] = True
+        if settings.cutoff_prob < 1:
+            dropped[:, 1:] |= np.cumsum(ranked, axis=1)[:, :-1] >= settings.cutoff_prob
+        # Without the blank, a vocabulary could rule out every hypothesis, and ds_ctcdecoder then segfaults.
+        dropped &= order != classes - 1
+        np.put_along_axis(frames, order, np.where(dropped, 0, ranked), axis=1)
+    return frames

@@ -1,0 +1,204 @@
+"""Running an exported model: what it says about itself, and how it is fed, whatever its format."""
+
+import hashlib
+import json
+import logging
+import os
+import struct
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Callable, Dict, List, Mapping, Optional, Sequence, Tuple
+
+import numpy as np
+
+from .alphabet import Alphabet
+from .errors import UserError
+from .features import COEFFICIENTS, WINDOW_FRAMES, FeatureSettings, context_windows
+from .files import open_file, refuse_other_kind
+from .model import AcousticModel
+
+log = logging.getLogger(__name__)
+
+RECORD = ".exported.json"  # beside exports: the SHA-256 of each
+USUAL_STEPS = 16  # the frames in a call
+GRAPH_VERSION = 6  # the 0.7 to 0.9 clients refuse less
+_BEAM_WIDTH_BEFORE_0_7 = 500  # those exports store none
+
+
+@dataclass(frozen=True)
+class Metadata:
+    """What every export says about itself, so that it runs with nothing beside it."""
+
+    alphabet: Alphabet
+    features: FeatureSettings
+    beam_width: int
+    language: str = ""
+
+    @property
+    def numbers(self) -> Dict[str, int]:
+        """Under their names in a graph, less the prefix `metadata_`."""
+        return {
+            "version": GRAPH_VERSION,
+            "sample_rate": self.features.sample_rate,
+            "feature_win_len": self.features.window_ms,
+            "feature_win_step": self.features.step_ms,
+            "beam_width": self.beam_width,
+        }
+
+    @property
+    def strings(self) -> Dict[str, bytes]:
+        language = {"language": self.language.encode("utf-8", "surrogateescape")} if self.language else {}
+        return {"alphabet": self.alphabet.serialize(), **language}
+
+    @classmethod
+    def from_numbers(cls, numbers: Mapping[str, int], upper_mel_hz: float, alphabet: Alphabet) -> "Metadata":
+        rate, window_ms, step_ms = (numbers[name] for name in ("sample_rate", "feature_win_len", "feature_win_step"))
+        features = FeatureSettings(rate, window_ms, step_ms, upper_mel_hz)
+        return cls(alphabet, features, numbers.get("beam_width", _BEAM_WIDTH_BEFORE_0_7))
+
+
+def parse_binary_alphabet(content: bytes) -> Alphabet:
+    """The inverse of `Alphabet.serialize`. DeepSpeech writes the entries in any order."""
+    (count,) = struct.unpack_from("<H", content)
+    entries, position = {}, 2
+    for _ in range(count):
+        index, length = struct.unpack_from("<HH", content, position)
+        position += 4 + length
+        entries[index] = content[position - length : position]
+    labels = [entries[index] for index in range(count)]
+    if labels == [bytes([byte]) for byte in range(1, 256)]:
+        return Alphabet.utf8_bytes()
+    return Alphabet(tuple(label.decode("utf-8") for label in labels))
+
+
+ClientState = Tuple[np.ndarray, np.ndarray]  # the LSTM's cell and output
+
+STATE_INPUTS = ("previous_state_c", "previous_state_h")
+STATE_OUTPUTS = ("new_state_c", "new_state_h")
+NETWORK_INPUTS = ("input_node", *STATE_INPUTS)
+NETWORK_OUTPUTS = ("logits", *STATE_OUTPUTS)  # the "logits" are probabilities, as in DeepSpeech
+
+
+class Engine(ABC):
+    """An export, open in the library that runs its format."""
+
+    metadata: Metadata
+    batch_size: Optional[int]  # None for any
+    n_steps: Optional[int]  # None for any
+    n_hidden: int  # the width of each half of the state
+
+    @abstractmethod
+    def call(self, windows: np.ndarray, state: ClientState) -> Tuple[np.ndarray, ClientState]:
+        """[batch, steps, 19, 26] and a [batch, H] state to [steps, batch, classes] and the next state."""
+
+    def window_features(self, samples: np.ndarray) -> Optional[np.ndarray]:
+        """The 26 features that a stock client gets for one window, or None if the format leaves them to the caller."""
+        return None
+
+    @abstractmethod
+    def close(self) -> None:
+        """Free the weights."""
+
+
+class ExportRunner:
+    """One stream at a time through an export. It keeps no state of its own, and is a context manager."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.alphabet = engine.metadata.alphabet
+        self.features = engine.metadata.features
+        self.beam_width = engine.metadata.beam_width
+        self.n_steps = engine.n_steps or USUAL_STEPS
+
+    def initial_state(self) -> ClientState:
+        zeros = np.zeros((self.engine.batch_size or 1, self.engine.n_hidden), np.float32)
+        return zeros, zeros
+
+    def run(self, windows: np.ndarray, state: ClientState) -> Tuple[np.ndarray, ClientState]:
+        """[frames, 19, 26] to [frames, classes]. The state is exact only after a whole multiple of `n_steps`."""
+        probabilities = np.empty((len(windows), self.alphabet.size + 1), np.float32)
+        steps = self.engine.n_steps or max(len(windows), 1)
+        for start in range(0, len(windows), steps):
+            part = windows[start : start + steps]
+            batch = np.zeros((len(state[0]), steps, WINDOW_FRAMES, COEFFICIENTS), np.float32)
+            batch[:, : len(part)] = part
+            outputs, state = self.engine.call(batch, state)
+            probabilities[start : start + steps] = outputs[: len(part), 0]
+        return probabilities, state
+
+    def close(self) -> None:
+        self.engine.close()
+
+    def __enter__(self) -> "ExportRunner":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class ExportedModel(AcousticModel):
+    """An export as a recogniser uses it."""
+
+    def __init__(self, runner: ExportRunner, name: str) -> None:
+        self._runner = runner
+        self.alphabet = runner.alphabet
+        self.features = runner.features
+        self.stride = runner.n_steps
+        self.beam_width = runner.beam_width  # the one that clients decode with
+        self.description = f"{name}, {self.alphabet.description}; {self.features}"
+
+    def probabilities(self, clips: Sequence[np.ndarray]) -> List[np.ndarray]:
+        return [self.step(context_windows(clip), self.initial_state())[0] for clip in clips]
+
+    def initial_state(self) -> ClientState:
+        return self._runner.initial_state()
+
+    def step(self, windows: np.ndarray, state: ClientState) -> Tuple[np.ndarray, ClientState]:
+        return self._runner.run(windows, state)
+
+    def close(self) -> None:
+        self._runner.close()
+
+
+def export_format(path: str) -> str:
+    return path.rpartition(".")[2].lower()
+
+
+def read_export(path: str, open_engine: Callable[[bytes], Engine]) -> ExportRunner:
+    """Whatever `open_engine` finds wrong with the file's content becomes a UserError."""
+    try:
+        with open_file(path) as file:
+            content = file.read()
+    except OSError as error:
+        raise UserError(f"Cannot read the model {path}: {error.strerror or 'there is no such file'}.") from None
+    refuse_other_kind(content, path, "an exported model")
+    warn_if_changed(path, content)
+    try:
+        return ExportRunner(open_engine(content))
+    except (ValueError, LookupError, TypeError, RuntimeError, struct.error) as error:
+        reason = f"it has no {error}" if isinstance(error, KeyError) else str(error).strip().split("\n")[0][:200]
+        raise UserError(
+            f"{path} is not a whole .{export_format(path)} model of DeepSpeech 0.6 or later ({reason}).\n"
+            "If it was cut short or renamed, copy it again; otherwise export it again from its checkpoint."
+        ) from error
+
+
+def warn_if_changed(path: str, content: bytes) -> None:
+    """Compare an export with what the record beside it says, if there is one. Damaged weights often still run."""
+    folder, name = os.path.split(path)
+    record = os.path.join(folder, RECORD)
+    try:
+        with open_file(record) as file:
+            recorded = dict(json.loads(file.read() or "{}")).get(name)
+    except FileNotFoundError:
+        return
+    except (OSError, ValueError, TypeError):
+        log.warning("%s cannot be read, so %s is not checked against it.", record, name)
+        return
+    if recorded and recorded != hashlib.sha256(content).hexdigest():
+        log.warning(
+            "%s has changed since it was exported: its SHA-256 is not the one in %s. Unless you replaced it, it is "
+            "damaged and its results may be wrong. Copy it again, or export it again from its checkpoint.",
+            path,
+            RECORD,
+        )

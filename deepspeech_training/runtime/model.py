@@ -1,0 +1,42 @@
+"""What recognition needs of a model, whatever runs it."""
+
+from abc import ABC, abstractmethod
+from typing import Any, List, Sequence, Tuple, TypeVar
+
+import numpy as np
+
+from .alphabet import Alphabet
+from .features import FeatureSettings
+
+_Self = TypeVar("_Self", bound="AcousticModel")
+
+
+class AcousticModel(ABC):
+    """A network with its weights, ready to run. Probabilities are [frames, classes], with the blank last."""
+
+    alphabet: Alphabet
+    features: FeatureSettings
+    description: str
+    stride = 1  # every `step` of a stream but the last takes a multiple of this many frames
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @abstractmethod
+    def probabilities(self, clips: Sequence[np.ndarray]) -> List[np.ndarray]:
+        """For each clip's MFCCs, [frames, 26]."""
+
+    @abstractmethod
+    def initial_state(self) -> Any:
+        """What the network remembers before the first frame."""
+
+    @abstractmethod
+    def step(self, windows: np.ndarray, state: Any) -> Tuple[np.ndarray, Any]:
+        """The probabilities for one or more further context windows, [frames, 19, 26], and the state after them."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Free the weights."""

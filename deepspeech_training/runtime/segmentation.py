@@ -1,0 +1,94 @@
+"""Cutting audio of any length at its silences, looking at no more than `MAX_PIECE_SECONDS` at a time.
+
+Silence is judged against the quiet and the loud parts of the audio in view, so the volume of a recording does not
+matter. Doubt counts as speech: noise that is kept costs time, while a word that is dropped is lost.
+"""
+
+from dataclasses import dataclass
+from typing import Iterable, Iterator, List, NamedTuple, Tuple
+
+import numpy as np
+
+from .settings import ABOVE_ZERO, POSITIVE, Settings, setting
+
+MAX_PIECE_SECONDS = 20
+_FRAME_RATE = 50
+_VIEW = MAX_PIECE_SECONDS * _FRAME_RATE
+# For each aggressiveness: the frames of silence that end a piece, and the most dB above the noise that is silence.
+_PAUSES = (50, 35, 25, 17)
+_MARGINS_DB = (6.0, 8.0, 10.0, 12.0)
+_LEAST_MARGIN_DB = 2.0  # steady noise stays within this
+_DIGITAL_SILENCE_DB = -100.0
+
+
+class Piece(NamedTuple):
+    start: int  # in samples
+    samples: np.ndarray
+
+
+def _levels(samples: np.ndarray, frame: int) -> np.ndarray:
+    """In dB, for each whole frame, averaged with its neighbours. The mean is taken out, as it is no sound."""
+    power = samples[: len(samples) // frame * frame].reshape(-1, frame).var(axis=1, dtype=np.float64)
+    padded = np.pad(power, 1, "edge")
+    return 10 * np.log10((padded[:-2] + power + padded[2:]) / 3 + 1e-20)
+
+
+def _spans(levels: np.ndarray, aggressiveness: int) -> List[Tuple[int, int]]:
+    """The stretches of frames that hold speech, with no pause inside that is long enough to cut at."""
+    sounding = levels[levels > _DIGITAL_SILENCE_DB]
+    if not len(sounding):
+        return []
+    noise, peak = np.percentile(sounding, 5), sounding.max()
+    margin = np.clip((peak - noise) / 3, _LEAST_MARGIN_DB, _MARGINS_DB[aggressiveness])
+    loud = np.flatnonzero(levels > noise + margin)
+    runs = np.split(loud, np.flatnonzero(np.diff(loud) > _PAUSES[aggressiveness]) + 1)
+    return [(int(run[0]), int(run[-1]) + 1) for run in runs if len(run)]
+
+
+def _cuts(levels: np.ndarray, aggressiveness: int, is_last: bool) -> Tuple[List[Tuple[int, int]], int]:
+    """The finished pieces in view, and the frame at which the next view starts."""
+    spans, pause = _spans(levels, aggressiveness), _PAUSES[aggressiveness]
+    padding = pause // 2  # as much silence at each end as cannot overlap the next piece's
+    pieces = [(max(0, start - padding), end + padding) for start, end in spans]
+    if is_last or not spans or spans[-1][1] + pause <= _VIEW:
+        return pieces, _VIEW - padding
+    start = pieces.pop()[0]
+    if start >= _VIEW // 10:
+        return pieces, start
+    # Speech with no pause: the quietest fifth of a second in the later half is the best that there is.
+    quietness = np.convolve(levels[_VIEW // 2 :], np.ones(_FRAME_RATE // 5), "valid")
+    cut = _VIEW // 2 + int(quietness.argmin()) + _FRAME_RATE // 10
+    return [*pieces, (start, cut)], cut
+
+
+def cut_at_silences(blocks: Iterable[np.ndarray], sample_rate: int, aggressiveness: int = 3) -> Iterator[Piece]:
+    """The pieces that hold speech, in order and without overlap. They do not depend on the sizes of the blocks."""
+    frame = sample_rate // _FRAME_RATE
+    blocks, held, position, is_last = iter(blocks), np.zeros(0, np.float32), 0, False
+    while not is_last:
+        if len(held) <= _VIEW * frame:
+            block = next(blocks, None)
+            if block is not None:
+                held = np.concatenate([held, block]) if len(held) else block
+                continue
+            is_last = True
+        view = held[: _VIEW * frame]
+        if len(view) >= frame:
+            pieces, advance = _cuts(_levels(view, frame), aggressiveness, is_last)
+            for start, end in pieces:
+                # A view would keep its whole block in memory for as long as the piece waits for a batch.
+                yield Piece(position + start * frame, view[start * frame : end * frame].copy())
+            held, position = held[advance * frame :], position + advance * frame
+
+
+@dataclass(frozen=True)
+class CuttingSettings(Settings):
+    """How long audio is cut into pieces, and how many of them the network takes at once."""
+
+    GROUP = "Transcribing"
+
+    aggressiveness: int = setting(
+        3, "0 cuts only at long, deep silences; 3 at a third of a second", (0, 3), flag="vad_aggressiveness"
+    )
+    batch_size: int = setting(40, "most pieces in a batch", POSITIVE)
+    batch_seconds: float = setting(40.0, "most audio in a batch; it sets the memory used", ABOVE_ZERO)

@@ -1,0 +1,163 @@
+"""How a setting is declared: once, as a field of a dataclass. Its flag, its keyword and its checks follow from that."""
+
+import math
+import numbers
+import os
+from dataclasses import MISSING, field, fields
+from typing import Any, Callable, ClassVar, Dict, Iterable, NamedTuple, Optional, Tuple, TypeVar
+
+import numpy as np
+
+from .errors import UserError
+
+_Value = TypeVar("_Value")
+
+Limits = Tuple[float, float]  # the least and the most
+NOT_NEGATIVE = (0, math.inf)
+POSITIVE = (1, math.inf)
+ABOVE_ZERO = (1e-30, math.inf)
+FRACTION = (0, 0.999999999)
+ANY = (-math.inf, math.inf)
+
+# What a flag needs in order to have an effect: any one of these other flags.
+TRAIN = "train_files"
+DEV = "dev_files|dev_split"
+SCORED = "dev_files|dev_split|metrics_files"
+TEST = "test_files"
+DECODE = "test_files|one_shot_infer"
+EXPORT = "export_dir"
+SETS = "train_files|test_files"
+
+REQUIRED: Any = MISSING
+
+
+class Flag(NamedTuple):
+    """A setting as users meet it: on the command line, in the help, and as a keyword of the API."""
+
+    name: str
+    default: Any  # its type is the flag's; a tuple takes a list
+    help: str
+    needs: str = ""
+    limits: Limits = NOT_NEGATIVE
+    choices: Iterable[str] = ()
+    common: bool = False  # shown by --help
+    is_prose: bool = False  # words without quotes round them are joined
+    repeats: bool = False  # each use adds one item, which may have commas in it
+    parse: Optional[Callable[[str], Any]] = None  # from its text, if the field holds something else
+    group: str = ""  # its heading in the help
+
+    def checked(self, value: Any) -> Any:
+        """The value in the flag's own type. Raises UserError if it is of another, or out of range."""
+        if isinstance(self.default, bool):
+            return bool(self._require(value, isinstance(value, (int, np.bool_)) and value in (0, 1), "True or False"))
+        if isinstance(self.default, str):
+            return self._text(value)
+        if isinstance(self.default, tuple):
+            return self._items(value)
+        return self._number(value)
+
+    def _require(self, value: Any, holds: bool, what: str) -> Any:
+        if not holds:
+            raise UserError(f"--{self.name} is {value!r}; it must be {what}.")
+        return value
+
+    def _text(self, value: Any) -> str:
+        text = os.fspath(self._require(value, isinstance(value, (str, os.PathLike)), "text or a path"))
+        if self.choices and text.lower() not in self.choices:
+            raise UserError(f"--{self.name} is {text!r}; choose one of {', '.join(self.choices)}.")
+        return str(text.lower() if self.choices else text)
+
+    def _items(self, value: Any) -> Tuple[str, ...]:
+        if isinstance(value, str) and not self.repeats:
+            return tuple(part.strip() for part in value.split(",") if part.strip())
+        items = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+        return tuple(str(item) if isinstance(item, numbers.Integral) else self._text(item) for item in items)
+
+    def _number(self, value: Any) -> float:
+        self._require(value, isinstance(value, numbers.Real) and not isinstance(value, bool), "a number")
+        low, high = self.limits
+        bounds = []
+        if math.isfinite(low):
+            bounds.append("above 0" if 0 < low < 1 else f"{low:.0f} or more")
+        if math.isfinite(high):
+            bounds.append("below 1" if 0 < high < 1 else f"at most {high:.0f}")
+        self._require(value, low <= value <= high and abs(value) < 1e18, " and ".join(bounds) or "finite")
+        if isinstance(self.default, int):
+            return int(self._require(value, value == int(value), "a whole number"))
+        return float(value)
+
+
+def setting(
+    default: _Value,
+    help: str,
+    limits: Limits = NOT_NEGATIVE,
+    *,
+    flag: str = "",
+    shown: Any = None,
+    needs: Optional[str] = None,
+    choices: Iterable[str] = (),
+    common: bool = False,
+    is_prose: bool = False,
+    repeats: bool = False,
+    parse: Optional[Callable[[str], Any]] = None,
+    group: str = "",
+) -> _Value:
+    """A field of a `Settings` class. Its flag has its name, unless `flag` gives another.
+
+    `shown` is the flag's default, for a field whose own is None, `REQUIRED` or not in the flag's type.
+    """
+    declared = Flag(
+        flag,
+        default if shown is None else shown,
+        help,
+        needs or "",
+        limits,
+        choices,
+        common,
+        is_prose,
+        repeats,
+        parse,
+        group,
+    )
+    declaration: Any = field(default=default, metadata={"flag": declared, "has_own_needs": needs is not None})
+    return declaration
+
+
+class Settings:
+    """A frozen dataclass whose values are checked as it is made, whether they come from flags or from Python."""
+
+    GROUP: ClassVar[str] = ""  # for those of its flags that name no group
+    NEEDS: ClassVar[str] = ""  # and for those that name no need
+
+    @classmethod
+    def declared_flags(cls) -> Dict[str, Flag]:
+        """By the names of their fields."""
+        flags = {}
+        for each in fields(cls):  # type: ignore[arg-type]
+            flag = each.metadata.get("flag")
+            if flag:
+                needs = flag.needs if each.metadata["has_own_needs"] else cls.NEEDS
+                flags[each.name] = flag._replace(
+                    name=flag.name or each.name, needs=needs, group=flag.group or cls.GROUP
+                )
+        return flags
+
+    def __post_init__(self) -> None:
+        for name, flag in self.declared_flags().items():
+            value = getattr(self, name)
+            if value is None and getattr(type(self), name, MISSING) is None:
+                continue
+            if not flag.parse:
+                self.settle(name, flag.checked(value))
+            elif isinstance(value, (str, os.PathLike)):
+                self.settle(name, flag.parse(os.fspath(value)))
+
+    def settle(self, name: str, value: Any) -> None:
+        """For `__post_init__`: give a field its plain form. 45 stays 45, since its text goes into a run's digests."""
+        present = getattr(self, name)
+        if not (type(present) in (int, float) and isinstance(value, float) and present == value):
+            object.__setattr__(self, name, value)
+
+
+def given_or(given: Optional[_Value], default: _Value) -> _Value:
+    return default if given is None else given

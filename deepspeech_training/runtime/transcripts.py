@@ -1,0 +1,98 @@
+"""What was said and when: in frames as a search returns it, and in seconds as a recogniser does."""
+
+import math
+from dataclasses import dataclass
+from typing import List, Optional, Sequence, Tuple
+from unicodedata import category
+
+from .alphabet import Alphabet
+from .features import FeatureSettings
+
+TimedLabel = Tuple[int, int, float]  # a label, the frame at which it is output, and its probability there
+
+
+@dataclass(frozen=True)
+class Word:
+    """Times are in frames, the end being one past the frame of the last label."""
+
+    text: str
+    start: int
+    end: int
+    confidence: float  # the geometric mean of its labels' probabilities, from 0 to 1
+
+
+@dataclass(frozen=True)
+class Transcript:
+    text: str  # The labels as they are, so it may end in a space.
+    score: float  # A natural log, with the language model's terms; the DeepSpeech clients call it confidence.
+    words: Tuple[Word, ...]
+
+
+def make_transcript(labels: Sequence[TimedLabel], score: float, alphabet: Alphabet, characters: bool) -> Transcript:
+    """Each character is a word of its own with `characters`, as for a bytes-mode scorer, or if no label is a space."""
+
+    def continues_a_character(piece: str) -> bool:
+        return "\x80" <= piece < "\xc0" if alphabet.bytes_mode else category(piece[0])[0] == "M"
+
+    characters = characters or " " not in alphabet.labels
+    groups: List[List[TimedLabel]] = [[]]
+    for timed in labels:
+        piece = alphabet.labels[timed[0]]
+        if piece == " " or (characters and not continues_a_character(piece)):
+            groups.append([])
+        if piece != " ":
+            groups[-1].append(timed)
+    words = []
+    for group in filter(None, groups):
+        indices, frames, probabilities = zip(*group)
+        confidence = math.exp(sum(map(math.log, probabilities)) / len(group))
+        words.append(Word(alphabet.decode(indices), frames[0], frames[-1] + 1, confidence))
+    return Transcript(alphabet.decode(label for label, _, _ in labels), score, tuple(words))
+
+
+@dataclass(frozen=True)
+class TimedWord:
+    text: str
+    start: float
+    end: float
+    confidence: float  # the geometric mean of its labels' probabilities, from 0 to 1
+
+
+@dataclass(frozen=True)
+class Segment:
+    """Speech between two silences, or all of a stream."""
+
+    start: float
+    end: float
+    text: str
+    words: Tuple[TimedWord, ...] = ()  # ds_ctcdecoder gives none
+
+    @property
+    def confidence(self) -> Optional[float]:
+        """The mean over its words."""
+        return sum(word.confidence for word in self.words) / len(self.words) if self.words else None
+
+
+@dataclass(frozen=True)
+class Transcription:
+    segments: Tuple[Segment, ...]
+
+    @property
+    def text(self) -> str:
+        return " ".join(segment.text for segment in self.segments)
+
+    @property
+    def words(self) -> Tuple[TimedWord, ...]:
+        return tuple(word for segment in self.segments for word in segment.words)
+
+
+def make_segment(transcript: Transcript, first_sample: int, sample_count: int, features: FeatureSettings) -> Segment:
+    def seconds(samples: int) -> float:
+        return (first_sample + min(samples, sample_count)) / features.sample_rate
+
+    step = features.step_samples
+    words = (
+        TimedWord(word.text, seconds(word.start * step), seconds(word.end * step), word.confidence)
+        for word in transcript.words
+    )
+    return Segment(seconds(0), seconds(sample_count), " ".join(transcript.text.split()), tuple(words))

@@ -1,0 +1,204 @@
+"""Building a `.scorer` from text, an ARPA model or a KenLM binary."""
+
+import logging
+import os
+import shutil
+from functools import partial
+from typing import IO, Callable, List, NamedTuple, Sequence, Tuple
+
+from deepspeech_training.errors import UserError
+from deepspeech_training.io.storage import replacing
+from deepspeech_training.runtime.alphabet import Alphabet
+from deepspeech_training.runtime.decoding.kenlm_layout import (
+    SIGNATURE,
+    WORD_STRINGS_FLAG,
+    read_layout,
+)
+from deepspeech_training.runtime.decoding.ngram_lookup import UNKNOWN_WORD, is_sound, map_ngrams
+from deepspeech_training.runtime.decoding.scorer import (
+    TRAILER,
+    damage_error,
+    mapped,
+    read_scorer,
+    space_label,
+    stored_spelling,
+    trailer,
+    unit_labels,
+    word_id,
+)
+from deepspeech_training.runtime.decoding.settings import check_weight
+from deepspeech_training.runtime.decoding.vocabulary import (
+    serialize_vocabulary,
+)
+from deepspeech_training.runtime.files import is_remote, open_file
+from deepspeech_training.scorers.arpa import read_arpa
+from deepspeech_training.scorers.cleaning import Cleaner
+from deepspeech_training.scorers.kneser_ney import estimate
+from deepspeech_training.scorers.ngram_model import NgramModel, write_trie
+from deepspeech_training.scorers.settings import ScorerSettings
+from deepspeech_training.scorers.text import read_lines, read_tokens, split_by_spelling
+
+log = logging.getLogger(__name__)
+
+
+class BuiltScorer(NamedTuple):
+    """The size of a scorer that was written."""
+
+    counts: Tuple[int, ...]  # of n-grams, order by order
+    vocabulary_size: int
+    file_bytes: int
+
+
+class _Source(NamedTuple):
+    counts: Sequence[int]
+    words: Sequence[str]
+    write: Callable[[IO[bytes]], None]  # writes the KenLM binary
+
+
+def build_scorer(settings: ScorerSettings, alphabet: Alphabet) -> BuiltScorer:
+    """Write the scorer. The output takes its name only once it is whole."""
+    if settings.characters and not alphabet.bytes_mode:
+        raise UserError("Characters can be the units only with --bytes_output_mode.")
+    if not settings.characters and space_label(alphabet) is None:
+        raise UserError(
+            "The alphabet has no space label, and a scorer needs one to end each word. "
+            "For a language without spaces, train and build the scorer with --bytes_output_mode."
+        )
+    _check_output(settings)
+    try:
+        built = _write_scorer(settings, alphabet)
+    except MemoryError:
+        raise UserError(
+            f"The memory that this process may use ran out, so {settings.output} was not written. Make a binary model "
+            "with KenLM's lmplz and build_binary, which work on disk, and package it with --lm."
+        ) from None
+    ngrams = ", ".join(f"{count:,} {order}-grams" for order, count in enumerate(built.counts, 1))
+    units = f"{built.vocabulary_size:,} {'characters' if settings.characters else 'words'}"
+    log.info("Wrote %s (%s bytes): a vocabulary of %s; %s.", settings.output, f"{built.file_bytes:,}", units, ngrams)
+    return built
+
+
+def _write_scorer(settings: ScorerSettings, alphabet: Alphabet) -> BuiltScorer:
+    with replacing(settings.output) as file:
+        source = _estimate(settings, alphabet) if settings.text else _existing_model(settings, alphabet)
+        units, _ = split_by_spelling(source.words, alphabet, settings.vocab or settings.lm)
+        if settings.characters and any(len(unit) > 1 for unit in units):
+            example = next(unit for unit in units if len(unit) > 1)
+            raise UserError(f"{settings.lm} has words, such as {example!r}, not characters. Add --units words.")
+        source.write(file)
+        file.write(trailer(settings.characters, settings.alpha, settings.beta))
+        entries = (unit_labels(alphabet, unit, settings.characters) for unit in units)
+        file.write(serialize_vocabulary(entries, file.tell()))
+        return BuiltScorer(tuple(source.counts), len(units), file.tell())
+
+
+def _check_output(settings: ScorerSettings) -> None:
+    output = settings.output
+    if not os.path.basename(output) or (os.path.exists(output) and not os.path.isfile(output)):
+        raise UserError(f"--output {output} is not a file. Give a file name, such as kenlm.scorer.")
+    if is_remote(output) or not os.path.exists(output):
+        return
+    if any(
+        os.path.exists(path) and os.path.samefile(path, output)
+        for path in (*settings.text, settings.lm, settings.vocab)
+    ):
+        raise UserError(f"--output {output} is also an input. Give another name.")
+    if os.path.getsize(output) and not (output.endswith(".scorer") or _is_scorer(output)):
+        raise UserError(f"--output {output} exists and is not a scorer. Give another name, or delete it.")
+
+
+def _is_scorer(path: str) -> bool:
+    try:
+        read_scorer(path)
+    except UserError:
+        return False
+    return True
+
+
+def _is_binary(path: str) -> bool:
+    with open_file(path) as file:
+        return bool(file.read(len(SIGNATURE)) == SIGNATURE)
+
+
+def _in_memory(model: NgramModel, words: Sequence[str]) -> _Source:
+    return _Source([len(level.keys) for level in model.levels], words, partial(write_trie, model))
+
+
+def _estimate(settings: ScorerSettings, alphabet: Alphabet) -> _Source:
+    words, tokens = read_tokens(
+        settings.text, alphabet, settings.characters, settings.order, settings.top_k, settings.drop_unknown_characters
+    )
+    model = estimate(words, tokens, settings.order, settings.prune)
+    if len(model.levels) < 2:
+        raise UserError("No pair of words is left after --prune and --top_k, and a scorer needs one. Prune less.")
+    if len(model.levels) < settings.order:
+        log.info("No %d-gram is left to store, so the order is %d.", len(model.levels) + 1, len(model.levels))
+    return _in_memory(model, words)
+
+
+def _existing_model(settings: ScorerSettings, alphabet: Alphabet) -> _Source:
+    path = settings.lm
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise UserError(f"--lm {path} is a folder or a pipe. Give the model as a file; an ARPA file may be gzipped.")
+    if not _is_binary(path):
+        cleaner = Cleaner(alphabet, settings.drop_unknown_characters)
+        model = read_arpa(path, cleaner.word)
+        cleaner.report()
+        words = _listed_words(settings, alphabet, set(model.words).__contains__) if settings.vocab else model.words
+        return _in_memory(model, words)
+    if settings.drop_unknown_characters and not settings.vocab:
+        log.warning("--drop_unknown_characters cannot change the words of a KenLM binary. Give its ARPA file or text.")
+    with mapped(path) as data:
+        layout = read_layout(data)
+    ngrams = map_ngrams(data, layout)
+    if not is_sound(ngrams):
+        raise damage_error(path)
+
+    def is_known(word: str) -> bool:
+        return word_id(ngrams, word.encode("utf-8")) > UNKNOWN_WORD
+
+    if settings.vocab:
+        words = _listed_words(settings, alphabet, is_known)
+    elif layout.has_word_strings:
+        words = list(filter(is_known, set(data[layout.end :].tobytes().decode("utf-8", "replace").split("\0"))))
+        if len(words) < layout.word_count:
+            log.warning("%s names only %d of its %d words; it may be truncated.", path, len(words), layout.word_count)
+        words.sort()
+    else:
+        raise UserError(f"{path} does not hold the spellings of its words. List them in a file, and add --vocab FILE.")
+
+    def copy(file: IO[bytes]) -> None:
+        file.write(data[:WORD_STRINGS_FLAG].tobytes() + b"\0")
+        file.write(data[WORD_STRINGS_FLAG + 1 : layout.end].data)
+
+    return _Source(layout.counts, words, copy)
+
+
+def _listed_words(settings: ScorerSettings, alphabet: Alphabet, is_known: Callable[[str], bool]) -> List[str]:
+    """The words of --vocab that the model knows. The search could never choose the others."""
+    cleaner = Cleaner(alphabet, settings.drop_unknown_characters)
+    written = {word for _, line in read_lines(settings.vocab) for word in alphabet.normalize(line).split(" ")}
+    listed = {stored_spelling(word, alphabet, is_known) for word in map(cleaner.word, written) if word}
+    known = sorted(filter(is_known, listed))
+    if not known:
+        raise UserError(f"{settings.lm} knows no word of {settings.vocab}. Its words must be in the alphabet's case.")
+    if len(known) < len(listed):
+        examples = ", ".join(repr(word[:40]) for word in sorted(listed.difference(known))[:5])
+        log.warning(
+            "Left out %d words that %s does not know, such as %s.", len(listed) - len(known), settings.lm, examples
+        )
+    return known
+
+
+def write_weights(path: str, alpha: float, beta: float) -> None:
+    """Store a new alpha and beta. A patched copy replaces the file, so a failure or a running reader does no harm."""
+    check_weight("alpha", alpha)
+    check_weight("beta", beta)
+    scorer, target = read_scorer(path), os.path.realpath(path)
+    with replacing(target) as file:
+        file.write(scorer.ngrams.data[: scorer.layout.end].data)
+        file.write(trailer(scorer.bytes_mode, alpha, beta))
+        file.write(scorer.ngrams.data[scorer.layout.end + TRAILER.size :].data)
+        file.flush()
+        os.fsync(file.fileno())
+        shutil.copymode(target, file.name)

@@ -1,0 +1,56 @@
+"""What a scorer is built from, and how."""
+
+import re
+from dataclasses import dataclass
+from typing import Optional, Tuple
+
+from deepspeech_training.errors import UserError
+from deepspeech_training.runtime.decoding.kenlm_layout import MAX_ORDER
+from deepspeech_training.runtime.decoding.settings import DEFAULT_ALPHA, DEFAULT_BETA, WEIGHTS
+from deepspeech_training.runtime.settings import POSITIVE, REQUIRED, Settings, setting
+
+
+def _parse_counts(text: str) -> Tuple[int, ...]:
+    try:
+        return tuple(map(int, re.findall(r"[^,|\s]+", text)))
+    except ValueError:
+        raise UserError(f"--prune is {text!r}; give whole numbers, as in 0,0,1.") from None
+
+
+@dataclass(frozen=True)
+class ScorerSettings(Settings):
+    """Give `text` to estimate a model, or `lm` to package one. With `characters`, the scorer is in bytes mode."""
+
+    output: str = setting(REQUIRED, "the scorer to write", shown="")
+    text: Tuple[str, ...] = setting(
+        (), "manifests, or text with a sentence to a line (.gz too)", repeats=True, group="From text"
+    )
+    order: int = setting(3, f"words in the longest n-gram, 2 to {MAX_ORDER}", (2, MAX_ORDER), group="From text")
+    top_k: Optional[int] = setting(
+        None, "keep only this many of the commonest words", POSITIVE, shown=0, group="From text"
+    )
+    prune: Tuple[int, ...] = setting(
+        (0,),
+        "order by order, drop n-grams seen this often or less, as in 0,0,1",
+        shown=(),
+        parse=_parse_counts,
+        group="From text",
+    )
+    lm: str = setting("", "an ARPA model (.gz too) or a KenLM binary", group="From a language model")
+    vocab: str = setting("", "the words that may be output, if not all of the model's", group="From a language model")
+    characters: bool = False
+    alpha: float = setting(DEFAULT_ALPHA, "stored weight", WEIGHTS, flag="default_alpha")
+    beta: float = setting(DEFAULT_BETA, "stored word bonus", WEIGHTS, flag="default_beta")
+    drop_unknown_characters: bool = setting(False, "remove characters that the alphabet lacks, as in training")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if bool(self.text) == bool(self.lm):
+            raise UserError("Give either --text, to estimate a language model, or --lm, to package one.")
+        if self.vocab and self.text:
+            raise UserError("--vocab goes with --lm. To limit the words taken from a text, use --top_k.")
+        if self.prune[:1] != (0,) or list(self.prune) != sorted(self.prune) or len(self.prune) > self.order:
+            raise UserError(
+                f"--prune takes up to {self.order} counts, one for each order, that start at 0 and never fall, "
+                "as in 0,0,1. To drop rare words, use --top_k."
+            )

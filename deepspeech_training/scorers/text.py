@@ -1,0 +1,190 @@
+"""Text files and manifests as one array of word ids, normalised as transcripts are."""
+
+import gzip
+import io
+import logging
+import re
+import zlib
+from array import array
+from collections import Counter, defaultdict
+from itertools import count
+from typing import Any, Dict, Iterator, List, Optional, Sequence, Tuple
+
+import numpy as np
+
+from deepspeech_training.errors import UserError
+from deepspeech_training.runtime.alphabet import Alphabet, describe_character
+from deepspeech_training.runtime.cores import usable_memory
+from deepspeech_training.runtime.decoding.vocabulary import LONGEST_UNIT
+from deepspeech_training.runtime.files import HEAD_BYTES, open_file, refuse_other_kind
+from deepspeech_training.scorers.cleaning import Cleaner
+from deepspeech_training.scorers.ngram_model import (
+    CAPITAL_UNKNOWN,
+    END,
+    SPECIAL_WORDS,
+    START,
+    UNKNOWN,
+    hash_of,
+    in_id_order,
+)
+
+log = logging.getLogger(__name__)
+
+MAX_LINE_LENGTH = 1 << 20
+_SCRATCH_BYTES = 48 << 20  # what building takes whatever the model's size
+_NEW_WORD_COST = 5  # a word of the vocabulary takes the memory of this many in the text
+_MANIFESTS = (".csv", ".tsv", ".json", ".jsonl", ".sdb", ".tar")
+_MANIFEST_HEADER = re.compile(r"wav_filename|audio_filepath|client_id", re.IGNORECASE)
+_SPACED_WORDS = re.compile(r"\w\w \w\w")  # DeepSpeech's recipe for bytes mode has a space after every character
+_RESERVED = {START: "", END: "", CAPITAL_UNKNOWN: UNKNOWN}  # what KenLM's own words in a text become
+
+
+def _unpacked(file: Any, path: str) -> io.BufferedReader:
+    """The bytes of a text. Its start is only peeked at, since it may come through a pipe."""
+    content = io.BufferedReader(file)
+    head = content.peek(HEAD_BYTES)
+    if path.lower().endswith(".gz") and head.startswith(b"\x1f\x8b"):
+        content = io.BufferedReader(gzip.GzipFile(fileobj=content))
+        head = content.peek(HEAD_BYTES)
+    elif head.startswith(b"\x1f\x8b"):
+        raise UserError(f"{path} is gzipped, not UTF-8 text. Unpack it, or end its name in .gz.")
+    refuse_other_kind(head, path, "UTF-8 text")
+    return content
+
+
+def read_lines(path: str) -> Iterator[Tuple[int, str]]:
+    """The numbered lines of a UTF-8 file, which is gzipped if its name ends in .gz."""
+    advice = "Save it as UTF-8."
+    try:
+        with open_file(path) as raw:
+            file = io.TextIOWrapper(_unpacked(raw, path), "utf-8-sig")
+            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_LENGTH + 1), ""), 1):
+                if "\0" in line:
+                    raise UserError(f"{path}:{number} is not UTF-8 text: it has zero bytes, as UTF-16 does. {advice}")
+                if len(line) > MAX_LINE_LENGTH:
+                    raise UserError(
+                        f"{path}:{number} has over {MAX_LINE_LENGTH:,} characters. Split it into sentences."
+                    )
+                yield number, line
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path} is not UTF-8 text, near {error.object[error.start :][:20]!r}. {advice}") from None
+    except (OSError, EOFError, zlib.error) as error:
+        raise UserError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
+
+
+def _sentences(path: str) -> Iterator[str]:
+    if path.lower().endswith(_MANIFESTS):
+        from deepspeech_training.data.manifests import read_manifest
+
+        clips, malformed = read_manifest(path)
+        if malformed:
+            log.warning("%s: left out %d malformed rows; `deepspeech-training check` lists them.", path, len(malformed))
+        yield from clips.transcripts
+        return
+    for number, line in read_lines(path):
+        if number == 1 and _MANIFEST_HEADER.search(line):
+            raise UserError(f"{path} starts like a manifest. A manifest's name must end in {', '.join(_MANIFESTS)}.")
+        if number <= 3 and line.strip() == "\\data\\":
+            raise UserError(f"{path} is an ARPA language model. Give it as --lm, not --text.")
+        yield line
+
+
+def can_spell(alphabet: Alphabet, unit: str) -> bool:
+    """Whether a unit may enter a vocabulary."""
+    if unit in SPECIAL_WORDS or alphabet.unknown_characters(unit):
+        return False
+    return len(unit) < LONGEST_UNIT // 4 or len(alphabet.encode(unit)) < LONGEST_UNIT
+
+
+def _most_tokens(order: int) -> int:
+    """How much text there is memory to estimate a model from, if most of its n-grams are different."""
+    return min(spare_memory() // (40 + 30 * order), 2**31 - MAX_LINE_LENGTH)
+
+
+def spare_memory() -> int:
+    """The bytes that a model may take while it is built."""
+    hash_of("")  # loads the compiler, so that its memory counts as taken
+    return max(usable_memory() - _SCRATCH_BYTES, 0)
+
+
+def read_tokens(
+    paths: Sequence[str],
+    alphabet: Alphabet,
+    characters: bool,
+    order: int,
+    top_k: Optional[int],
+    drop_unknown_characters: bool = False,
+) -> Tuple[List[str], np.ndarray]:
+    """The vocabulary by id, and the text's ids with <s> and </s> around each sentence.
+
+    Words that the alphabet cannot spell, or that are not among the `top_k` commonest, become <unk>.
+    """
+    # The sentence marks are ids 0 and 1, under keys that no word can be.
+    seen: Dict[str, int] = defaultdict(count(2).__next__, {" start": 0, " end": 1})
+    raw, limit = array("i"), _most_tokens(order)
+    cleaner = Cleaner(alphabet, drop_unknown_characters)
+    spaced = 0
+    for path in paths:
+        for sentence in _sentences(path):
+            text = cleaner.sentence(sentence)
+            spaced += characters and _SPACED_WORDS.search(text) is not None
+            raw.append(0)
+            raw.extend(map(seen.__getitem__, text.replace(" ", "") if characters else text.split(" ")))
+            raw.append(1)
+            if len(raw) + _NEW_WORD_COST * len(seen) > limit:
+                raise UserError(
+                    f"The text passes {limit:,} words in {path}, counting {_NEW_WORD_COST} more for each new one. At "
+                    f"order {order}, that fills the memory that this process may use. Give it more, or estimate the "
+                    "model on disk with KenLM's lmplz and package it with --lm."
+                )
+    cleaner.report()
+    cleaned = [_RESERVED.get(word, word) for word in list(seen)[2:]]
+    totals: Dict[str, int] = Counter()
+    for word, total in zip(cleaned, np.bincount(raw, minlength=2)[2:].tolist()):
+        totals[word] += total
+    totals.pop("", None)
+    vocabulary = _choose_vocabulary(totals, alphabet, top_k, ", ".join(paths))
+
+    words = in_id_order([START, END, *vocabulary])
+    ids = {"": -1, **{word: index for index, word in enumerate(words)}}
+    tokens = np.array([ids.get(word, ids[UNKNOWN]) for word in (START, END, *cleaned)], np.int32)[np.asarray(raw)]
+    tokens = tokens[tokens >= 0]
+    empty = np.flatnonzero((tokens[:-1] == ids[START]) & (tokens[1:] == ids[END]))
+    tokens = np.delete(tokens, np.concatenate([empty, empty + 1]))
+    sentences, unit = int((tokens == ids[START]).sum()), "characters" if characters else "words"
+    log.info("Read %s sentences with %s %s.", f"{sentences:,}", f"{len(tokens) - 2 * sentences:,}", unit)
+    if 2 * spaced > sentences:
+        log.warning("A scorer of characters never outputs a space, and this text has them. Add --units words.")
+    return words, tokens
+
+
+def _choose_vocabulary(totals: Dict[str, int], alphabet: Alphabet, top_k: Optional[int], source: str) -> List[str]:
+    if not totals:
+        raise UserError(f"There is no text in {source}.")
+    ranked = sorted(totals, key=lambda word: (-totals[word], word))
+    usable, left_out = split_by_spelling(ranked, alphabet, source)
+    if left_out:
+        share = sum(totals[word] for word in left_out) / sum(totals.values())
+        log.warning("Those words are %.2f%% of the text. Write numbers out, and replace such characters.", 100 * share)
+    return usable[:top_k]
+
+
+def split_by_spelling(words: Sequence[str], alphabet: Alphabet, source: str) -> Tuple[List[str], List[str]]:
+    """The words that the alphabet can spell, and those that it cannot, which are reported."""
+    usable: List[str] = []
+    left_out: List[str] = []
+    for word in words:
+        if word not in SPECIAL_WORDS and word != CAPITAL_UNKNOWN:
+            (usable if can_spell(alphabet, word) else left_out).append(word)
+    missing = Counter(character for word in left_out for character in alphabet.unknown_characters(word))
+    lacks = ", ".join(describe_character(character) for character, _ in missing.most_common(5))
+    reason = f"The alphabet lacks {lacks}." if lacks else f"A word has at most {LONGEST_UNIT - 1} labels."
+    if not usable:
+        raise UserError(
+            f"No word of {source} can be spelt. {reason if left_out else 'It has none.'} "
+            "Give the model's alphabet with --alphabet_config_path."
+        )
+    if left_out:
+        examples = ", ".join(repr(word[:40]) for word in left_out[:5])
+        log.warning("Left out %s words that cannot be spelt, such as %s.\n%s", f"{len(left_out):,}", examples, reason)
+    return usable, left_out

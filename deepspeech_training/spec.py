@@ -1,0 +1,115 @@
+"""A model as a whole: its network, features and alphabet; what a user asks of one; and one with its weights."""
+
+import os
+from dataclasses import dataclass
+from typing import Optional
+
+from deepspeech_training.network import DEEPSPEECH, NETWORKS, Arrays, Geometry
+from deepspeech_training.runtime.alphabet import Alphabet, read_alphabet
+from deepspeech_training.runtime.features import FeatureSettings, Framing
+from deepspeech_training.runtime.settings import ABOVE_ZERO, Settings, given_or, setting
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """All that must be known about a model, besides its weights, to run it."""
+
+    geometry: Geometry
+    features: FeatureSettings
+    alphabet: Alphabet
+
+    @property
+    def framing(self) -> Framing:
+        return self.features.framing
+
+    def __str__(self) -> str:
+        geometry = self.geometry
+        network = "" if geometry.network == DEEPSPEECH else f"{geometry.network}, "
+        size = f"{geometry.n_hidden} units{', layer norm' * geometry.layer_norm}"
+        return f"{network}{size}, {self.alphabet.description}; {self.features}"
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    """A model with its weights, by name."""
+
+    spec: ModelSpec
+    weights: Arrays
+
+
+def default_alphabet() -> Alphabet:
+    """In a checkout, data/alphabet.txt, which users edit for their language; otherwise English."""
+    path = os.path.join(os.path.dirname(__file__), os.pardir, "data", "alphabet.txt")
+    in_checkout = os.path.isfile(os.path.join(os.path.dirname(path), os.pardir, "DeepSpeech.py"))
+    return read_alphabet(os.path.normpath(path)) if in_checkout and os.path.isfile(path) else Alphabet.english()
+
+
+def _alphabet_at(path: str) -> Optional[Alphabet]:
+    if path == "data/alphabet.txt" and not os.path.exists(path):  # DeepSpeech's default, from another directory
+        return default_alphabet()
+    return read_alphabet(path) if path else None
+
+
+@dataclass(frozen=True)
+class ModelRequest(Settings):
+    """What a user has said about the model. None means not said: the checkpoint decides, or else the default."""
+
+    GROUP = "Model (a checkpoint's own values need no flag)"
+
+    n_hidden: Optional[int] = setting(
+        None, "width of the hidden layers and the LSTM", (1, 16384), shown=Geometry.n_hidden, common=True
+    )
+    layer_norm: Optional[bool] = setting(None, "layer normalisation after each hidden dense layer", shown=False)
+    relu_clip: Optional[float] = setting(None, "ceiling of the ReLU", ABOVE_ZERO, shown=Geometry.relu_clip)
+    audio_sample_rate: Optional[int] = setting(
+        None, "the model's rate in Hz; other audio is converted", (1000, 384000), shown=FeatureSettings.sample_rate
+    )
+    feature_win_len: Optional[int] = setting(
+        None, "length of a window in ms", (1, 1000), shown=FeatureSettings.window_ms
+    )
+    feature_win_step: Optional[int] = setting(
+        None, "step between windows in ms", (1, 1000), shown=FeatureSettings.step_ms
+    )
+    feature_mel_limit: Optional[float] = setting(
+        None, "top of the mel filters in Hz; 0 is half the rate; 0.5 and 0.6 had 4000", shown=0.0
+    )
+    bytes_output_mode: Optional[bool] = setting(None, "predict UTF-8 bytes, with no alphabet", shown=False)
+    alphabet: Optional[Alphabet] = setting(
+        None,
+        "alphabet file; by default the checkpoint's, or data/alphabet.txt",
+        flag="alphabet_config_path",
+        shown="",
+        parse=_alphabet_at,
+        common=True,
+        group="Data",
+    )
+    source_alphabet: Optional[Alphabet] = setting(
+        None, "a checkpoint's own alphabet, where it does not record it", shown="", parse=_alphabet_at
+    )
+    network: Optional[str] = setting(None, "which layers it has", shown=Geometry.network, choices=NETWORKS)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.settle("feature_mel_limit", self.feature_mel_limit or None)
+
+    def features(self) -> FeatureSettings:
+        defaults = FeatureSettings()
+        rate = given_or(self.audio_sample_rate, defaults.sample_rate)
+        return FeatureSettings(
+            rate,
+            given_or(self.feature_win_len, defaults.window_ms),
+            given_or(self.feature_win_step, defaults.step_ms),
+            given_or(self.feature_mel_limit, rate / 2),
+        )
+
+    def new_model(self) -> ModelSpec:
+        alphabet = Alphabet.utf8_bytes() if self.bytes_output_mode else self.alphabet or default_alphabet()
+        defaults = Geometry()
+        geometry = Geometry(
+            given_or(self.n_hidden, defaults.n_hidden),
+            alphabet.size + 1,
+            given_or(self.layer_norm, defaults.layer_norm),
+            given_or(self.relu_clip, defaults.relu_clip),
+            given_or(self.network, defaults.network),
+        )
+        return ModelSpec(geometry, self.features(), alphabet)

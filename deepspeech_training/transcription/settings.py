@@ -1,0 +1,56 @@
+"""Which recordings to transcribe, and which files to write."""
+
+from dataclasses import dataclass
+from typing import Tuple
+
+from deepspeech_training.errors import UserError
+from deepspeech_training.runtime.decoding.settings import DecoderSettings
+from deepspeech_training.runtime.settings import REQUIRED, Settings, setting
+from deepspeech_training.transcription.formats import FORMATS
+
+_FORMAT_ALIASES = {"text": "txt", "webvtt": "vtt"}
+
+
+@dataclass(frozen=True)
+class FileSettings(Settings):
+    """Where `transcribe` finds its recordings, and where it writes."""
+
+    GROUP = "Transcribing"
+
+    source: str = setting(REQUIRED, "an audio file, a folder of them, or a .catalog", flag="src", shown="", common=True)
+    destination: str = setting(
+        "", "the file to write, in the format of its extension; by default beside --src", flag="dst", common=True
+    )
+    output_dir: str = setting("", "where to write, in place of the audio's own folder", common=True)
+    formats: Tuple[str, ...] = setting(
+        (), "any of tlog (the default), txt, json, srt, vtt, with commas", flag="output_format", common=True
+    )
+    recursive: bool = setting(False, "look in a folder's subfolders too, at any depth", common=True)
+    force: bool = setting(False, "replace files that exist", common=True)
+    resume: bool = setting(False, "pass over a catalog's finished entries, as a folder's always are")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        names = [name.lower().lstrip(".") for name in self.formats]
+        self.settle("formats", tuple(_FORMAT_ALIASES.get(name, name) for name in names))
+        for name in self.formats:
+            if name not in FORMATS:
+                raise UserError(f"--output_format is {name!r}; choose from {', '.join(FORMATS)}.")
+        if self.destination and self.output_dir:
+            raise UserError("--dst and --output_dir both say where the result goes. Leave one of them out.")
+        if self.destination == "-":
+            raise UserError("--dst takes a file. To print the text, use: DeepSpeech.py --one_shot_infer AUDIO")
+        if self.force and self.resume:
+            raise UserError("--force replaces finished files and --resume keeps them. Leave one of them out.")
+
+
+@dataclass(frozen=True)
+class OneShotSettings(Settings):
+    """One file whose text is wanted at the end of a job."""
+
+    GROUP = "Testing"
+
+    audio: str = setting(
+        REQUIRED, "an audio file to transcribe; the text is printed last", flag="one_shot_infer", shown=""
+    )
+    decoder: DecoderSettings = DecoderSettings()

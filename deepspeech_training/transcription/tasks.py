@@ -1,0 +1,193 @@
+"""From a file, a folder or a catalog to the recordings to transcribe and the files to write. No audio is read."""
+
+import json
+import logging
+import os
+import unicodedata
+from typing import Any, Dict, Iterator, List, NamedTuple, Sequence
+
+from deepspeech_training.errors import UserError
+from deepspeech_training.io.storage import check_destinations
+from deepspeech_training.runtime.audio.reading import EXTENSIONS_TO_CONVERT, READABLE_EXTENSIONS
+from deepspeech_training.runtime.files import decode_text, exists, filesystem, is_folder, is_remote, open_file
+from deepspeech_training.transcription.formats import FORMATS
+from deepspeech_training.transcription.settings import FileSettings
+
+log = logging.getLogger(__name__)
+
+# Of files that differ only in these, the first is taken: importers leave a WAV beside each MP3.
+AUDIO_EXTENSIONS = READABLE_EXTENSIONS
+_MANIFESTS = (".csv", ".tsv", ".json", ".jsonl", ".sdb")
+_NAMED = 5
+
+
+class Task(NamedTuple):
+    origin: str  # for messages
+    audio: str
+    outputs: Dict[str, str]  # a path for each format
+
+
+def plan_tasks(settings: FileSettings, other_inputs: Sequence[str] = ()) -> List[Task]:
+    """What is still to do. Every path is checked here, before a model is loaded."""
+    source = settings.source
+    if not exists(source):
+        raise UserError(f"There is no file or folder {source}. Give audio, a folder or a .catalog as --src.")
+    if not (is_remote(source) or os.path.isfile(source) or os.path.isdir(source)):
+        raise UserError(f"--src {source} is a pipe or a device. Save the audio as a file, or feed a stream in Python.")
+    if source.lower().endswith(_MANIFESTS):
+        raise UserError(
+            f"--src takes audio, a folder or a .catalog, and {source} is named as a manifest is. "
+            "For a manifest's transcripts: evaluate.py --test_files MANIFEST --test_output_file RESULTS.json"
+        )
+    kind = "folder" if is_folder(source) else "catalog" if source.lower().endswith(".catalog") else "file"
+    if settings.destination and kind != "file":
+        advice = "Use --output_dir." if kind == "folder" else 'Each entry\'s "tlog" says where its result goes.'
+        raise UserError(f"--dst names one file, but --src {source} is a {kind}. {advice}")
+    if settings.recursive and kind != "folder":
+        log.warning("--recursive has no effect: %s is not a folder.", source)
+    tasks = list({"folder": _folder_tasks, "catalog": _catalog_tasks, "file": _file_tasks}[kind](settings))
+    outputs = ((path, task.origin) for task in tasks for path in task.outputs.values())
+    check_destinations(outputs, [source, *other_inputs, *(task.audio for task in tasks)])
+    return tasks if settings.force else _unfinished(tasks, refuse=kind == "catalog" and not settings.resume)
+
+
+def _outputs(stem: str, settings: FileSettings) -> Dict[str, str]:
+    return {name: f"{stem}.{name}" for name in settings.formats or ("tlog",)}
+
+
+def _named_outputs(path: str, name: str, settings: FileSettings) -> Dict[str, str]:
+    """`path` itself gets the format `name`; other formats go beside it."""
+    outputs = _outputs(os.path.splitext(path)[0], settings) if settings.formats else {name: path}
+    return {each: path if each == name else beside for each, beside in outputs.items()}
+
+
+def _file_tasks(settings: FileSettings) -> Iterator[Task]:
+    source, destination, formats = settings.source, settings.destination, settings.formats
+    if not destination:
+        stem = os.path.splitext(source)[0]
+        stem = os.path.join(settings.output_dir, os.path.basename(stem)) if settings.output_dir else stem
+        yield Task(source, source, _outputs(stem, settings))
+        return
+    extension = os.path.splitext(destination)[1][1:].lower()
+    is_tlog = extension == "json" and formats[:1] == ("tlog",)  # a .tlog is JSON
+    if formats and extension in FORMATS and extension not in formats and not is_tlog:
+        raise UserError(f"--dst ends in .{extension}, but --output_format is {','.join(formats)}. Change one of them.")
+    name = extension if extension in (formats or FORMATS) else formats[0] if formats else "tlog"
+    yield Task("--dst", source, _named_outputs(destination, name, settings))
+
+
+def _listing(folder: str, recursive: bool) -> List[str]:
+    """Paths within the folder, without hidden ones, such as the ._ files that macOS leaves."""
+    system, root = filesystem(folder)
+    walk = system.walk(root) if is_remote(folder) else os.walk(root)
+    paths = []
+    for parent, folders, files in walk:
+        folders[:] = [name for name in folders if recursive and not name.startswith(".")]
+        paths += [os.path.relpath(os.path.join(parent, name), root) for name in files if not name.startswith(".")]
+    return paths
+
+
+def _folder_tasks(settings: FileSettings) -> Iterator[Task]:
+    folder = settings.source
+    names = [os.path.splitext(path) for path in _listing(folder, settings.recursive)]
+    audio = [(stem, extension) for stem, extension in names if extension.lower() in AUDIO_EXTENSIONS]
+    stems = {stem for stem, _ in audio}
+    others = [stem + ending for stem, ending in names if ending.lower() in EXTENSIONS_TO_CONVERT and stem not in stems]
+    if others:
+        log.warning("Passed over until converted, as by `ffmpeg -i NAME.m4a NAME.wav`: %s", _some(sorted(others)))
+    if not audio:
+        deeper = "" if settings.recursive else " To look in its subfolders, add --recursive."
+        raise UserError(f"{folder} holds no audio ({', '.join(AUDIO_EXTENSIONS)}).{deeper}")
+    chosen: Dict[str, str] = {}
+    for stem, extension in sorted(audio, key=lambda name: (name[0], AUDIO_EXTENSIONS.index(name[1].lower()), name[1])):
+        if chosen.setdefault(stem, extension) == extension:
+            path = os.path.join(folder, stem + extension)
+            yield Task(path, path, _outputs(os.path.join(settings.output_dir or folder, stem), settings))
+    twins = [f"{stem}{extension} (for {stem}{chosen[stem]})" for stem, extension in audio if chosen[stem] != extension]
+    if twins:
+        log.warning("Passed over, as another audio file has the same name: %s", _some(sorted(twins)))
+
+
+def _catalog_tasks(settings: FileSettings) -> Iterator[Task]:
+    if settings.output_dir:
+        raise UserError(f'--output_dir is not for a catalog: each "tlog" in {settings.source} says where to write.')
+    entries = read_catalog(settings.source)
+    missing = [f"{entry.audio} ({entry.origin})" for entry in entries if not exists(entry.audio)]
+    if missing:
+        raise UserError(f"This audio does not exist: {_some(missing)}\nPaths are relative to the catalog's folder.")
+    for origin, audio, tlog in entries:
+        if not tlog:
+            raise UserError(f'{origin} has no "tlog", the path to write its result to.')
+        yield Task(origin, audio, _named_outputs(tlog, "tlog", settings))
+
+
+def _unfinished(tasks: List[Task], refuse: bool) -> List[Task]:
+    present = [path for task in tasks for path in task.outputs.values() if exists(path)]
+    if present and refuse:
+        raise UserError(f"Already there: {_some(present)}\nAdd --force to replace them, or --resume to keep them.")
+    if present:
+        log.warning("Already there, and kept unless you add --force: %s", _some(present))
+    kept = set(present)
+    left = (
+        task._replace(outputs={name: path for name, path in task.outputs.items() if path not in kept}) for task in tasks
+    )
+    return [task for task in left if task.outputs]
+
+
+def _some(names: List[str]) -> str:
+    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")
+
+
+_FORM = 'A catalog is a JSON array such as [{"audio": "a.wav", "tlog": "a.tlog"}].'
+_MOST_BYTES = 256 << 20
+
+
+class CatalogEntry(NamedTuple):
+    origin: str
+    audio: str
+    tlog: str  # empty if the entry has none
+
+
+def read_catalog(path: str) -> List[CatalogEntry]:
+    with open_file(path) as file:
+        content = file.read(_MOST_BYTES + 1)
+    if len(content) > _MOST_BYTES:
+        raise UserError(f"{path} is over {_MOST_BYTES >> 20} MB. Split it into several catalogs.")
+    try:
+        entries = json.loads(decode_text(content, path))
+    except json.JSONDecodeError as error:
+        advice = "Write paths with /, or with each \\ doubled." if "escape" in error.msg else _FORM
+        raise UserError(f"{path}:{error.lineno}:{error.colno} is not JSON: {error.msg}. {advice}") from None
+    except (RecursionError, ValueError):
+        entries = None
+    if not isinstance(entries, list) or not entries:
+        raise UserError(f"{path} lists no audio. {_FORM}")
+    return [_entry(entry, f"{path}, entry {number}", os.path.dirname(path)) for number, entry in enumerate(entries, 1)]
+
+
+def _entry(entry: Any, origin: str, folder: str) -> CatalogEntry:
+    if not isinstance(entry, dict):
+        raise UserError(f"{origin} is not an object. {_FORM}")
+    values = {key.strip().lower(): value for key, value in entry.items()}
+    if not values.get("audio"):
+        raise UserError(f'{origin} has no "audio". {_FORM}')
+
+    def located(key: str) -> str:
+        value = values.get(key)
+        if value in (None, ""):
+            return ""
+        if not isinstance(value, str) or "\0" in value or not value.strip():
+            raise UserError(f'{origin}: "{key}" is {json.dumps(value)[:80]}, which is not a path. {_FORM}')
+        if is_remote(value):
+            return value
+        try:
+            os.fsencode(value)
+        except UnicodeEncodeError:
+            raise UserError(f"{origin}: {value!a} is no file name in this locale. Use a UTF-8 one.") from None
+        # Windows writes backslashes, and macOS writes an accent apart from its letter.
+        plain = value.strip().replace("\\", "/")
+        spellings = value, plain, unicodedata.normalize("NFC", plain), unicodedata.normalize("NFD", plain)
+        paths = [os.path.join(folder, spelling) for spelling in spellings]
+        return next(filter(os.path.exists, paths), paths[1])
+
+    return CatalogEntry(origin, located("audio"), located("tlog"))
