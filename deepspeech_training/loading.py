@@ -38,8 +38,10 @@ class ModelSource(Settings):
 
 
 def needs_tensorflow(settings: ComputeSettings) -> bool:
-    """The rule for what runs a checkpoint: TensorFlow for a card, or for what only it has; else the native backend."""
-    is_asked_for = settings.lstm_kernel in ("block", "cudnn") or settings.require_gpu or settings.log_placement
+    """The rule for what runs a checkpoint. The native backend does, unless there is a card or a flag asks for one, for
+    one of TensorFlow's LSTM kernels, or for its placement of ops.
+    """
+    is_asked_for = settings.lstm_kernel != "auto" or settings.require_gpu or settings.log_placement
     return is_asked_for or ask_driver(machine_facts()).has_card
 
 

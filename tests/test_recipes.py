@@ -1,5 +1,7 @@
 import pytest
 
+from deepspeech_training.flags.parser import parse_flags
+from deepspeech_training.flags.table import RECIPES, trainer_flags
 from tests.trainer import ROOT, command, loss_on, saved
 
 
@@ -8,6 +10,20 @@ def run(recipe, tones, *flags):
     output = command("train", "--flagfile", ROOT / f"recipes/{recipe}.flags", *data, *flags)
     assert "no effect" not in output
     return output
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_a_recipe_is_its_flag_file_under_any_other_flags(name):
+    def given(*arguments):
+        return parse_flags(list(map(str, arguments)), trainer_flags()).given
+
+    others = ("--epochs", 3, "--augment", "volume")
+    assert given(*others, "--recipe", name.upper()) == given("--flagfile", ROOT / f"recipes/{name}.flags", *others)
+    assert "train_batch_seconds" not in given("--recipe", name, "--train_batch_size", 2)
+
+
+def test_an_unknown_recipe_gets_the_list():
+    assert "choose one of fine-tune, small-data" in command("train", "--recipe", "tiny", status=1)
 
 
 def test_the_recipes_need_only_paths_and_both_learn(tones, tmp_path):

@@ -16,6 +16,8 @@ _DTYPE, _SHAPE, _SHARD, _OFFSET, _SIZE, _CHECKSUM = range(1, 7)  # the fields of
 
 
 class StoredTensor(NamedTuple):
+    """A variable's type and shape, and where its bytes are."""
+
     dtype: int  # in TensorFlow's numbering
     shape: Tuple[int, ...]
     shard: int

@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Entry:
+    """One checkpoint of a folder, before its weights are read."""
+
     name: str  # the prefix of its files
     sidecar: Optional[Sidecar] = None  # only ours have one
     damage: str = ""  # why its sidecar cannot be read
@@ -44,6 +46,8 @@ def read_entry(folder: Folder, name: str) -> Entry:
 
 
 class Catalog:
+    """The checkpoints of a folder, and the order in which to try them."""
+
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
         self.files = folder.names()

@@ -2,7 +2,7 @@
 
 from typing import List
 
-from deepspeech_training.cli.arguments import command_flags
+from deepspeech_training.cli.trainer_flags import command_flags
 from deepspeech_training.errors import UserError
 from deepspeech_training.flags.table import EVALUATING
 from deepspeech_training.flags.wiring import job_from_flags

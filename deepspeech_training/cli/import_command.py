@@ -3,13 +3,12 @@
 import argparse
 from typing import List
 
-from deepspeech_training.cli.arguments import without_stray_empties
+from deepspeech_training.cli.arguments import without_leading_empties, without_stray_empties
 from deepspeech_training.data.importers import common_voice, folder, kaldi, ldc93s1, librispeech, voxforge
 from deepspeech_training.data.importers.pipeline import ImportSettings
 from deepspeech_training.data.importers.splits import Shares
 from deepspeech_training.data.importers.transcripts import TextSettings, load_validator
 from deepspeech_training.errors import UserError
-from deepspeech_training.flags.parser import without_leading_empties
 from deepspeech_training.runtime.alphabet import read_alphabet
 from deepspeech_training.runtime.files import is_remote
 
@@ -78,7 +77,13 @@ def _parser(kind: str) -> argparse.ArgumentParser:
     if kind in _SHARES:
         for name in ("dev", "test"):
             default = getattr(_SHARES[kind], name)
-            add(f"--{name}_fraction", type=float, default=default, metavar="F", help=f"share for {name} (%(default)s)")
+            add(
+                f"--{name}_fraction",
+                type=float,
+                default=default,
+                metavar="F",
+                help=f"fraction for {name} (%(default)s)",
+            )
     add("--max_seconds", type=float, metavar="S", help="skip longer clips (60; scripted Common Voice 18, VoxForge 20)")
     add("--filter_alphabet", metavar="FILE", help="skip transcripts that this alphabet cannot spell")
     add("--normalize", action="store_true", help="strip accents, and drop what is then not ASCII")

@@ -77,7 +77,7 @@ def _play(options: argparse.Namespace, audio_output: IO[bytes]) -> None:
     output = partial(_pipe, audio_output) if options.pipe else _find_player()
     augment = AugmentedAudio(parse_augmentations(options.augment), options.seed, options.clock)
     unreadable = 0
-    for turn, clip in enumerate(_clips_to_play(options)):
+    for number, clip in enumerate(_clips_to_play(options)):
         try:
             recording = clip.source.decode()
         except AudioError as error:
@@ -94,7 +94,7 @@ def _play(options: argparse.Namespace, audio_output: IO[bytes]) -> None:
         if not options.quiet:
             print(f'Sample "{clip.id}"' + f'\n  "{clip.transcript}"' * bool(clip.transcript), flush=True)
         rate = augment.sample_rate or recording.rate
-        samples = augment(turn, clip.transcript, resample(recording.samples, recording.rate, rate), rate)
+        samples = augment(number, clip.transcript, resample(recording.samples, recording.rate, rate), rate)
         output(wav_bytes(samples, rate))
         if options.pipe:
             return
@@ -110,14 +110,14 @@ def _clips_to_play(options: argparse.Namespace) -> Iterator[Clip]:
     clips = _read_source(options.source)
     if not -len(clips) <= options.start < len(clips):
         raise UserError(f"--start is {options.start}, and {options.source} has clips 0 to {len(clips) - 1}.")
-    turns = itertools.count() if options.number < 0 else range(options.number)
+    numbers = itertools.count() if options.number < 0 else range(options.number)
     if options.random:
         chance = random.Random(options.seed)
-        return (clips[chance.randrange(len(clips))] for _ in turns)
+        return (clips[chance.randrange(len(clips))] for _ in numbers)
     # DeepSpeech's order, for which no clip has to be decoded. The clips of an SDB keep theirs.
     sizes = {path: _size_or_last(path) for path in set(clips.columns["path"])}
     order = np.argsort([sizes[path] for path in clips.columns["path"]], kind="stable")
-    return (clips[order[(options.start + turn) % len(clips)]] for turn in turns)
+    return (clips[order[(options.start + number) % len(clips)]] for number in numbers)
 
 
 def _read_source(source: str) -> ClipSet:

@@ -11,9 +11,9 @@ import sys
 from typing import Callable, List, NoReturn, Optional
 
 from deepspeech_training import __version__
+from deepspeech_training.cli.arguments import without_leading_empties
 from deepspeech_training.cli.console import guarded_streams, need_output
 from deepspeech_training.errors import Interrupted, Terminated, UserError, WorkerFailed
-from deepspeech_training.flags.parser import without_leading_empties
 from deepspeech_training.io.storage import end_writing
 from deepspeech_training.signals import stopping_as_for_ctrl_c
 

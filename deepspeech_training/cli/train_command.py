@@ -3,8 +3,8 @@
 import logging
 from typing import List
 
-from deepspeech_training.cli.arguments import command_flags
 from deepspeech_training.cli.console import need_output
+from deepspeech_training.cli.trainer_flags import command_flags
 from deepspeech_training.flags import wiring
 from deepspeech_training.flags.table import TRAINING
 

@@ -3,7 +3,7 @@
 import logging
 from typing import List
 
-from deepspeech_training.cli.arguments import command_flags
+from deepspeech_training.cli.trainer_flags import command_flags
 from deepspeech_training.errors import UserError
 from deepspeech_training.evaluation.settings import TuningSettings
 from deepspeech_training.flags.table import TUNING

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Dict, Mapping, NamedTuple, Optional, Tuple
 
 from deepspeech_training.errors import UserError
-from deepspeech_training.runtime.settings import ABOVE_ZERO, TRAIN, Settings, setting
+from deepspeech_training.runtime.settings import TRAIN, Settings, setting
 
 log = logging.getLogger(__name__)
 
@@ -17,6 +17,8 @@ _ADDRESS = re.compile(r"(?:\[([^\[\]\s]+)\]|([^\[\]\s:/,]+)):([0-9]{1,5})")
 
 
 class Address(NamedTuple):
+    """Where a worker listens."""
+
     host: str
     port: int
 
@@ -25,6 +27,8 @@ class Address(NamedTuple):
 
 
 class Member(NamedTuple):
+    """One worker, as TF_CONFIG lists it."""
+
     task: str  # such as "worker 1"
     address: Address
 
@@ -42,10 +46,10 @@ class ClusterSettings(Settings):
     members: Tuple[Member, ...]  # by rank; the first is the chief
     rank: int
     timeout: float = setting(
-        60.0, "seconds of silence after which a worker counts as dead", ABOVE_ZERO, flag="worker_timeout"
+        60.0, "seconds of silence after which a worker counts as dead", (1e-30, 1e9), flag="worker_timeout"
     )
     start_timeout: float = setting(
-        600.0, "seconds to wait for all the workers to start", ABOVE_ZERO, flag="worker_start_timeout"
+        600.0, "seconds to wait for all the workers to start", (0, 1e9), flag="worker_start_timeout"
     )
     listen_host: str = setting(
         "", "this machine's address, if its name in TF_CONFIG leads elsewhere first", flag="worker_listen_host"

@@ -28,6 +28,8 @@ Transform = Callable[[int, str, np.ndarray, int], np.ndarray]  # (index, transcr
 
 @dataclass(frozen=True)
 class ConvertSettings:
+    """The form in which `convert` writes its clips."""
+
     audio_type: str = "opus"  # in an SDB; the other targets hold WAV
     bitrate: Optional[int] = None
     sample_rate: int = 0  # 0 keeps each clip's own

@@ -7,7 +7,7 @@ import tarfile
 import tempfile
 import time
 from contextlib import suppress
-from typing import IO, Iterable, List, Sequence, Tuple
+from typing import IO, Iterable, List, Sequence
 
 from deepspeech_training.data.clips import ClipSet
 from deepspeech_training.data.manifests import write_csv
@@ -16,7 +16,7 @@ from deepspeech_training.errors import UserError
 from deepspeech_training.io.storage import (
     absolute,
     make_folder,
-    move,
+    move_all_or_none,
     names_in,
     partial_name,
     remove,
@@ -119,7 +119,7 @@ def write_folder(target: str, clips: ClipSet, audio: Iterable[bytes], labelled: 
             make_folder(old)
             moves += [(f"{folder}/{name}", f"{old}/{name}") for name in old_names]
             moves += [(f"{new}/{name}", f"{folder}/{name}") for name in _samples_in(new)]
-        _move_all_or_none([*moves, (new_listing, target)])
+        move_all_or_none([*moves, (new_listing, target)])
     except BaseException:
         _discard(new, new_listing)
         _remove_if_empty(old)  # It is not, if the earlier set could not be moved back.
@@ -146,22 +146,6 @@ def _write_samples(folder: str, audio: Iterable[bytes]) -> List[int]:
             file.write(content)
         sizes.append(len(content))
     return sizes
-
-
-def _move_all_or_none(moves: Sequence[Tuple[str, str]]) -> None:
-    """Each pair is a file and its new name, which is free by the time of its move."""
-    begun = []
-    try:
-        for source, target in moves:
-            begun.append((source, target))
-            move(source, target)
-    except BaseException:
-        for source, target in reversed(begun):
-            if not exists(source):
-                move(target, source)
-            elif exists(target):  # On an object store, a move is a copy and then a removal.
-                remove(target)
-        raise
 
 
 def _discard(folder: str, listing: str) -> None:

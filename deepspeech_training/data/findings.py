@@ -22,6 +22,8 @@ REMARKS = frozenset((DUPLICATE, SHARED, ODD_PACE))
 
 
 class Finding(NamedTuple):
+    """One thing that is wrong with one row, or worth a look."""
+
     kind: str
     manifest: str
     line: int  # In an SDB, the index of the sample.

@@ -166,7 +166,7 @@ def warn_of_shared_clips(sets: Mapping[str, ClipSet]) -> None:
 def split_off_dev(clips: ClipSet, fraction: float, seed: int) -> Tuple[ClipSet, ClipSet]:
     """A training set and a dev set of about `fraction` of the clips. No speaker and no audio is in both."""
     if not 0 < fraction < 1:
-        raise UserError(f"The share of clips for the dev set must lie between 0 and 1, not {fraction:g}.")
+        raise UserError(f"The fraction of clips for the dev set must lie between 0 and 1, not {fraction:g}.")
     wanted = max(1, round(fraction * len(clips)))
     checksums = clips.columns["checksum"]
     by_audio = [f"audio {checksum}" for checksum in checksums.tolist()]

@@ -27,6 +27,8 @@ _JSON = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
 
 
 class Table(NamedTuple):
+    """The rows of a manifest, and those that could not be read."""
+
     rows: pd.DataFrame  # Always `line` and `audio`; perhaps `transcript`, `speaker`, `start` and `seconds`.
     malformed: List[Tuple[int, str, str]]  # Line, audio and reason.
     common_voice: bool = False

@@ -6,12 +6,16 @@ from typing import Any, Dict, Optional, Tuple
 
 @dataclass(frozen=True)
 class Card:
+    """One NVIDIA card."""
+
     name: str
     capability: str = ""  # "7.5"; empty where the source does not tell
 
 
 @dataclass(frozen=True)
 class Distribution:
+    """One installed pip distribution, and whether the files that Python imports are its."""
+
     name: str
     version: str
     # Rival distributions unpack into one folder, so the files on disk are those of the last one installed.
@@ -20,6 +24,8 @@ class Distribution:
 
 @dataclass(frozen=True)
 class Library:
+    """One of CUDA's shared libraries, and whether it loads."""
+
     name: str  # "libcudart.so.10.0"
     error: str = ""  # the loader's words; empty when the library loads
     version: str = ""  # cuDNN alone, since its file name leaves out the minor version
@@ -28,6 +34,8 @@ class Library:
 
 @dataclass(frozen=True)
 class Facts:
+    """All that has been found out about a machine and its installation."""
+
     python: str = "python"
     python_version: str = ""
     system: str = "Linux"

@@ -23,6 +23,8 @@ SMI_SECONDS = 10  # it hangs when the driver does
 
 @dataclass(frozen=True)
 class Processor:
+    """The CPU, as far as it matters to training."""
+
     model: str
     cores: int
     bfloat16: bool

@@ -10,6 +10,8 @@ from deepspeech_training.devices.versions import OLD_CARDS_CUDNN, CudaNeeds, nee
 
 @dataclass(frozen=True)
 class Finding:
+    """One reason why a GPU is not usable, or is at risk, with its fix."""
+
     code: str  # stable, for scripts
     cause: str
     fix: Tuple[str, ...] = ()  # lines for a shell: commands, and advice as comments

@@ -9,6 +9,8 @@ from deepspeech_training.devices.facts import Card, Distribution
 
 @dataclass(frozen=True)
 class CudaNeeds:
+    """What one build of TensorFlow needs of CUDA, of the driver and of the card."""
+
     cuda: str
     cudnn: str  # the least, within this major version
     driver: str  # the least, on Linux

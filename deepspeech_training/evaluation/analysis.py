@@ -60,11 +60,15 @@ _CONFUSIONS = 10
 
 
 class Interval(NamedTuple):
+    """The range in which an error rate probably lies."""
+
     low: float
     high: float
 
 
 class LengthBand(NamedTuple):
+    """The errors of the clips within a range of lengths."""
+
     shortest: int  # seconds, inclusive
     longest: int  # exclusive
     clip_count: int
@@ -73,6 +77,8 @@ class LengthBand(NamedTuple):
 
 @dataclass(frozen=True)
 class Analysis:
+    """How sure a set's figures are, and where its errors lie."""
+
     wer_interval: Optional[Interval]  # 95%; None if the clips are too few, or all alike
     cer_interval: Optional[Interval]
     resampled: str  # such as "130 clips" or "12 speakers"

@@ -56,6 +56,8 @@ def count_errors(reference: str, hypothesis: str) -> ErrorCounts:
 
 @dataclass(frozen=True)
 class ClipResult:
+    """What was said in one clip, what the model heard, and how far apart the two are."""
+
     clip_id: str
     duration: float
     reference: str
@@ -68,6 +70,8 @@ class ClipResult:
 
 @dataclass(frozen=True)
 class SetResult:
+    """The results of one test set. Its error rates are capped at 1, as in DeepSpeech."""
+
     name: str
     clips: Tuple[ClipResult, ...]  # from best to worst
     unreadable_rows: int = 0

@@ -18,6 +18,8 @@ _FINEST_STEP = 0.01  # of each range
 
 @dataclass(frozen=True)
 class Trial:
+    """One pair of weights, and the errors that it gave."""
+
     alpha: float
     beta: float
     errors: ErrorCounts
@@ -25,6 +27,8 @@ class Trial:
 
 @dataclass(frozen=True)
 class Tuning:
+    """The outcome of a search for a scorer's weights."""
+
     best: Trial
     trials: Tuple[Trial, ...]  # The first has the decoder's own weights, brought into range.
     before: Trial  # its own weights as they are

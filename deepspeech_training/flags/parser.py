@@ -12,12 +12,6 @@ from deepspeech_training.flags.values import Flags, UnknownFlag, at_home
 from deepspeech_training.runtime.files import decode_text, open_file
 from deepspeech_training.runtime.settings import Flag
 
-
-def without_leading_empties(argv: Sequence[str]) -> List[str]:
-    """No option comes before these, so none of them is a value."""
-    return list(dropwhile(lambda argument: not argument, argv))
-
-
 _BOOLEAN_WORDS = {"true": True, "t": True, "1": True, "yes": True, "false": False, "f": False, "0": False, "no": False}
 _FLAG = re.compile(r"--?([A-Za-z][\w-]*)(?:=(.*))?", re.DOTALL)
 _MORE_ON_THE_LINE = re.compile(r"\s(#|--\w)")
@@ -48,7 +42,7 @@ def _pairs(
     arguments: Sequence[str], table: Mapping[str, Flag], depth: int = 0
 ) -> Iterator[Tuple[str, Optional[List[str]]]]:
     """Each flag under its present name, with the words of its value. Libraries' flags have None."""
-    rest = without_leading_empties(arguments)[::-1]
+    rest = list(dropwhile(lambda argument: not argument, arguments))[::-1]  # a script's unset "$1" is empty
     while rest:
         match = _FLAG.fullmatch(rest.pop()) if _FLAG.fullmatch(rest[-1]) else None
         if not match:

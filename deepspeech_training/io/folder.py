@@ -1,4 +1,4 @@
-"""A folder of checkpoint files, local or remote. TensorFlow itself only ever sees local paths."""
+"""A folder of checkpoints or exports, local or remote. TensorFlow itself only ever sees local paths."""
 
 import contextlib
 import logging
@@ -8,7 +8,7 @@ import shutil
 import tempfile
 from typing import Iterator, List, Optional, Sequence
 
-from deepspeech_training.io.storage import names_in, naming_full_disk, replacing, writing
+from deepspeech_training.io.storage import move, names_in, naming_full_disk, replacing, writing
 from deepspeech_training.runtime.files import file_kind, filesystem, is_remote
 
 log = logging.getLogger(__name__)
@@ -106,7 +106,7 @@ class Folder:
         for name in names:
             _sync(os.path.join(staging, name))
         for name in names:
-            os.replace(os.path.join(staging, name), self._inner(name))
+            move(os.path.join(staging, name), self._inner(name))
         if os.name == "posix":
             _sync(self._root)
 

@@ -1,15 +1,20 @@
-"""Writing, moving and listing local and remote files. A file appears whole or not at all."""
+"""Writing, moving and listing local and remote files. A file appears whole or not at all.
+
+That is `staged`'s doing, mostly by way of `replacing`. For several files that belong together there is
+`move_all_or_none`, and `folder.Folder` where they have to outlast a power cut.
+"""
 
 import errno
 import os
+import shutil
 import threading
 import uuid
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Iterable, Iterator, List, Set, Tuple
+from typing import IO, Iterable, Iterator, List, Sequence, Set, Tuple
 
 from deepspeech_training.errors import UserError
-from deepspeech_training.runtime.files import filesystem, is_remote, open_file
+from deepspeech_training.runtime.files import exists, filesystem, is_remote, open_file
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -42,6 +47,28 @@ def partial_name(path: str) -> str:
 
 
 @contextmanager
+def staged(path: str, partial: str = "", resumable: bool = False) -> Iterator[str]:
+    """A name under which to make a file or a local folder, which takes the name `path` only once it is whole.
+
+    After a failure it is removed, unless it is `resumable`. A fixed `partial` name lets a later run find it.
+    """
+    partial = partial or partial_name(path)
+    try:
+        with naming_full_disk(path):
+            yield partial
+            move(partial, path)
+    except BaseException as error:
+        if not resumable:
+            with suppress(OSError):
+                (shutil.rmtree if os.path.isdir(partial) else remove)(partial)
+        if isinstance(error, OSError) and error.filename == partial:
+            error.filename = path
+        raise
+    finally:
+        _partial_files.discard(partial)
+
+
+@contextmanager
 def replacing(path: str) -> Iterator[IO[bytes]]:
     """Open a binary file that takes the name `path` only once it is whole. Missing folders are made."""
     if os.path.exists(path) and not os.path.isfile(path):  # A pipe or a device must stay what it is.
@@ -49,20 +76,8 @@ def replacing(path: str) -> Iterator[IO[bytes]]:
             yield stream
         return
     make_folder(os.path.dirname(path) or ".")
-    partial = partial_name(path)
-    try:
-        with naming_full_disk(path):
-            with _open_partial(partial) as file:
-                yield file
-            move(partial, path)
-    except BaseException as error:
-        with suppress(OSError):
-            remove(partial)
-        if isinstance(error, OSError) and error.filename == partial:
-            error.filename = path
-        raise
-    finally:
-        _partial_files.discard(partial)
+    with staged(path) as partial, _open_partial(partial) as file:
+        yield file
 
 
 def _open_partial(partial: str) -> IO[bytes]:
@@ -154,3 +169,19 @@ def _is_writable(path: str) -> bool:
     while not os.path.exists(folder):
         folder = os.path.dirname(folder)
     return os.path.isdir(folder) and os.access(folder, os.W_OK) and folder != "/dev"
+
+
+def move_all_or_none(moves: Sequence[Tuple[str, str]]) -> None:
+    """Each pair is a file and its new name, which is free by the time of its move."""
+    begun = []
+    try:
+        for source, target in moves:
+            begun.append((source, target))
+            move(source, target)
+    except BaseException:
+        for source, target in reversed(begun):
+            if not exists(source):
+                move(target, source)
+            elif exists(target):  # On an object store, a move is a copy and then a removal.
+                remove(target)
+        raise

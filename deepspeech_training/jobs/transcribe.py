@@ -31,6 +31,8 @@ _LONGEST_BELIEVABLE_SECONDS = 1e7  # a file that was written to a pipe states th
 
 @dataclass(frozen=True)
 class TranscriptionSettings:
+    """All the settings of `transcribe`."""
+
     files: FileSettings
     model: ModelSource
     decoder: DecoderSettings = DecoderSettings()
@@ -39,6 +41,8 @@ class TranscriptionSettings:
 
 
 class TranscriptionResult(NamedTuple):
+    """The paths of the files that were written, and of the recordings that could not be read."""
+
     written: List[str]
     unreadable: List[str]
 

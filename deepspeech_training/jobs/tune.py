@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class ScorerTuning:
+    """All the settings of `tune`."""
+
     model: ModelSource
     sets: EvaluationSettings  # its `test_files` are pooled
     search: TuningSettings = TuningSettings()
@@ -31,6 +33,8 @@ class ScorerTuning:
 
 @dataclass(frozen=True)
 class TunedScorer:
+    """What `tune` found."""
+
     tuning: Tuning
     error_rate: float  # the one that was minimised: of characters for a bytes-mode scorer, or else of words
 

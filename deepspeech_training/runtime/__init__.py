@@ -1,27 +1,23 @@
 """Speech to text with an exported model. This folder imports nothing from outside it, so a copy of it works alone.
 
-It needs NumPy, numba, onnxruntime, soundfile and soxr.
+It needs NumPy, numba, onnxruntime, soundfile and soxr. Each is imported only when it is used, since the trainer's
+`doctor` takes its errors from here, and has to run where they are broken.
 """
 
-from .alphabet import Alphabet
-from .decoding.decoder import Decoder
-from .decoding.settings import DecoderSettings
-from .errors import UserError
-from .recognizer import Recognizer, load_recognizer
-from .segmentation import CuttingSettings
-from .stream import Stream
-from .transcripts import Segment, TimedWord, Transcription
+import importlib
+from typing import TYPE_CHECKING, Any
 
-__all__ = [
-    "Alphabet",
-    "CuttingSettings",
-    "Decoder",
-    "DecoderSettings",
-    "Recognizer",
-    "Segment",
-    "Stream",
-    "TimedWord",
-    "Transcription",
-    "UserError",
-    "load_recognizer",
-]
+from .errors import UserError
+
+__all__ = ["CuttingSettings", "DecoderSettings", "Recognizer", "UserError", "load_recognizer"]
+
+if TYPE_CHECKING:
+    from .decoding.settings import DecoderSettings
+    from .recognizer import Recognizer, load_recognizer
+    from .segmentation import CuttingSettings
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(".recognizer", __name__), name)

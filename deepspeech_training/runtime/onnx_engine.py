@@ -21,6 +21,8 @@ _UNREADABLE = (
 
 
 class OnnxEngine(Engine):
+    """A .onnx, in ONNX Runtime. With `threads` 0, that chooses."""
+
     def __init__(self, content: bytes, threads: int = 0) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, _LOG_ONLY_FATAL

@@ -25,7 +25,7 @@ _Item = TypeVar("_Item")
 
 
 class Recognizer:
-    """A network and a decoder. A `sample_rate` that is left out is the model's; any other is converted."""
+    """A model and a decoder. A `sample_rate` that is left out is the model's; any other is converted."""
 
     def __init__(self, network: AcousticModel, decoder: Decoder, cutting: Optional[CuttingSettings] = None) -> None:
         self.network, self.decoder, self.cutting = network, decoder, cutting or CuttingSettings()

@@ -22,6 +22,8 @@ _DIGITAL_SILENCE_DB = -100.0
 
 
 class Piece(NamedTuple):
+    """A stretch of audio between two silences."""
+
     start: int  # in samples
     samples: np.ndarray
 

@@ -6,8 +6,6 @@ import os
 from dataclasses import MISSING, field, fields
 from typing import Any, Callable, ClassVar, Dict, Iterable, NamedTuple, Optional, Tuple, TypeVar
 
-import numpy as np
-
 from .errors import UserError
 
 _Value = TypeVar("_Value")
@@ -49,7 +47,7 @@ class Flag(NamedTuple):
     def checked(self, value: Any) -> Any:
         """The value in the flag's own type. Raises UserError if it is of another, or out of range."""
         if isinstance(self.default, bool):
-            return bool(self._require(value, isinstance(value, (int, np.bool_)) and value in (0, 1), "True or False"))
+            return bool(self._require(value, value in (False, True), "True or False"))
         if isinstance(self.default, str):
             return self._text(value)
         if isinstance(self.default, tuple):
@@ -81,10 +79,10 @@ class Flag(NamedTuple):
             bounds.append("above 0" if 0 < low < 1 else f"{low:.0f} or more")
         if math.isfinite(high):
             bounds.append("below 1" if 0 < high < 1 else f"at most {high:.0f}")
-        self._require(value, low <= value <= high and abs(value) < 1e18, " and ".join(bounds) or "finite")
-        if isinstance(self.default, int):
-            return int(self._require(value, value == int(value), "a whole number"))
-        return float(value)
+        self._require(value, low <= value <= high, " and ".join(bounds) or "finite")
+        is_whole = isinstance(self.default, int)
+        self._require(value, abs(value) <= (1e18 if is_whole else 1e30), "smaller")
+        return int(self._require(value, value == int(value), "a whole number")) if is_whole else float(value)
 
 
 def setting(

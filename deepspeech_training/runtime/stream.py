@@ -45,7 +45,7 @@ _SECONDS_AT_ONCE = 10  # bounds the network's memory, however much is fed in one
 
 
 class Stream:
-    """Made by `Recognizer.stream`. Each has its own state, so one recogniser serves many at once."""
+    """One utterance that is still arriving. Each has its own state, so one recogniser serves many at once."""
 
     def __init__(self, network: AcousticModel, decoder: Decoder, sample_rate: int) -> None:
         self._network, self._search, self._rate = network, decoder.stream(), check_rate(sample_rate)

@@ -13,7 +13,7 @@ TimedLabel = Tuple[int, int, float]  # a label, the frame at which it is output,
 
 @dataclass(frozen=True)
 class Word:
-    """Times are in frames, the end being one past the frame of the last label."""
+    """One word of a `Transcript`. Times are in frames, the end being one past the frame of the last label."""
 
     text: str
     start: int
@@ -23,6 +23,8 @@ class Word:
 
 @dataclass(frozen=True)
 class Transcript:
+    """One reading of a clip, as a search gives it."""
+
     text: str  # The labels as they are, so it may end in a space.
     score: float  # A natural log, with the language model's terms; the DeepSpeech clients call it confidence.
     words: Tuple[Word, ...]
@@ -52,6 +54,8 @@ def make_transcript(labels: Sequence[TimedLabel], score: float, alphabet: Alphab
 
 @dataclass(frozen=True)
 class TimedWord:
+    """One word, with its times in seconds from the start of the audio."""
+
     text: str
     start: float
     end: float
@@ -75,6 +79,8 @@ class Segment:
 
 @dataclass(frozen=True)
 class Transcription:
+    """All that was heard in a recording, segment by segment."""
+
     segments: Tuple[Segment, ...]
 
     @property

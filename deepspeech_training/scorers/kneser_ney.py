@@ -22,7 +22,7 @@ def estimate(words: Sequence[str], tokens: np.ndarray, order: int, prune: Sequen
     """Estimate a model from word ids, with <s> and </s> around each sentence.
 
     An n-gram of order k is dropped if it occurs at most `prune[k - 1]` times (the last value stands for all higher
-    orders), or holds <unk>. Its mass goes to its context's backoff, so each distribution still sums to 1.
+    orders), or holds <unk>. Its probability goes to its context's backoff, so each distribution still sums to 1.
     """
     size, start, unknown = len(words), words.index(START), words.index(UNKNOWN)
     counts = _count(tokens, size, start, order)

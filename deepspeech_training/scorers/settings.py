@@ -7,7 +7,7 @@ from typing import Optional, Tuple
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.decoding.kenlm_layout import MAX_ORDER
 from deepspeech_training.runtime.decoding.settings import DEFAULT_ALPHA, DEFAULT_BETA, WEIGHTS
-from deepspeech_training.runtime.settings import POSITIVE, REQUIRED, Settings, setting
+from deepspeech_training.runtime.settings import ANY, POSITIVE, REQUIRED, Settings, setting
 
 
 def _parse_counts(text: str) -> Tuple[int, ...]:
@@ -25,7 +25,7 @@ class ScorerSettings(Settings):
     text: Tuple[str, ...] = setting(
         (), "manifests, or text with a sentence to a line (.gz too)", repeats=True, group="From text"
     )
-    order: int = setting(3, f"words in the longest n-gram, 2 to {MAX_ORDER}", (2, MAX_ORDER), group="From text")
+    order: int = setting(3, f"words in the longest n-gram, 2 to {MAX_ORDER}", ANY, group="From text")
     top_k: Optional[int] = setting(
         None, "keep only this many of the commonest words", POSITIVE, shown=0, group="From text"
     )
@@ -49,6 +49,8 @@ class ScorerSettings(Settings):
             raise UserError("Give either --text, to estimate a language model, or --lm, to package one.")
         if self.vocab and self.text:
             raise UserError("--vocab goes with --lm. To limit the words taken from a text, use --top_k.")
+        if not 2 <= self.order <= MAX_ORDER:
+            raise UserError(f"--order is {self.order}; the clients read orders 2 to {MAX_ORDER}.")
         if self.prune[:1] != (0,) or list(self.prune) != sorted(self.prune) or len(self.prune) > self.order:
             raise UserError(
                 f"--prune takes up to {self.order} counts, one for each order, that start at 0 and never fall, "

@@ -13,6 +13,8 @@ _STEPS_BEFORE_DOUBLING_LOSS_SCALE = 2000
 
 @dataclass(frozen=True)
 class EpochVerdict:
+    """The state after an epoch, and what its dev score calls for."""
+
     state: RunState
     is_best: bool = False
     is_plateau: bool = False

@@ -30,7 +30,7 @@ _PHRASES = {
 
 @dataclass(frozen=True)
 class Score:
-    """Sums only, so that the scores of any shares of the clips add up to that of them all."""
+    """Sums only, so that the scores of any parts of the clips add up to that of them all."""
 
     loss_sum: float = 0.0
     clips: int = 0
@@ -57,6 +57,8 @@ def greedy_text(path: np.ndarray, alphabet: Alphabet) -> str:
 
 
 class Validation:
+    """The scoring of dev and metrics sets between epochs, on the towers that train."""
+
     def __init__(
         self,
         settings: TrainSettings,
@@ -70,11 +72,11 @@ class Validation:
         self._alphabet, self._towers, self._summaries, self._interruption = alphabet, towers, summaries, interruption
         self._shows_progress, self._counts_errors = settings.show_progress, settings.schedule.best_by == "wer"
 
-    def score(self, sets: List[PlannedSet], phase: str, epoch: int, step: int) -> Optional[Score]:
-        """Over all the clips of these sets, if there are any. `phase` is dev or metrics."""
-        if not sets:
+    def score(self, feeds: List[PlannedSet], phase: str, epoch: int, step: int) -> Optional[Score]:
+        """Over all the clips of these sets (`feeds`), if there are any. `phase` is dev or metrics."""
+        if not feeds:
             return None
-        score = sum((self._score_set(planned, phase, epoch, step) for planned in sets), Score())
+        score = sum((self._score_set(planned, phase, epoch, step) for planned in feeds), Score())
         rates = {"wer": score.errors.wer, "cer": score.errors.cer} if self._counts_errors else {}
         self._summaries.add(phase, step, epoch_loss=score.loss, **rates)
         return score

@@ -20,6 +20,8 @@ _SRT_MARKUP = re.compile(r"(?<=[<{\\&])|(?<=--)(?=>)")
 
 
 class Cue(NamedTuple):
+    """One subtitle, with its times in seconds."""
+
     start: float
     end: float
     lines: List[str]

@@ -22,6 +22,8 @@ _NAMED = 5
 
 
 class Task(NamedTuple):
+    """One recording to transcribe, and the files to write for it."""
+
     origin: str  # for messages
     audio: str
     outputs: Dict[str, str]  # a path for each format
@@ -143,6 +145,8 @@ _MOST_BYTES = 256 << 20
 
 
 class CatalogEntry(NamedTuple):
+    """One recording of a `.catalog`, which is a JSON array of objects with the paths `audio` and `tlog`."""
+
     origin: str
     audio: str
     tlog: str  # empty if the entry has none

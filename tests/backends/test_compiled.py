@@ -79,7 +79,7 @@ def test_the_number_of_threads_changes_no_bit():
     random = np.random.RandomState(0)
     products, parameters = random.normal(size=(3100, 1030)).astype(np.float32), np.ones((3, 1030), np.float32)
     logits, labels = random.normal(size=(300, 8, 5)).astype(np.float32), random.randint(0, 4, (8, 70), np.int32)
-    settings = activation.Activation(20, 1e-12, 0.1)
+    settings = activation.ActivationSettings(20, 1e-12, 0.1)
 
     def results(threads):
         yield from run_recurrence(threads)
@@ -104,7 +104,7 @@ def test_dropout_drops_its_share_independently_and_the_gradient_follows():
     ones, bias, settings = (
         np.ones((2000, 100), np.float32),
         np.zeros((1, 100), np.float32),
-        activation.Activation(20, 0, 0.2),
+        activation.ActivationSettings(20, 0, 0.2),
     )
     first, second = (activation.forward(ones, bias, key, settings, 1) for key in (1 << 40, 2 << 40))
     assert set(np.unique(first)) == {0, 1.25}

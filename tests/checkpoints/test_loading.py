@@ -13,11 +13,11 @@ from deepspeech_training.checkpoints.load import load_checkpoint, load_model
 from deepspeech_training.checkpoints.mapping import LSTM_BIAS, LSTM_KERNEL, map_variables
 from deepspeech_training.checkpoints.transfer import transfer
 from deepspeech_training.errors import UserError
-from deepspeech_training.network import Geometry
+from deepspeech_training.network import Geometry, initial_weights
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.features import FeatureSettings
 from deepspeech_training.spec import ModelRequest
-from tests.trainer import write_variables
+from tests.trainer import loss_on, train, write_variables
 
 ABC = Alphabet(tuple(" abc"))
 
@@ -57,6 +57,26 @@ def test_every_form_maps_to_the_same_variables(changes):
     assert mapped.report and (mapped.step, mapped.learning_rate, len(mapped.optimizer)) == (5, 0.0001, 26)
     for name, value in {**mapped.weights, **mapped.optimizer}.items():
         np.testing.assert_allclose(value, expected[name], atol=1e-6)
+
+
+@pytest.mark.parametrize("changes", [[as_cudnn], [as_mixed_precision], [as_cudnn, as_mixed_precision], [as_0_5]])
+def test_the_files_of_every_form_give_the_same_loss_and_train_on_alike(tones, tmp_path, changes):
+    def losses(name, changes):
+        stored = variables()
+        stored.update(initial_weights(Geometry(8, 29), 0))
+        del stored["learning_rate"]  # which would mark it as of 0.7 or later
+        for change in changes:
+            change(stored)
+        write_variables(tmp_path / name / "best_dev-5", stored)
+        with tarfile.open(tmp_path / f"{name}.tar.gz", "w:gz") as archive:
+            archive.add(tmp_path / name, "release")
+        same_features = ("--feature_mel_limit", 4000)  # which 0.5's names imply
+        before = loss_on(tones / "dev.csv", tmp_path / f"{name}.tar.gz", *same_features)
+        train(tones, tmp_path / name, "--n_hidden", 8, "--learning_rate", 0.1, *same_features)
+        return before, loss_on(tones / "dev.csv", tmp_path / name)
+
+    expected = losses("plain", [])
+    assert losses("old", changes) == pytest.approx(expected, rel=1e-5) and expected[0] != pytest.approx(expected[1])
 
 
 def test_partial_adam_state_is_left_out_aloud():

@@ -12,9 +12,10 @@ import pytest
 import soundfile
 
 from deepspeech_training.cli.main import main
-from deepspeech_training.data import convert_targets, sdb
+from deepspeech_training.data import sdb
 from deepspeech_training.data.prepare import read_clips
 from deepspeech_training.errors import UserError
+from deepspeech_training.io import storage
 from deepspeech_training.io.storage import names_in
 from deepspeech_training.runtime.files import filesystem
 from tests.data.full_disk import room_for
@@ -208,7 +209,7 @@ def test_the_earlier_set_comes_back_if_the_new_one_does_not_get_into_place(monke
         if fails:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(convert_targets, "move", move)
+    monkeypatch.setattr(storage, "move", move)
     assert convert("a.csv out.csv --force") == 130
     assert snapshot() == before
 

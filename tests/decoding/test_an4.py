@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from deepspeech_training.backends.compute import ComputeSettings, choose_compute
+from deepspeech_training.backends.tensorflow.model import TensorFlowModel
 from deepspeech_training.checkpoints.load import load_model
 from deepspeech_training.cli.main import main
 from deepspeech_training.data.prepare import prepare_test_set
@@ -11,7 +12,6 @@ from deepspeech_training.data.settings import CheckSettings
 from deepspeech_training.evaluation.evaluation import run_network
 from deepspeech_training.evaluation.results import ErrorCounts, count_errors
 from deepspeech_training.io.progress import Progress
-from deepspeech_training.runtime.model import AcousticModel
 from tests.decoding.helpers import decoder_for
 
 
@@ -23,7 +23,7 @@ def an4(reference_data, tmp_path_factory):
         patch.setenv("XDG_CACHE_HOME", str(folder))
         manifest = str(reference_data / "an4/test.csv")
         clips, _ = prepare_test_set(manifest, model.spec.alphabet, model.spec.framing, CheckSettings())
-    with AcousticModel(model, choose_compute(ComputeSettings())) as network, Progress("", 1, False) as progress:
+    with TensorFlowModel(model, choose_compute(ComputeSettings())) as network, Progress("", 1, False) as progress:
         clips, probabilities, _ = zip(*run_network(network, clips, 16, progress))
     assert main(["scorer", "--text", str(reference_data / "an4/train.csv"), "--output", str(folder / "3.scorer")]) == 0
     return clips, probabilities, folder / "3.scorer"

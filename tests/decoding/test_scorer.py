@@ -1,5 +1,6 @@
 import gzip
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -168,14 +169,12 @@ def test_new_weights_change_nothing_else(toy_scorer, tmp_path):
 
 
 def test_compiled_code_is_cached_where_the_package_folder_cannot_hold_it(tmp_path):
-    package = tmp_path / "deepspeech_training"
-    (package / "decoding").mkdir(parents=True)
-    for name in "", "decoding":
-        for source in (Path(deepspeech_training.__file__).parent / name).glob("*.py"):
-            (package / name / source.name).write_bytes(source.read_bytes())
+    package = tmp_path / "runtime"
+    source = Path(deepspeech_training.__file__).with_name("runtime")
+    shutil.copytree(source, package, ignore=shutil.ignore_patterns("__pycache__"))
     (package / "decoding/__pycache__").touch()  # Unlike a permission, a file in the way stops root too.
     script = (
-        "import numpy; from deepspeech_training.runtime.decoding.ngram_lookup import word_hash as f;"
+        "import numpy; from runtime.decoding.ngram_lookup import word_hash as f;"
         "f(numpy.zeros(1, 'u1'), 0, 1); print(len(f.stats.cache_hits))"
     )
     environment = {**os.environ, "XDG_CACHE_HOME": str(tmp_path / "cache"), "NUMBA_CACHE_DIR": ""}

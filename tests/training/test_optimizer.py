@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from deepspeech_training.backends.tensorflow import ops as network
+from deepspeech_training.backends.tensorflow import ops
 from deepspeech_training.backends.tensorflow.batch import BatchInputs
 from deepspeech_training.backends.tensorflow.ops import logits_and_losses
 from deepspeech_training.checkpoints.mapping import LSTM_KERNEL
@@ -37,9 +37,9 @@ def reference(batch, mean, deviation, limit, decay, monkeypatch):
     """The trained weights, folded at the end, and each step's gradient norm."""
     weights = {name: value.astype(np.float64) for name, value in initial_weights(SPEC.geometry, 4568).items()}
     first, second, norms = dict.fromkeys(weights, 0), dict.fromkeys(weights, 0), []
-    raw_windows = network.context_windows
+    raw_windows = ops.packed_windows
     with monkeypatch.context() as patch, tf.Graph().as_default(), tf.Session() as session:
-        patch.setattr(network, "context_windows", lambda *arguments: (raw_windows(*arguments) - mean) / deviation)
+        patch.setattr(ops, "packed_windows", lambda *arguments: (raw_windows(*arguments) - mean) / deviation)
         inputs, fed = BatchInputs(), {name: tf.placeholder(tf.float32, value.shape) for name, value in weights.items()}
         loss = tf.reduce_mean(logits_and_losses(inputs, fed, SPEC.geometry, "block")[1])
         wanted = dict(zip(fed, tf.gradients(loss, list(fed.values()))))

@@ -6,7 +6,7 @@ import pytest
 from deepspeech_training.evaluation.results import ErrorCounts, count_errors
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.tf_compat import tf
-from deepspeech_training.training import towers
+from deepspeech_training.training import objective, towers
 from deepspeech_training.training.validation import greedy_text
 from tests.trainer import loss_on, saved, train
 
@@ -19,13 +19,13 @@ def test_greedy_text():
 def greedy_errors(manifest, folder):
     """By way of the test stage's network, a clip at a time."""
     from deepspeech_training.backends.compute import ComputeSettings, choose_compute
+    from deepspeech_training.backends.tensorflow.model import TensorFlowModel
     from deepspeech_training.checkpoints.load import load_model
     from deepspeech_training.data.settings import CheckSettings
     from deepspeech_training.evaluation.evaluation import read_test_set, run_network
     from deepspeech_training.io.progress import Progress
-    from deepspeech_training.runtime.model import AcousticModel
 
-    with AcousticModel(load_model(str(folder), "best"), choose_compute(ComputeSettings())) as network:
+    with TensorFlowModel(load_model(str(folder), "best"), choose_compute(ComputeSettings())) as network:
         clips, _ = read_test_set(str(manifest), network, CheckSettings(), 0, False)
         outputs = run_network(network, clips, 1, Progress("", 1, False))
         pairs = [(clip.transcript, greedy_text(frames.argmax(axis=1), network.alphabet)) for clip, frames, _ in outputs]
@@ -66,6 +66,9 @@ def test_a_best_by_the_other_measure_stays_and_counts_when_that_returns(tones, t
 @pytest.mark.parametrize("flag, networks", [(None, 1), ("--metrics_files", 2)])
 def test_there_is_a_validation_graph_only_for_a_set_to_score(tones, tmp_path, monkeypatch, flag, networks):
     build, built = towers.logits_and_losses, []
-    monkeypatch.setattr(towers, "logits_and_losses", lambda *given, **named: built.append(1) or build(*given, **named))
+    for module in (towers, objective):
+        monkeypatch.setattr(
+            module, "logits_and_losses", lambda *given, **named: built.append(1) or build(*given, **named)
+        )
     train(tones, tmp_path, *((flag, tones / "dev.csv") if flag else ()))
     assert len(built) == networks

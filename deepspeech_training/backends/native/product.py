@@ -32,7 +32,7 @@ HAS_BFLOAT16_PRODUCTS = "+avx512bf16" in CPU_FEATURES
 PANEL = 2 * LANES  # columns
 _TILE_ROWS = 8 if LANES == 16 else 6  # as many as the registers hold sums for
 _BLOCK_WORDS = 128  # so that a block stays in the first-level cache while every tile of rows passes over it
-_CACHED_VALUES = 2**22  # a larger matrix comes from memory at every sweep
+_CACHED_VALUES = 2**22  # a larger matrix comes from memory at every call
 
 
 def empty_packed(depth: int, columns: int, dtype: Any) -> np.ndarray:
@@ -126,17 +126,17 @@ def _add_tile(typing: Any, sums: Any, rows: Any, packed: Any, place: Any) -> Typ
 
 @inner
 def multiply(
-    sums: np.ndarray, rows: np.ndarray, count: int, depth: int, packed: np.ndarray, first: int, stop: int, sweep: int
+    sums: np.ndarray, rows: np.ndarray, count: int, depth: int, packed: np.ndarray, first: int, stop: int, turn: int
 ) -> None:
     """sums[:count] += rows[:count, :depth] @ the packed matrix, in the panels from `first` to `stop`.
 
-    Odd sweeps go through the matrix from its end, which the sweep before has left in the cache.
+    `turn` counts the calls. Odd ones go through the matrix from its end, which the last has left in the cache.
     """
     tiles, words = -(-count // _TILE_ROWS), depth // _values_per_word(packed)
     if count >= 6 and packed.size > _CACHED_VALUES:
         tiles = max(tiles, 2)  # it takes two to fetch a whole block ahead; with fewer rows, that gains nothing
     for number in range(len(packed)):
-        block = len(packed) - 1 - number if sweep % 2 else number
+        block = len(packed) - 1 - number if turn % 2 else number
         block_words = min(_BLOCK_WORDS, words - block * _BLOCK_WORDS)
         for panel in range(first, stop):
             for tile in range(tiles):

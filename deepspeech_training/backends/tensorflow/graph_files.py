@@ -32,6 +32,8 @@ def parse_graph(content: bytes) -> tf.GraphDef:
 
 
 class GraphEngine(Engine):
+    """A frozen graph, in a TensorFlow session."""
+
     def __init__(self, graph_def: tf.GraphDef, session_config: Optional[tf.ConfigProto] = None) -> None:
         nodes = {node.name: node for node in graph_def.node}
         input_shape, state_shape, _ = (nodes[name].attr["shape"].shape.dim for name in NETWORK_INPUTS)

@@ -27,6 +27,8 @@ _HYBRID_VERSION = 3  # of FULLY_CONNECTED: the first with int8 weights and float
 
 
 class Tensor(NamedTuple):
+    """A value in the file that is being built."""
+
     number: int
     shape: Tuple[int, ...]
     type: int

@@ -41,6 +41,8 @@ def _read_metadata(content: bytes) -> Metadata:
 
 
 class TfliteEngine(Engine):
+    """A .tflite, in TensorFlow's interpreter."""
+
     def __init__(self, content: bytes) -> None:
         if content[4:8] != b"TFL3":
             raise ValueError("it does not start as a TensorFlow Lite file does")

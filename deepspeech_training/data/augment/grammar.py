@@ -39,6 +39,8 @@ class Range:
 
 @dataclass(frozen=True)
 class Augmentation:
+    """One --augment, parsed."""
+
     name: str
     domain: str
     chance: float

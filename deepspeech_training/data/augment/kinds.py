@@ -12,6 +12,8 @@ from deepspeech_training.runtime.features import MEL_CHANNELS
 
 @dataclass(frozen=True)
 class Key:
+    """One key of an augmentation, with its default and its limits."""
+
     default: str
     low: float
     high: float
@@ -22,6 +24,8 @@ class Key:
 
 @dataclass(frozen=True)
 class Kind:
+    """What a name in --augment stands for: an effect, where it applies, and its keys."""
+
     effect: Callable[..., np.ndarray]
     domain: str
     keys: Mapping[str, Key]

@@ -40,11 +40,13 @@ class NoiseSource:
         first = int(np.searchsorted(self._ends, seconds))
         skipped = int((seconds - (self._ends[first - 1] if first else 0)) * sample_rate)
         pieces, missing = [], length
-        for turn in range(len(self.clips) + 1):
+        for number in range(len(self.clips) + 1):
             # Back at the first clip, what was skipped completes the loop.
-            wanted = min(missing, skipped) if turn == len(self.clips) else missing
+            wanted = min(missing, skipped) if number == len(self.clips) else missing
             if wanted:
-                pieces.append(self._span((first + turn) % len(self.clips), 0 if turn else skipped, wanted, sample_rate))
+                pieces.append(
+                    self._span((first + number) % len(self.clips), 0 if number else skipped, wanted, sample_rate)
+                )
                 missing -= len(pieces[-1])
             if not missing:
                 break

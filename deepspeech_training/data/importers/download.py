@@ -14,7 +14,7 @@ from urllib.parse import quote
 
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import counting
-from deepspeech_training.io.storage import naming_full_disk, writing
+from deepspeech_training.io.storage import naming_full_disk, staged, writing
 from deepspeech_training.runtime.files import COMPRESSED, file_kind, read_head
 
 log = logging.getLogger(__name__)
@@ -44,22 +44,23 @@ def download(url: str, path: Path) -> Path:
     if path.exists():
         return path
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.partial")
-    log.info("%s %s", "Resuming" if partial.exists() else "Downloading", url)
+    with staged(str(path), f"{path}.partial", resumable=True) as partial:
+        log.info("%s %s", "Resuming" if Path(partial).exists() else "Downloading", url)
+        _fetch(url, Path(partial), f"Run again to go on from here, or save the file as {path}.")
+    return path
+
+
+def _fetch(url: str, partial: Path, advice: str) -> None:
     while True:
         before = _size(partial)
         try:
-            _fetch_the_rest(url, partial)
+            return _fetch_the_rest(url, partial)
+        except urllib.error.HTTPError as error:
+            raise LinkRefused(f"Cannot download {url}: {error}. {advice}") from None
         except (OSError, http.client.HTTPException) as error:
             # A broken connection is worth another for as long as each gets further.
-            if _size(partial) > before:
-                continue
-            advice = f"Run again to go on from here, or save the file as {path}."
-            if isinstance(error, urllib.error.HTTPError):
-                raise LinkRefused(f"Cannot download {url}: {error}. {advice}") from None
-            raise UserError(f"Cannot download {url}: {getattr(error, 'reason', error)}. {advice}") from None
-        partial.replace(path)
-        return path
+            if _size(partial) <= before:
+                raise UserError(f"Cannot download {url}: {getattr(error, 'reason', error)}. {advice}") from None
 
 
 def is_served(url: str) -> bool:
@@ -105,18 +106,17 @@ def unpack(archive: Path, folder: Path, depth: int) -> None:
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
     try:
-        with gzip.open(archive) as stream, tarfile.open(fileobj=stream, mode="r|") as members:
+        with staged(str(folder), str(partial)), gzip.open(archive) as stream, tarfile.open(
+            fileobj=stream, mode="r|"
+        ) as members:
             for member in members:
                 _copy_out(members, member, archive, partial, depth)
             while stream.read(1 << 20):  # gzip's checksum is at the very end
                 pass
-        partial.replace(folder)
     except (tarfile.TarError, EOFError, zlib.error, OSError) as error:
         if getattr(error, "errno", None):  # the disk's fault, not the archive's
             raise
         raise UserError(f"{archive} is damaged or is not a .tar.gz ({error}). Delete it and fetch it again.") from None
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
 
 
 def _copy_out(members: tarfile.TarFile, member: tarfile.TarInfo, archive: Path, folder: Path, depth: int) -> None:

@@ -21,7 +21,7 @@ from deepspeech_training.data.importers.transcripts import Rejected, TextSetting
 from deepspeech_training.data.manifests import CSV_COLUMNS, write_csv
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import counting
-from deepspeech_training.io.storage import replacing
+from deepspeech_training.io.storage import replacing, staged
 from deepspeech_training.runtime.audio.faults import AudioError
 from deepspeech_training.runtime.audio.reading import MAX_CLIP_SECONDS
 from deepspeech_training.runtime.cores import usable_cores
@@ -178,19 +178,14 @@ def _write_in_parallel(recordings: List[List[Utterance]], max_seconds: float) ->
 
 def _write_keeping_earlier(path: Path, rows: Iterable[Sequence[object]], columns: Sequence[str]) -> None:
     """A manifest that is there and differs may hold the user's corrections, or be another corpus's."""
-    new = path.with_name(f"{path.name}.partial")
-    try:
-        write_csv(str(new), rows, columns)
-        if path.is_file() and path.read_bytes() != new.read_bytes():
+    with staged(str(path)) as new:
+        write_csv(new, rows, columns)
+        if path.is_file() and path.read_bytes() != Path(new).read_bytes():
             names = (path.with_name(f"{path.name}.{number}.old") for number in itertools.count(1))
             kept = next(name for name in names if not name.exists())
             with replacing(str(kept)) as copy:
                 copy.write(path.read_bytes())
             log.warning("%s has changed. The earlier one is now %s.", path, kept.name)
-        new.replace(path)
-    finally:
-        if new.exists():
-            new.unlink()
 
 
 def existing_folder(path: str) -> Path:

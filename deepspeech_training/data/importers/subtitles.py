@@ -20,6 +20,8 @@ _NOT_A_CUE = re.compile(r"(NOTE|STYLE|REGION|WEBVTT)(\s|$)")
 
 
 class Cue(NamedTuple):
+    """One subtitle, with the line of the file on which it starts."""
+
     line: int
     start: float
     end: float

@@ -1,7 +1,7 @@
 """The compiled frame step of the CTC prefix beam search.
 
-It keeps the hypotheses that ds_ctcdecoder keeps, with less work. Masses are float64 probabilities, rescaled every
-frame, so no logarithm is taken for a hypothesis. An extension that is not yet in the beam has only one source, so it
+It keeps the hypotheses that ds_ctcdecoder keeps, with less work. A hypothesis's mass is the summed probability of
+all the paths that spell it. Masses are float64, rescaled every frame, so no logarithm is taken for a hypothesis. An extension that is not yet in the beam has only one source, so it
 is dropped unbuilt once `width` better candidates are known; the likeliest classes go first to raise that bar early.
 """
 
@@ -46,6 +46,8 @@ _UNCHANGED = -1
 
 
 class Buffers(NamedTuple):
+    """The memory of one search, which the compiled step reads and changes."""
+
     status: np.ndarray  # one record
     beams: np.ndarray  # [2, width]: frame t reads row t % 2 and writes the other
     masses: np.ndarray  # of the current hypotheses, the best being 1

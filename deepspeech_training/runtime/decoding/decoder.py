@@ -26,7 +26,7 @@ _CLIPS_IN_HAND = 64  # enough for every core, whatever the batch size
 
 
 class Decoder:
-    """Each clip is a softmax output, [frames, classes], with the blank last."""
+    """A beam search with its scorer. Each clip is a softmax output, [frames, classes], with the blank last."""
 
     def __init__(self, alphabet: Alphabet, settings: DecoderSettings) -> None:
         self.alphabet, self.settings = alphabet, settings

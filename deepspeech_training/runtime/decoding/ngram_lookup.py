@@ -27,6 +27,8 @@ _SECTION = np.dtype([(name, np.int64) for name in Section._fields])
 
 
 class Ngrams(NamedTuple):
+    """A KenLM binary in the form that compiled code takes."""
+
     data: np.ndarray
     sections: np.ndarray  # the vocabulary, then each order
     order: int

@@ -16,6 +16,8 @@ _ARC = np.dtype([("label", "<i4"), ("output", "<i4"), ("weight", "<f4"), ("targe
 
 
 class Vocabulary(NamedTuple):
+    """The words that a scorer can output, as an automaton over labels."""
+
     states: np.ndarray  # A state ends a unit when its weight is finite.
     arcs: np.ndarray
     start: int

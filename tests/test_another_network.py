@@ -1,0 +1,122 @@
+"""A network that no backend has heard of trains, streams and exports."""
+
+import numpy as np
+import pytest
+import soundfile
+
+from deepspeech_training import api
+from deepspeech_training.network import INPUT_WIDTH, NETWORKS, Hidden, Linear, Lstm
+from deepspeech_training.runtime.features import mfcc
+from tests.export.models import run_client
+from tests.trainer import assert_same_variables, command, saved
+
+
+class Residual(Hidden):
+    def __call__(self, ops, weights, rows, state):
+        return ops.add(rows, super().__call__(ops, weights, rows, state))
+
+
+def toy(size):
+    """Two LSTMs of different widths, with a connection that skips the layer between them."""
+    wide, narrow = size.n_hidden, size.n_hidden // 2 + 1
+    return [
+        Hidden(1, INPUT_WIDTH, wide, layer_norm=True),
+        Lstm(2, wide, narrow),
+        Residual(3, narrow, narrow),
+        Lstm(4, narrow, wide),
+        Linear(5, wide, size.n_classes),
+    ]
+
+
+def forgetful(size):
+    return [Hidden(1, INPUT_WIDTH, size.n_hidden, layer_norm=True), Linear(2, size.n_hidden, size.n_classes)]
+
+
+FORMATS = ("pb", "pbmm", "tflite", "onnx")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def networks():
+    NETWORKS.update(toy=toy, forgetful=forgetful)
+    yield
+    del NETWORKS["toy"], NETWORKS["forgetful"]
+
+
+def train(tones, folder, **flags):
+    usual = {"n_hidden": 40, "train_batch_size": 4, "show_progressbar": False, "summary_dir": folder / "curves"}
+    return api.train(train_files=tones / "train.csv", checkpoint_dir=folder, **{**usual, **flags})
+
+
+@pytest.fixture(scope="module", params=["toy", "forgetful"])
+def trained(request, tones, tmp_path_factory):
+    folder = tmp_path_factory.mktemp(request.param)
+    learning = {"epochs": 80, "learning_rate": 0.01, "optimizer": "muon", "normalize_features": True}
+    train(tones, folder, network=request.param, recurrent_dropout=0.1, **learning)
+    api.export(folder, export_dir=folder / "exports", export_format=FORMATS, export_quantize=False)
+    return folder
+
+
+def test_it_learns(trained, tones):
+    (result,) = api.evaluate(trained, test_files=tones / "train.csv", beam_width=4)
+    assert result.cer < 0.1
+    (in_tensorflow,) = api.evaluate(trained, test_files=tones / "train.csv", beam_width=4, lstm_kernel="block")
+    assert in_tensorflow.loss == pytest.approx(result.loss, abs=1e-4)
+
+
+@pytest.mark.parametrize("backend", ["native", "tensorflow", *FORMATS])
+def test_every_backend_streams_what_the_whole_clip_gives(trained, tones, backend):
+    samples = np.concatenate([soundfile.read(tones / f"train{number}.wav", dtype="float32")[0] for number in range(4)])
+    with api.load_recognizer(trained, beam_width=4) as whole:
+        (expected,) = whole.network.probabilities([mfcc(samples, whole.network.features)])
+    model = trained / f"exports/output_graph.{backend}" if backend in FORMATS else trained
+    with api.load_recognizer(
+        model, beam_width=4, lstm_kernel="block" if backend == "tensorflow" else None
+    ) as recognizer:
+        stream = recognizer.stream()
+        parts = [stream.feed(chunk) for chunk in np.array_split(samples, 23)]
+        np.testing.assert_allclose(np.concatenate([*parts, stream.flush()]), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["pb", "pbmm", "tflite"])
+def test_the_stock_client_runs_it(trained, tones, kind):
+    clip = tones / "train1.wav"
+    with api.load_recognizer(trained, beam_width=16) as recognizer:
+        expected = recognizer.transcribe_clip(clip).text
+    (result,) = run_client(kind, [trained / f"exports/output_graph.{kind}"], clip)
+    assert result["text"] == expected != ""
+
+
+def test_it_resumes_exactly(tones, tmp_path):
+    train(tones, tmp_path / "whole", network="toy", epochs=2)
+    train(tones, tmp_path / "parts", network="toy", epochs=1)
+    train(tones, tmp_path / "parts", epochs=2, resume=True)
+    assert_same_variables(tmp_path / "whole", tmp_path / "parts")
+
+
+def test_freezing_and_transfer_follow_its_layers(tones, tmp_path):
+    source, target = tmp_path / "source", tmp_path / "target"
+    train(tones, source, network="toy", epochs=1)
+    train(
+        tones,
+        target,
+        load_checkpoint_dir=source,
+        epochs=1,
+        freeze_layers="lstm",
+        drop_source_layers=1,
+        learning_rate=1e-5,
+    )
+    before, after = saved(source).mapped.weights, saved(target).mapped.weights
+    changes = {name: np.abs(after[name] - before[name]).max() for name in before}
+    assert {name.split("/")[0] for name, change in changes.items() if change == 0} == {"layer_2", "layer_4"}
+    assert {name.split("/")[0] for name, change in changes.items() if change > 1e-3} == {"layer_5"}
+    with pytest.raises(api.UserError, match="list some of 1,2,3,4,5"):
+        train(tones, source, freeze_layers=6)
+
+
+def test_its_checkpoint_names_it(tones, tmp_path, monkeypatch):
+    train(tones, tmp_path, network="toy", epochs=0)
+    assert '"format_version": 4' in (tmp_path / "train-0.json").read_text()
+    with pytest.raises(api.UserError, match="--network is deepspeech, but the checkpoint has toy"):
+        train(tones, tmp_path, network="deepspeech")
+    monkeypatch.delitem(NETWORKS, "toy")
+    assert "the network 'toy', which is not defined here" in command("inspect", tmp_path, status=1)
