@@ -24,7 +24,7 @@ from benchmarks.races import Failure, print_table, spread, timed
 from benchmarks.sides import Measurement, Side, Testing, Training
 
 # Units, batch size and timed steps. Coqui's large steps take a quarter of a minute each on two cores.
-TRAININGS = {"large": (2048, 16, 2), "small": (256, 16, 16), "single": (2048, 1, 3)}
+TRAININGS = {"large": (2048, 16, 6), "small": (256, 16, 16), "single": (2048, 1, 6)}
 GPU_LENGTH = 20
 
 

@@ -1,6 +1,6 @@
 """The share of this machine's matrix-product rate that a training step reaches on the CPU, and where the rest goes.
 
-    PYTHON -m benchmarks.step_profile DATA [--n_hidden 2048] [--train_batch_size 16] [--steps 2] [TRAINER FLAGS]
+    PYTHON -m benchmarks.step_profile DATA [--n_hidden 2048] [--train_batch_size 16] [--steps 6] [TRAINER FLAGS]
 
 It traces the real command on the batches that benchmarks.speed times. Ops that run at once share that time equally.
 """
@@ -134,7 +134,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, metavar="DATA", help="a folder with train.csv")
     parser.add_argument("--n_hidden", type=int, default=2048)
     parser.add_argument("--train_batch_size", type=int, default=16)
-    parser.add_argument("--steps", type=int, default=2)
+    parser.add_argument("--steps", type=int, default=6)
     parser.add_argument("--automatic_mixed_precision", action="store_true")
     options, flags = parser.parse_known_args()
     os.environ["CUDA_VISIBLE_DEVICES"] = ""

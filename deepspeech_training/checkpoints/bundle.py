@@ -1,21 +1,32 @@
-"""Reading TensorFlow's checkpoint files into NumPy, without TensorFlow's slow import."""
+"""TensorFlow's checkpoint files, read without its slow import, and written for less of the CPU than it takes."""
 
 import re
 from pathlib import Path
 from typing import Dict, Sequence, Tuple
 
+import google_crc32c
 import numpy as np
 
 from deepspeech_training.checkpoints import names
-from deepspeech_training.checkpoints.bundle_index import StoredTensor, read_index, stored_checksum
+from deepspeech_training.checkpoints.bundle_index import (
+    StoredTensor,
+    index_content,
+    masked,
+    read_index,
+    stored_checksum,
+)
 from deepspeech_training.checkpoints.sidecar import DamagedCheckpoint
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.folder import Folder
+from deepspeech_training.io.storage import writing
+from deepspeech_training.io.uncached import UncachedFile
 from deepspeech_training.network import Arrays
 from deepspeech_training.runtime.files import read_head, refuse_other_kind
 
 _ONLY_FOR_TRAINING = re.compile(r"/(Adam|Adam_1|Unaveraged)$")
 _DTYPES = {1: "<f4", 2: "<f8", 3: "<i4", 9: "<i8", 10: "?", 19: "<f2"}  # by TensorFlow's numbers
+_DTYPE_NUMBERS = {np.dtype(dtype): number for number, dtype in _DTYPES.items()}
+_PIECE_BYTES = 256 << 10  # still in the cache when it is copied, after its checksum has read it
 
 
 def _read_tensor(shards: Sequence[Path], key: str, stored: StoredTensor) -> np.ndarray:
@@ -62,3 +73,22 @@ def read_bundle(folder: Folder, name: str, with_optimizer: bool = True) -> Tuple
             raise DamagedCheckpoint(
                 f"The checkpoint {shown} is torn or corrupt, as after a copy or download that was cut short ({error})."
             ) from error
+
+
+def write_bundle(prefix: str, variables: Arrays) -> None:
+    index = {}
+    offset = 0
+    with UncachedFile(prefix + names.DATA) as data:
+        for name, value in variables.items():
+            content = value.reshape(-1).view(np.uint8)
+            checksum = 0
+            for start in range(0, len(content), _PIECE_BYTES):
+                piece = content[start : start + _PIECE_BYTES]
+                checksum = google_crc32c.extend(checksum, piece)
+                data.write(piece)
+            index[name] = StoredTensor(
+                _DTYPE_NUMBERS[value.dtype], value.shape, 0, offset, len(content), masked(checksum)
+            )
+            offset += len(content)
+    with writing(prefix + names.INDEX) as file:
+        file.write(index_content(index))

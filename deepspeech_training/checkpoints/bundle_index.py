@@ -2,7 +2,7 @@
 
 import io
 import struct
-from typing import BinaryIO, Dict, Iterator, NamedTuple, Tuple, Union
+from typing import BinaryIO, Dict, Iterator, Mapping, NamedTuple, Tuple, Union
 
 import google_crc32c
 import numpy as np
@@ -11,7 +11,8 @@ from tensorboard.compat.proto.tensor_shape_pb2 import TensorShapeProto
 _FOOTER_BYTES = 48
 _MAGIC = struct.pack("<Q", 0xDB4775248B80FB57)
 _TRAILER = struct.Struct("<BI")  # after each block: its compression, and a checksum of the block and that
-_VARINT, _BYTES = 0, 2  # protocol buffers' wire types; the only other one here has four bytes
+_VARINT, _BYTES, _FOUR_BYTES = 0, 2, 5  # protocol buffers' wire types
+_HEADER = b"\x08\x01\x1a\x02\x08\x01"  # a BundleHeaderProto: one shard, little-endian, version 1
 _DTYPE, _SHAPE, _SHARD, _OFFSET, _SIZE, _CHECKSUM = range(1, 7)  # the fields of TensorFlow's BundleEntryProto
 
 
@@ -26,10 +27,13 @@ class StoredTensor(NamedTuple):
     checksum: int
 
 
+def masked(checksum: int) -> int:
+    """A CRC-32C, rotated and offset as it is in a file."""
+    return (checksum >> 15 | checksum << 17) + 0xA282EAD8 & 0xFFFFFFFF
+
+
 def stored_checksum(content: Union[bytes, np.ndarray]) -> int:
-    """The CRC-32C of some bytes, rotated and offset as it is in a file."""
-    checksum = google_crc32c.value(content)
-    return int((checksum >> 15 | checksum << 17) + 0xA282EAD8 & 0xFFFFFFFF)
+    return masked(google_crc32c.value(content))
 
 
 def _varint(stream: BinaryIO) -> int:
@@ -83,3 +87,43 @@ def read_index(table: bytes) -> Dict[str, StoredTensor]:
         for key, message in _block_entries(table, io.BytesIO(handle))
         if key[:1] not in (b"", b"\0")  # the header, and slices of a partitioned variable
     }
+
+
+def _varints(*values: int) -> bytes:
+    encoded = bytearray()
+    for value in values:
+        while value > 127:
+            encoded.append(value & 127 | 128)
+            value >>= 7
+        encoded.append(value)
+    return bytes(encoded)
+
+
+def _message(stored: StoredTensor) -> bytes:
+    shape = TensorShapeProto(dim=[TensorShapeProto.Dim(size=size) for size in stored.shape]).SerializeToString()
+    message = _varints(_DTYPE << 3, stored.dtype, _SHAPE << 3 | _BYTES, len(shape)) + shape
+    message += _varints(_OFFSET << 3, stored.offset, _SIZE << 3, stored.size)
+    return message + _varints(_CHECKSUM << 3 | _FOUR_BYTES) + struct.pack("<I", stored.checksum)
+
+
+def index_content(tensors: Mapping[str, StoredTensor]) -> bytes:
+    """The inverse of `read_index`, for one shard. All the entries go in one block, each with its whole key."""
+    table = bytearray()
+
+    def add_block(entries: Mapping[bytes, bytes]) -> bytes:
+        """Gives its offset and size."""
+        content = b""
+        starts = []
+        for key, value in sorted(entries.items()):
+            starts.append(len(content))
+            content += _varints(0, len(key), len(value)) + key + value
+        starts = starts or [0]
+        content += struct.pack(f"<{len(starts) + 1}I", *starts, len(starts))
+        handle = _varints(len(table), len(content))
+        table.extend(content + _TRAILER.pack(0, stored_checksum(content + b"\0")))
+        return handle
+
+    entries = {b"": _HEADER, **{name.encode("utf-8"): _message(stored) for name, stored in tensors.items()}}
+    by_last_key = {max(entries): add_block(entries)}
+    footer = add_block({}) + add_block(by_last_key)
+    return bytes(table) + footer.ljust(_FOOTER_BYTES - len(_MAGIC), b"\0") + _MAGIC

@@ -1,6 +1,9 @@
 """`deepspeech-training train`, which is `python DeepSpeech.py`."""
 
+import ctypes
 import logging
+import platform
+import sys
 from typing import List
 
 from deepspeech_training.cli.console import need_output
@@ -12,6 +15,17 @@ log = logging.getLogger(__name__)
 
 _USAGE = """usage: python DeepSpeech.py FLAGS    (or: deepspeech-training train FLAGS)
 Trains if there are --train_files, then tests if there are --test_files, then exports if there is an --export_dir."""
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
+
+
+def _keep_freed_memory() -> None:
+    """TensorFlow 1.15 hands every large tensor back to the system, and each step pays for its pages again.
+
+    This has glibc keep them, which takes its main heap. It cannot be undone, so it is for a command and not the API.
+    """
+    if sys.version_info < (3, 8) and platform.libc_ver()[0] == "glibc":
+        for option, value in (_M_ARENA_MAX, 1), (_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, -1):
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 def main(argv: List[str]) -> int:
@@ -19,6 +33,8 @@ def main(argv: List[str]) -> int:
     if flags is None:
         return 0
     need_output(not (flags.train_files or flags.export_dir))  # or else what is printed is the whole result
+    if flags.train_files:
+        _keep_freed_memory()
     # Not before here, so that help and a mistyped flag answer at once.
     from deepspeech_training.jobs.train import run_job, write_training_graph
 

@@ -1,19 +1,18 @@
 """The training graph: a tower on each device over one set of weights, and the session that runs it."""
 
 import contextlib
-import errno
 import math
-import os
+from functools import partial
 from typing import Any, Callable, Dict, List, Optional, Sequence, Tuple
 
 import numpy as np
 
 from deepspeech_training.backends.compute import Compute
 from deepspeech_training.backends.tensorflow.batch import BatchInputs, StagedInputs
-from deepspeech_training.backends.tensorflow.failures import reason_of
 from deepspeech_training.backends.tensorflow.ops import logits_and_losses
 from deepspeech_training.backends.tensorflow.variables import Variables
-from deepspeech_training.checkpoints.names import unaveraged
+from deepspeech_training.checkpoints.bundle import write_bundle
+from deepspeech_training.checkpoints.names import GLOBAL_STEP, LEARNING_RATE, unaveraged
 from deepspeech_training.data.loader import Batch
 from deepspeech_training.network import Arrays, Geometry, Weights
 from deepspeech_training.tf_compat import tf
@@ -204,16 +203,13 @@ class Towers:
 
     def write_variables(self, prefix: str, step: int, learning_rate: float) -> None:
         """Write the snapshot, which another thread may do while training goes on; without one, the present values."""
-        snapshot = self._snapshot
-        feed = {snapshot.prefix: os.fsencode(prefix), snapshot.step: step, snapshot.learning_rate: learning_rate}
+        counters: Arrays = {GLOBAL_STEP: np.array(step, np.int64), LEARNING_RATE: np.array(learning_rate, np.float32)}
         with contextlib.ExitStack() as cleanup:
             if not self._has_snapshot:
                 self.take_snapshot()
                 cleanup.callback(self.release_snapshot)
-            try:
-                self._session.run(snapshot.write, feed, options=_IN_THIS_THREAD)
-            except tf.errors.OpError as error:
-                raise OSError(errno.EIO, reason_of(error).split("; ")[-1]) from error
+            run = partial(self._session.run, options=_IN_THIS_THREAD)
+            self._snapshot.read(run, lambda values: write_bundle(prefix, {**values, **counters}))
 
 
 def _of_real_clips(by_tower: Sequence[np.ndarray], batches: Sequence[Batch]) -> np.ndarray:

@@ -1,16 +1,19 @@
 """How values leave the training graph: the variables to be saved, and the gradient to be summed over machines."""
 
-from typing import Mapping, Sequence, Tuple
+from typing import Callable, Mapping, Optional, Sequence, Tuple
 
 import numpy as np
 
-from deepspeech_training.checkpoints.names import GLOBAL_STEP, LEARNING_RATE
+from deepspeech_training.network import Arrays
 from deepspeech_training.tf_compat import HOST, tf
 
 
 class Snapshot:
-    """On a CPU, `take` only shares each variable's memory. TensorFlow copies a variable that is shared before it
-    changes it, so a save costs at most one copy, and none if `release` comes before the next update."""
+    """The variables as they were at one moment, in the host's memory, to be written while training goes on.
+
+    On a CPU, `take` only shares each variable's memory. TensorFlow copies a variable that is shared before it changes
+    it, so a save costs at most one copy, and none if `release` comes before the next update.
+    """
 
     def __init__(self, values: Mapping[str, tf.Tensor]) -> None:
         with tf.device(HOST), tf.name_scope("snapshot"):
@@ -18,17 +21,25 @@ class Snapshot:
             kept = {name: tf.Variable(nothing, shape=tf.TensorShape(None), use_resource=True) for name in values}
             self.take = tf.group(*(kept[name].assign(value, read_value=False) for name, value in values.items()))
             self.release = tf.group(*(variable.assign(nothing, read_value=False) for variable in kept.values()))
-            self.prefix = tf.placeholder(tf.string, [], "checkpoint_prefix")
-            self.step = tf.placeholder(tf.int64, [], GLOBAL_STEP)
-            self.learning_rate = tf.placeholder(tf.float32, [], LEARNING_RATE)
-            saved = {name: variable.read_value() for name, variable in kept.items()}
-            saved.update({GLOBAL_STEP: self.step, LEARNING_RATE: self.learning_rate})
-            self.write = tf.raw_ops.SaveV2(
-                prefix=self.prefix,
-                tensor_names=list(saved),
-                shape_and_slices=[""] * len(saved),
-                tensors=list(saved.values()),
-            )
+            # A session would give copies of the values. A function inside the graph sees them where they are.
+            self._names = list(kept)
+            self._visit = tf.py_func(self._call_reader, [variable.read_value() for variable in kept.values()], [])
+        self._reader: Callable[[Arrays], None]
+        self._failure: Optional[Exception] = None
+
+    def _call_reader(self, *values: np.ndarray) -> None:
+        try:
+            self._reader(dict(zip(self._names, map(np.asarray, values))))
+        except Exception as error:  # TensorFlow would turn it into text.
+            self._failure = error
+
+    def read(self, run: Callable[[tf.Operation], None], reader: Callable[[Arrays], None]) -> None:
+        """Show what was taken to `reader`, which must not keep it. `run` runs an op in the session."""
+        self._reader = reader
+        run(self._visit)
+        failure, self._failure = self._failure, None
+        if failure:
+            raise failure
 
 
 class Exchange:

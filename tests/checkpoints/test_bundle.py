@@ -1,10 +1,14 @@
 """Our reader of TensorFlow's checkpoint files, against TensorFlow's own."""
 
+import errno
+
 import numpy as np
 import pytest
 
-from deepspeech_training.checkpoints.bundle import read_bundle
+from deepspeech_training.checkpoints.bundle import read_bundle, write_bundle
 from deepspeech_training.checkpoints.bundle_index import read_index
+from deepspeech_training.checkpoints.names import DATA
+from deepspeech_training.io import uncached
 from deepspeech_training.io.folder import Folder
 from tests.trainer import read_variables, write_variables
 
@@ -48,3 +52,26 @@ def test_no_damage_to_an_index_goes_unnoticed_or_crashes(tmp_path):
             except ValueError:
                 continue
             assert found == sound  # padding, or a block that is not used
+
+
+@pytest.mark.parametrize("refusal", ["none", "of the flag", "of the write"])
+def test_what_we_write_is_tensorflows_data_file_and_opens_there(tmp_path, monkeypatch, refusal):
+    monkeypatch.setattr(uncached, "_BUFFER_BYTES", 8191 if refusal == "of the write" else 8192)
+    if refusal == "of the flag":
+
+        def refuse(file, command, flags):
+            if flags:
+                raise OSError(errno.EINVAL, "Invalid argument")
+
+        monkeypatch.setattr("fcntl.fcntl", refuse)
+    random = np.random.RandomState(0)
+    variables = {f"layer_{n}/weights": random.rand(n * 97, 130).astype("f") for n in (10, 1, 2)}
+    variables.update({"global_step": np.array(2**40), "beta1_power": np.array(0.9, "f"), "bias": np.ones(3, "f")})
+    write_bundle(str(tmp_path / "ours"), variables)
+    write_variables(tmp_path / "theirs", variables)
+    assert (tmp_path / f"ours{DATA}").read_bytes() == (tmp_path / f"theirs{DATA}").read_bytes()
+    assert read_index((tmp_path / "ours.index").read_bytes()) == read_index((tmp_path / "theirs.index").read_bytes())
+    found = read_variables(tmp_path / "ours")
+    assert found.keys() == variables.keys()
+    for name, value in variables.items():
+        assert np.array_equal(found[name], value) and found[name].dtype == value.dtype

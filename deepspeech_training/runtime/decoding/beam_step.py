@@ -1,8 +1,10 @@
 """The compiled frame step of the CTC prefix beam search.
 
 It keeps the hypotheses that ds_ctcdecoder keeps, with less work. A hypothesis's mass is the summed probability of
-all the paths that spell it. Masses are float64, rescaled every frame, so no logarithm is taken for a hypothesis. An extension that is not yet in the beam has only one source, so it
-is dropped unbuilt once `width` better candidates are known; the likeliest classes go first to raise that bar early.
+all the paths that spell it. Masses are float64, rescaled every frame, so no logarithm is taken for a hypothesis.
+
+An extension that is not yet in the beam has only one source, so it is dropped unbuilt once `width` better candidates
+are known; the likeliest classes go first to raise that bar early.
 """
 
 import math
