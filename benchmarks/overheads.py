@@ -23,7 +23,7 @@ from deepspeech_training.data.manifests import write_csv
 from deepspeech_training.network import Geometry
 from deepspeech_training.runtime.audio.reading import write_wav
 
-_SAVES, _SECONDS_BETWEEN_SAVES = 4, 5
+_SAVES, _SECONDS_BETWEEN_SAVES = 9, 1.5
 _EPOCHS = 100
 
 

@@ -23,10 +23,10 @@ import numpy as np
 from benchmarks.races import print_table
 from benchmarks.workloads import training_batches
 from deepspeech_training.cli.main import main as run_command
+from deepspeech_training.devices.tensorflow_import import import_tensorflow
 from deepspeech_training.io.progress import Progress
 from deepspeech_training.network import INPUT_WIDTH
 from deepspeech_training.runtime.alphabet import read_alphabet
-from deepspeech_training.tf_compat import HAS_CPU_BFLOAT16, tf
 
 _SIDE = 3072  # of the square matrices whose product gives the machine's rate
 _LEAST_SHOWN = 0.005
@@ -74,6 +74,8 @@ def frame_flops(n_hidden: int, classes: int) -> int:
 
 def product_rates(mixed: bool) -> Dict[str, float]:
     """The best of a few large products, in FLOP/s."""
+    from deepspeech_training.tf_compat import HAS_CPU_BFLOAT16, tf
+
     matrix = np.random.RandomState(0).rand(_SIDE, _SIDE).astype(np.float32)
     products: Dict[str, Callable[[], Any]] = {}
     with tf.Graph().as_default(), tf.Session() as session:
@@ -100,6 +102,9 @@ def _ops_of(trace: Any) -> Iterator[Op]:
 
 def trace_training(flags: Sequence[object], steps: int) -> Tuple[float, List[Op]]:
     """The seconds that `steps` steps take after the first, and their ops."""
+    import_tensorflow()
+    from deepspeech_training.tf_compat import tf
+
     ends: List[float] = []
     traces, run = [], tf.Session.run
 

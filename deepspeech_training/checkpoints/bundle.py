@@ -26,7 +26,7 @@ from deepspeech_training.runtime.files import read_head, refuse_other_kind
 _ONLY_FOR_TRAINING = re.compile(r"/(Adam|Adam_1|Unaveraged)$")
 _DTYPES = {1: "<f4", 2: "<f8", 3: "<i4", 9: "<i8", 10: "?", 19: "<f2"}  # by TensorFlow's numbers
 _DTYPE_NUMBERS = {np.dtype(dtype): number for number, dtype in _DTYPES.items()}
-_PIECE_BYTES = 256 << 10  # still in the cache when it is copied, after its checksum has read it
+_PIECE_BYTES = 256 << 10  # stays in the processor's cache, from its copy to its checksum and on
 
 
 def _read_tensor(shards: Sequence[Path], key: str, stored: StoredTensor) -> np.ndarray:
@@ -75,20 +75,25 @@ def read_bundle(folder: Folder, name: str, with_optimizer: bool = True) -> Tuple
             ) from error
 
 
-def write_bundle(prefix: str, variables: Arrays) -> None:
+def write_bundle(prefix: str, variables: Arrays, empties: bool = False) -> None:
+    """Another thread may put a copy in a variable's place meanwhile, so none is held for longer than one piece.
+
+    With `empties`, each is let go of once it is written.
+    """
     index = {}
     offset = 0
     with UncachedFile(prefix + names.DATA) as data:
-        for name, value in variables.items():
-            content = value.reshape(-1).view(np.uint8)
+        for name in list(variables):
+            size = variables[name].nbytes
             checksum = 0
-            for start in range(0, len(content), _PIECE_BYTES):
-                piece = content[start : start + _PIECE_BYTES]
+            for start in range(0, size, _PIECE_BYTES):
+                piece = variables[name].reshape(-1).view(np.uint8)[start : start + _PIECE_BYTES].copy()
                 checksum = google_crc32c.extend(checksum, piece)
                 data.write(piece)
-            index[name] = StoredTensor(
-                _DTYPE_NUMBERS[value.dtype], value.shape, 0, offset, len(content), masked(checksum)
-            )
-            offset += len(content)
+            dtype = _DTYPE_NUMBERS[variables[name].dtype]
+            index[name] = StoredTensor(dtype, variables[name].shape, 0, offset, size, masked(checksum))
+            offset += size
+            if empties:
+                del variables[name]
     with writing(prefix + names.INDEX) as file:
         file.write(index_content(index))

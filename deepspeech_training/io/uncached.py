@@ -15,7 +15,8 @@ class UncachedFile:
     """A new local file, as a context manager. It is written in the usual way where the file system knows no other."""
 
     def __init__(self, path: str) -> None:
-        self._buffer = np.frombuffer(mmap.mmap(-1, _BUFFER_BYTES), np.uint8)  # on a page's edge, as the disk needs
+        memory = np.empty(_BUFFER_BYTES + mmap.PAGESIZE, np.uint8)
+        self._buffer = memory[-memory.ctypes.data % mmap.PAGESIZE :]  # on a page's edge, as the disk needs
         self._filled = 0
         self._file = open(path, "wb", buffering=0)  # noqa: SIM115
         self._is_direct = False

@@ -43,8 +43,9 @@ class Saver:
         """Take `state` as saved, since a repeat of the command would start from it."""
         self._state, self._ended_at = state, time.monotonic()
 
-    def variables_writer(self, state: RunState) -> Callable[[str], None]:
-        return partial(self._towers.write_variables, step=state.step, learning_rate=state.learning_rate)
+    def variables_writer(self, state: RunState, is_last_use: bool = False) -> Callable[[str], None]:
+        write = self._towers.write_variables
+        return partial(write, step=state.step, learning_rate=state.learning_rate, is_last_use=is_last_use)
 
     def save(self, state: RunState, is_best: bool = False) -> None:
         """Start to save the towers' variables as the latest checkpoint, and first as the best if they are."""
@@ -65,7 +66,7 @@ class Saver:
     def _write(self, state: RunState, kinds: Sequence[str]) -> None:
         try:
             for kind in kinds:
-                self._prefixes[kind] = self._store.save(kind, state, self.variables_writer(state))
+                self._prefixes[kind] = self._store.save(kind, state, self.variables_writer(state, kind == kinds[-1]))
         finally:
             self._towers.release_snapshot()
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-from functools import partial
 from typing import Any, Callable, Dict, List, Optional, Sequence, Tuple
 
 import numpy as np
@@ -70,7 +69,7 @@ class Towers:
         """`starts_from` is what `load` will be given, if that has Adam's state: some moments may need an age."""
         self._settings, self._config = settings, compute.session_config()
         self._averaged = list(geometry.shapes) if settings.average_weights else []
-        self._has_snapshot = False
+        self._shares_snapshot = not compute.hardware.gpus
         self.count = len(compute.devices)
         self.stages_input = compute.stages_input
         self.scales_loss = compute.precision == "float16"
@@ -166,6 +165,8 @@ class Towers:
 
     def apply_gradients(self, learning_rate: float, norm: float = 0.0) -> None:
         """`norm` is that of the held gradient, for clipping."""
+        if self._shares_snapshot:
+            self._snapshot.detach()
         if 0 < self._settings.clip_gradient_norm < norm:
             self._session.run(
                 self._optimizer.rescale, {self._optimizer.factor: self._settings.clip_gradient_norm / norm}
@@ -195,21 +196,20 @@ class Towers:
 
     def take_snapshot(self) -> None:
         self._session.run(self._snapshot.take, options=_IN_THIS_THREAD)
-        self._has_snapshot = True
 
     def release_snapshot(self) -> None:
-        self._has_snapshot = False
-        self._session.run(self._snapshot.release, options=_IN_THIS_THREAD)
+        self._snapshot.arrays = {}
 
-    def write_variables(self, prefix: str, step: int, learning_rate: float) -> None:
+    def write_variables(self, prefix: str, step: int, learning_rate: float, is_last_use: bool = False) -> None:
         """Write the snapshot, which another thread may do while training goes on; without one, the present values."""
-        counters: Arrays = {GLOBAL_STEP: np.array(step, np.int64), LEARNING_RATE: np.array(learning_rate, np.float32)}
         with contextlib.ExitStack() as cleanup:
-            if not self._has_snapshot:
+            if not self._snapshot.arrays:
                 self.take_snapshot()
                 cleanup.callback(self.release_snapshot)
-            run = partial(self._session.run, options=_IN_THIS_THREAD)
-            self._snapshot.read(run, lambda values: write_bundle(prefix, {**values, **counters}))
+            arrays = self._snapshot.arrays
+            arrays[GLOBAL_STEP] = np.array(step, np.int64)
+            arrays[LEARNING_RATE] = np.array(learning_rate, np.float32)
+            write_bundle(prefix, arrays, empties=is_last_use)
 
 
 def _of_real_clips(by_tower: Sequence[np.ndarray], batches: Sequence[Batch]) -> np.ndarray:

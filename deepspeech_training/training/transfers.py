@@ -1,45 +1,50 @@
 """How values leave the training graph: the variables to be saved, and the gradient to be summed over machines."""
 
-from typing import Callable, Mapping, Optional, Sequence, Tuple
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
+from typing import Mapping, Sequence, Tuple
 
 import numpy as np
 
 from deepspeech_training.network import Arrays
+from deepspeech_training.runtime.cores import usable_cores
 from deepspeech_training.tf_compat import HOST, tf
+
+_MOST_COPYING_THREADS = 4
 
 
 class Snapshot:
-    """The variables as they were at one moment, in the host's memory, to be written while training goes on.
+    """The variables as they were at one moment, as `arrays` in the host's memory, to be written while training goes on.
 
-    On a CPU, `take` only shares each variable's memory. TensorFlow copies a variable that is shared before it changes
-    it, so a save costs at most one copy, and none if `release` comes before the next update.
+    On a CPU they share the variables' memory, which is safe: TensorFlow copies a shared variable before changing it.
+    But it is slow to, so `detach` copies those that the writer has not yet finished with. After a long step, none is.
     """
 
     def __init__(self, values: Mapping[str, tf.Tensor]) -> None:
+        self.arrays: Arrays = {}
+        self._names = list(values)
+        self._is_detached = False
+        # A session would give copies of the values. A function inside the graph sees them where they are.
         with tf.device(HOST), tf.name_scope("snapshot"):
-            nothing = tf.zeros([0])
-            kept = {name: tf.Variable(nothing, shape=tf.TensorShape(None), use_resource=True) for name in values}
-            self.take = tf.group(*(kept[name].assign(value, read_value=False) for name, value in values.items()))
-            self.release = tf.group(*(variable.assign(nothing, read_value=False) for variable in kept.values()))
-            # A session would give copies of the values. A function inside the graph sees them where they are.
-            self._names = list(kept)
-            self._visit = tf.py_func(self._call_reader, [variable.read_value() for variable in kept.values()], [])
-        self._reader: Callable[[Arrays], None]
-        self._failure: Optional[Exception] = None
+            self.take = tf.py_func(self._keep, list(values.values()), [])
 
-    def _call_reader(self, *values: np.ndarray) -> None:
-        try:
-            self._reader(dict(zip(self._names, map(np.asarray, values))))
-        except Exception as error:  # TensorFlow would turn it into text.
-            self._failure = error
+    def _keep(self, *values: np.ndarray) -> None:
+        self.arrays = dict(zip(self._names, map(np.asarray, values)))
+        self._is_detached = False
 
-    def read(self, run: Callable[[tf.Operation], None], reader: Callable[[Arrays], None]) -> None:
-        """Show what was taken to `reader`, which must not keep it. `run` runs an op in the session."""
-        self._reader = reader
-        run(self._visit)
-        failure, self._failure = self._failure, None
-        if failure:
-            raise failure
+    def detach(self) -> None:
+        """From the last backwards, to meet the writer, which empties `arrays` from the first."""
+        arrays = self.arrays
+        if self._is_detached or not arrays:
+            return
+
+        def copy(name: str) -> None:
+            with contextlib.suppress(KeyError):
+                arrays[name] = arrays[name].copy()
+
+        with ThreadPoolExecutor(min(usable_cores(), _MOST_COPYING_THREADS)) as pool:
+            list(pool.map(copy, self._names[::-1]))
+        self._is_detached = True
 
 
 class Exchange:
