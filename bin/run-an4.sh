@@ -45,7 +45,7 @@ if [ ! -f "$alphabet" ]; then
 fi
 "$tool" scorer --text "$data/train.csv" --alphabet_config_path "$alphabet" --output "$output/untuned.scorer"
 
-"$tool" train --flagfile "$root/recipes/small-data.flags" --alphabet_config_path "$alphabet" \
+"$tool" train --recipe small-data --alphabet_config_path "$alphabet" \
     --train_files "$data/train.csv" --dev_files "$data/dev.csv" --test_files "$data/test.csv" \
     --checkpoint_dir "$output/checkpoints" --summary_dir "$output/summaries" --resume --test_batch_size 16 \
     --test_html_file "$output/test-without-scorer.html" --test_output_file "$output/test-without-scorer.json" \
