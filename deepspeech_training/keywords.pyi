@@ -8,6 +8,8 @@ _Text = str | PathLike[str] | None
 _List = _Text | int | Sequence[str | PathLike[str] | int]
 
 class _Part0(TypedDict, total=False):
+    recipe: _Text
+    summary_dir: _Text
     train_files: _List
     dev_files: _List
     metrics_files: _List
@@ -30,27 +32,27 @@ class _Part0(TypedDict, total=False):
     reduce_lr_on_plateau: bool | None
     plateau_epochs: int | None
     plateau_reduction: float | None
-    train_batch_size: int | None
-    train_batch_seconds: float | None
-    batch_order: _Text
-    reverse_train: bool | None
-    shuffle_start: int | None
-    beta1: float | None
-    beta2: float | None
-    epsilon: float | None
-    gradient_accumulation: int | None
-    recipe: _Text
-    dropout_rate: float | None
-    dropout_rate2: float | None
-    dropout_rate3: float | None
-    dropout_rate6: float | None
-    random_seed: int | None
-    skip_batch_test: bool | None
     warmup_steps: int | None
     lr_schedule: _Text
     best_by: _Text
     validate_every: int | None
     learning_rate_width: int | None
+    train_batch_size: int | None
+    train_batch_seconds: float | None
+    batch_order: _Text
+    reverse_train: bool | None
+    shuffle_start: int | None
+    random_seed: int | None
+    skip_batch_test: bool | None
+    dropout_rate: float | None
+    dropout_rate2: float | None
+    dropout_rate3: float | None
+    dropout_rate6: float | None
+    beta1: float | None
+    beta2: float | None
+    epsilon: float | None
+    gradient_accumulation: int | None
+    freeze_layers: _List
     clip_gradient_norm: float | None
     weight_decay: float | None
     normalize_features: bool | None
@@ -58,7 +60,6 @@ class _Part0(TypedDict, total=False):
     optimizer: _Text
     recurrent_dropout: float | None
     confidence_penalty: float | None
-    freeze_layers: _List
     load_train: _Text
     resume: bool | None
     drop_source_layers: int | None
@@ -70,12 +71,42 @@ class _Part0(TypedDict, total=False):
     worker_start_timeout: float | None
     worker_listen_host: _Text
     one_shot_infer: _Text
-    summary_dir: _Text
 
 class _Part1(TypedDict, total=False):
-    drop_unknown_characters: bool | None
+    checkpoint_dir: _Text
+    alphabet_config_path: _Text
+    bytes_output_mode: bool | None
 
 class _Part2(TypedDict, total=False):
+    log_level: int | None
+    show_progressbar: bool | None
+    n_hidden: int | None
+    layer_norm: bool | None
+    relu_clip: float | None
+    audio_sample_rate: int | None
+    feature_win_len: int | None
+    feature_win_step: int | None
+    feature_mel_limit: float | None
+    source_alphabet: _Text
+    network: _Text
+    save_checkpoint_dir: _Text
+    load_checkpoint_dir: _Text
+    load_evaluate: _Text
+    train_cudnn: bool | None
+    lstm_kernel: _Text
+    require_gpu: bool | None
+    inter_op_parallelism_threads: int | None
+    intra_op_parallelism_threads: int | None
+    use_allow_growth: bool | None
+    log_placement: bool | None
+    scorer_path: _Text
+    lm_alpha: float | None
+    lm_beta: float | None
+
+class _Part3(TypedDict, total=False):
+    drop_unknown_characters: bool | None
+
+class _Part4(TypedDict, total=False):
     max_clip_seconds: float | None
     read_buffer: _Text
     test_files: _List
@@ -86,37 +117,6 @@ class _Part2(TypedDict, total=False):
     test_output_file: _Text
     test_html_file: _Text
 
-class _Part3(TypedDict, total=False):
-    alphabet_config_path: _Text
-    checkpoint_dir: _Text
-    bytes_output_mode: bool | None
-
-class _Part4(TypedDict, total=False):
-    save_checkpoint_dir: _Text
-    load_checkpoint_dir: _Text
-    load_evaluate: _Text
-    n_hidden: int | None
-    layer_norm: bool | None
-    relu_clip: float | None
-    audio_sample_rate: int | None
-    feature_win_len: int | None
-    feature_win_step: int | None
-    feature_mel_limit: float | None
-    source_alphabet: _Text
-    network: _Text
-    lstm_kernel: _Text
-    require_gpu: bool | None
-    inter_op_parallelism_threads: int | None
-    intra_op_parallelism_threads: int | None
-    use_allow_growth: bool | None
-    log_placement: bool | None
-    train_cudnn: bool | None
-    scorer_path: _Text
-    lm_alpha: float | None
-    lm_beta: float | None
-    log_level: int | None
-    show_progressbar: bool | None
-
 class _Part5(TypedDict, total=False):
     decoder: _Text
     beam_width: int | None
@@ -125,6 +125,7 @@ class _Part5(TypedDict, total=False):
     hot_words: _Text
 
 class _Part6(TypedDict, total=False):
+    export_tflite: bool | None
     export_dir: _Text
     export_file_name: _Text
     export_batch_size: int | None
@@ -143,7 +144,6 @@ class _Part6(TypedDict, total=False):
     export_min_ds_version: _Text
     export_max_ds_version: _Text
     export_description: _Text
-    export_tflite: bool | None
 
 class _Part7(TypedDict, total=False):
     output: _Text
@@ -164,6 +164,6 @@ class _Part8(TypedDict, total=False):
 
 class Train(_Part0, _Part1, _Part2, _Part3, _Part4, _Part5, _Part6): ...
 class Evaluate(_Part1, _Part2, _Part3, _Part4, _Part5): ...
+class Export(_Part1, _Part2, _Part6): ...
 class BuildScorer(_Part1, _Part3, _Part7): ...
-class Export(_Part3, _Part4, _Part6): ...
-class LoadRecognizer(_Part3, _Part4, _Part5, _Part8): ...
+class LoadRecognizer(_Part1, _Part2, _Part5, _Part8): ...

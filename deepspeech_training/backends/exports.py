@@ -9,7 +9,14 @@ import numpy as np
 from deepspeech_training.backends.interfaces import MeasurableModel
 from deepspeech_training.devices.tensorflow_import import import_tensorflow
 from deepspeech_training.errors import UserError
-from deepspeech_training.runtime.exports import Engine, ExportedModel, ExportRunner, export_format, read_export
+from deepspeech_training.runtime.exports import (
+    Engine,
+    ExportedModel,
+    ExportRunner,
+    OnnxEngine,
+    export_format,
+    read_export,
+)
 from deepspeech_training.runtime.files import is_file, is_folder, read_head, refuse_other_kind
 
 if TYPE_CHECKING:  # It imports pandas, which transcription does without.
@@ -25,8 +32,6 @@ def is_export(path: str) -> bool:
 
 def _open_engine(kind: str, session_config: Any, content: bytes) -> Engine:
     if kind == "onnx":
-        from deepspeech_training.runtime.onnx_engine import OnnxEngine
-
         return OnnxEngine(content, session_config.intra_op_parallelism_threads if session_config else 0)
     import_tensorflow()
     if kind == "tflite":

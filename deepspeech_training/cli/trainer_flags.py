@@ -4,8 +4,7 @@ import os
 from typing import Iterator, Mapping, Optional, Sequence
 
 from deepspeech_training.cli.console import start_logging
-from deepspeech_training.flags.old import ALIASES, RETIRED, WITHOUT_EFFECT
-from deepspeech_training.flags.old_augmentation import OLD_AUGMENTATION_FLAGS
+from deepspeech_training.flags.old import ALIASES, OLD_AUGMENTATION_FLAGS, RETIRED, WITHOUT_EFFECT
 from deepspeech_training.flags.parser import parse_flags
 from deepspeech_training.flags.table import Command, describe_flag
 from deepspeech_training.flags.values import Flags, review

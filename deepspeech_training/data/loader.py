@@ -23,6 +23,7 @@ from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.cores import usable_cores
 from deepspeech_training.runtime.features import COEFFICIENTS, FeatureSettings
+from deepspeech_training.runtime.model import Closable
 from deepspeech_training.runtime.settings import given_or
 
 log = logging.getLogger(__name__)
@@ -76,7 +77,7 @@ def _hold_epochs(settings: LoaderSettings, augmenter: Augmenter) -> int:
     return 1
 
 
-class Loader:
+class Loader(Closable):
     """Turns the steps of a plan over `clips` into batches. Use it as a context manager, and keep it for every epoch."""
 
     def __init__(
@@ -94,12 +95,6 @@ class Loader:
             self._extractor.keep_in_memory()
         if self._cache:
             log.info("Caching %s in %s (about %s MB).", clips.name, self._cache.path, f"{math.ceil(size / 1e6):,}")
-
-    def __enter__(self) -> "Loader":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def close(self) -> None:
         for unfinished in list(self._passes):

@@ -11,8 +11,7 @@ from deepspeech_training.data.settings import CheckSettings, DataSettings, Loade
 from deepspeech_training.evaluation.settings import EvaluationSettings, TuningSettings
 from deepspeech_training.export.card import ModelCard
 from deepspeech_training.export.settings import ExportSettings
-from deepspeech_training.flags.old import RETIRED, WITHOUT_EFFECT
-from deepspeech_training.flags.old_augmentation import OLD_AUGMENTATION_FLAGS
+from deepspeech_training.flags.old import OLD_AUGMENTATION_FLAGS, RETIRED, WITHOUT_EFFECT
 from deepspeech_training.loading import ModelSource
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
 from deepspeech_training.runtime.segmentation import CuttingSettings
@@ -32,48 +31,37 @@ RATE_OR_UNSET = (-math.inf, FRACTION[1])
 
 
 @dataclass(frozen=True)
-class Shorthands(Settings):
-    """The trainer's flags that are not one setting each: `wiring` works several out from them, or they are not kept."""
+class Dropouts(Settings):
+    """DeepSpeech's four flags for `StepSettings.dropout_rates`."""
 
-    GROUP = "Training"
+    GROUP = StepSettings.GROUP
     NEEDS = TRAIN
 
-    recipe: Optional[str] = setting(
-        None, "a tried set of flags, which any others override", shown="", needs="", choices=RECIPES, common=True
-    )
     dropout_rate: float = setting(
         StepSettings.dropout_rates[0], "dropout after each hidden dense layer", FRACTION, common=True
     )
     dropout_rate2: float = setting(-1.0, "dropout after layer 2; negative for --dropout_rate", RATE_OR_UNSET)
     dropout_rate3: float = setting(-1.0, "dropout after layer 3; negative for --dropout_rate", RATE_OR_UNSET)
     dropout_rate6: float = setting(-1.0, "dropout after layer 5; negative for --dropout_rate", RATE_OR_UNSET)
-    checkpoint_dir: str = setting(
-        "",
-        "where to load and save; a prefix or a .tar.gz loads too",
-        needs="",
-        common=True,
-        group=CheckpointSettings.GROUP,
-    )
+
+
+@dataclass(frozen=True)
+class Shorthands(Settings):
+    """The flags that stand for several settings, or for none that is kept."""
+
+    GROUP = "General"
+
+    recipe: Optional[str] = setting(None, "a tried set of flags, under yours", shown="", choices=RECIPES, common=True)
+    checkpoint_dir: str = setting("", "where to load and save; a prefix or a .tar.gz loads too", common=True)
     train_cudnn: Optional[bool] = setting(
-        None,
-        "use the cuDNN LSTM, as is the default on a usable GPU",
-        shown=False,
-        needs="",
-        common=True,
-        group="Devices",
+        None, "use the cuDNN LSTM, as is the default on a usable GPU", shown=False, common=True, group="Devices"
     )
     export_tflite: bool = setting(
         False, "write a .tflite in place of the .pb, or besides any --export_format", needs=EXPORT, group="Export"
     )
-    log_level: int = setting(
-        1, "0 debug and TensorFlow's own lines, 1 info, 2 warnings, 3 errors", (0, 3), needs="", group="Output"
-    )
-    show_progressbar: bool = setting(
-        True, "progress with time left; otherwise a line at each end of a pass", needs="", group="Output"
-    )
-    write_graph: str = setting(
-        "", "write the training graph here as a text GraphDef, and stop", needs="", group="Output"
-    )
+    log_level: int = setting(1, "0 debug and TensorFlow's own lines, 1 info, 2 warnings, 3 errors", (0, 3))
+    show_progressbar: bool = setting(True, "progress with time left; otherwise a line at each end of a pass")
+    write_graph: str = setting("", "write the training graph here as a text GraphDef, and stop")
 
 
 @dataclass(frozen=True)
@@ -89,7 +77,7 @@ class ScorerLabels(Settings):
 
 
 def _grouped(*kinds: Type[Settings]) -> Dict[str, List[Flag]]:
-    groups: Dict[str, List[Flag]] = {}
+    groups: Dict[str, List[Flag]] = {kind.GROUP: [] for kind in kinds if kind.GROUP}
     for kind in kinds:
         for flag in kind.declared_flags().values():
             groups.setdefault(flag.group, []).append(flag)
@@ -101,9 +89,9 @@ def by_name(groups: Groups) -> Dict[str, Flag]:
 
 
 GROUPS = _grouped(
-    *(DataSettings, CheckSettings, LoaderSettings, ScheduleSettings, PlanSettings, StepSettings, ModelRequest),
-    *(CheckpointSettings, ModelSource, ComputeSettings, ClusterSettings, EvaluationSettings, DecoderSettings),
-    *(OneShotSettings, ExportSettings, ModelCard, Shorthands, TrainSettings, TuningSettings),
+    *(Shorthands, DataSettings, CheckSettings, LoaderSettings, ScheduleSettings, PlanSettings, TrainSettings, Dropouts),
+    *(StepSettings, ModelRequest, CheckpointSettings, ModelSource, ComputeSettings, ClusterSettings),
+    *(EvaluationSettings, DecoderSettings, OneShotSettings, ExportSettings, ModelCard, TuningSettings),
 )
 
 

@@ -14,9 +14,8 @@ from deepspeech_training.errors import UserError
 from deepspeech_training.evaluation.settings import EvaluationSettings, TuningSettings
 from deepspeech_training.export.card import ModelCard
 from deepspeech_training.export.settings import ExportSettings
-from deepspeech_training.flags.old import WITHOUT_EFFECT
-from deepspeech_training.flags.old_augmentation import translate_old_augmentation
-from deepspeech_training.flags.table import ScorerLabels, Shorthands
+from deepspeech_training.flags.old import WITHOUT_EFFECT, translate_old_augmentation
+from deepspeech_training.flags.table import Dropouts, ScorerLabels, Shorthands
 from deepspeech_training.flags.values import Flags
 from deepspeech_training.loading import ModelSource
 from deepspeech_training.runtime.alphabet import Alphabet, read_alphabet
@@ -32,12 +31,12 @@ if TYPE_CHECKING:  # It imports pandas, which a recogniser does without.
 log = logging.getLogger(__name__)
 
 # What a machine may set for itself. The clips, the towers and the precision are compared once they are known.
-_GROUPS_THAT_MAY_DIFFER = (ClusterSettings.GROUP, TuningSettings.GROUP, "Devices", "Testing", "Export", "Output")
+_GROUPS_THAT_MAY_DIFFER = (ClusterSettings.GROUP, TuningSettings.GROUP, "Devices", "Testing", "Export", "General")
 _MAY_DIFFER = {
     *WITHOUT_EFFECT,
     *("train_files", "dev_files", "metrics_files", "test_files", "alphabet_config_path", "source_alphabet"),
     *("feature_cache", "loader_workers", "read_buffer", "checkpoint_secs", "max_to_keep", "load_evaluate"),
-    *("checkpoint_dir", "load_checkpoint_dir", "save_checkpoint_dir"),
+    *("load_checkpoint_dir", "save_checkpoint_dir"),
 }
 
 
@@ -108,7 +107,7 @@ def _data_settings(flags: Flags, check: CheckSettings) -> DataSettings:
 
 
 def step_settings(flags: Flags) -> StepSettings:
-    given = flags.make(Shorthands)
+    given = flags.make(Dropouts)
     own_rates = (given.dropout_rate2, given.dropout_rate3, given.dropout_rate6)
     second, third, fourth = (rate if rate >= 0 else given.dropout_rate for rate in own_rates)
     return replace(flags.make(StepSettings), dropout_rates=(given.dropout_rate, second, third, fourth))

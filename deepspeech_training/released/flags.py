@@ -12,9 +12,9 @@ from deepspeech_training.runtime.decoding.settings import DecoderSettings
 from deepspeech_training.spec import ModelRequest
 from deepspeech_training.training.settings import CheckpointSettings
 
-DATA, TRAINING, LEARNING, TESTING = GROUPS["Data"], GROUPS["Training"], GROUPS["Learning better"], GROUPS["Testing"]
+DATA, TRAINING, LEARNING, TESTING = GROUPS["Data"], GROUPS["Training"], GROUPS["Each step"], GROUPS["Testing"]
 MODEL, CHECKPOINTS, DEVICES = GROUPS[ModelRequest.GROUP], GROUPS[CheckpointSettings.GROUP], GROUPS["Devices"]
-CLUSTER, EXPORTING, OUTPUT = GROUPS[ClusterSettings.GROUP], GROUPS["Export"], GROUPS["Output"]
+CLUSTER, EXPORTING, OUTPUT = GROUPS[ClusterSettings.GROUP], GROUPS["Export"], GROUPS["General"]
 TRANSCRIBING, TUNING, OUTLIERS = table.TRANSCRIBING.groups["Transcribing"], GROUPS[TuningSettings.GROUP], table.OUTLIERS
 
 

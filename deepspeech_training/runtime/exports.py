@@ -5,7 +5,7 @@ import json
 import logging
 import os
 import struct
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Callable, Dict, List, Mapping, Optional, Sequence, Tuple
 
@@ -15,7 +15,7 @@ from .alphabet import Alphabet
 from .errors import UserError
 from .features import COEFFICIENTS, WINDOW_FRAMES, FeatureSettings, context_windows
 from .files import open_file, refuse_other_kind
-from .model import AcousticModel
+from .model import AcousticModel, Closable
 
 log = logging.getLogger(__name__)
 
@@ -79,7 +79,7 @@ NETWORK_INPUTS = ("input_node", *STATE_INPUTS)
 NETWORK_OUTPUTS = ("logits", *STATE_OUTPUTS)  # the "logits" are probabilities, as in DeepSpeech
 
 
-class Engine(ABC):
+class Engine(Closable):
     """An export, open in the library that runs its format."""
 
     metadata: Metadata
@@ -95,13 +95,9 @@ class Engine(ABC):
         """The 26 features that a stock client gets for one window, or None if the format leaves them to the caller."""
         return None
 
-    @abstractmethod
-    def close(self) -> None:
-        """Free the weights."""
 
-
-class ExportRunner:
-    """One stream at a time through an export. It keeps no state of its own, and is a context manager."""
+class ExportRunner(Closable):
+    """One stream at a time through an export. It keeps no state of its own."""
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
@@ -128,12 +124,6 @@ class ExportRunner:
 
     def close(self) -> None:
         self.engine.close()
-
-    def __enter__(self) -> "ExportRunner":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
 
 class ExportedModel(AcousticModel):
@@ -202,3 +192,36 @@ def warn_if_changed(path: str, content: bytes) -> None:
             path,
             RECORD,
         )
+
+
+_LOG_ONLY_FATAL = 4
+
+
+class OnnxEngine(Engine):
+    """A .onnx, in ONNX Runtime. With `threads` 0, that chooses."""
+
+    def __init__(self, content: bytes, threads: int = 0) -> None:
+        import onnxruntime  # The other formats do without it.
+        from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, InvalidGraph, InvalidProtobuf
+        from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as Unsupported
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = threads, _LOG_ONLY_FATAL
+        try:
+            self._session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+        except (Fail, InvalidArgument, InvalidGraph, InvalidProtobuf, Unsupported) as error:
+            raise ValueError("ONNX Runtime cannot load it") from error
+        shapes = {tensor.name: tensor.shape for tensor in self._session.get_inputs()}
+        self.batch_size, self.n_steps = (size if isinstance(size, int) else None for size in shapes["input_node"][:2])
+        self.n_hidden = shapes["previous_state_c"][1]
+        stored = {name: json.loads(text) for name, text in self._session.get_modelmeta().custom_metadata_map.items()}
+        alphabet = Alphabet(stored["alphabet"], stored["bytes_mode"])
+        self.metadata = Metadata.from_numbers(stored, stored["upper_mel_hz"], alphabet)
+
+    def call(self, windows: np.ndarray, state: ClientState) -> Tuple[np.ndarray, ClientState]:
+        feed = dict(zip(NETWORK_INPUTS, (windows, *state)))
+        probabilities, cell, output = self._session.run(list(NETWORK_OUTPUTS), feed)
+        return probabilities, (cell, output)
+
+    def close(self) -> None:
+        self._session = None

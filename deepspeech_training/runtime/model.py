@@ -8,22 +8,30 @@ import numpy as np
 from .alphabet import Alphabet
 from .features import FeatureSettings
 
-_Self = TypeVar("_Self", bound="AcousticModel")
+_Self = TypeVar("_Self")
 
 
-class AcousticModel(ABC):
-    """A network with its weights, ready to run. Probabilities are [frames, classes], with the blank last."""
-
-    alphabet: Alphabet
-    features: FeatureSettings
-    description: str
-    stride = 1  # every `step` of a stream but the last takes a multiple of this many frames
+class Closable(ABC):
+    """What holds memory or threads until it is closed, as the end of a `with` does."""
 
     def __enter__(self: _Self) -> _Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    @abstractmethod
+    def close(self) -> None:
+        """Let go of them."""
+
+
+class AcousticModel(Closable):
+    """A network with its weights, ready to run. Probabilities are [frames, classes], with the blank last."""
+
+    alphabet: Alphabet
+    features: FeatureSettings
+    description: str
+    stride = 1  # every `step` of a stream but the last takes a multiple of this many frames
 
     @abstractmethod
     def probabilities(self, clips: Sequence[np.ndarray]) -> List[np.ndarray]:
@@ -36,7 +44,3 @@ class AcousticModel(ABC):
     @abstractmethod
     def step(self, windows: np.ndarray, state: Any) -> Tuple[np.ndarray, Any]:
         """The probabilities for one or more further context windows, [frames, 19, 26], and the state after them."""
-
-    @abstractmethod
-    def close(self) -> None:
-        """Free the weights."""

@@ -86,39 +86,14 @@ class Flag(NamedTuple):
 
 
 def setting(
-    default: _Value,
-    help: str,
-    limits: Limits = NOT_NEGATIVE,
-    *,
-    flag: str = "",
-    shown: Any = None,
-    needs: Optional[str] = None,
-    choices: Iterable[str] = (),
-    common: bool = False,
-    is_prose: bool = False,
-    repeats: bool = False,
-    parse: Optional[Callable[[str], Any]] = None,
-    group: str = "",
+    default: _Value, help: str, limits: Limits = NOT_NEGATIVE, flag: str = "", shown: Any = None, **more: Any
 ) -> _Value:
-    """A field of a `Settings` class. Its flag has its name, unless `flag` gives another.
+    """A field of a `Settings` class. Its flag has its name, or else `flag`; `more` is the rest of a `Flag`.
 
     `shown` is the flag's default, for a field whose own is None, `REQUIRED` or not in the flag's type.
     """
-    declared = Flag(
-        flag,
-        default if shown is None else shown,
-        help,
-        needs or "",
-        limits,
-        choices,
-        common,
-        is_prose,
-        repeats,
-        parse,
-        group,
-    )
-    declaration: Any = field(default=default, metadata={"flag": declared, "has_own_needs": needs is not None})
-    return declaration
+    declared = {"name": flag, "default": default if shown is None else shown, "help": help, "limits": limits, **more}
+    return field(default=default, metadata=declared)
 
 
 class Settings:
@@ -132,12 +107,9 @@ class Settings:
         """By the names of their fields."""
         flags = {}
         for each in fields(cls):  # type: ignore[arg-type]
-            flag = each.metadata.get("flag")
-            if flag:
-                needs = flag.needs if each.metadata["has_own_needs"] else cls.NEEDS
-                flags[each.name] = flag._replace(
-                    name=flag.name or each.name, needs=needs, group=flag.group or cls.GROUP
-                )
+            if each.metadata:
+                flag = Flag(**{"needs": cls.NEEDS, "group": cls.GROUP, **each.metadata})
+                flags[each.name] = flag._replace(name=flag.name or each.name)
         return flags
 
     def __post_init__(self) -> None:

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 from typing import Iterable, Tuple
 
-from deepspeech_training.backends.tensorflow.variables import Variables
+from deepspeech_training.backends.tensorflow.batch import Variables
 from deepspeech_training.checkpoints.mapping import Mapped
 from deepspeech_training.checkpoints.sidecar import RunState
 from deepspeech_training.network import Arrays

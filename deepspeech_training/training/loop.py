@@ -22,8 +22,7 @@ from deepspeech_training.network import Arrays
 from deepspeech_training.signals import Interruption
 from deepspeech_training.spec import ModelRequest
 from deepspeech_training.training import averaging, schedule
-from deepspeech_training.training.data import LoadedStep, TrainingData
-from deepspeech_training.training.data_wait import DataWait
+from deepspeech_training.training.data import DataWait, LoadedStep, TrainingData
 from deepspeech_training.training.saving import Saver
 from deepspeech_training.training.settings import TrainSettings
 from deepspeech_training.training.summaries import Summaries, summary_folder

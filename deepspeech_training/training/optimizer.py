@@ -4,9 +4,9 @@ from typing import Any, Collection, List, Mapping, Optional, Sequence, Tuple
 
 import numpy as np
 
+from deepspeech_training.backends.tensorflow.batch import Variables
 from deepspeech_training.backends.tensorflow.compiled_ops import storage_type
 from deepspeech_training.backends.tensorflow.lstm import split_kernel
-from deepspeech_training.backends.tensorflow.variables import Variables
 from deepspeech_training.checkpoints.names import BETA_POWERS, adam_age, adam_slots
 from deepspeech_training.network import Arrays, Geometry, Shapes
 from deepspeech_training.tf_compat import tf

@@ -17,20 +17,18 @@ from deepspeech_training.runtime.settings import (
     REQUIRED,
     SCORED,
     TRAIN,
-    Flag,
     Settings,
     setting,
 )
 
 DEFAULT_LEARNING_RATE = 0.001
-_LEARNING = "Learning better"  # Each of these is off by default, as in DeepSpeech.
 
 
 @dataclass(frozen=True)
 class StepSettings(Settings):
     """What one step minimises, and how it changes the weights."""
 
-    GROUP = "Training"
+    GROUP = "Each step"
     NEEDS = TRAIN
 
     dropout_rates: Tuple[float, float, float, float] = (0.05, 0.05, 0.05, 0.05)  # after the hidden layers, in order
@@ -39,34 +37,24 @@ class StepSettings(Settings):
     epsilon: float = setting(1e-8, "constant in Adam's denominator", ABOVE_ZERO)
     gradient_accumulation: int = setting(1, "batches that each tower adds up for one step", POSITIVE)
     frozen_layers: Tuple[Union[int, str], ...] = setting(
-        (), "layers not to train, of 1,2,3,lstm,5,6", flag="freeze_layers", group="Checkpoints and fine-tuning"
+        (), "layers not to train, of 1,2,3,lstm,5,6", flag="freeze_layers"
     )
-    clip_gradient_norm: float = setting(
-        0.0, "scale a gradient down to this global norm; 0 for no limit", group=_LEARNING
-    )
-    weight_decay: float = setting(
-        0.0, "each step shrinks the matrices by this times its rate, as in AdamW", (0, 10), group=_LEARNING
-    )
-    normalize_features: bool = setting(
-        False, "learn as if the input had mean 0 and variance 1; exports are as ever", group=_LEARNING
-    )
-    average_weights: float = setting(
-        0.0, "validate, test and export a moving average over about N epochs", (0, 1e6), group=_LEARNING
-    )
+    clip_gradient_norm: float = setting(0.0, "scale a gradient down to this global norm; 0 for no limit")
+    weight_decay: float = setting(0.0, "each step shrinks the matrices by this times its rate, as in AdamW", (0, 10))
+    normalize_features: bool = setting(False, "learn as if the input had mean 0 and variance 1; exports are as ever")
+    average_weights: float = setting(0.0, "validate, test and export a moving average over about N epochs", (0, 1e6))
     optimizer: str = setting(
-        "adam", "muon learns in fewer steps; on a CPU, for narrow models", choices=("adam", "muon"), group=_LEARNING
+        "adam", "muon learns in fewer steps; on a CPU, for narrow models", choices=("adam", "muon")
     )
     recurrent_dropout: float = setting(
-        0.0, "fraction of the LSTM's recurrent weights that each step leaves out", FRACTION, group=_LEARNING
+        0.0, "fraction of the LSTM's recurrent weights that each step leaves out", FRACTION
     )
-    confidence_penalty: float = setting(
-        0.0, "reward for entropy in each frame's output; helps a scorer", FRACTION, group=_LEARNING
-    )
+    confidence_penalty: float = setting(0.0, "reward for entropy in each frame's output; helps a scorer", FRACTION)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for rate in self.dropout_rates:
-            Flag("dropout_rate", 0.0, "", limits=FRACTION).checked(rate)
+        if not all(0 <= rate < 1 for rate in self.dropout_rates):
+            raise UserError(f"The dropout rates are {self.dropout_rates}; each must be 0 or more and below 1.")
         names = (re.sub("^layer_", "", str(layer).lower()) for layer in self.frozen_layers)
         self.settle("frozen_layers", tuple(int(name) if name.isdecimal() else name for name in names))
 
@@ -114,23 +102,16 @@ class ScheduleSettings(Settings):
     plateau_reduction: float = setting(
         0.1, "factor on the rate at each plateau", (1e-30, 1), needs="reduce_lr_on_plateau"
     )
-    warmup_steps: int = setting(
-        0, "steps over which the rate rises from 0, at the start of this command", group=_LEARNING
-    )
-    lr_schedule: str = setting(
-        "constant", "cosine lowers the rate to 0 over --epochs", choices=("constant", "cosine"), group=_LEARNING
-    )
+    warmup_steps: int = setting(0, "steps over which the rate rises from 0, at the start of this command")
+    lr_schedule: str = setting("constant", "cosine lowers the rate to 0 over --epochs", choices=("constant", "cosine"))
     best_by: str = setting(
         "loss",
         "what chooses the best checkpoint; wer is greedy",
         needs=SCORED,
         choices=("loss", "wer"),
-        group=_LEARNING,
     )
-    validate_every: int = setting(1, "validate and save after every Nth epoch, and the last", POSITIVE, group=_LEARNING)
-    learning_rate_width: int = setting(
-        0, "a model wider than this gets --learning_rate lowered in proportion", group=_LEARNING
-    )
+    validate_every: int = setting(1, "validate and save after every Nth epoch, and the last", POSITIVE)
+    learning_rate_width: int = setting(0, "a model wider than this gets --learning_rate lowered in proportion")
 
 
 @dataclass(frozen=True)
@@ -177,7 +158,7 @@ class TrainSettings(Settings):
     seed: int = setting(DEFAULT_SEED, "seeds the weights, dropout, shuffling and augmentation", ANY, flag="random_seed")
     skip_batch_test: bool = setting(False, "do not try the largest batch before the first epoch")
     summary_dir: str = setting(
-        "", "TensorBoard folder; by default the run's own in $XDG_DATA_HOME/deepspeech/summaries", group="Output"
+        "", "TensorBoard folder; by default the run's own in $XDG_DATA_HOME/deepspeech/summaries", group="General"
     )
     show_progress: bool = True
     flag_lines: str = ""  # recorded in flags.txt

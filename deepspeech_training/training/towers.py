@@ -7,9 +7,8 @@ from typing import Any, Callable, Dict, List, Optional, Sequence, Tuple
 import numpy as np
 
 from deepspeech_training.backends.compute import Compute
-from deepspeech_training.backends.tensorflow.batch import BatchInputs, StagedInputs
+from deepspeech_training.backends.tensorflow.batch import BatchInputs, StagedInputs, Variables
 from deepspeech_training.backends.tensorflow.ops import logits_and_losses
-from deepspeech_training.backends.tensorflow.variables import Variables
 from deepspeech_training.checkpoints.bundle import write_bundle
 from deepspeech_training.checkpoints.names import GLOBAL_STEP, LEARNING_RATE, unaveraged
 from deepspeech_training.data.loader import Batch

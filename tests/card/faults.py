@@ -2,7 +2,7 @@
 
 from deepspeech_training.backends.tensorflow import lstm as kernels
 from deepspeech_training.backends.tensorflow import lstm as lstm_cudnn
-from deepspeech_training.backends.tensorflow.variables import Variables
+from deepspeech_training.backends.tensorflow.batch import Variables
 from deepspeech_training.tf_compat import HOST, tf
 
 

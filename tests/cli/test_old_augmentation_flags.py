@@ -1,7 +1,7 @@
 import pytest
 
 from deepspeech_training.errors import UserError
-from deepspeech_training.flags.old_augmentation import translate_old_augmentation
+from deepspeech_training.flags.old import translate_old_augmentation
 
 MASKING = "augmentation_freq_and_time_masking"
 

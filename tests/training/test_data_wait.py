@@ -6,7 +6,7 @@ from deepspeech_training.backends import compute
 from deepspeech_training.data import loader
 from deepspeech_training.data.settings import LoaderSettings
 from deepspeech_training.devices.hardware import Hardware
-from deepspeech_training.training import data_wait
+from deepspeech_training.training import data as data_wait
 from tests.trainer import train
 
 

@@ -1,10 +1,6 @@
-"""A ragged batch as one matrix with a row for each real frame, so that no work goes into padding.
+"""What is fed into a graph: a batch, packed so that no work goes into padding, and the variables' values."""
 
-Rows go by time, and within one time step from the longest clip to the shortest. The clips that are still running
-at a step are therefore the first rows of the step before, and the LSTM's batch shrinks by slicing.
-"""
-
-from typing import Any, Dict, Optional
+from typing import Any, Dict, Mapping, Optional, Tuple
 
 import numpy as np
 
@@ -15,7 +11,12 @@ from deepspeech_training.tf_compat import HOST, tf
 
 
 class Packing:
-    """Where each row belongs. The host works that out: it sets shapes, which a card would stall to send back."""
+    """A ragged batch as one matrix with a row for each real frame.
+
+    Rows go by time, and within one time step from the longest clip to the shortest. The clips that are still running
+    at a step are therefore the first rows of the step before, and the LSTM's batch shrinks by slicing.
+    The host works out where each row belongs: that sets shapes, which a card would stall to send back.
+    """
 
     def __init__(self, lengths: tf.Tensor) -> None:
         self.lengths = lengths
@@ -100,3 +101,18 @@ def packed_windows(features: tf.Tensor, packing: Packing) -> tf.Tensor:
         places = first_frames[:, None] + tf.range(WINDOW_FRAMES)
     frames = tf.gather(tf.reshape(padded, [-1, COEFFICIENTS]), places)
     return tf.reshape(frames, [-1, INPUT_WIDTH])
+
+
+class Variables:
+    """Named variables. Values are fed, since a graph that had them built in would hold a second copy for good."""
+
+    def __init__(self, shapes: Mapping[str, Tuple[int, ...]]) -> None:
+        self._feeds = {name: tf.placeholder(tf.float32, shape) for name, shape in shapes.items()}
+        self.by_name = {name: tf.Variable(feed, name=name, use_resource=True) for name, feed in self._feeds.items()}
+
+    def read(self) -> Dict[str, tf.Tensor]:
+        return {name: variable.read_value() for name, variable in self.by_name.items()}
+
+    def assign(self, session: tf.Session, values: Mapping[str, np.ndarray]) -> None:
+        initializers = [self.by_name[name].initializer for name in values]
+        session.run(initializers, {self._feeds[name]: value for name, value in values.items()})

@@ -6,10 +6,9 @@ import numpy as np
 
 from deepspeech_training.backends.compute import Compute
 from deepspeech_training.backends.interfaces import MeasurableModel, client_state_width
-from deepspeech_training.backends.tensorflow.batch import BatchInputs
+from deepspeech_training.backends.tensorflow.batch import BatchInputs, Variables
 from deepspeech_training.backends.tensorflow.failures import explaining_device_errors, explaining_failures
 from deepspeech_training.backends.tensorflow.ops import BlockStreamOps, logits_and_losses
-from deepspeech_training.backends.tensorflow.variables import Variables
 from deepspeech_training.data.loader import Batch
 from deepspeech_training.errors import UserError
 from deepspeech_training.network import INPUT_WIDTH, LstmState, Weights
