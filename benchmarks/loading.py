@@ -19,7 +19,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Dict, Tuple
 
-from deepspeech_training.data.augment.kinds import KINDS
+from deepspeech_training.data.augment.grammar import KINDS
 from deepspeech_training.data.clips import ClipSet
 from deepspeech_training.data.loader import Loader
 from deepspeech_training.data.plan import plan_epoch

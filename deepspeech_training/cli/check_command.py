@@ -8,9 +8,8 @@ import numpy as np
 
 from deepspeech_training.cli.arguments import without_stray_empties
 from deepspeech_training.data import report
-from deepspeech_training.data.check import CheckResult, check_set, find_shared_clips
-from deepspeech_training.data.clips import ClipSet
-from deepspeech_training.data.findings import REMARKS, Finding
+from deepspeech_training.data.check import REMARKS, CheckResult, check_set, find_shared_clips
+from deepspeech_training.data.clips import ClipSet, Finding
 from deepspeech_training.data.manifests import manifest_form, write_manifest
 from deepspeech_training.data.prepare import alphabet_from_manifests, save_findings
 from deepspeech_training.data.settings import CheckSettings

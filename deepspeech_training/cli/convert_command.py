@@ -7,9 +7,9 @@ from typing import Any, Dict, List
 import numpy as np
 
 from deepspeech_training.cli.arguments import without_stray_empties
-from deepspeech_training.data import convert_targets as targets
+from deepspeech_training.data import convert as targets
 from deepspeech_training.data.augment import parse_augmentations
-from deepspeech_training.data.augment.listening import AugmentedAudio
+from deepspeech_training.data.augment.augmenter import AugmentedAudio
 from deepspeech_training.data.convert import ConvertSettings, convert, read_sources
 from deepspeech_training.data.settings import DEFAULT_SEED
 from deepspeech_training.errors import UserError

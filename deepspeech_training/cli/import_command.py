@@ -5,8 +5,7 @@ from typing import List
 
 from deepspeech_training.cli.arguments import without_leading_empties, without_stray_empties
 from deepspeech_training.data.importers import common_voice, folder, kaldi, ldc93s1, librispeech, voxforge
-from deepspeech_training.data.importers.pipeline import ImportSettings
-from deepspeech_training.data.importers.splits import Shares
+from deepspeech_training.data.importers.pipeline import ImportSettings, Shares
 from deepspeech_training.data.importers.transcripts import TextSettings, load_validator
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.alphabet import read_alphabet

@@ -19,8 +19,8 @@ import numpy as np
 from deepspeech_training.cli.arguments import without_stray_empties
 from deepspeech_training.cli.old_data_tools import run
 from deepspeech_training.data.augment import parse_augmentations
-from deepspeech_training.data.augment.listening import AugmentedAudio
-from deepspeech_training.data.augment.waveform import FULL_SCALE_DB
+from deepspeech_training.data.augment.augmenter import AugmentedAudio
+from deepspeech_training.data.augment.effects import FULL_SCALE_DB
 from deepspeech_training.data.clips import Clip, ClipSet
 from deepspeech_training.data.convert import is_audio_file
 from deepspeech_training.data.manifests import read_manifest

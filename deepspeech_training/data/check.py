@@ -3,21 +3,30 @@
 import operator
 from collections import Counter
 from dataclasses import dataclass
-from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 from unicodedata import normalize
 
 import numpy as np
 
-from deepspeech_training.data import findings as kinds
-from deepspeech_training.data.clips import ClipSet
-from deepspeech_training.data.findings import Finding
+from deepspeech_training.data.clips import ClipSet, Finding
 from deepspeech_training.data.manifests import read_manifest
-from deepspeech_training.data.measure import MEASURED_COLUMNS, measure
+from deepspeech_training.data.measure import MEASURED_COLUMNS, Limit, Shortlist, measure
 from deepspeech_training.data.settings import CheckSettings
-from deepspeech_training.data.shortlist import Limit, Shortlist
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.alphabet import Alphabet
+from deepspeech_training.runtime.audio.faults import TOO_LONG
 from deepspeech_training.runtime.features import Framing
+
+# Kinds of finding. These clips cannot be trained on.
+SILENT = "silent"
+TOO_SHORT = "too short"
+NO_TRANSCRIPT = "empty transcript"
+UNKNOWN_CHARACTERS = "outside the alphabet"
+# These are only remarked on.
+DUPLICATE = "duplicate"
+SHARED = "shared"
+ODD_PACE = "odd pace"
+REMARKS = frozenset((DUPLICATE, SHARED, ODD_PACE))
 
 SILENCE_PEAK = 10 ** (-70 / 20)  # About ten steps of 16-bit audio.
 # A pace is odd at this factor from the set's median, if that is also far outside the set's own spread.
@@ -26,7 +35,7 @@ _PACE_DEVIATIONS = 4.0
 _MIN_CLIPS_FOR_PACE = 20
 _ALWAYS_DECODED = 32  # A set of no more clips takes no time, so a limit on it goes by their true lengths.
 
-_Faults = List[Tuple[int, str, str]]  # Clip index, kind and reason.
+_Fault = Tuple[int, str, str]  # Clip index, kind and reason.
 
 
 class UnknownCharacter(NamedTuple):
@@ -52,7 +61,7 @@ class CheckResult:
     @property
     def faults(self) -> List[Finding]:
         """The findings that keep a row out of training. A row may have several."""
-        return [finding for finding in self.findings if finding.kind not in kinds.REMARKS]
+        return [finding for finding in self.findings if finding.kind not in REMARKS]
 
     @property
     def unusable_count(self) -> int:
@@ -77,8 +86,7 @@ def check_set(
     clips = ClipSet.concatenate(",".join(paths), parts)
     row_count = len(findings) + len(clips)
 
-    text_faults: _Faults = []
-    clips, spellable, unknown_characters = _check_transcripts(clips, alphabet, settings, text_faults)
+    clips, spellable, unknown_characters, text_faults = _check_transcripts(clips, alphabet, settings)
     everything = np.ones(len(clips), bool)
     well_written = _without(everything, text_faults)
     takes_flawed = limit is not None and limit.takes_flawed
@@ -88,8 +96,7 @@ def check_set(
     while True:
         chosen = shortlist.chosen if shortlist else everything
         clips, sound, audio_findings = _check_audio(clips, parts, chosen)
-        length_faults: _Faults = []
-        _check_lengths(clips, spellable, alphabet, framing, settings, length_faults)
+        length_faults = list(_check_lengths(clips, spellable, alphabet, framing, settings))
         usable = _without(sound & well_written, length_faults)
         if not (shortlist and shortlist.widen(clips.durations > 0 if takes_flawed else usable)):
             break
@@ -103,7 +110,7 @@ def check_set(
     return CheckResult(clips, usable, repeats, row_count, findings, unknown_characters, unchecked_count)
 
 
-def _without(mask: np.ndarray, faults: _Faults) -> np.ndarray:
+def _without(mask: np.ndarray, faults: List[_Fault]) -> np.ndarray:
     mask = mask.copy()
     mask[[index for index, _, _ in faults]] = False
     return mask
@@ -133,8 +140,9 @@ def _check_audio(
 
 
 def _check_transcripts(
-    clips: ClipSet, alphabet: Alphabet, settings: CheckSettings, faults: _Faults
-) -> Tuple[ClipSet, np.ndarray, List[UnknownCharacter]]:
+    clips: ClipSet, alphabet: Alphabet, settings: CheckSettings
+) -> Tuple[ClipSet, np.ndarray, List[UnknownCharacter], List[_Fault]]:
+    faults = []
     transcripts = clips.transcripts.copy()
     spellable = np.ones(len(clips), bool)
     counts: Dict[str, int] = Counter()
@@ -151,34 +159,29 @@ def _check_transcripts(
             else:
                 spellable[index] = False
                 listing = " ".join(map(repr, list(dict.fromkeys(unknown))[:10]))
-                faults.append((index, kinds.UNKNOWN_CHARACTERS, f"the transcript has {listing}"))
+                faults.append((index, UNKNOWN_CHARACTERS, f"the transcript has {listing}"))
         if not text:
             reason = "nothing is left once unknown characters are dropped" if unknown else "the row has no text"
-            faults.append((index, kinds.NO_TRANSCRIPT, reason))
+            faults.append((index, NO_TRANSCRIPT, reason))
         if text != written:
             transcripts[index] = text
     unknown_characters = [
         UnknownCharacter(character, counts[character], clips[first_clips[character]].origin)
         for character in sorted(counts, key=counts.__getitem__, reverse=True)
     ]
-    return clips.with_columns(transcript=transcripts), spellable, unknown_characters
+    return clips.with_columns(transcript=transcripts), spellable, unknown_characters, faults
 
 
 def _check_lengths(
-    clips: ClipSet,
-    spellable: np.ndarray,
-    alphabet: Alphabet,
-    framing: Framing,
-    settings: CheckSettings,
-    faults: _Faults,
-) -> None:
+    clips: ClipSet, spellable: np.ndarray, alphabet: Alphabet, framing: Framing, settings: CheckSettings
+) -> Iterator[_Fault]:
     durations, readable = clips.durations, clips.durations > 0
     for index in np.flatnonzero(readable & (clips.columns["peak"] < SILENCE_PEAK)).tolist():
         mixed = " once its channels are mixed" if clips.columns["channels"][index] > 1 else ""
-        faults.append((index, kinds.SILENT, f"its peak is below -70 dBFS{mixed}"))
+        yield index, SILENT, f"its peak is below -70 dBFS{mixed}"
     for index in np.flatnonzero(durations > settings.max_clip_seconds).tolist():
         reason = f"{durations[index]:.1f} s is over --max_clip_seconds {settings.max_clip_seconds:g}"
-        faults.append((index, kinds.TOO_LONG, reason))
+        yield index, TOO_LONG, reason
 
     frames = framing.frame_counts(durations)
     units = map(str.encode, clips.transcripts) if alphabet.bytes_mode else clips.transcripts
@@ -188,7 +191,7 @@ def _check_lengths(
         needed = frames_needed(alphabet.encode(clips.transcripts[index]))
         if needed > frames[index]:
             reason = f"{durations[index]:.2f} s gives {frames[index]} frames, and the transcript needs {needed}"
-            faults.append((index, kinds.TOO_SHORT, reason))
+            yield index, TOO_SHORT, reason
 
 
 def _comparable(clips: ClipSet) -> np.ndarray:
@@ -204,7 +207,7 @@ def _find_duplicates(clips: ClipSet, findings: List[Finding]) -> np.ndarray:
     for index, original in zip(indices[originals != indices].tolist(), originals[originals != indices].tolist()):
         repeats[index] = normalize("NFC", clips.transcripts[index]) == normalize("NFC", clips.transcripts[original])
         reason = f"the same audio as {clips[original].origin}" + ("" if repeats[index] else ", with another transcript")
-        findings.append(clips.finding(index, kinds.DUPLICATE, reason))
+        findings.append(clips.finding(index, DUPLICATE, reason))
     return repeats
 
 
@@ -222,7 +225,7 @@ def _odd_paces(clips: ClipSet) -> List[Finding]:
     deviation = 1.4826 * np.median(distances)  # The standard deviation, were they normal, unmoved by the outliers.
     odd = np.flatnonzero(distances > max(np.log(_PACE_FACTOR), _PACE_DEVIATIONS * deviation))
     return [
-        clips.finding(index, kinds.ODD_PACE, f"{paces[index]:.1f} characters a second; the median is {median:.1f}")
+        clips.finding(index, ODD_PACE, f"{paces[index]:.1f} characters a second; the median is {median:.1f}")
         for index in odd.tolist()
     ]
 
@@ -234,6 +237,6 @@ def find_shared_clips(earlier: ClipSet, later: ClipSet) -> List[Finding]:
     shared = np.flatnonzero(np.isin(later.columns["checksum"], checksums))
     originals = candidates[firsts[np.searchsorted(checksums, later.columns["checksum"][shared])]]
     return [
-        later.finding(index, kinds.SHARED, f"the same audio as {earlier[original].origin}")
+        later.finding(index, SHARED, f"the same audio as {earlier[original].origin}")
         for index, original in zip(shared.tolist(), originals.tolist())
     ]

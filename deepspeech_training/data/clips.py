@@ -1,4 +1,4 @@
-"""Clips, and sets of them stored by column so that a million are cheap."""
+"""Clips, sets of them stored by column so that a million are cheap, and what can be wrong with one."""
 
 import hashlib
 from dataclasses import dataclass
@@ -6,11 +6,32 @@ from typing import Any, Dict, Iterator, NamedTuple, Sequence
 
 import numpy as np
 
-from deepspeech_training.data.findings import Finding
 from deepspeech_training.data.opus import decode_opus
 from deepspeech_training.runtime.audio.faults import unreadable_file
 from deepspeech_training.runtime.audio.reading import MAX_CLIP_SECONDS, Recording, decode, resample
 from deepspeech_training.runtime.files import file_stamp, read_range
+
+MALFORMED = "malformed row"  # The other kinds of finding are in `check` and `runtime.audio.faults`.
+
+
+class Finding(NamedTuple):
+    """One thing that is wrong with one row, or worth a look."""
+
+    kind: str
+    manifest: str
+    line: int  # In an SDB, the index of the sample.
+    audio: str
+    reason: str
+
+    @property
+    def origin(self) -> str:
+        return f"{self.manifest}:{self.line}"
+
+    def __str__(self) -> str:
+        audio = self.audio if self.audio.isprintable() else repr(self.audio)
+        # The ID of a sample in an SDB says no more than its origin.
+        audio = "" if audio.endswith(self.origin) else audio
+        return ": ".join(filter(None, (self.origin, audio, self.kind, self.reason)))
 
 
 class AudioSource(NamedTuple):

@@ -1,29 +1,53 @@
-"""Copying clips, audio and all, into an SDB, a CSV with a folder of WAV files, a tar archive or one WAV file."""
+"""Copying clips, audio and all, into an SDB, a CSV with a folder of WAV files, a tar archive or one WAV file.
 
+The layouts are those that DeepSpeech's data_set_tool gave its output.
+"""
+
+import io
 import logging
+import os
+import re
+import tarfile
+import tempfile
+import time
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
-from typing import Callable, Deque, Generator, Optional, Sequence, Tuple
+from typing import IO, Callable, Deque, Generator, Iterable, List, Optional, Sequence, Tuple
 
 import numpy as np
 
-from deepspeech_training.data import convert_targets as targets
 from deepspeech_training.data import opus, report, sdb
 from deepspeech_training.data.clips import ClipSet
+from deepspeech_training.data.manifests import write_csv
 from deepspeech_training.data.measure import measure
 from deepspeech_training.data.prepare import read_clips
+from deepspeech_training.data.tars import LISTING
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import counting
-from deepspeech_training.io.storage import absolute, replacing
+from deepspeech_training.io.storage import (
+    absolute,
+    make_folder,
+    move_all_or_none,
+    names_in,
+    partial_name,
+    remove,
+    replacing,
+    writing,
+)
 from deepspeech_training.runtime.audio.reading import EXTENSIONS, MAX_RATE, MIN_RATE, resample
 from deepspeech_training.runtime.cores import usable_cores
-from deepspeech_training.runtime.files import read_range
+from deepspeech_training.runtime.files import exists, filesystem, is_file, is_remote, open_file, read_range
 
 log = logging.getLogger(__name__)
 
 Transform = Callable[[int, str, np.ndarray, int], np.ndarray]  # (index, transcript, samples, rate) to samples
+SDB, CSV, TAR, WAV = "sdb", "csv", "tar", "wav"
+_FORMS = {".sdb": SDB, ".csv": CSV, ".tar": TAR, ".tar.gz": TAR, ".tgz": TAR, ".wav": WAV}
+_SAMPLE_NAME = re.compile(r"sample\d{8}\.wav")
+_STAGING_NAME = re.compile(r"(new|old)\.\w{8}\.partial")  # A kill leaves these behind.
+_TAR_FOLDER = "samples"
 
 
 @dataclass(frozen=True)
@@ -79,10 +103,10 @@ def convert(
 
     No file that `clips` or `inputs` come from is ever replaced, and no other without `settings.force`.
     """
-    form = targets.check_target(target, settings.force, settings.include, [clips, *inputs])
-    if form == targets.WAV and len(clips) != 1:
+    form = check_target(target, settings.force, settings.include, [clips, *inputs])
+    if form == WAV and len(clips) != 1:
         raise UserError(f"{target} can hold one clip, not {len(clips)}. Add --limit 1, or end the name in .csv.")
-    audio_type = settings.audio_type if form == targets.SDB else "wav"
+    audio_type = settings.audio_type if form == SDB else "wav"
     rates = np.full(len(clips), settings.sample_rate) if settings.sample_rate else clips.columns["rate"]
     if audio_type == "opus" and not settings.sample_rate:
         rates = np.take(opus.RATES, np.searchsorted(opus.RATES, rates), mode="clip")
@@ -101,12 +125,12 @@ def convert(
         return sdb.encode_audio(samples, rate, audio_type, settings.bitrate)
 
     with closing(_in_parallel(encode, len(clips), settings.workers or min(usable_cores(), 16))) as audio:
-        if form == targets.SDB:
+        if form == SDB:
             sdb.write_sdb(target, zip(audio, clips.transcripts), audio_type, settings.labelled)
-        elif form == targets.CSV:
-            targets.write_folder(target, clips, audio, settings.labelled, settings.absolute_paths)
-        elif form == targets.TAR:
-            targets.write_tar(target, clips, audio, settings.labelled, settings.include)
+        elif form == CSV:
+            write_folder(target, clips, audio, settings.labelled, settings.absolute_paths)
+        elif form == TAR:
+            write_tar(target, clips, audio, settings.labelled, settings.include)
         else:
             with replacing(target) as file:
                 file.write(next(audio))
@@ -116,7 +140,7 @@ def convert(
     log.info("Wrote %s to %s, at %s Hz, as %s.", report.counted(len(clips), "clip"), target, hertz, coding)
     if (clips.columns["channels"] > 1).any():
         log.info("Clips with several channels were mixed to mono.")
-    if form == targets.SDB and any(clips.columns["speaker"]):
+    if form == SDB and any(clips.columns["speaker"]):
         log.info("An SDB has no place for speakers, so that column was left out.")
 
 
@@ -131,3 +155,153 @@ def _in_parallel(encode: Callable[[int], bytes], count: int, workers: int) -> Ge
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def _sample_name(index: int) -> str:
+    return f"sample{index:08d}.wav"
+
+
+def _folder_of(target: str) -> str:
+    return target[: -len(".csv")]
+
+
+def _real(path: str) -> str:
+    return path if is_remote(path) else os.path.realpath(path)
+
+
+def form_of(target: str) -> str:
+    name = os.path.basename(target).lower()
+    for extension, form in _FORMS.items():
+        if name.endswith(extension) and name[: -len(extension)].strip("."):
+            return form
+    raise UserError(f"Cannot tell what to write from the name {target}. End it in {', '.join(_FORMS)}.")
+
+
+def check_target(target: str, force: bool, include: Sequence[str] = (), inputs: Sequence[ClipSet] = ()) -> str:
+    """The target's form. Raises UserError if writing it would harm an input or, without `force`, any file at all."""
+    form = form_of(target)
+    _check_included(include, form)
+    system, inner = filesystem(target)
+    if system.isdir(inner):
+        raise UserError(f"{target} is a folder. Name a file to write.")
+    replaced = [target] if system.exists(inner) else []
+    if form == CSV:
+        folder = _folder_of(target)
+        names = [name for name in names_in(folder) if not _STAGING_NAME.fullmatch(name)]
+        if is_file(folder) or not all(map(_SAMPLE_NAME.fullmatch, names)):
+            raise UserError(f"The audio of {target} would go into {folder}, which holds other things. Use a new name.")
+        replaced += [f"{folder}/{name}" for name in names]
+    if replaced and not force:
+        raise UserError(f"{replaced[0]} is already there. Choose another target, or add --force to replace it.")
+    if replaced:
+        read = set(include).union(*(clips.columns[column] for clips in inputs for column in ("path", "manifest")))
+        clashes = set(map(_real, replaced)).intersection(map(_real, read))
+        if clashes:
+            raise UserError(f"Writing {target} would replace {min(clashes)}, which is an input. Choose another target.")
+    return form
+
+
+def _check_included(include: Sequence[str], form: str) -> None:
+    if include and form != TAR:
+        raise UserError("--include needs a .tar, .tar.gz or .tgz target.")
+    taken = {_TAR_FOLDER, LISTING}
+    for path in include:
+        if not is_file(path):
+            raise UserError(f"--include {path} is not a file.")
+        if os.path.basename(path) in taken:
+            raise UserError(f"--include {path}: the archive already has a {os.path.basename(path)}. Rename it.")
+        taken.add(os.path.basename(path))
+
+
+def _write_listing(path: str, folder: str, sizes: Sequence[int], clips: ClipSet, labelled: bool) -> None:
+    columns = {
+        "wav_filename": (f"{folder}/{_sample_name(index)}" for index in range(len(sizes))),
+        "wav_filesize": sizes,
+    }
+    if labelled:
+        columns["transcript"] = clips.transcripts
+    if any(clips.columns["speaker"]):
+        columns["speaker"] = clips.columns["speaker"]
+    write_csv(path, zip(*columns.values()), list(columns))
+
+
+def write_folder(target: str, clips: ClipSet, audio: Iterable[bytes], labelled: bool, absolute_paths: bool) -> None:
+    """A CSV, and its audio in a folder of the same name. An earlier set is kept until the new one is in place."""
+    folder = _folder_of(target)
+    old_names = _samples_in(folder)
+    # These are inside the folder, which may be a link to another disk.
+    new = partial_name(f"{folder}/new") if old_names else folder
+    old = partial_name(f"{folder}/old")
+    new_listing, old_listing = partial_name(target), partial_name(target)
+    try:
+        sizes = _write_samples(new, audio)
+        listed_folder = absolute(folder) if absolute_paths else os.path.basename(folder)
+        _write_listing(new_listing, listed_folder, sizes, clips, labelled)
+        # There is no CSV while the audio changes, so that no kill can leave transcripts beside other clips.
+        moves = [(target, old_listing)] if exists(target) else []
+        if old_names:
+            make_folder(old)
+            moves += [(f"{folder}/{name}", f"{old}/{name}") for name in old_names]
+            moves += [(f"{new}/{name}", f"{folder}/{name}") for name in _samples_in(new)]
+        move_all_or_none([*moves, (new_listing, target)])
+    except BaseException:
+        _discard(new, new_listing)
+        _remove_if_empty(old)  # It is not, if the earlier set could not be moved back.
+        raise
+    try:
+        _remove_if_empty(new)
+        _discard(old, old_listing)
+    except KeyboardInterrupt:  # The new set is in place, so the clean-up is finished first.
+        _remove_if_empty(new)
+        _discard(old, old_listing)
+        raise
+
+
+def _samples_in(folder: str) -> List[str]:
+    return list(filter(_SAMPLE_NAME.fullmatch, names_in(folder)))
+
+
+def _write_samples(folder: str, audio: Iterable[bytes]) -> List[int]:
+    """Returns their sizes."""
+    make_folder(folder)
+    sizes = []
+    for index, content in enumerate(audio):
+        with writing(f"{folder}/{_sample_name(index)}") as file:
+            file.write(content)
+        sizes.append(len(content))
+    return sizes
+
+
+def _discard(folder: str, listing: str) -> None:
+    for path in [listing, *(f"{folder}/{name}" for name in _samples_in(folder))]:
+        with suppress(OSError):
+            remove(path)
+    _remove_if_empty(folder)
+
+
+def _remove_if_empty(folder: str) -> None:
+    system, inner = filesystem(folder)
+    if not names_in(folder):  # HDFS's `rmdir` would take the files too.
+        with suppress(OSError):
+            system.rmdir(inner)
+
+
+def write_tar(target: str, clips: ClipSet, audio: Iterable[bytes], labelled: bool, include: Sequence[str]) -> None:
+    """`samples.csv`, its audio under `samples/`, and the included files beside them."""
+    compressed = not target.lower().endswith(".tar")
+    with replacing(target) as file, tempfile.TemporaryDirectory() as scratch:  # noqa: SIM117
+        with tarfile.open(os.path.basename(target), "w|gz" if compressed else "w|", file) as archive:
+
+            def add(name: str, content: IO[bytes]) -> int:
+                entry = tarfile.TarInfo(name)
+                entry.size, entry.mtime = content.seek(0, io.SEEK_END), int(time.time())
+                content.seek(0)
+                archive.addfile(entry, content)
+                return entry.size
+
+            sizes = [add(f"{_TAR_FOLDER}/{_sample_name(index)}", io.BytesIO(wav)) for index, wav in enumerate(audio)]
+            listing = os.path.join(scratch, LISTING)
+            _write_listing(listing, _TAR_FOLDER, sizes, clips, labelled)
+            for path in (listing, *include):
+                with open_file(path) as content:
+                    add(os.path.basename(path), content)

@@ -10,7 +10,7 @@ from typing import Dict, Optional, Tuple
 import numpy as np
 
 from deepspeech_training.data.augment import Augmenter, Draw
-from deepspeech_training.data.augment.context import FEATURES, SAMPLE, SIGNAL, SPECTROGRAM
+from deepspeech_training.data.augment.effects import FEATURES, SAMPLE, SIGNAL, SPECTROGRAM
 from deepspeech_training.data.cache import FeatureCache
 from deepspeech_training.data.clips import Clip, ClipSet
 from deepspeech_training.runtime.features import (

@@ -12,7 +12,7 @@ from weakref import WeakSet
 import numpy as np
 
 from deepspeech_training.data.augment import Augmenter, Draw, parse_augmentations
-from deepspeech_training.data.augment.context import SAMPLE, SIGNAL
+from deepspeech_training.data.augment.effects import SAMPLE, SIGNAL
 from deepspeech_training.data.cache import FeatureCache
 from deepspeech_training.data.check import frames_needed
 from deepspeech_training.data.clips import Clip, ClipSet

@@ -7,8 +7,7 @@ import os
 from typing import IO, Iterable, List, Sequence, Tuple
 
 from deepspeech_training.data import sdb, tars
-from deepspeech_training.data.clips import ClipSet
-from deepspeech_training.data.findings import MALFORMED, Finding
+from deepspeech_training.data.clips import MALFORMED, ClipSet, Finding
 from deepspeech_training.data.tables import MAX_LINE_BYTES, read_table
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.storage import absolute, replacing
@@ -88,10 +87,12 @@ def _resolve(names: Sequence[str], folder: str) -> List[str]:
     ]
 
 
-def write_csv(path: str, rows: Iterable[Sequence[object]], columns: Sequence[str] = CSV_COLUMNS) -> None:
+def write_csv(
+    path: str, rows: Iterable[Sequence[object]], columns: Sequence[str] = CSV_COLUMNS, errors: str = "strict"
+) -> None:
     """Write a DeepSpeech CSV from rows of (wav_filename, wav_filesize, transcript), or of the given columns."""
     with replacing(path) as file:
-        text = io.TextIOWrapper(file, "utf-8", newline="")
+        text = io.TextIOWrapper(file, "utf-8", errors, newline="")
         writer = csv.writer(text, lineterminator="\n")
         writer.writerow(columns)
         writer.writerows(rows)
@@ -132,9 +133,9 @@ def _write_json_lines(path: str, names: Sequence[str], clips: ClipSet) -> None:
     with replacing(path) as file:
         for name, clip in zip(names, clips):
             entry = {"audio_filepath": name, "offset": clip.source.start, "duration": clip.duration}
-            entry.update(
-                {"text": clip.transcript, "speaker": clip.speaker} if clip.speaker else {"text": clip.transcript}
-            )
+            entry["text"] = clip.transcript
+            if clip.speaker:
+                entry["speaker"] = clip.speaker
             file.write(json.dumps(entry, ensure_ascii=False).encode("utf-8") + b"\n")
 
 

@@ -1,4 +1,7 @@
-"""Decoding every clip once to learn its length, level and checksum: in parallel, and remembered between runs."""
+"""Decoding clips to learn their length, level and checksum: in parallel, and remembered between runs.
+
+Every clip is decoded once, unless only a set's shortest or longest few are wanted. A `Shortlist` then picks them.
+"""
 
 import hashlib
 import io
@@ -8,19 +11,18 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Callable, Dict, Iterator, List, Tuple
+from typing import Callable, Dict, Iterator, List, NamedTuple, Tuple
 from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
-from deepspeech_training.data.clips import ClipSet
-from deepspeech_training.data.findings import MISSING, TRUNCATED, Finding
+from deepspeech_training.data.clips import ClipSet, Finding
 from deepspeech_training.io.progress import counting
 from deepspeech_training.io.storage import absolute, cache_folder, replacing
-from deepspeech_training.runtime.audio.faults import AudioError, unreadable_file
+from deepspeech_training.runtime.audio.faults import MISSING, TRUNCATED, AudioError, unreadable_file
 from deepspeech_training.runtime.cores import usable_cores
-from deepspeech_training.runtime.files import file_stamp, is_remote
+from deepspeech_training.runtime.files import file_size, file_stamp, is_remote
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +39,8 @@ _MEASUREMENT = np.dtype(
 )
 
 Faults = Dict[int, Tuple[str, str]]  # Kind and reason by clip index.
+_MARGIN = 2  # times the limit are decoded, since size only hints at the length of compressed audio
+_NO_FILE = -1
 
 
 def measure(clips: ClipSet, is_part: bool = False) -> Tuple[ClipSet, List[Finding]]:
@@ -54,10 +58,7 @@ def measure(clips: ClipSet, is_part: bool = False) -> Tuple[ClipSet, List[Findin
     others = known[~np.isin(known["key"], table["key"])] if is_part else known[:0]
     pending = np.flatnonzero((table["rate"] == 0) & (table["key"] != 0))
     if len(pending):
-        cores = usable_cores()
-        # libsndfile and the hash release the GIL, so threads decode in parallel.
-        with ThreadPoolExecutor(_WAITING_THREADS if is_remote(clips.columns["path"][0]) else min(cores, 16)) as pool:
-            _measure_pending(clips, pending, table, faults, pool, lambda: _remember(cache, table, others))
+        _measure_pending(clips, pending, table, faults, lambda: _remember(cache, table, others))
     measured = clips.with_columns(**{column: table[column].copy() for column in MEASURED_COLUMNS})
     return measured, [clips.finding(index, *faults[index]) for index in sorted(faults)]
 
@@ -80,7 +81,7 @@ def _keys(clips: ClipSet, faults: Faults) -> np.ndarray:
         return 0
 
     file_of_clip, paths = pd.factorize(clips.columns["path"])
-    file_keys = np.fromiter(visit_files(file_key, paths), np.uint64)[file_of_clip]
+    file_keys = np.fromiter(_visit_files(file_key, paths), np.uint64)[file_of_clip]
     for index in np.flatnonzero(file_keys == 0).tolist():
         error = errors[clips.columns["path"][index]]
         # The rest are mostly missing for the reason that the first is, and looking can be slow.
@@ -115,7 +116,7 @@ def _spelt_otherwise(path: str) -> str:
     return str(found)
 
 
-def visit_files(visit: Callable[[str], int], paths: np.ndarray) -> Iterator[int]:
+def _visit_files(visit: Callable[[str], int], paths: np.ndarray) -> Iterator[int]:
     """Visit the files in order. Threads hide the latency of a network or a cold disk, but slow a warm one down."""
     with ThreadPoolExecutor(_WAITING_THREADS) as pool:
         for start in range(0, len(paths), 4096):
@@ -130,12 +131,7 @@ def visit_files(visit: Callable[[str], int], paths: np.ndarray) -> Iterator[int]
 
 
 def _measure_pending(
-    clips: ClipSet,
-    pending: np.ndarray,
-    table: np.ndarray,
-    faults: Faults,
-    pool: ThreadPoolExecutor,
-    save: Callable[[], None],
+    clips: ClipSet, pending: np.ndarray, table: np.ndarray, faults: Faults, save: Callable[[], None]
 ) -> None:
     def measure_some(indices: np.ndarray) -> int:
         for index in indices.tolist():
@@ -155,18 +151,21 @@ def _measure_pending(
     tasks = [pending[start : start + _CLIPS_PER_TASK] for start in range(0, len(pending), _CLIPS_PER_TASK)]
     if len(pending) >= 10000:
         log.info("Decoding %d clips of %s to check them; later runs reuse the result.", len(pending), clips.name)
+    # libsndfile and the hash release the GIL, so threads decode in parallel.
+    threads = _WAITING_THREADS if is_remote(clips.columns["path"][0]) else min(usable_cores(), 16)
     saved_at = time.monotonic()
-    try:
-        with counting("Checking audio", len(pending)) as progress:
-            # Short rounds keep Ctrl-C prompt, and the saves between them let a long check that was killed carry on.
-            for start in range(0, len(tasks), _TASKS_PER_ROUND):
-                for count in pool.map(measure_some, tasks[start : start + _TASKS_PER_ROUND]):
-                    progress.update(count)
-                if time.monotonic() - saved_at > _SAVE_SECONDS:
-                    save()
-                    saved_at = time.monotonic()
-    finally:
-        save()
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            with counting("Checking audio", len(pending)) as progress:
+                # Short rounds keep Ctrl-C prompt, and the saves between them let a long check that was killed carry on.
+                for start in range(0, len(tasks), _TASKS_PER_ROUND):
+                    for count in pool.map(measure_some, tasks[start : start + _TASKS_PER_ROUND]):
+                        progress.update(count)
+                    if time.monotonic() - saved_at > _SAVE_SECONDS:
+                        save()
+                        saved_at = time.monotonic()
+        finally:
+            save()
 
 
 def _cached(cache: Path) -> np.ndarray:
@@ -193,3 +192,65 @@ def _remember(cache: Path, table: np.ndarray, others: np.ndarray) -> None:
             file.write(content.getbuffer())
     except OSError as error:
         log.warning("Cannot keep the check's results in %s (%s). Set XDG_CACHE_HOME.", cache.parent, error.strerror)
+
+
+class Limit(NamedTuple):
+    """The `clips` shortest that can be trained on, or with `reverse` the longest. A test takes flawed ones too."""
+
+    clips: int
+    reverse: bool = False
+    takes_flawed: bool = False
+
+
+class Shortlist:
+    """The clips that may be within a limit, going by the lengths that a manifest states or else by size.
+
+    `chosen` marks them. It never depends on what earlier checks have cached, so a resumed run gets the same clips.
+    """
+
+    def __init__(self, clips: ClipSet, eligible: np.ndarray, limit: Limit) -> None:
+        hints = _length_hints(clips)
+        order = np.argsort(hints, kind="stable")[:: -1 if limit.reverse else 1]
+        order = order[eligible[order] & (hints[order] != _NO_FILE)]
+        self._queues = _by_encoding(clips, order)
+        self._wanted = limit.clips
+        self.chosen = hints == _NO_FILE  # it costs nothing to report them all
+        for queue in self._queues:
+            self.chosen[queue[: _MARGIN * limit.clips]] = True
+
+    def widen(self, kept: np.ndarray) -> bool:
+        """Choose more clips where too few of the chosen could be kept. False if no more are needed, or left."""
+        wanting = [queue for queue in self._queues if kept[queue].sum() < self._wanted and not self.chosen[queue[-1]]]
+        for queue in wanting:
+            self.chosen[queue[: 2 * self.chosen[queue].sum()]] = True
+        return bool(wanting)
+
+
+def _size(path: str) -> int:
+    try:
+        return file_size(path)
+    except (OSError, ValueError):
+        return _NO_FILE
+
+
+def _length_hints(clips: ClipSet) -> np.ndarray:
+    """Seconds where they are stated, and bytes elsewhere."""
+    columns = clips.columns
+    hints = np.where(columns["seconds"] > 0, columns["seconds"], columns["size"])
+    whole_files = (columns["seconds"] == 0) & (columns["record"] < 0)
+    file_of_clip, paths = pd.factorize(columns["path"][whole_files])
+    hints[whole_files] = np.fromiter(_visit_files(_size, paths), np.int64)[file_of_clip]
+    return hints
+
+
+def _by_encoding(clips: ClipSet, order: np.ndarray) -> List[np.ndarray]:
+    """`order` split into the groups within which hints can be compared: by manifest, unit and type of file."""
+    columns = clips.columns
+    names = (member or path for member, path in zip(columns["member"][order], columns["path"][order]))
+    endings = (name.rpartition(".")[2].lower() for name in names)
+    keys = {
+        "manifest": columns["manifest"][order],
+        "is_stated": columns["seconds"][order] > 0,
+        "extension": [ending if ending[:1].isalpha() and len(ending) <= 4 else "" for ending in endings],
+    }
+    return [order[members] for members in pd.DataFrame(keys).groupby(list(keys)).indices.values()]

@@ -12,9 +12,8 @@ from typing import Iterator, List, Optional
 import numpy as np
 import soundfile
 
-from deepspeech_training.data.findings import EMPTY, TOO_LONG, UNDECODABLE
 from deepspeech_training.errors import UserError
-from deepspeech_training.runtime.audio.faults import AudioError
+from deepspeech_training.runtime.audio.faults import EMPTY, TOO_LONG, UNDECODABLE, AudioError
 from deepspeech_training.runtime.audio.ogg_pages import FIRST_PAGE, LAST_PAGE, OPUS_GRANULE_RATE, PAGE, with_checksum
 from deepspeech_training.runtime.audio.reading import MAX_CLIP_SECONDS, Recording, decode, resample
 

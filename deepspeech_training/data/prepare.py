@@ -9,13 +9,18 @@ from typing import Dict, List, Mapping, Sequence, Set, Tuple
 import numpy as np
 
 from deepspeech_training.data import report
-from deepspeech_training.data.check import CheckResult, check_set, find_shared_clips
-from deepspeech_training.data.clips import ClipSet
-from deepspeech_training.data.findings import NO_TRANSCRIPT, REMARKS, UNKNOWN_CHARACTERS, Finding
+from deepspeech_training.data.check import (
+    NO_TRANSCRIPT,
+    REMARKS,
+    UNKNOWN_CHARACTERS,
+    CheckResult,
+    check_set,
+    find_shared_clips,
+)
+from deepspeech_training.data.clips import ClipSet, Finding
 from deepspeech_training.data.manifests import read_manifest
-from deepspeech_training.data.measure import measure
+from deepspeech_training.data.measure import Limit, measure
 from deepspeech_training.data.settings import CheckSettings
-from deepspeech_training.data.shortlist import Limit
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.storage import absolute, cache_folder
 from deepspeech_training.runtime.alphabet import Alphabet
@@ -41,9 +46,8 @@ def prepare_training_set(
 
     With a limit, the clips to decode are picked by their sizes, unless `decodes_all` is set.
     """
-    result = check_set(
-        paths, alphabet, framing, settings, Limit(limit, reverse) if limit > 0 and not decodes_all else None
-    )
+    decoded = Limit(limit, reverse) if limit > 0 and not decodes_all else None
+    result = check_set(paths, alphabet, framing, settings, decoded)
     name, bad, total = result.clips.name, result.unusable_count, result.row_count
     if not total:
         raise UserError(f"{name} lists no clips.")
@@ -65,9 +69,8 @@ def prepare_test_set(
     path: str, alphabet: Alphabet, framing: Framing, settings: CheckSettings, limit: int = 0, reverse: bool = False
 ) -> Tuple[ClipSet, List[Finding]]:
     """Every clip whose audio can be read, shortest first, and one finding for each row whose audio cannot."""
-    result = check_set(
-        [path], alphabet, framing, settings, Limit(limit, reverse, takes_flawed=True) if limit > 0 else None
-    )
+    decoded = Limit(limit, reverse, takes_flawed=True) if limit > 0 else None
+    result = check_set([path], alphabet, framing, settings, decoded)
     if not result.row_count:
         raise UserError(f"{path} lists no clips.")
     clips = result.clips.select(result.clips.durations > 0)

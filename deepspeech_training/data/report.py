@@ -1,7 +1,5 @@
 """What a check found, as text for people and as a table for programs."""
 
-import csv
-import io
 import unicodedata
 from collections import Counter
 from typing import List, Sequence
@@ -9,9 +7,8 @@ from typing import List, Sequence
 import numpy as np
 
 from deepspeech_training.data.check import UnknownCharacter, characters_per_second
-from deepspeech_training.data.clips import ClipSet
-from deepspeech_training.data.findings import Finding
-from deepspeech_training.io.storage import replacing
+from deepspeech_training.data.clips import ClipSet, Finding
+from deepspeech_training.data.manifests import write_csv
 from deepspeech_training.runtime.alphabet import Alphabet, describe_character
 
 SHOWN = 20
@@ -104,13 +101,8 @@ def list_unspoken_labels(alphabet: Alphabet) -> List[str]:
 
 def write_findings(path: str, findings: Sequence[Finding]) -> None:
     """Write every finding as a row of a CSV file."""
-    with replacing(path) as file:
-        text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")
-        writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(("manifest", "line", "audio", "kind", "reason"))
-        for kind, manifest, line, audio, reason in findings:
-            writer.writerow((_inert(manifest), line, _inert(audio), kind, _inert(reason)))
-        text.detach()
+    rows = ((_inert(each.manifest), each.line, _inert(each.audio), each.kind, _inert(each.reason)) for each in findings)
+    write_csv(path, rows, ("manifest", "line", "audio", "kind", "reason"), errors="backslashreplace")
 
 
 def _inert(cell: str) -> str:

@@ -9,8 +9,7 @@ from typing import IO, Iterable, List, Optional, Tuple
 
 import numpy as np
 
-from deepspeech_training.data.clips import ClipSet
-from deepspeech_training.data.findings import MALFORMED, Finding
+from deepspeech_training.data.clips import MALFORMED, ClipSet, Finding
 from deepspeech_training.data.opus import encode_opus
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.storage import absolute, naming_full_disk, replacing
@@ -35,10 +34,8 @@ def read_sdb(path: str, labelled: bool = True, read_buffer: int = 1 << 20) -> Tu
             offsets, records_end = _read_index(file)
         except _Damaged as error:
             raise UserError(f"{path} is not a whole SDB: {error}. Copy or build it again.") from None
-        speech, text = (
-            _find_column(schema, "speech", MIME_TYPES.values()),
-            _find_column(schema, "transcript", ["text/plain"]),
-        )
+        speech = _find_column(schema, "speech", list(MIME_TYPES.values()))
+        text = _find_column(schema, "transcript", ["text/plain"])
         if speech is None:
             raise UserError(f"{path} has no speech column of a known type ({', '.join(MIME_TYPES.values())}).")
         if text is None and labelled:
@@ -83,8 +80,8 @@ def _read_schema(file: IO[bytes]) -> list:
         raise _Damaged("its metadata is not JSON with a schema") from None
 
 
-def _find_column(schema: list, content: str, mime_types: Iterable[str]) -> Optional[int]:
-    fits = (column.get("content") == content and column.get("mime-type") in list(mime_types) for column in schema)
+def _find_column(schema: list, content: str, mime_types: List[str]) -> Optional[int]:
+    fits = (column.get("content") == content and column.get("mime-type") in mime_types for column in schema)
     return next((index for index, fit in enumerate(fits) if fit), None)
 
 

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from typing import Dict, List, NamedTuple, Optional, Tuple
+from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 import pandas as pd
@@ -34,11 +34,12 @@ class Table(NamedTuple):
     common_voice: bool = False
 
 
-def read_table(text: str, path: str) -> Table:
+def read_table(text: str, path: str, other_columns: Sequence[str] = ()) -> Table:
+    """Those of `other_columns` that a CSV or a TSV has are kept too, under their own names."""
     if re.match(r"\s*\[\s*[{\]]", text):
         raise UserError(f"{path} is a JSON array. Write it as JSON Lines: one object to a line, with no commas.")
     is_json = re.search(r"""^[ \t]*\{\s*["']""", text[:1000], re.MULTILINE)
-    return _read_json_lines(text) if is_json else _read_delimited(text, path)
+    return _read_json_lines(text) if is_json else _read_delimited(text, path, other_columns)
 
 
 def _locate_fields(names: List[str], path: str) -> Dict[str, int]:
@@ -72,11 +73,12 @@ def _find_header(text: str, path: str) -> Tuple[int, int, str, List[str]]:
     )
 
 
-def _read_delimited(text: str, path: str) -> Table:
+def _read_delimited(text: str, path: str, other_columns: Sequence[str]) -> Table:
     header_line, position, separator, names = _find_header(text, path)
     if len(names) > MAX_COLUMNS:
         raise UserError(f"{path}:{header_line} has {len(names)} columns, over the limit of {MAX_COLUMNS}.")
     fields = _locate_fields(names, path)
+    fields.update({name: names.index(name) for name in other_columns if name in names})
     common_voice = names[fields["audio"]] == "path" and "sentence" in names
     # In Common Voice's own files a quote is text.
     quoted = not (common_voice and separator == "\t") or text.startswith('"', position)
@@ -164,11 +166,10 @@ def _read_json_lines(text: str) -> Table:
         if line.strip():
             try:
                 rows.append((number, *_parse_json_row(line)))
+            except json.JSONDecodeError as error:
+                malformed.append((number, "", f"it is not one JSON object ({error.msg})"))
             except (ValueError, RecursionError) as error:
-                reason = (
-                    f"it is not one JSON object ({error.msg})" if isinstance(error, json.JSONDecodeError) else error
-                )
-                malformed.append((number, "", str(reason)))
+                malformed.append((number, "", str(error)))
     table = pd.DataFrame(rows, columns=["line", "audio", "transcript", "speaker", "start", "seconds"], dtype=object)
     if rows and table["transcript"].isna().all():
         return Table(table.drop(columns="transcript"), malformed)
@@ -187,13 +188,8 @@ def _parse_json_row(line: str) -> Tuple[str, Optional[str], str, float, float]:
         raise ValueError("it names no audio file in audio_filepath")
     if transcript is not None and (not isinstance(transcript, str) or re.search("[\ud800-\udfff]", transcript)):
         raise ValueError("its text is not a string of Unicode characters")
-    return (
-        audio,
-        transcript,
-        speaker if isinstance(speaker, str) else "",
-        _seconds(entry, "offset"),
-        _seconds(entry, "duration"),
-    )
+    speaker = speaker if isinstance(speaker, str) else ""
+    return audio, transcript, speaker, _seconds(entry, "offset"), _seconds(entry, "duration")
 
 
 def _seconds(entry: dict, key: str) -> float:

@@ -6,8 +6,7 @@ import re
 import tarfile
 from typing import IO, Dict, Iterable, Iterator, List, NamedTuple, Optional, Tuple
 
-from deepspeech_training.data.clips import ClipSet
-from deepspeech_training.data.findings import MALFORMED, Finding
+from deepspeech_training.data.clips import MALFORMED, ClipSet, Finding
 from deepspeech_training.data.sdb import MAX_RECORD_BYTES, MAX_TEXT_BYTES
 from deepspeech_training.data.tables import read_table
 from deepspeech_training.errors import UserError

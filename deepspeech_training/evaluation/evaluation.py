@@ -9,8 +9,7 @@ import numpy as np
 
 from deepspeech_training.backends.compute import Compute
 from deepspeech_training.backends.interfaces import MeasurableModel
-from deepspeech_training.data.clips import Clip, ClipSet
-from deepspeech_training.data.findings import Finding
+from deepspeech_training.data.clips import Clip, ClipSet, Finding
 from deepspeech_training.data.loader import Loader
 from deepspeech_training.data.plan import plan_epoch
 from deepspeech_training.data.prepare import prepare_test_set

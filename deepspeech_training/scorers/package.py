@@ -9,11 +9,7 @@ from typing import IO, Callable, List, NamedTuple, Sequence, Tuple
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.storage import replacing
 from deepspeech_training.runtime.alphabet import Alphabet
-from deepspeech_training.runtime.decoding.kenlm_layout import (
-    SIGNATURE,
-    WORD_STRINGS_FLAG,
-    read_layout,
-)
+from deepspeech_training.runtime.decoding.kenlm_layout import SIGNATURE, WORD_STRINGS_FLAG, read_layout
 from deepspeech_training.runtime.decoding.ngram_lookup import UNKNOWN_WORD, is_sound, map_ngrams
 from deepspeech_training.runtime.decoding.scorer import (
     TRAILER,
@@ -27,16 +23,13 @@ from deepspeech_training.runtime.decoding.scorer import (
     word_id,
 )
 from deepspeech_training.runtime.decoding.settings import check_weight
-from deepspeech_training.runtime.decoding.vocabulary import (
-    serialize_vocabulary,
-)
-from deepspeech_training.runtime.files import is_remote, open_file
+from deepspeech_training.runtime.decoding.vocabulary import serialize_vocabulary
+from deepspeech_training.runtime.files import is_remote, read_head
 from deepspeech_training.scorers.arpa import read_arpa
-from deepspeech_training.scorers.cleaning import Cleaner
 from deepspeech_training.scorers.kneser_ney import estimate
 from deepspeech_training.scorers.ngram_model import NgramModel, write_trie
 from deepspeech_training.scorers.settings import ScorerSettings
-from deepspeech_training.scorers.text import read_lines, read_tokens, split_by_spelling
+from deepspeech_training.scorers.text import Cleaner, read_lines, read_tokens, split_by_spelling
 
 log = logging.getLogger(__name__)
 
@@ -98,10 +91,8 @@ def _check_output(settings: ScorerSettings) -> None:
         raise UserError(f"--output {output} is not a file. Give a file name, such as kenlm.scorer.")
     if is_remote(output) or not os.path.exists(output):
         return
-    if any(
-        os.path.exists(path) and os.path.samefile(path, output)
-        for path in (*settings.text, settings.lm, settings.vocab)
-    ):
+    inputs = filter(os.path.exists, (*settings.text, settings.lm, settings.vocab))
+    if any(os.path.samefile(path, output) for path in inputs):
         raise UserError(f"--output {output} is also an input. Give another name.")
     if os.path.getsize(output) and not (output.endswith(".scorer") or _is_scorer(output)):
         raise UserError(f"--output {output} exists and is not a scorer. Give another name, or delete it.")
@@ -113,11 +104,6 @@ def _is_scorer(path: str) -> bool:
     except UserError:
         return False
     return True
-
-
-def _is_binary(path: str) -> bool:
-    with open_file(path) as file:
-        return bool(file.read(len(SIGNATURE)) == SIGNATURE)
 
 
 def _in_memory(model: NgramModel, words: Sequence[str]) -> _Source:
@@ -140,7 +126,7 @@ def _existing_model(settings: ScorerSettings, alphabet: Alphabet) -> _Source:
     path = settings.lm
     if os.path.exists(path) and not os.path.isfile(path):
         raise UserError(f"--lm {path} is a folder or a pipe. Give the model as a file; an ARPA file may be gzipped.")
-    if not _is_binary(path):
+    if not read_head(path).startswith(SIGNATURE):
         cleaner = Cleaner(alphabet, settings.drop_unknown_characters)
         model = read_arpa(path, cleaner.word)
         cleaner.report()

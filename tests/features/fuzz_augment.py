@@ -11,7 +11,7 @@ import numpy as np
 
 with atheris.instrument_imports(include=["deepspeech_training.data"]):
     from deepspeech_training.data.augment import Augmenter, Draw, parse_augmentations
-    from deepspeech_training.data.augment.kinds import KINDS
+    from deepspeech_training.data.augment.grammar import KINDS
     from deepspeech_training.errors import UserError
     from deepspeech_training.runtime.features import FeatureSettings, mfcc_from_spectrogram, spectrogram
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from deepspeech_training.data.augment import Augmenter, Draw, parse_augmentations
-from deepspeech_training.data.augment.kinds import KINDS
+from deepspeech_training.data.augment.grammar import KINDS
 from deepspeech_training.data.augment.noise import NoiseSource
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.features import DCT, FeatureSettings, mfcc_from_spectrogram, spectrogram

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from deepspeech_training.data.augment import parse_augmentations
-from deepspeech_training.data.augment.kinds import KINDS
+from deepspeech_training.data.augment.grammar import KINDS
 from deepspeech_training.errors import UserError
 
 

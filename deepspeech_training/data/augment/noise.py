@@ -44,9 +44,8 @@ class NoiseSource:
             # Back at the first clip, what was skipped completes the loop.
             wanted = min(missing, skipped) if number == len(self.clips) else missing
             if wanted:
-                pieces.append(
-                    self._span((first + number) % len(self.clips), 0 if number else skipped, wanted, sample_rate)
-                )
+                index = (first + number) % len(self.clips)
+                pieces.append(self._span(index, 0 if number else skipped, wanted, sample_rate))
                 missing -= len(pieces[-1])
             if not missing:
                 break

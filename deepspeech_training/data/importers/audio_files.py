@@ -10,9 +10,8 @@ from typing import Dict, Iterator, NamedTuple, Optional, Sequence, Tuple, Union
 
 import numpy as np
 
-from deepspeech_training.data.findings import MISSING, TOO_LONG, TRUNCATED
 from deepspeech_training.io.storage import replacing
-from deepspeech_training.runtime.audio.faults import AudioError
+from deepspeech_training.runtime.audio.faults import MISSING, TOO_LONG, TRUNCATED, AudioError
 from deepspeech_training.runtime.audio.reading import audio_info, decode, read_blocks, resample, wav_bytes
 
 log = logging.getLogger(__name__)

@@ -7,13 +7,13 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Dict, Iterator, List, Sequence, Tuple
 
-from deepspeech_training.data.findings import DUPLICATE, MISSING
+from deepspeech_training.data.check import DUPLICATE
 from deepspeech_training.data.importers.audio_files import Utterance, file_name, wav_name
-from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, ImportSettings, existing_folder
-from deepspeech_training.data.importers.splits import Shares, write_splits
+from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, ImportSettings, Shares, existing_folder
 from deepspeech_training.data.importers.subtitles import parse_subtitles
 from deepspeech_training.data.importers.transcripts import plain_sentence, read_text
 from deepspeech_training.errors import UserError
+from deepspeech_training.runtime.audio.faults import MISSING
 from deepspeech_training.runtime.audio.reading import EXTENSIONS
 
 log = logging.getLogger(__name__)
@@ -59,8 +59,7 @@ def import_folder(source: str, target: str, settings: ImportSettings, shares: Sh
             span = (cue.start, cue.end)
             wav = wav_name(name, str(audio), span)
             utterances.append(Utterance(f"{text}:{cue.line}", str(audio), wav, cue.text, speaker, span))
-    write_splits(importer, importer.convert(utterances), shares)
-    return importer.finish()
+    return importer.import_and_split(utterances, shares)
 
 
 def _find_pairs(root: Path, output: Path, importer: Importer) -> Iterator[Tuple[Path, Path]]:

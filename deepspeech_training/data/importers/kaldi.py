@@ -6,12 +6,12 @@ import re
 from pathlib import Path
 from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
 
-from deepspeech_training.data.findings import MALFORMED, MISSING
+from deepspeech_training.data.clips import MALFORMED
 from deepspeech_training.data.importers.audio_files import Utterance, file_name, wav_name
-from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, ImportSettings, existing_folder
-from deepspeech_training.data.importers.splits import Shares, write_splits
-from deepspeech_training.data.importers.transcripts import read_text
+from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, ImportSettings, Shares, existing_folder
+from deepspeech_training.data.importers.transcripts import keyed_lines
 from deepspeech_training.errors import UserError
+from deepspeech_training.runtime.audio.faults import MISSING
 
 RULES = CorpusRules(clean=str)  # a recipe has cleaned its text already
 SHARES = Shares()  # and a folder is one of its sets
@@ -60,18 +60,15 @@ def import_kaldi(source: str, target: str, settings: ImportSettings, shares: Sha
         if not (folder / name).is_file():
             raise UserError(f"{source} has no file named {name}. Give one Kaldi data folder, such as data/train.")
     importer = Importer(file_name(folder.name), Path(os.path.abspath(target)), RULES, settings)
-    write_splits(importer, importer.convert(_utterances(folder, importer)), shares)
-    return importer.finish()
+    return importer.import_and_split(_utterances(folder, importer), shares)
 
 
 def _read_table(path: Path) -> Dict[str, _Entry]:
     table: Dict[str, _Entry] = {}
-    for number, line in enumerate(read_text(path).split("\n") if path.exists() else (), 1):
-        if line.strip():
-            key, *rest = line.strip().split(None, 1)
-            entry = _Entry(f"{path}:{number}", "".join(rest))
-            if table.setdefault(key, entry).value != entry.value:
-                raise UserError(f"{entry.origin} gives {key} another value than {table[key].origin} does. Remove one.")
+    for origin, key, value in keyed_lines(path) if path.exists() else ():
+        entry = _Entry(origin, value.rstrip())
+        if table.setdefault(key, entry).value != entry.value:
+            raise UserError(f"{origin} gives {key} another value than {table[key].origin} does. Remove one.")
     return table
 
 

@@ -8,7 +8,7 @@ from typing import Iterator, List, Sequence
 from deepspeech_training.data.importers.audio_files import Utterance, file_name
 from deepspeech_training.data.importers.download import is_url, obtain, unpack
 from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, ImportSettings, existing_folder
-from deepspeech_training.data.importers.transcripts import read_text, to_ascii
+from deepspeech_training.data.importers.transcripts import keyed_lines, to_ascii
 from deepspeech_training.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -46,9 +46,7 @@ def import_librispeech(source: str, target: str, settings: ImportSettings, parts
 
 def _utterances(part: Path, wavs: Path) -> Iterator[Utterance]:
     for chapter in sorted(part.rglob("[!.]*.trans.txt")):
-        for number, line in enumerate(read_text(chapter).split("\n"), 1):
-            if line.strip():
-                key, *words = line.split(None, 1)
-                name = file_name(key)
-                audio, wav = str(chapter.with_name(f"{name}.flac")), str(wavs / f"{name}.wav")
-                yield Utterance(f"{chapter}:{number}", audio, wav, " ".join(words), speaker=key.split("-")[0])
+        for origin, key, transcript in keyed_lines(chapter):
+            name = file_name(key)
+            audio, wav = str(chapter.with_name(f"{name}.flac")), str(wavs / f"{name}.wav")
+            yield Utterance(origin, audio, wav, transcript, speaker=key.split("-")[0])

@@ -1,5 +1,6 @@
-"""What every importer does with its utterances: clean, convert, filter, account for each, and write manifests."""
+"""What every importer does with its utterances: clean, convert, filter, account for each, split, write manifests."""
 
+import hashlib
 import itertools
 import logging
 import os
@@ -14,15 +15,14 @@ from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple
 import numpy as np
 from tqdm import tqdm
 
-from deepspeech_training.data.check import frames_needed
-from deepspeech_training.data.findings import TOO_LONG, TOO_SHORT
+from deepspeech_training.data.check import TOO_SHORT, frames_needed
 from deepspeech_training.data.importers.audio_files import Outcome, Utterance, write_recording
 from deepspeech_training.data.importers.transcripts import Rejected, TextSettings, Validator
 from deepspeech_training.data.manifests import CSV_COLUMNS, write_csv
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import counting
 from deepspeech_training.io.storage import replacing, staged
-from deepspeech_training.runtime.audio.faults import AudioError
+from deepspeech_training.runtime.audio.faults import TOO_LONG, AudioError
 from deepspeech_training.runtime.audio.reading import MAX_CLIP_SECONDS
 from deepspeech_training.runtime.cores import usable_cores
 from deepspeech_training.runtime.features import Framing
@@ -53,6 +53,18 @@ class CorpusRules:
     max_seconds: float = 60.0
     min_seconds: float = 0.0
     min_seconds_per_character: float = 0.0
+
+
+@dataclass(frozen=True)
+class Shares:
+    """The fractions of the clips to hold out."""
+
+    dev: float = 0.0
+    test: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not (self.dev >= 0 and self.test >= 0 and self.dev + self.test < 1):
+            raise UserError("--dev_fraction and --test_fraction must be 0 or more, and add up to less than 1.")
 
 
 class Row(NamedTuple):
@@ -88,12 +100,12 @@ class Importer:
         recordings: Dict[Tuple[str, Optional[int]], List[Utterance]] = defaultdict(list)
         for utterance in utterances:
             try:
-                accepted.append(
-                    utterance._replace(transcript=self._text.clean(utterance.transcript, self._rules.clean))
-                )
-                recordings[utterance.audio, utterance.channel].append(accepted[-1])
+                transcript = self._text.clean(utterance.transcript, self._rules.clean)
             except Rejected as reason:
                 self.skip(utterance.origin, "rejected transcript", str(reason))
+                continue
+            accepted.append(utterance._replace(transcript=transcript))
+            recordings[utterance.audio, utterance.channel].append(accepted[-1])
         outcomes = _write_in_parallel(list(recordings.values()), self._max_seconds)
         rows = [self._row(utterance, outcomes[utterance.wav]) for utterance in accepted]
         return [row for row in rows if row]
@@ -129,6 +141,11 @@ class Importer:
         _write_keeping_earlier(path, (row[: len(columns)] for row in cells), columns)
         duration = timedelta(seconds=round(sum(row.seconds for row in rows)))
         log.info("%s: %s, clips %d, speakers %d", path, duration, len(rows), len({row.speaker for row in rows}))
+
+    def import_and_split(self, utterances: Iterable[Utterance], shares: Shares) -> List[Path]:
+        """Every step for a corpus that has no splits of its own. Returns the manifests."""
+        write_splits(self, self.convert(utterances), shares)
+        return self.finish()
 
     def finish(self) -> List[Path]:
         report = self.folder / f"{self.name}-skipped.log"
@@ -194,3 +211,52 @@ def existing_folder(path: str) -> Path:
     if not os.path.isdir(path):
         raise UserError(f"{path} is not a folder on this machine." + " Unpack it first." * os.path.isfile(path))
     return Path(os.path.abspath(path))
+
+
+def assign_groups(groups: Sequence[str], shares: Shares) -> Optional[Dict[str, str]]:
+    """The set of each group, given the group of each clip; None where there are too few to fill every set."""
+    sizes = Counter(groups)
+    wanted = {name: share * len(groups) for name, share in (("test", shares.test), ("dev", shares.dev)) if share}
+    if len(sizes) <= len(wanted):
+        return None
+    # The order of the hashes owes nothing to the order of the files, and a new speaker does not reshuffle it.
+    free = sorted(sizes, key=lambda group: hashlib.sha256(group.encode()).digest())
+    assignment = dict.fromkeys(free, "train")
+    for filled, (name, size) in enumerate(wanted.items()):
+        spare = len(free) - (len(wanted) - filled)  # each later set, training too, needs one group
+        chosen: list = []
+        total = 0
+        for group in free:
+            if len(chosen) < spare and abs(total + sizes[group] - size) < abs(total - size):
+                chosen.append(group)
+                total += sizes[group]
+        assignment.update(dict.fromkeys(chosen or [min(free, key=sizes.__getitem__)], name))
+        free = [group for group in free if assignment[group] == "train"]
+    return assignment
+
+
+def write_splits(importer: Importer, rows: Sequence[Row], shares: Shares) -> None:
+    """Write NAME.csv with every row and, as `shares` asks, NAME-train.csv, -dev and -test, which share no speaker."""
+    importer.write(f"{importer.name}.csv", rows, with_speakers=True)
+    if not rows:
+        return
+    groups = [row.speaker for row in rows]
+    assignment = assign_groups(groups, shares) if shares != Shares() else {}
+    if assignment is None:
+        groups = [row.recording for row in rows]
+        assignment = assign_groups(groups, shares)
+        log.warning(
+            "There are too few speakers to hold some out, so recordings are held out instead. Dev and test have "
+            "voices that training hears, and will flatter the model."
+            if assignment
+            else "There are too few recordings to hold some out, so there are no dev and test sets."
+        )
+    for name in ("train", "dev", "test"):
+        members = [row for row, group in zip(rows, groups) if assignment and assignment[group] == name]
+        manifest = f"{importer.name}-{name}.csv"
+        if members:
+            importer.write(manifest, members, with_speakers=True)
+        elif (importer.folder / manifest).exists():
+            log.warning(
+                "%s is from an earlier split, and may share speakers with this one.", importer.folder / manifest
+            )

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Callable, Iterator, Optional
+from typing import Callable, Dict, Iterator, Optional, Tuple
 
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.alphabet import Alphabet, describe_character
@@ -24,8 +24,7 @@ Validator = Callable[[str], Optional[str]]
 _UNSPEAKABLE = re.compile(r"[\d(<\[\]&*{]")
 _PUNCTUATION = str.maketrans("-_", "  ", '.,;?!:"')
 # Listed one by one, since Unicode also counts as punctuation much that is spelling, such as the dot in Catalan l·l.
-_TYPOGRAPHY = str.maketrans("’‘–—―‐‑…", "''      ", "“”„‚«»‹›¡¿♪♫、。，！？；：「」،؛؟।॥")
-_HYPHENS = str.maketrans("‐‑", "--")
+_TYPOGRAPHY = str.maketrans("’‘", "''", "“”„‚«»‹›¡¿♪♫、。，！？；：「」،؛؟।॥")
 # Plain small letters pass every rule, so a label that would not hides behind this, its number in letters, and this.
 _DISGUISE = "qzq"
 _DIGITS_AS_LETTERS = str.maketrans("0123456789", "abcdefghij")
@@ -40,6 +39,14 @@ def read_text(path: Path, max_bytes: int = 1 << 31) -> str:
         refuse_other_kind(read_head(str(path)), str(path), "UTF-8 text")
         raise UserError(f"{path} is over {max_bytes >> 20} MB, the limit for a file of its kind.")
     return decode_text(path.read_bytes(), str(path))
+
+
+def keyed_lines(path: Path) -> Iterator[Tuple[str, str, str]]:
+    """The origin, the first word and the rest of each line that is not blank."""
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        if line.strip():
+            key, *rest = line.split(None, 1)
+            yield f"{path}:{number}", key, "".join(rest)
 
 
 def to_ascii(text: str) -> str:
@@ -61,11 +68,17 @@ def letters_only(text: str) -> str:
     return "".join(each if each == "'" or unicodedata.category(each)[0] in "LM" else " " for each in text)
 
 
+def plain_dashes(alphabet: Optional[Alphabet]) -> Dict[int, int]:
+    """For `str.translate`: dashes and the ellipsis part words, and so do typeset hyphens if the alphabet has none."""
+    hyphen = "-" if alphabet and not alphabet.unknown_characters("-") else " "
+    return str.maketrans("–—―…‐‑", 4 * " " + 2 * hyphen)
+
+
 def _plain_typography(text: str, alphabet: Optional[Alphabet]) -> str:
-    """An alphabet that has ’ spells with it, and one that has a hyphen takes a typeset one for it."""
+    """An alphabet that has ’ spells with it."""
+    plain = {**_TYPOGRAPHY, **plain_dashes(alphabet)}
     if not alphabet:
-        return text.translate(_TYPOGRAPHY)
-    plain = _TYPOGRAPHY if alphabet.unknown_characters("-") else {**_TYPOGRAPHY, **_HYPHENS}
+        return text.translate(plain)
     pieces = alphabet.pieces(alphabet.normalize(text))
     return "".join(piece if is_spelt else piece.translate(plain) for piece, is_spelt in pieces)
 

@@ -8,9 +8,8 @@ from urllib.parse import unquote
 
 from deepspeech_training.data.importers.audio_files import Utterance, file_name
 from deepspeech_training.data.importers.download import LinkRefused, download, is_served, is_url, obtain, unpack
-from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, ImportSettings, existing_folder
-from deepspeech_training.data.importers.splits import Shares, write_splits
-from deepspeech_training.data.importers.transcripts import letters_only, read_text
+from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, ImportSettings, Shares, existing_folder
+from deepspeech_training.data.importers.transcripts import keyed_lines, letters_only
 from deepspeech_training.errors import UserError
 
 URL = "http://www.repository.voxforge1.org/downloads/SpeechCorpus/Trunk/Audio/Main/16kHz_16bit"
@@ -31,8 +30,7 @@ def import_voxforge(source: str, target: str, settings: ImportSettings, shares: 
             utterances += _utterances(sitting)
         except UserError as error:  # one bad upload among thousands
             importer.skip("", "unreadable archive", str(error))
-    write_splits(importer, importer.convert(utterances), shares)
-    return importer.finish()
+    return importer.import_and_split(utterances, shares)
 
 
 def _sittings(source: str, importer: Importer) -> Iterator[Tuple[Path, Optional[Path]]]:
@@ -83,11 +81,7 @@ def _utterances(sitting: Path) -> Iterator[Utterance]:
         raise UserError(f"{sitting} has no etc/PROMPTS.")
     # Archives are named USER-DATE-CODE. All anonymous ones count as one speaker, since any two may be.
     speaker = re.sub(r"[-_]\d{8}.*", "", sitting.name).lower()
-    for number, line in enumerate(read_text(prompts).split("\n"), 1):
-        if line.strip():
-            key, *words = line.split(None, 1)
-            name = file_name(key.split("/")[-1])
-            wav, flac = sitting / f"wav/{name}.wav", sitting / f"flac/{name}.flac"
-            yield Utterance(
-                f"{prompts}:{number}", str(flac if flac.exists() else wav), str(wav), " ".join(words), speaker
-            )
+    for origin, key, transcript in keyed_lines(prompts):
+        name = file_name(key.split("/")[-1])
+        wav, flac = sitting / f"wav/{name}.wav", sitting / f"flac/{name}.flac"
+        yield Utterance(origin, str(flac if flac.exists() else wav), str(wav), transcript, speaker)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from deepspeech_training.data.importers import pipeline
 from deepspeech_training.data.importers.audio_files import Utterance, file_name, write_recording
-from deepspeech_training.data.importers.splits import Shares, assign_groups
+from deepspeech_training.data.importers.pipeline import Shares, assign_groups
 from tests.data.importers.corpora import column, lay_out, noise, run_import, samples, sound, stamps
 
 SRT = "1\n00:00:00,500 --> 00:00:01,500\n“Hello,”\n— it’s me…\n\n2\n00:00:02,000 --> 00:00:03,250\nSecond\n"
