@@ -103,13 +103,13 @@ def export(model: Optional[_Path] = None, **flags: "Unpack[keywords.Export]") ->
     return _run(table.EXPORTING, "export_dir", {**flags, "model": model}).exported
 
 
-@_takes(table.SCORER_GROUPS)
+@_takes(table.BUILDING_A_SCORER.groups)
 def build_scorer(**flags: "Unpack[keywords.BuildScorer]") -> "BuiltScorer":
     """Write a scorer to `output`, from `text` or from the language model `lm`. Gives its size."""
-    settings, alphabet = wiring.scorer_settings(flags_from_keywords(flags, table.by_name(table.SCORER_GROUPS)))
     from deepspeech_training.scorers import package  # It imports pandas, which a recogniser does without.
 
-    return package.build_scorer(settings, alphabet)
+    with _call(table.BUILDING_A_SCORER, flags) as given:
+        return package.build_scorer(*wiring.scorer_settings(given))
 
 
 @_takes(table.RECOGNIZING.groups)

@@ -7,7 +7,7 @@ __all__ = ["Interrupted", "Terminated", "UserError", "WorkerFailed"]
 
 class _Signalled(KeyboardInterrupt):
     def __init__(self, signal_number: int) -> None:
-        super().__init__()
+        super().__init__(signal_number)
         self.signal_number = signal_number
 
 

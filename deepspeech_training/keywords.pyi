@@ -74,11 +74,11 @@ class _Part0(TypedDict, total=False):
 
 class _Part1(TypedDict, total=False):
     checkpoint_dir: _Text
+    log_level: int | None
     alphabet_config_path: _Text
     bytes_output_mode: bool | None
 
 class _Part2(TypedDict, total=False):
-    log_level: int | None
     show_progressbar: bool | None
     n_hidden: int | None
     layer_norm: bool | None

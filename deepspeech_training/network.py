@@ -11,6 +11,7 @@ from typing import Any, Callable, Dict, List, Mapping, NamedTuple, Optional, Tup
 
 import numpy as np
 
+from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.features import COEFFICIENTS, WINDOW_FRAMES
 
 INPUT_WIDTH = WINDOW_FRAMES * COEFFICIENTS
@@ -191,8 +192,13 @@ class Geometry:
         return rows, state
 
     @property
-    def lstms(self) -> List[Lstm]:
-        return [layer for layer in self.layers if isinstance(layer, Lstm)]
+    def outline(self) -> "Outline":
+        """Raises UserError unless the layers fit together."""
+        return Outline(self)
+
+    @property
+    def lstms(self) -> List["Recurrent"]:
+        return self.outline.lstms
 
     def layer_shapes(self, layer: int) -> Shapes:
         return self.layers[layer - 1].shapes
@@ -204,6 +210,57 @@ class Geometry:
     @property
     def parameter_count(self) -> int:
         return sum(int(np.prod(shape)) for shape in self.shapes.values())
+
+
+class Recurrent(NamedTuple):
+    """One use of `Ops.lstm`."""
+
+    number: int  # of its layer
+    width: int
+    kernel: str
+    bias: str
+
+
+class Outline(Ops):
+    """The simplest backend. Its rows are only widths and its weights only names, so it shows what the layers do."""
+
+    def __init__(self, geometry: Geometry) -> None:
+        self.activated: List[int] = []  # the layers that have an activation, and so dropout
+        self.lstms: List[Recurrent] = []
+        self._name = geometry.network
+        self._shapes: Shapes = {}
+        width = INPUT_WIDTH
+        for number, layer in enumerate(geometry.layers, 1):
+            self._number = number
+            self._require(layer.number == number, f"has the number {layer.number}")
+            self._require(not self._shapes.keys() & layer.shapes.keys(), "has a weight with an earlier layer's name")
+            self._shapes.update(layer.shapes)
+            width = layer(self, {name: name for name in layer.shapes}, width, {})
+        self._require(
+            width == geometry.n_classes, f"is the last, and has {width} outputs for {geometry.n_classes} classes"
+        )
+
+    def _require(self, holds: bool, fault: str) -> None:
+        if not holds:
+            raise UserError(f"Layer {self._number} of the network {self._name!r} {fault}.")
+
+    def dense(self, rows: int, matrix: str, bias: str, activation: Optional[Activation] = None) -> int:
+        inputs, width = self._shapes[matrix]
+        self._require(inputs == rows, f"takes {inputs} inputs, and is given {rows}")
+        if activation and activation.layer not in self.activated:
+            self.activated.append(activation.layer)
+        return width
+
+    def lstm(self, rows: int, kernel: str, bias: str, state: Optional[LstmState]) -> Tuple[int, None]:
+        width = self._shapes[bias][0] // 4
+        self._require(self._shapes[kernel][0] == rows + width, f"has an LSTM that does not take its {rows} inputs")
+        self._require(all(lstm.number != self._number for lstm in self.lstms), "has two LSTMs, and room for one state")
+        self.lstms.append(Recurrent(self._number, width, kernel, bias))
+        return width, None
+
+    def add(self, rows: int, other_rows: int) -> int:
+        self._require(rows == other_rows, f"adds rows of {rows} to rows of {other_rows}")
+        return rows
 
 
 def initial_layer(geometry: Geometry, layer: int, seed: int) -> Arrays:

@@ -5,7 +5,7 @@ import pytest
 import soundfile
 
 from deepspeech_training import api
-from deepspeech_training.network import INPUT_WIDTH, NETWORKS, Hidden, Linear, Lstm
+from deepspeech_training.network import INPUT_WIDTH, NETWORKS, Activation, Hidden, Layer, Linear, Lstm
 from deepspeech_training.runtime.features import mfcc
 from tests.export.models import run_client
 from tests.trainer import assert_same_variables, command, saved
@@ -111,6 +111,54 @@ def test_freezing_and_transfer_follow_its_layers(tones, tmp_path):
     assert {name.split("/")[0] for name, change in changes.items() if change > 1e-3} == {"layer_5"}
     with pytest.raises(api.UserError, match="list some of 1,2,3,4,5"):
         train(tones, source, freeze_layers=6)
+
+
+class Block(Layer):
+    """It has no parent that a backend could know: an LSTM, then a dense layer."""
+
+    @property
+    def shapes(self):
+        width = self.width
+        return {"k": (self.inputs + width, 4 * width), "kb": (4 * width,), "w": (width, width), "wb": (width,)}
+
+    def __call__(self, ops, weights, rows, state):
+        rows, state[self.number] = ops.lstm(rows, weights["k"], weights["kb"], state.get(self.number))
+        return ops.dense(rows, weights["w"], weights["wb"], Activation(self.number, 20.0, ()))
+
+
+def test_a_layer_of_a_new_kind(tones, tmp_path, monkeypatch, caplog):
+    monkeypatch.setitem(NETWORKS, "MyNet", lambda size: [Block(1, INPUT_WIDTH, 9), Linear(2, 9, size.n_classes)])
+    testing = {"test_files": tones / "dev.csv", "beam_width": 2}
+    result = train(
+        tones,
+        tmp_path,
+        network="MyNet",
+        epochs=1,
+        layer_norm=True,
+        export_dir=tmp_path,
+        export_format=FORMATS,
+        **testing,
+    )
+    assert api.evaluate(result.exported[3], **testing)[0].loss == pytest.approx(result.tests[0].loss, rel=1e-3)
+    assert "--layer_norm has no effect" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "layers, fault",
+    [
+        ([Linear(1, INPUT_WIDTH, 28)], "Layer 1 .* 28 outputs for 29 classes"),
+        ([Linear(0, INPUT_WIDTH, 29)], "Layer 1 .* has the number 0"),
+        ([Hidden(1, INPUT_WIDTH, 8), Linear(2, 9, 29)], "Layer 2 .* takes 9 inputs, and is given 8"),
+        ([Lstm(1, 26, 29)], "does not take its 494 inputs"),
+        ([Residual(1, INPUT_WIDTH, 29)], "adds rows of 494 to rows of 29"),
+        ([Block(1, INPUT_WIDTH, 29), Block(2, 29, 29)], "Layer 2 .* earlier layer's name"),
+    ],
+)
+def test_layers_that_do_not_fit_are_refused_before_the_data_is_read(tones, tmp_path, monkeypatch, layers, fault):
+    monkeypatch.setitem(NETWORKS, "wrong", lambda size: layers)
+    monkeypatch.setattr("deepspeech_training.training.run.open_data", None)
+    with pytest.raises(api.UserError, match=fault):
+        train(tones, tmp_path, network="wrong")
 
 
 def test_its_checkpoint_names_it(tones, tmp_path, monkeypatch):

@@ -1,12 +1,15 @@
 """`deepspeech_training.api`, and the checks that Python callers get."""
 
 import ast
+import copy
 import inspect
 import logging
+import os
 import re
 import runpy
 import subprocess
 import sys
+from pathlib import Path
 from typing import Optional
 
 import numpy as np
@@ -15,8 +18,11 @@ import pytest
 from deepspeech_training import api
 from deepspeech_training.backends.compute import ComputeSettings
 from deepspeech_training.data.settings import CheckSettings, DataSettings, LoaderSettings, PlanSettings
+from deepspeech_training.errors import Interrupted
 from deepspeech_training.flags import table
+from deepspeech_training.io.progress import silenced_standard_error
 from deepspeech_training.jobs.train import Job, run_job
+from deepspeech_training.runtime.decoding.settings import DecoderSettings
 from deepspeech_training.spec import ModelRequest
 from deepspeech_training.training.settings import CheckpointSettings, ScheduleSettings, StepSettings, TrainSettings
 from tests.trainer import ROOT, assert_same_variables, train
@@ -39,6 +45,10 @@ def test_from_manifests_to_a_transcript_without_a_printed_line(tones, tmp_path, 
     assert test.cer < 0.3 and card.endswith(".md")
     with api.load_recognizer(run, scorer_path=scorer, beam_width=32) as recognizer:
         assert recognizer.transcribe_clip(test.clips[0].clip_id).text == test.clips[0].reference
+        whole_file = Path(test.clips[0].clip_id).read_bytes()
+        assert recognizer.transcribe_clip(whole_file) == recognizer.transcribe_clip(test.clips[0].clip_id)
+    with pytest.raises(api.UserError, match="closed"):
+        recognizer.stream()
     assert capfd.readouterr() == ("", "") and "Test on " in caplog.text
 
 
@@ -61,6 +71,7 @@ def test_it_trains_what_the_command_trains_and_records_the_flags(tones, tmp_path
     [
         ({"lr_schedule": "cosin"}, "choose one of constant, cosine"),
         ({"epoch": 3}, "Did you mean --epochs"),
+        ({"seed": 3}, "Did you mean --random_seed"),
         ({"epochs": 2.5}, "a whole number"),
         ({"epochs": "3"}, "must be a number"),
         ({"layer_norm": "false"}, "True or False"),
@@ -75,8 +86,9 @@ def test_it_trains_what_the_command_trains_and_records_the_flags(tones, tmp_path
     ],
 )
 def test_mistakes(keywords, message):
-    with pytest.raises(api.UserError, match=message):
+    with pytest.raises(api.UserError, match=message) as caught:
         api.train(**{"train_files": "a.csv", **keywords})
+    assert str(copy.copy(caught.value)) == str(caught.value)  # as a pool of processes hands it back
 
 
 @pytest.mark.parametrize(
@@ -107,6 +119,19 @@ def test_the_settings_classes_take_what_the_command_line_takes():
     assert StepSettings(optimizer="Muon").optimizer == "muon"
     assert DataSettings("a.csv, b.csv").train_files == ("a.csv", "b.csv")
     assert CheckSettings(read_buffer="2KB").read_buffer == 2048
+    assert DecoderSettings(scorer_path=None, hot_words=None) == DecoderSettings()
+    assert copy.copy(Interrupted(2)).signal_number == 2
+
+
+def test_calls_that_overlap_give_standard_error_back(capfd):
+    first, second = silenced_standard_error(), silenced_standard_error()
+    first.__enter__()
+    second.__enter__()
+    first.__exit__(None, None, None)
+    os.write(2, b"dropped")
+    second.__exit__(None, None, None)
+    os.write(2, b"kept")
+    assert capfd.readouterr().err == "kept"
 
 
 def test_a_keyword_without_an_effect_is_warned_of(caplog):

@@ -20,6 +20,7 @@ def test_a_recipe_is_its_flag_file_under_any_other_flags(name):
     others = ("--epochs", 3, "--augment", "volume")
     assert given(*others, "--recipe", name.upper()) == given("--flagfile", ROOT / f"recipes/{name}.flags", *others)
     assert "train_batch_seconds" not in given("--recipe", name, "--train_batch_size", 2)
+    assert given("--recipe", name, "--augment=")["augment"] == ()
 
 
 def test_an_unknown_recipe_gets_the_list():

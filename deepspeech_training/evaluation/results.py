@@ -76,6 +76,9 @@ class SetResult:
     clips: Tuple[ClipResult, ...]  # from best to worst
     unreadable_rows: int = 0
 
+    def __repr__(self) -> str:
+        return f"<{self.name}: WER {self.wer:.1%}, CER {self.cer:.1%}, loss {self.loss:.2f}, {len(self.clips)} clips>"
+
     @property
     def errors(self) -> ErrorCounts:
         return sum((clip.errors for clip in self.clips), ErrorCounts())

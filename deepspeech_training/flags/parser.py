@@ -8,7 +8,7 @@ from typing import Any, Dict, Iterable, Iterator, List, Mapping, Optional, Seque
 from deepspeech_training.errors import UserError
 from deepspeech_training.flags.old import ALIASES, LIBRARY_FLAGS
 from deepspeech_training.flags.table import RECIPES
-from deepspeech_training.flags.values import Flags, UnknownFlag, at_home
+from deepspeech_training.flags.values import Flags, at_home, unknown_flag
 from deepspeech_training.runtime.files import decode_text, open_file
 from deepspeech_training.runtime.settings import Flag
 
@@ -57,7 +57,7 @@ def _pairs(
         name = name[2:] if negated else name
         name = ALIASES.get(name, name)
         if name not in known:
-            raise UnknownFlag(name, table)
+            raise unknown_flag(name, table, "--helpfull lists all.")
         # An empty argument is a script's unset "$6", unless it stands where a value has to.
         if not words and not (name in table and isinstance(table[name].default, bool)):
             words, following = following[:1], following[1:]
@@ -113,6 +113,8 @@ def _collected(values: Iterable[Tuple[str, Any]], table: Mapping[str, Flag]) -> 
     recipe = parse_flags(["--flagfile", str(RECIPES[given.pop("recipe")])], table).given
     if "train_batch_size" in given:  # which the recipe's seconds would override
         recipe.pop("train_batch_seconds", None)
+    if given.get("augment") == ():  # An empty one can only mean none.
+        recipe.pop("augment", None)
     return _collected([*recipe.items(), *given.items()], table)
 
 
@@ -129,5 +131,5 @@ def flags_from_keywords(keywords: Mapping[str, Any], table: Mapping[str, Flag]) 
     values = [(ALIASES.get(name, name), value) for name, value in keywords.items()]
     for name, _ in values:
         if name not in table:
-            raise UnknownFlag(name, table)
+            raise unknown_flag(name, table, "The function's help() lists all.")
     return Flags(table, _collected([(name, value) for name, value in values if value is not None], table))

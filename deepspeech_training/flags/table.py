@@ -112,7 +112,8 @@ class Command(NamedTuple):
 
     @property
     def table(self) -> Dict[str, Flag]:
-        return {**trainer_flags(), **by_name(self.groups)}
+        flags = {**trainer_flags(), **by_name(self.groups)}
+        return {name: flag for name, flag in flags.items() if name != "recipe" or name not in self.unused}
 
 
 _TUNING = GROUPS[TuningSettings.GROUP]
@@ -156,9 +157,13 @@ TUNING = running_a_model(
     without=("test_output_file", "test_html_file", "report_count"),
 )
 SCORER_GROUPS = _grouped(ScorerSettings, ScorerLabels)
+_SCORING = {**SCORER_GROUPS, "Output": [by_name(GROUPS)["log_level"]]}
+BUILDING_A_SCORER = Command(_SCORING, unused=by_name(GROUPS).keys() - by_name(_SCORING).keys() - {"show_progressbar"})
 
 
 def describe_flag(flag: Flag) -> str:
     choices = f" ({', '.join(flag.choices)})" if flag.choices else ""
-    default = f" [{str(flag.default).lower() if flag.default is True else flag.default}]" if flag.default else ""
-    return flag.help + choices + default
+    default = (
+        f"{flag.default:g}" if isinstance(flag.default, float) else "true" if flag.default is True else flag.default
+    )
+    return flag.help + choices + (f" [{default}]" if flag.default else "")

@@ -16,15 +16,13 @@ _Settings = TypeVar("_Settings", bound=Settings)
 
 
 class UnknownFlag(UserError, TypeError):
-    """A flag or a keyword that does not exist. It names the nearest that do."""
+    """A flag or a keyword that does not exist."""
 
-    def __init__(self, name: str, table: Mapping[str, Flag]) -> None:
-        guesses = " or ".join(
-            f"--{guess}" for guess in difflib.get_close_matches(name.lower(), [*table, *ALIASES], 3, 0.7)
-        )
-        super().__init__(
-            f"There is no flag --{name}. " + (f"Did you mean {guesses}?" if guesses else "--helpfull lists all.")
-        )
+
+def unknown_flag(name: str, table: Mapping[str, Flag], otherwise: str) -> UnknownFlag:
+    near = difflib.get_close_matches(name.lower(), [*table, *ALIASES], 3, 0.7)
+    guesses = " or --".join(near or [each for each in table if each.endswith(f"_{name}")][:3])
+    return UnknownFlag(f"There is no flag --{name}. " + (f"Did you mean --{guesses}?" if guesses else otherwise))
 
 
 def at_home(value: Any) -> Any:

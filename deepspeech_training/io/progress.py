@@ -1,14 +1,16 @@
 """All that is shown besides the log: progress, and the lines of reports."""
 
 import datetime
+import io
 import logging
 import os
 import shutil
 import sys
+import threading
 import time
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from typing import Any, Iterator, Optional, TextIO
+from typing import Any, Iterator, List, Optional, TextIO
 
 from tqdm import tqdm
 
@@ -17,6 +19,8 @@ log = logging.getLogger(__name__)
 RULE = "-" * 80
 SECONDS_BETWEEN_LINES = 30
 _STDERR = 2
+_terminals: List[TextIO] = []  # the real standard error, once for each thread that has silenced it
+_terminals_lock = threading.Lock()
 _prints_reports = ContextVar("prints_reports", default=True)
 
 
@@ -77,20 +81,23 @@ class Progress:
 
 @contextmanager
 def silenced_standard_error() -> Iterator[TextIO]:
-    """Drop what C libraries write there, for as long as this lasts. Gives a stream that still reaches it."""
-    with open(os.devnull, "w") as nowhere:
-        if sys.stderr is None:  # Started with it closed, so its number may be some other file's.
-            yield nowhere
-            return
+    """Drop what C libraries write there, for as long as any thread is in this. Gives a stream that still reaches it."""
+    if sys.stderr is None:  # Started with it closed, so its number may be some other file's.
+        yield io.StringIO()
+        return
+    with _terminals_lock, open(os.devnull, "w") as nowhere:
         sys.stderr.flush()
-        terminal = open(os.dup(_STDERR), "w", encoding=sys.stderr.encoding)  # noqa: SIM115
-        try:
-            os.dup2(nowhere.fileno(), _STDERR)
-            yield terminal
-        finally:
-            os.dup2(terminal.fileno(), _STDERR)
-            with suppress(OSError):  # The terminal may have closed. tqdm allows for that too.
-                terminal.close()
+        real = os.dup(_terminals[0].fileno() if _terminals else _STDERR)
+        terminal = open(real, "w", encoding=sys.stderr.encoding)  # noqa: SIM115
+        _terminals.append(terminal)
+        os.dup2(nowhere.fileno(), _STDERR)
+    try:
+        yield terminal
+    finally:
+        with _terminals_lock, suppress(OSError), terminal:  # The terminal may have closed. tqdm allows for that too.
+            _terminals.remove(terminal)
+            if not _terminals:
+                os.dup2(real, _STDERR)
 
 
 def _bar(title: str, total: Optional[float], file: TextIO, **options: Any) -> tqdm:

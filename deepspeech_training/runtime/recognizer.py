@@ -7,12 +7,13 @@ from typing import Callable, Iterable, Iterator, List, Optional, Sequence, TypeV
 import numpy as np
 import soxr
 
-from .audio.reading import MAX_RATE, MIN_RATE, read_blocks
+from .audio.reading import MAX_RATE, MIN_RATE, decode, read_blocks
 from .decoding.decoder import Decoder, make_decoder
 from .decoding.settings import DecoderSettings
 from .errors import UserError
 from .exports import ExportedModel, OnnxEngine, export_format, read_export
 from .features import WindowStream, mfcc
+from .files import AUDIO, HEAD_BYTES, file_kind
 from .model import AcousticModel, Closable
 from .segmentation import CuttingSettings, Piece, cut_at_silences
 from .transcripts import Segment, Transcript, Transcription, make_segment
@@ -116,10 +117,17 @@ class Recognizer(Closable):
     def __init__(self, network: AcousticModel, decoder: Decoder, cutting: Optional[CuttingSettings] = None) -> None:
         self.network, self.decoder, self.cutting = network, decoder, cutting or CuttingSettings()
         self.sample_rate = network.features.sample_rate
+        self._is_closed = False
         log.info("Decoder: %s", decoder.description)
 
     def close(self) -> None:
+        self._is_closed = True
         self.network.close()
+
+    def _open_network(self) -> AcousticModel:
+        if self._is_closed:
+            raise UserError("This recogniser is closed, as at the end of a `with`. Load it again.")
+        return self.network
 
     def transcribe(self, audio: Union[Path, Audio], sample_rate: Optional[int] = None) -> Transcription:
         """A file or an array of any length, cut at its silences."""
@@ -136,7 +144,7 @@ class Recognizer(Closable):
         return self.recognize([Piece(0, samples)])[0]
 
     def stream(self, sample_rate: Optional[int] = None) -> Stream:
-        return Stream(self.network, self.decoder, self.sample_rate if sample_rate is None else sample_rate)
+        return Stream(self._open_network(), self.decoder, self.sample_rate if sample_rate is None else sample_rate)
 
     def pieces(self, audio: Union[Path, Audio], sample_rate: Optional[int] = None) -> Iterator[Piece]:
         return cut_at_silences(self._blocks(audio, sample_rate), self.sample_rate, self.cutting.aggressiveness)
@@ -161,7 +169,7 @@ class Recognizer(Closable):
     def recognize(self, pieces: Sequence[Piece]) -> List[Segment]:
         """One segment for each piece, from one run of the network."""
         features = self.network.features
-        probabilities = self.network.probabilities([mfcc(piece.samples, features) for piece in pieces])
+        probabilities = self._open_network().probabilities([mfcc(piece.samples, features) for piece in pieces])
         if self.decoder.settings.decoder == "ds_ctcdecoder":
             transcripts = [Transcript(text, 0.0, ()) for text in self.decoder.decode_batch(probabilities)]
         else:
@@ -170,7 +178,9 @@ class Recognizer(Closable):
 
     def _blocks(self, audio: Union[Path, Audio], sample_rate: Optional[int]) -> Iterable[np.ndarray]:
         if isinstance(audio, (str, os.PathLike)):
-            return read_blocks(os.fspath(audio), self.sample_rate)
+            return read_blocks(os.path.expanduser(audio), self.sample_rate)
+        if isinstance(audio, bytes) and file_kind(audio[:HEAD_BYTES]) is AUDIO:  # a whole file, and not bare samples
+            audio, sample_rate, _, _ = decode(audio, "The audio")
         samples = mono_samples(audio)
         if sample_rate is None or sample_rate == self.sample_rate or not len(samples):
             return [samples]

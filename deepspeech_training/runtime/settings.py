@@ -49,7 +49,7 @@ class Flag(NamedTuple):
         if isinstance(self.default, bool):
             return bool(self._require(value, value in (False, True), "True or False"))
         if isinstance(self.default, str):
-            return self._text(value)
+            return ",".join(self._items(value)) if self.parse and isinstance(value, list) else self._text(value)
         if isinstance(self.default, tuple):
             return self._items(value)
         return self._number(value)
@@ -61,9 +61,10 @@ class Flag(NamedTuple):
 
     def _text(self, value: Any) -> str:
         text = os.fspath(self._require(value, isinstance(value, (str, os.PathLike)), "text or a path"))
-        if self.choices and text.lower() not in self.choices:
+        choices = {choice.lower(): choice for choice in self.choices}
+        if choices and text.lower() not in choices:
             raise UserError(f"--{self.name} is {text!r}; choose one of {', '.join(self.choices)}.")
-        return str(text.lower() if self.choices else text)
+        return choices.get(text.lower(), str(text))
 
     def _items(self, value: Any) -> Tuple[str, ...]:
         if isinstance(value, str) and not self.repeats:
@@ -115,9 +116,10 @@ class Settings:
     def __post_init__(self) -> None:
         for name, flag in self.declared_flags().items():
             value = getattr(self, name)
-            if value is None and getattr(type(self), name, MISSING) is None:
-                continue
-            if not flag.parse:
+            default = getattr(type(self), name, MISSING)
+            if value is None and not default:  # as an option of the caller's own is when it is not given
+                self.settle(name, default)
+            elif not flag.parse:
                 self.settle(name, flag.checked(value))
             elif isinstance(value, (str, os.PathLike)):
                 self.settle(name, flag.parse(os.fspath(value)))

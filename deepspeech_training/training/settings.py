@@ -7,7 +7,7 @@ from typing import Dict, List, Optional, Tuple, Union
 
 from deepspeech_training.data.settings import DEFAULT_SEED, DataSettings
 from deepspeech_training.errors import UserError
-from deepspeech_training.network import NETWORKS, Geometry, Hidden
+from deepspeech_training.network import NETWORKS, Geometry
 from deepspeech_training.runtime.settings import (
     ABOVE_ZERO,
     ANY,
@@ -64,8 +64,8 @@ class StepSettings(Settings):
 
     def dropout_in(self, geometry: Geometry) -> Dict[int, float]:
         """By layer number. Hidden layers beyond the four rates take the first, which is --dropout_rate."""
-        hidden = (layer.number for layer in geometry.layers if isinstance(layer, Hidden))
-        return dict(zip(hidden, itertools.chain(self.dropout_rates, itertools.repeat(self.dropout_rates[0]))))
+        rates = itertools.chain(self.dropout_rates, itertools.repeat(self.dropout_rates[0]))
+        return dict(zip(geometry.outline.activated, rates))
 
     def frozen_in(self, geometry: Geometry) -> Tuple[int, ...]:
         """The numbers of the frozen layers. `lstm` stands for every LSTM."""

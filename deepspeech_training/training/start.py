@@ -164,6 +164,8 @@ def _fresh(settings: TrainSettings, request: ModelRequest) -> Start:
     log.info("Fresh run.")
     log.info("Initializing all variables.")
     spec = request.new_model()
+    if spec.geometry.layer_norm and spec.geometry.shapes == replace(spec.geometry, layer_norm=False).shapes:
+        log.warning("--layer_norm has no effect on the network %r.", spec.geometry.network)
     dropped = settings.checkpoints.dropped_from(spec.geometry)
     if dropped or request.source_alphabet:
         log.warning(
