@@ -32,8 +32,8 @@ find_python() {
 kinds_of_card() {
     command -v nvidia-smi >/dev/null || return 0
     PYTHONPATH=$root "$base_python" -c '
-from deepspeech_training.devices import cuda, machine, versions
-for card in cuda.ask_driver(machine.machine_facts()).cards:
+from deepspeech_training.devices import probe, versions
+for card in probe.ask_driver(probe.machine_facts()).cards:
     is_ampere = versions.is_too_new(card, versions.CUDA_10_0)
     print("card", "ampere" * is_ampere, "before-turing" * versions.needs_older_cudnn(card))'
 }

@@ -8,8 +8,7 @@ from typing import Optional, Union
 from deepspeech_training.backends.compute import Compute, ComputeSettings, choose_compute
 from deepspeech_training.backends.exports import MeasurableExport, is_export
 from deepspeech_training.backends.interfaces import MeasurableModel
-from deepspeech_training.devices.cuda import ask_driver
-from deepspeech_training.devices.machine import find_processor, machine_facts
+from deepspeech_training.devices.probe import ask_driver, find_processor, machine_facts
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
 from deepspeech_training.runtime.recognizer import Recognizer, recognizer_for

@@ -1,4 +1,4 @@
-"""The settings of somebody else's checkpoint, from the files beside it; and flags that contradict a checkpoint."""
+"""A checkpoint's settings and alphabet, from the files beside it; and flags that contradict them."""
 
 import json
 import logging
@@ -10,15 +10,18 @@ from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.meta_graph_pb2 import MetaGraphDef  # the same as TensorFlow's, and quick to import
 
 from deepspeech_training.checkpoints import names
+from deepspeech_training.checkpoints.catalog import Entry
 from deepspeech_training.checkpoints.mapping import FUSED_KERNEL
-from deepspeech_training.checkpoints.names import LEARNING_RATE
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.folder import Folder
 from deepspeech_training.network import DEEPSPEECH, Geometry
+from deepspeech_training.runtime.alphabet import Alphabet, read_alphabet
 from deepspeech_training.runtime.features import FeatureSettings
 from deepspeech_training.spec import ModelRequest
 
 log = logging.getLogger(__name__)
+
+OLD_MEL_LIMIT = 4000.0  # before DeepSpeech 0.7, whatever the sample rate
 
 
 @dataclass(frozen=True)
@@ -58,9 +61,7 @@ def read_graph_evidence(folder: Folder, name: str) -> GraphEvidence:
     nodes = [*graph.node, *(node for function in graph.library.function for node in function.node_def)]
     attributes = {node.op: node.attr for node in nodes}
     mfcc, spectrogram, lstm = (attributes.get(op) for op in ("Mfcc", "AudioSpectrogram", "BlockLSTM"))
-    clips = [
-        node.attr["value"].tensor.float_val for node in graph.node if re.fullmatch(r"tower_0/Minimum/y", node.name)
-    ]
+    clips = [node.attr["value"].tensor.float_val for node in graph.node if node.name == "tower_0/Minimum/y"]
     # An attribute that is absent has the op's default.
     return GraphEvidence(
         upper_mel_hz=None if mfcc is None else mfcc["upper_frequency_limit"].f or 4000.0,
@@ -82,19 +83,16 @@ def read_flags_evidence(folder: Folder) -> FlagsEvidence:
         return FlagsEvidence()
 
 
-OLD_MEL_LIMIT = 4000.0  # before DeepSpeech 0.7, whatever the sample rate
-
-
 def _has_old_mel_limit(variables: Collection[str], flags: FlagsEvidence) -> Optional[bool]:
     if FUSED_KERNEL in variables:
         return True
-    if LEARNING_RATE in variables or flags.names_any("scorer_path", "load_train"):
+    if names.LEARNING_RATE in variables or flags.names_any("scorer_path", "load_train"):
         return False
     return True if flags.names_any("lm_binary_path", "lm_trie_path") else None
 
 
 def _sample_rate(graph: GraphEvidence, flags: FlagsEvidence, variables: Collection[str]) -> Optional[float]:
-    if graph.upper_mel_hz and (graph.upper_mel_hz != OLD_MEL_LIMIT or LEARNING_RATE in variables):
+    if graph.upper_mel_hz and (graph.upper_mel_hz != OLD_MEL_LIMIT or names.LEARNING_RATE in variables):
         return 2 * graph.upper_mel_hz
     return flags.number("audio_sample_rate")
 
@@ -164,3 +162,59 @@ def refuse_contradictions(request: ModelRequest, geometry: Geometry, features: F
             + "\nLeave out each such flag and the checkpoint's value is used. "
             "To train a new model instead, give an empty --checkpoint_dir."
         )
+
+
+def describe_difference(stored: Alphabet, given: Alphabet) -> str:
+    if stored.bytes_mode or given.bytes_mode:
+        modes = {True: "UTF-8 bytes (--bytes_output_mode)", False: "an alphabet's labels"}
+        return f"the checkpoint predicts {modes[stored.bytes_mode]}, and the flags ask for {modes[given.bytes_mode]}"
+    sizes = f"the checkpoint has {stored.size} labels and the file has {given.size}"
+    for index, (old, new) in enumerate(zip(stored.labels, given.labels)):
+        if old != new:
+            return f"{sizes}; label {index} is {old!r} in the checkpoint and {new!r} in the file"
+    return sizes
+
+
+def _alphabet_beside(folder: Folder, labels: int) -> Optional[Alphabet]:
+    if names.ALPHABET_FILE not in folder.names():
+        return None
+    with folder.local_files([names.ALPHABET_FILE]) as local:
+        beside = read_alphabet(f"{local}/{names.ALPHABET_FILE}")
+    if beside.size == labels:
+        return beside
+    if labels != Alphabet.utf8_bytes().size:
+        path = folder.show(names.ALPHABET_FILE)
+        log.warning("%s has %d labels and the checkpoint %d, so it is not used.", path, beside.size, labels)
+    return None
+
+
+def find_alphabet(folder: Folder, entry: Entry, classes: int, request: ModelRequest) -> Optional[Alphabet]:
+    """None if nothing tells."""
+    prefix, labels, named = folder.show(entry.name), classes - 1, request.source_alphabet
+    if named and named.size != labels:
+        raise UserError(f"--source_alphabet has {named.size} labels, but {prefix} was trained with {labels}.")
+    if entry.sidecar:
+        recorded = entry.sidecar.spec.alphabet
+        if named and named != recorded:
+            difference = describe_difference(recorded, named)
+            raise UserError(f"--source_alphabet contradicts {prefix}: {difference}. Leave it out.")
+        return recorded  # which knows the run's spelling too
+    beside = _alphabet_beside(folder, labels)
+    if named or beside:
+        return named or beside
+
+    english = Alphabet.english()
+    if request.alphabet and request.alphabet.size == labels:
+        if labels == english.size and request.alphabet != english:
+            log.warning(
+                "The checkpoint does not record its alphabet, so --alphabet_config_path is taken to be its own.\n"
+                "To fine-tune an English model to this alphabet, name the English one with --source_alphabet."
+            )
+        return request.alphabet
+    if labels == Alphabet.utf8_bytes().size:
+        log.info("The checkpoint has %d classes, which are taken as bytes output mode.", classes)
+        return Alphabet.utf8_bytes()
+    if labels == english.size:
+        log.info("The checkpoint has no alphabet beside it; its %d classes are taken as English.", classes)
+        return english
+    return None

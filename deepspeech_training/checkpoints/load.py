@@ -4,20 +4,11 @@ import logging
 from dataclasses import dataclass
 from typing import Dict, List, Optional, Sequence, Tuple
 
-from deepspeech_training.checkpoints import names
+from deepspeech_training.checkpoints import identify, names
 from deepspeech_training.checkpoints.bundle import read_bundle
-from deepspeech_training.checkpoints.catalog import Catalog, Entry, read_entry
-from deepspeech_training.checkpoints.identify import (
-    identify_features,
-    identify_relu_clip,
-    read_flags_evidence,
-    read_graph_evidence,
-    refuse_contradictions,
-)
-from deepspeech_training.checkpoints.location import is_archive, open_location
+from deepspeech_training.checkpoints.catalog import Catalog, Entry, is_archive, open_location, read_entry
 from deepspeech_training.checkpoints.mapping import Mapped, map_variables
 from deepspeech_training.checkpoints.sidecar import DamagedCheckpoint, RunState
-from deepspeech_training.checkpoints.source_alphabet import describe_difference, find_alphabet
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.folder import Folder
 from deepspeech_training.network import Geometry
@@ -64,7 +55,7 @@ class Checkpoint:
         if wanted and wanted != self.alphabet:
             flag = "--bytes_output_mode" if wanted.bytes_mode or not request.alphabet else "--alphabet_config_path"
             raise UserError(
-                f"{flag} contradicts {self.prefix}: {describe_difference(self.alphabet, wanted)}.\n"
+                f"{flag} contradicts {self.prefix}: {identify.describe_difference(self.alphabet, wanted)}.\n"
                 "Leave the flag out to use the checkpoint as it is. To fine-tune it to other outputs, train with an "
                 "empty --save_checkpoint_dir, and with --drop_source_layers 1 to enter or leave bytes mode."
             )
@@ -90,15 +81,15 @@ def read_checkpoint(folder: Folder, entry: Entry, request: ModelRequest, with_op
             raise DamagedCheckpoint(f"{prefix}{names.SIDECAR} describes another model than the weights beside it.")
         mapped = map_variables(variables, prefix, geometry=geometry)
     else:
-        graph, flags = read_graph_evidence(folder, entry.name), read_flags_evidence(folder)
+        graph, flags = identify.read_graph_evidence(folder, entry.name), identify.read_flags_evidence(folder)
         mapped = map_variables(variables, prefix, graph.forget_bias)
-        geometry = identify_relu_clip(mapped.geometry, graph, flags, request)
-        features, assumed = identify_features(shapes, graph, flags, request)
+        geometry = identify.identify_relu_clip(mapped.geometry, graph, flags, request)
+        features, assumed = identify.identify_features(shapes, graph, flags, request)
         for line in mapped.report:
             log.info("%s", line)
         _report_assumptions(assumed)
-    refuse_contradictions(request, geometry, features, prefix)
-    alphabet = find_alphabet(folder, entry, geometry.n_classes, request)
+    identify.refuse_contradictions(request, geometry, features, prefix)
+    alphabet = identify.find_alphabet(folder, entry, geometry.n_classes, request)
     return Checkpoint(prefix, geometry, features, alphabet, mapped, shapes, entry)
 
 

@@ -6,14 +6,8 @@ from typing import List, Optional, Tuple
 import numpy as np
 
 from deepspeech_training.backends import cudnn_layout
-from deepspeech_training.checkpoints.names import (
-    BETA_POWERS,
-    GLOBAL_STEP,
-    LEARNING_RATE,
-    adam_age,
-    adam_slots,
-    unaveraged,
-)
+from deepspeech_training.checkpoints import names
+from deepspeech_training.checkpoints.names import adam_age, adam_slots, unaveraged
 from deepspeech_training.checkpoints.sidecar import DamagedCheckpoint
 from deepspeech_training.errors import UserError
 from deepspeech_training.network import Arrays, Geometry
@@ -69,17 +63,17 @@ def _canonical_lstm(variables: Arrays, width: int, report: List[str]) -> None:
 
 def _optimizer(variables: Arrays, weights: Arrays, report: List[str]) -> Arrays:
     state = {}
-    for power in BETA_POWERS:
+    for power in names.BETA_POWERS:
         # Mixed precision creates these inside a conditional, which gives them its scope.
         stored = sorted((name for name in variables if name.split("/")[-1] == power), key=len)
         if stored:
             state[power] = variables[stored[0]]
-            if stored[0] != power and power == BETA_POWERS[0]:
+            if stored[0] != power and power == names.BETA_POWERS[0]:
                 report.append("It was trained with mixed precision; its Adam state is kept, with or without it.")
     for name, weight in weights.items():
-        state.update(
-            {slot: variables[slot] for slot in adam_slots(name) if np.shape(variables.get(slot, 0)) == weight.shape}
-        )
+        for slot in adam_slots(name):
+            if np.shape(variables.get(slot, 0)) == weight.shape:
+                state[slot] = variables[slot]
     if len(state) == 2 * len(weights) + 2 and all(np.isfinite(value).all() for value in state.values()):
         ages = (adam_age(name) for name in weights)
         return {**state, **{age: variables[age] for age in ages if age in variables}}
@@ -129,8 +123,7 @@ def map_variables(
         )
     optimizer = _optimizer(variables, weights, report)
     # By way of its shortest decimal form, so that float32's 0.001 is 0.001.
-    learning_rate = float(str(variables[LEARNING_RATE])) if LEARNING_RATE in variables else None
-    step = int(variables.get(GLOBAL_STEP, 0))
-    return Mapped(
-        geometry, weights, optimizer, step, learning_rate, tuple(report), _unaveraged(variables, weights, prefix)
-    )
+    learning_rate = float(str(variables[names.LEARNING_RATE])) if names.LEARNING_RATE in variables else None
+    step = int(variables.get(names.GLOBAL_STEP, 0))
+    in_training = _unaveraged(variables, weights, prefix)
+    return Mapped(geometry, weights, optimizer, step, learning_rate, tuple(report), in_training)

@@ -8,6 +8,7 @@ from deepspeech_training.errors import UserError
 from deepspeech_training.network import DEEPSPEECH, NETWORKS, Geometry
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.features import FeatureSettings
+from deepspeech_training.runtime.files import refuse_other_kind
 from deepspeech_training.spec import ModelSpec
 
 # Adam's first steps move every weight by the full rate, which undoes a trained model that came without its moments.
@@ -65,6 +66,14 @@ class DamagedCheckpoint(UserError):
     """A checkpoint is torn or corrupt, so an earlier one may be used in its place."""
 
 
+def refuse_as_damaged(head: bytes, path: str, expected: str) -> None:
+    """A file of another kind, such as a Git LFS pointer, is damage: an earlier checkpoint may have come whole."""
+    try:
+        refuse_other_kind(head, path, expected)
+    except UserError as error:
+        raise DamagedCheckpoint(str(error)) from None
+
+
 @dataclass(frozen=True)
 class Sidecar:
     """What a checkpoint says of its model and its run."""
@@ -109,6 +118,7 @@ def _record(kind: Type[_Record], values: Any) -> _Record:
 
 
 def parse_sidecar(content: bytes, path: str) -> Sidecar:
+    refuse_as_damaged(content, path, "a checkpoint's description")
     try:
         document = json.loads(content)
         version, rules = document["format_version"], document.get("data_rules", _FIRST_RULES)

@@ -9,15 +9,22 @@ import threading
 from typing import Any, Dict, Iterator, List, Mapping, Optional, Sequence, TypeVar
 
 from deepspeech_training import __version__
-from deepspeech_training.cluster.addresses import check_reachable, listen, resolve
 from deepspeech_training.cluster.config import ClusterSettings
-from deepspeech_training.cluster.link import Link, Silence
-from deepspeech_training.cluster.meeting import admit_workers, call_chief
+from deepspeech_training.cluster.meeting import (
+    Link,
+    Silence,
+    admit_workers,
+    call_chief,
+    check_reachable,
+    listen,
+    resolve,
+)
 from deepspeech_training.errors import Interrupted, UserError, WorkerFailed
 from deepspeech_training.signals import handling, stop_signals
 
 log = logging.getLogger(__name__)
 
+POLL_SECONDS = 0.1
 _Share = TypeVar("_Share")
 
 
@@ -50,9 +57,6 @@ class Workers:
 
 
 ALONE = Workers()
-
-
-POLL_SECONDS = 0.1
 
 
 class Team(Workers):

@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from typing import List, Tuple
 
 from deepspeech_training.devices import probe
-from deepspeech_training.devices.diagnosis import diagnose, usable_cards
+from deepspeech_training.devices.diagnosis import Finding, diagnose, usable_cards
 from deepspeech_training.devices.facts import Facts
-from deepspeech_training.devices.machine import find_processor, machine_facts
-from deepspeech_training.devices.remedies import Finding
 from deepspeech_training.devices.tensorflow_import import import_tensorflow
 from deepspeech_training.devices.versions import is_supported
 from deepspeech_training.errors import UserError
@@ -34,7 +32,7 @@ def find_hardware(wants_cudnn: bool = False, require_gpu: bool = False) -> Hardw
     """
     facts = _facts_with_tensorflow()
     gpus = choose_gpus(facts, wants_cudnn, require_gpu)
-    processor = find_processor()
+    processor = probe.find_processor()
     if gpus:
         cards = ", ".join(name if count == 1 else f"{count} x {name}" for name, count in Counter(gpus).items())
         description = f"GPU ({cards})"
@@ -68,7 +66,7 @@ def choose_gpus(facts: Facts, wants_cudnn: bool, require_gpu: bool) -> Tuple[str
 
 
 def _facts_with_tensorflow() -> Facts:
-    facts = machine_facts()
+    facts = probe.machine_facts()
     if facts.lacks_avx:
         # The import would kill this process with an illegal instruction, unless the build is the user's own.
         elsewhere = probe.gather_facts()

@@ -7,7 +7,7 @@ from typing import Iterator, Optional
 
 from deepspeech_training.backends.compute import Compute
 from deepspeech_training.backends.tensorflow.failures import explaining_device_errors
-from deepspeech_training.checkpoints.location import folder_for_saving
+from deepspeech_training.checkpoints.catalog import folder_for_saving
 from deepspeech_training.checkpoints.sidecar import RunState, Sidecar, parse_sidecar
 from deepspeech_training.checkpoints.store import NoStore, RunStore, locked
 from deepspeech_training.cluster.ring import Ring, open_ring

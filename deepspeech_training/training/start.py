@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Optional
 
 from deepspeech_training.checkpoints import names
-from deepspeech_training.checkpoints.catalog import Catalog, Entry
+from deepspeech_training.checkpoints.catalog import Catalog, Entry, folder_for_saving, is_archive, singled_out
 from deepspeech_training.checkpoints.load import Checkpoint, NoCheckpoint, load_checkpoint
-from deepspeech_training.checkpoints.location import folder_for_saving, is_archive, singled_out
 from deepspeech_training.checkpoints.sidecar import RunState, Sidecar
 from deepspeech_training.checkpoints.transfer import transfer
 from deepspeech_training.errors import UserError

@@ -10,7 +10,7 @@ import tempfile
 import time
 from typing import Dict, Tuple
 
-from deepspeech_training.checkpoints.location import folder_for_saving
+from deepspeech_training.checkpoints.catalog import folder_for_saving
 from deepspeech_training.io.storage import absolute
 from deepspeech_training.runtime.files import filesystem, is_remote
 from deepspeech_training.tf_compat import tf

@@ -5,8 +5,7 @@ import errno
 import numpy as np
 import pytest
 
-from deepspeech_training.checkpoints.bundle import read_bundle, write_bundle
-from deepspeech_training.checkpoints.bundle_index import read_index
+from deepspeech_training.checkpoints.bundle import read_bundle, read_index, write_bundle
 from deepspeech_training.checkpoints.names import DATA
 from deepspeech_training.io import uncached
 from deepspeech_training.io.folder import Folder

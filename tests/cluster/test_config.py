@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from deepspeech_training.cluster import addresses
+from deepspeech_training.cluster import meeting
 from deepspeech_training.cluster.config import Address, ClusterSettings, Member, read_tf_config
 from deepspeech_training.errors import UserError
 
@@ -89,27 +89,27 @@ def names(monkeypatch):
 
 def test_a_name_that_resolves_late_or_never(names):
     names["pod"] = [None, "127.0.0.1", None]
-    with addresses.listen(settings_of("pod", start_timeout=60)) as listener:
+    with meeting.listen(settings_of("pod", start_timeout=60)) as listener:
         assert listener.getsockname()[0] == "127.0.0.1"
     with pytest.raises(UserError, match="pod does not resolve(.|\n)*--worker_start_timeout"):
-        addresses.resolve(settings_of("pod"))
+        meeting.resolve(settings_of("pod"))
 
 
 def test_a_service_that_is_not_a_local_address(names):
     names["service"] = ["203.0.113.7"]
     with pytest.raises(UserError, match="203.0.113.7 is not an address of this machine.*--worker_listen_host"):
-        addresses.listen(settings_of("service"))
-    with addresses.listen(settings_of("service", listen_host="127.0.0.1")) as listener:
+        meeting.listen(settings_of("service"))
+    with meeting.listen(settings_of("service", listen_host="127.0.0.1")) as listener:
         assert listener.getsockname()[0] == "127.0.0.1"
 
 
 def test_a_port_in_use():
-    with addresses.listen(settings_of("127.0.0.1")) as first, pytest.raises(UserError, match="the port is in use"):
-        addresses.listen(settings_of("127.0.0.1", port=first.getsockname()[1]))
+    with meeting.listen(settings_of("127.0.0.1")) as first, pytest.raises(UserError, match="the port is in use"):
+        meeting.listen(settings_of("127.0.0.1", port=first.getsockname()[1]))
 
 
 def test_an_own_name_that_is_loopback(names):
     names.update(node1=["127.0.1.1"], node2=["203.0.113.7"])
     settings = settings_of("node1", "node2")
     with pytest.raises(UserError, match="node1 is the loopback address 127.0.1.1"):
-        addresses.check_reachable(settings, addresses.resolve(settings))
+        meeting.check_reachable(settings, meeting.resolve(settings))

@@ -7,8 +7,8 @@ from threading import Thread
 
 import pytest
 
-from deepspeech_training.cluster.addresses import NotYet, keep_trying
 from deepspeech_training.cluster.config import read_tf_config
+from deepspeech_training.cluster.meeting import NotYet, keep_trying
 from deepspeech_training.cluster.team import Team
 from deepspeech_training.errors import UserError, WorkerFailed
 from tests.cluster.launch import free_addresses

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from deepspeech_training.cluster import server
+from deepspeech_training.cluster import ring
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it needs epoll")
 
@@ -24,6 +24,6 @@ def test_our_socket_is_polled_whichever_side_of_the_swap_it_is_entered(monkeypat
 
         with monkeypatch.context() as patch:
             patch.setattr(os, "dup2", racing_swap)
-            server._take_the_place_of(theirs.fileno(), ours)
+            ring._take_the_place_of(theirs.fileno(), ours)
         with socket.create_connection(ours.getsockname()):
             assert epoll.poll(5) == [(theirs.fileno(), select.EPOLLIN)]

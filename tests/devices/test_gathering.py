@@ -13,7 +13,7 @@ import pytest
 
 from deepspeech_training.cli.main import main
 from deepspeech_training.devices.facts import Card
-from deepspeech_training.devices.machine import find_processor, machine_facts
+from deepspeech_training.devices.probe import find_processor, machine_facts
 from deepspeech_training.devices.versions import CUDA_10_0
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the stand-ins are Linux's")
