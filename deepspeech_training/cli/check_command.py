@@ -6,7 +6,7 @@ from typing import List, Optional
 
 import numpy as np
 
-from deepspeech_training.cli.arguments import without_stray_empties
+from deepspeech_training.cli.arguments import Parser
 from deepspeech_training.data import report
 from deepspeech_training.data.check import CheckResult, check_set, find_shared_clips
 from deepspeech_training.data.clips import ClipSet
@@ -22,8 +22,8 @@ from deepspeech_training.runtime.features import FeatureSettings
 from deepspeech_training.runtime.files import exists, is_remote
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+def _parser() -> Parser:
+    parser = Parser(
         prog="deepspeech-training check",
         description="Decode every clip, report what cannot be trained on, and describe the rest.",
         epilog="The exit status is 1 if a set has unusable rows and --write_clean has not cleaned it.",
@@ -35,11 +35,7 @@ def _parser() -> argparse.ArgumentParser:
     labels("--bytes_output_mode", action="store_true", help="check for a model that outputs UTF-8 bytes")
     labels("--write_alphabet", metavar="FILE", help="make an alphabet from the transcripts, and check against it")
     add("--drop_unknown_characters", action="store_true", help="remove characters that the alphabet lacks")
-    add(
-        "--write_clean",
-        metavar="FILE",
-        help="the last set less its bad, repeated and shared clips",
-    )
+    add("--write_clean", metavar="FILE", help="the last set less its bad, repeated and shared clips")
     add("--write_findings", metavar="FILE", help="every finding, as CSV (default: in the cache folder)")
     add("--force", action="store_true", help="replace output files that exist; an input is never replaced")
     add = parser.add_argument_group("as in training").add_argument
@@ -51,8 +47,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: List[str]) -> int:
-    parser = _parser()
-    options = parser.parse_intermixed_args(without_stray_empties(parser, argv))
+    options = _parser().read(argv, intermixed=True)
     sets = [[name] if exists(name) else list(filter(None, name.split(","))) for name in options.sets]
     manifests = [path for paths in sets for path in paths]
     rate = options.audio_sample_rate
@@ -127,9 +122,8 @@ def _describe(result: CheckResult, shared: List[Finding], settings: CheckSetting
     faults = result.faults
     if faults:
         share = f"{result.unusable_count} of {report.counted(result.row_count, 'row')}"
-        lines.append(
-            f"Unusable: {share} ({result.unusable_count / result.row_count:.1%}): {report.count_by_kind(faults)}"
-        )
+        fraction = result.unusable_count / result.row_count
+        lines.append(f"Unusable: {share} ({fraction:.1%}): {report.count_by_kind(faults)}")
         lines += report.first_few(faults)
     else:
         lines.append("Unusable: none")

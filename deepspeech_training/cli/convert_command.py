@@ -6,7 +6,7 @@ from typing import Any, Dict, List
 
 import numpy as np
 
-from deepspeech_training.cli.arguments import without_stray_empties
+from deepspeech_training.cli.arguments import Parser
 from deepspeech_training.data import convert_targets as targets
 from deepspeech_training.data.augment import parse_augmentations
 from deepspeech_training.data.augment.listening import AugmentedAudio
@@ -24,13 +24,13 @@ def _truth(word: str) -> bool:
     return word.lower() == "true"
 
 
-def _parser(as_coqui: bool) -> argparse.ArgumentParser:
+def _parser(as_coqui: bool) -> Parser:
     """Coqui STT's tool has no positional arguments, so that its switches and lists can take the words after them."""
     switch: Dict[str, Any] = {"action": "store_true"}
     if as_coqui:
         switch = {"nargs": "?", "const": True, "default": False, "type": _truth}
     listed: Dict[str, Any] = {"action": "append", "default": [], "nargs": "+" if as_coqui else 1}
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="deepspeech-training convert",
         description="Copy data sets, audio and all, into one of another form, shortest clip first. "
         "SRC and DST may be given as --sources and --target, as in Coqui STT.",
@@ -59,8 +59,7 @@ def _parser(as_coqui: bool) -> argparse.ArgumentParser:
 
 def _read_options(argv: List[str]) -> argparse.Namespace:
     as_coqui = any(word.partition("=")[0] in ("--sources", "--target") for word in argv)
-    parser = _parser(as_coqui)
-    options = parser.parse_intermixed_args(without_stray_empties(parser, argv))
+    options = _parser(as_coqui).read(argv, intermixed=True)
     options.include = [path for paths in options.include for path in paths]
     options.augment = [spec for specs in options.augment for spec in specs]
     if options.force and not as_coqui and (options.target, "") in zip(argv, argv[1:]) and exists(options.target):

@@ -1,11 +1,10 @@
 """`deepspeech-training doctor`: why the GPU is or is not usable, and the fix."""
 
-import argparse
 import json
 from dataclasses import asdict
 from typing import Iterator, List, Sequence, Tuple
 
-from deepspeech_training.cli.arguments import without_stray_empties
+from deepspeech_training.cli.arguments import Parser
 from deepspeech_training.devices.diagnosis import diagnose, usable_cards
 from deepspeech_training.devices.facts import Card, Distribution, Facts
 from deepspeech_training.devices.probe import gather_facts
@@ -13,13 +12,13 @@ from deepspeech_training.devices.versions import tensorflow_needs
 
 
 def main(argv: List[str]) -> int:
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="deepspeech-training doctor",
         description="Say whether training can use a GPU here and, if not, what to run to mend it.",
         epilog="The exit status is 1 when TensorFlow cannot be imported, or a card is present but unusable.",
     )
     parser.add_argument("--json", action="store_true", help="print the facts, the findings and the verdict as JSON")
-    arguments = parser.parse_args(without_stray_empties(parser, argv))
+    arguments = parser.read(argv)
 
     facts = gather_facts()
     findings = diagnose(facts)
@@ -52,25 +51,19 @@ def _verdict(facts: Facts, cards: Sequence[Card]) -> str:
 
 
 def _rows(facts: Facts) -> Iterator[Tuple[str, str]]:
-    yield (
-        "Python",
-        f"{facts.python_version} ({facts.python}) on {facts.system}" + ", in a container" * facts.in_container,
-    )
+    place = facts.system + ", in a container" * facts.in_container
+    yield "Python", f"{facts.python_version} ({facts.python}) on {place}"
     yield "Distributions", _distributions(facts.distributions)
     build = f"{facts.tensorflow_version}, built {'with' if facts.built_with_cuda else 'without'} CUDA"
     yield "TensorFlow", "cannot be imported" if facts.import_error else build
     yield "DeepSpeech clients", _distributions(facts.clients)
-    yield (
-        "NVIDIA cards on PCI",
-        ", ".join(f"driver {name}" if name else "no driver" for name in facts.pci_drivers) or "none",
-    )
+    drivers = [f"driver {name}" if name else "no driver" for name in facts.pci_drivers]
+    yield "NVIDIA cards on PCI", ", ".join(drivers) or "none"
     yield "nvidia-smi", facts.smi_error or (_cards(facts.smi_cards) if facts.smi_cards else "not installed")
     if not facts.has_card:
         return
-    ceiling = (
-        f"; runs any CUDA up to {facts.cuda_ceiling} (a ceiling, not what is installed)" if facts.cuda_ceiling else ""
-    )
-    yield "Driver", (facts.driver_version or "unknown") + ceiling
+    ceiling = f"; runs any CUDA up to {facts.cuda_ceiling} (a ceiling, not what is installed)"
+    yield "Driver", (facts.driver_version or "unknown") + (ceiling if facts.cuda_ceiling else "")
     yield "CUDA_VISIBLE_DEVICES", "not set" if facts.cuda_visible_devices is None else repr(facts.cuda_visible_devices)
     yield "CUDA sees", _cards(facts.cuda_cards)
     yield "TensorFlow sees", _cards(facts.tensorflow_cards)

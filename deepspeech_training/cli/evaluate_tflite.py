@@ -1,10 +1,9 @@
 """DeepSpeech's evaluate_tflite.py: `evaluate` on an export, under that script's arguments."""
 
-import argparse
 import logging
 from typing import List
 
-from deepspeech_training.cli.arguments import without_stray_empties
+from deepspeech_training.cli.arguments import Parser
 from deepspeech_training.evaluation.evaluation import Evaluation
 from deepspeech_training.evaluation.settings import EvaluationSettings
 from deepspeech_training.io.storage import check_destinations, replacing
@@ -15,13 +14,13 @@ log = logging.getLogger(__name__)
 
 
 def evaluate_tflite(argv: List[str]) -> None:
-    parser = argparse.ArgumentParser(prog="evaluate_tflite.py", epilog="See also: deepspeech-training evaluate --model")
+    parser = Parser(prog="evaluate_tflite.py", epilog="See also: deepspeech-training evaluate --model")
     parser.add_argument("--model", required=True, help="an export: .tflite, .pb, .pbmm or .onnx")
     parser.add_argument("--scorer", default="", help="a .scorer to decode with")
     parser.add_argument("--csv", required=True, help="the manifest to test on")
     parser.add_argument("--proc", type=int, help="no effect: one process decodes on every core")
     parser.add_argument("--dump", metavar="PREFIX", help="write references to PREFIX.txt and results to PREFIX.out")
-    options = parser.parse_args(without_stray_empties(parser, argv))
+    options = parser.read(argv)
     if options.proc is not None:
         log.warning("--proc has no effect: one process decodes on every core.")
     dumps = {f"{options.dump}.txt": "reference", f"{options.dump}.out": "hypothesis"} if options.dump else {}
@@ -33,7 +32,6 @@ def evaluate_tflite(argv: List[str]) -> None:
     for path, side in dumps.items():
         with replacing(path) as file:
             for clip in clips:
-                file.write(
-                    f"{clip.clip_id} {' '.join(getattr(clip, side).split())}\n".encode("utf-8", "surrogateescape")
-                )
+                text = " ".join(getattr(clip, side).split())
+                file.write(f"{clip.clip_id} {text}\n".encode("utf-8", "surrogateescape"))
         log.info("Wrote each %s to %s", side, path)

@@ -1,9 +1,8 @@
 """`deepspeech-training import`: a public corpus or a folder of recordings to manifests."""
 
-import argparse
 from typing import List
 
-from deepspeech_training.cli.arguments import without_leading_empties, without_stray_empties
+from deepspeech_training.cli.arguments import Parser, without_leading_empties
 from deepspeech_training.data.importers import common_voice, folder, kaldi, ldc93s1, librispeech, voxforge
 from deepspeech_training.data.importers.pipeline import ImportSettings
 from deepspeech_training.data.importers.splits import Shares
@@ -36,8 +35,7 @@ def main(argv: List[str]) -> int:
     kind = _SPELLINGS.get(kind, kind)
     if kind not in KINDS:
         raise UserError(f"There is no importer {argv[0]!r}.\n{usage}")
-    parser = _parser(kind)
-    given = parser.parse_intermixed_args(without_stray_empties(parser, argv[1:]))
+    given = _parser(kind).read(argv[1:], intermixed=True)
     if is_remote(given.target):
         raise UserError(f"TARGET must be a folder on this machine, not {given.target}.")
 
@@ -60,8 +58,8 @@ def main(argv: List[str]) -> int:
     return 0
 
 
-def _parser(kind: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog=f"deepspeech-training import {kind}", description=f"{KINDS[kind]}.")
+def _parser(kind: str) -> Parser:
+    parser = Parser(prog=f"deepspeech-training import {kind}", description=f"{KINDS[kind]}.")
     add = parser.add_argument
     if kind in _URLS:
         add("source", metavar="SOURCE", nargs="?", default=_URLS[kind], help="a mirror or a folder (%(default)s)")
@@ -77,13 +75,8 @@ def _parser(kind: str) -> argparse.ArgumentParser:
     if kind in _SHARES:
         for name in ("dev", "test"):
             default = getattr(_SHARES[kind], name)
-            add(
-                f"--{name}_fraction",
-                type=float,
-                default=default,
-                metavar="F",
-                help=f"fraction for {name} (%(default)s)",
-            )
+            meaning = f"fraction for {name} (%(default)s)"
+            add(f"--{name}_fraction", type=float, default=default, metavar="F", help=meaning)
     add("--max_seconds", type=float, metavar="S", help="skip longer clips (60; scripted Common Voice 18, VoxForge 20)")
     add("--filter_alphabet", metavar="FILE", help="skip transcripts that this alphabet cannot spell")
     add("--normalize", action="store_true", help="strip accents, and drop what is then not ASCII")

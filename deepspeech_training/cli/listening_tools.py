@@ -16,8 +16,8 @@ from typing import IO, Callable, Iterator, List
 
 import numpy as np
 
-from deepspeech_training.cli.arguments import without_stray_empties
-from deepspeech_training.cli.old_data_tools import run
+from deepspeech_training.cli.arguments import Parser
+from deepspeech_training.cli.main import run_command
 from deepspeech_training.data.augment import parse_augmentations
 from deepspeech_training.data.augment.listening import AugmentedAudio
 from deepspeech_training.data.augment.waveform import FULL_SCALE_DB
@@ -49,11 +49,11 @@ def play(argv: List[str]) -> int:
     options = _read_play_options(argv)
     audio_output = sys.stdout.buffer
     with redirect_stdout(sys.stderr):
-        return run(lambda _: _play(options, audio_output), argv)
+        return run_command(lambda: _play(options, audio_output))
 
 
 def _read_play_options(argv: List[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="play.py", description="Play clips, as they are or augmented.")
+    parser = Parser(prog="play.py", description="Play clips, as they are or augmented.")
     add = parser.add_argument
     add("source", help="a manifest of any kind, an SDB, or an audio file")
     add("--start", type=int, default=0, metavar="I", help="the first clip: 0 is the smallest, and -1 the largest")
@@ -64,7 +64,7 @@ def _read_play_options(argv: List[str]) -> argparse.Namespace:
     add("--seed", type=int, default=random.getrandbits(32), help="of the random draws (default: a new one each time)")
     add("--pipe", action="store_true", help="write the first clip to standard output as a WAV file, and play nothing")
     add("--quiet", action="store_true", help="do not print each clip's name and transcript")
-    return parser.parse_args(without_stray_empties(parser, argv))
+    return parser.read(argv)
 
 
 def _play(options: argparse.Namespace, audio_output: IO[bytes]) -> None:
@@ -157,7 +157,7 @@ def _find_player() -> Callable[[bytes], None]:
 
 
 def compare_samples(argv: List[str]) -> int:
-    parser = argparse.ArgumentParser(prog="compare_samples.py", description="Succeed if two audio files sound alike.")
+    parser = Parser(prog="compare_samples.py", description="Succeed if two audio files sound alike.")
     add = parser.add_argument
     add("sample1", help="an audio file")
     add("sample2", help="another, of the same format and length")
@@ -166,9 +166,9 @@ def compare_samples(argv: List[str]) -> int:
     )
     add("--if-differ", action="store_true", help="succeed if they differ in sound, but not in format or length")
     add("--no-success-output", action="store_true", help="print only failures")
-    options = parser.parse_args(without_stray_empties(parser, argv))
+    options = parser.read(argv)
     with redirect_stdout(sys.stderr):
-        return run(lambda _: _compare(options), argv)
+        return run_command(lambda: _compare(options))
 
 
 def _compare(options: argparse.Namespace) -> None:

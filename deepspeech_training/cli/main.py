@@ -19,7 +19,7 @@ from deepspeech_training.signals import stopping_as_for_ctrl_c
 
 log = logging.getLogger(__name__)
 
-# Each is a module of this package with `main(argv) -> int`, imported only when it is asked for.
+# Each is a function from a command line to an exit status, whose module is imported only when it is asked for.
 COMMANDS = {
     "train": "Train, then test, then export, as the flags ask",
     "evaluate": "WER, CER and loss of a checkpoint or an export",
@@ -32,6 +32,7 @@ COMMANDS = {
     "convert": "Between CSV and SDB, with optional augmentation",
     "scorer": "Text to a .scorer",
 }
+_TRAINER_COMMANDS = ("train", "evaluate", "transcribe", "tune")
 
 
 def _usage() -> str:
@@ -55,8 +56,9 @@ def _dispatch(argv: List[str]) -> int:
         raise UserError(f"There is no command {name!r}.{guess}\n{_usage()}")
     if name == "train":
         need_output(False)  # Its work is in files, and hours of it must not end with the log's reader or disk.
-    command = importlib.import_module(f"deepspeech_training.cli.{name}_command")
-    status: int = command.main(argv[1:])
+    module, function = ("trainer_commands", name) if name in _TRAINER_COMMANDS else (f"{name}_command", "main")
+    command = getattr(importlib.import_module(f"deepspeech_training.cli.{module}"), function)
+    status: int = command(argv[1:])
     return status
 
 
@@ -67,7 +69,7 @@ def main(argv: Optional[List[str]] = None) -> int:
     return run_command(lambda: _dispatch(arguments))
 
 
-def run_command(command: Callable[[], int]) -> int:
+def run_command(command: Callable[[], Optional[int]]) -> int:
     """The exit status of a command or a script, whose errors and signals end it with one line and no debris."""
     with guarded_streams():
         try:
@@ -93,10 +95,10 @@ def run_command(command: Callable[[], int]) -> int:
         return 1
 
 
-def _run_until_stopped(command: Callable[[], int]) -> int:
+def _run_until_stopped(command: Callable[[], Optional[int]]) -> int:
     try:
         with stopping_as_for_ctrl_c():
-            status = command()
+            status = command() or 0  # a script that returns has succeeded
             sys.stdout.flush()
         return status
     except BaseException:

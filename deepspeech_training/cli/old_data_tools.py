@@ -1,10 +1,9 @@
 """DeepSpeech's stats.py and check_characters, with their arguments and the lines that scripts read from them."""
 
-import argparse
 import unicodedata
 from typing import Callable, List, Set
 
-from deepspeech_training.cli.arguments import without_stray_empties
+from deepspeech_training.cli.arguments import Parser
 from deepspeech_training.cli.main import run_command
 from deepspeech_training.data.manifests import read_manifest
 from deepspeech_training.data.prepare import read_clips
@@ -14,16 +13,11 @@ from deepspeech_training.runtime.files import file_size
 
 def run(tool: Callable[[List[str]], None], argv: List[str]) -> int:
     """The exit status of one of these tools."""
-
-    def command() -> int:
-        tool(argv)
-        return 0
-
-    return run_command(command)
+    return run_command(lambda: tool(argv))
 
 
-def _parser(name: str, replacement: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog=name, epilog=f"See also: deepspeech-training {replacement}")
+def _parser(name: str, replacement: str) -> Parser:
+    parser = Parser(prog=name, epilog=f"See also: deepspeech-training {replacement}")
     parser.add_argument("-csv", "--csv-files", required=True, help="manifests of any kind, separated by commas")
     return parser
 
@@ -33,7 +27,7 @@ def stats(argv: List[str]) -> None:
     formats = ("--sample-rate", "--channels", "--bits-per-sample")
     for option in formats:
         parser.add_argument(option, type=int, help="no effect: each file's own is used")
-    options = parser.parse_args(without_stray_empties(parser, argv))
+    options = parser.read(argv)
     if options.sample_rate or options.channels or options.bits_per_sample:
         print(f"W {', '.join(formats)} have no effect: lengths are measured from the audio.")
     clips = read_clips(options.csv_files.split(","))
@@ -48,7 +42,7 @@ def check_characters(argv: List[str]) -> None:
     add = parser.add_argument
     add("-alpha", "--alphabet-format", action="store_true", help="print one character to a line, as in an alphabet")
     add("-unicode", "--disable-unicode-variants", action="store_true", help="allow text that NFKC would change")
-    options = parser.parse_args(without_stray_empties(parser, argv))
+    options = parser.read(argv)
     characters: Set[str] = set()
     for path in options.csv_files.split(","):
         clips, malformed = read_manifest(path)

@@ -1,16 +1,15 @@
 """`deepspeech-training scorer`: text, or an existing language model, to a `.scorer`."""
 
-import argparse
 from typing import Any, Dict, List
 
-from deepspeech_training.cli.arguments import without_stray_empties
+from deepspeech_training.cli.arguments import Parser
 from deepspeech_training.flags.parser import flags_from_keywords
 from deepspeech_training.flags.table import SCORER_GROUPS, by_name, describe_flag
 from deepspeech_training.flags.wiring import scorer_settings
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+def _parser() -> Parser:
+    parser = Parser(
         prog="deepspeech-training scorer",
         description="Build a scorer that --scorer_path and the DeepSpeech clients load.",
         epilog="example: deepspeech-training scorer --text train.csv books.txt.gz --output kenlm.scorer",
@@ -28,8 +27,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: List[str]) -> int:
-    parser = _parser()
-    given = vars(parser.parse_args(without_stray_empties(parser, argv)))
+    given = vars(_parser().read(argv))
     given["text"] = [path for paths in given["text"] or () for path in paths]
     settings, alphabet = scorer_settings(flags_from_keywords(given, by_name(SCORER_GROUPS)))
     # Imported here so that --help does not wait for numba.

@@ -81,9 +81,8 @@ class Reference:
             if runner.alphabet != spec.alphabet or str(runner.features) != str(spec.features):
                 raise Mismatch("its alphabet or its feature settings differ")
             features = runner.engine.window_features(self.samples[: spec.features.window_samples])
-            if features is not None and not np.allclose(
-                features, self.windows[0, CONTEXT_FRAMES], 0, _FEATURE_TOLERANCE
-            ):
+            expected = self.windows[0, CONTEXT_FRAMES]
+            if features is not None and not np.allclose(features, expected, 0, _FEATURE_TOLERANCE):
                 raise Mismatch("the features that it computes differ")
             state, steps = runner.initial_state(), runner.n_steps
             for start in range(0, len(self.windows), steps):

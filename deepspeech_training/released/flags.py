@@ -2,7 +2,7 @@
 
 from typing import Collection, Optional, Sequence
 
-from deepspeech_training.cli.trainer_flags import command_flags
+from deepspeech_training.cli.trainer_commands import command_flags
 from deepspeech_training.cluster.config import ClusterSettings
 from deepspeech_training.evaluation.settings import TuningSettings
 from deepspeech_training.flags import table
