@@ -24,11 +24,6 @@ from deepspeech_training.devices.facts import Card, Distribution, Facts, Library
 from deepspeech_training.devices.versions import client_needs, numbers, tensorflow_needs
 from deepspeech_training.runtime.cores import usable_cores
 
-if sys.version_info >= (3, 8):
-    from importlib import metadata
-else:
-    import importlib_metadata as metadata
-
 NVIDIA_PCI_VENDOR = "0x10de"
 DISPLAY_PCI_CLASS = "0x03"  # a card's audio and USB functions have the same vendor
 SMI_SECONDS = 10  # it hangs when the driver does
@@ -116,6 +111,12 @@ def client_distributions() -> Tuple[Distribution, ...]:
 
 def _installed(names: Sequence[str], telltale: str) -> Tuple[Distribution, ...]:
     """`telltale` ends the path of a file that every rival has, each with contents of its own."""
+    # Not at the top: bin/environment.sh asks for the cards in a Python that has no packages yet.
+    if sys.version_info >= (3, 8):
+        from importlib import metadata
+    else:
+        import importlib_metadata as metadata
+
     # Folder by folder, in the order that `import` looks.
     folders = dict.fromkeys(str(Path(folder).resolve()) for folder in sys.path)
     found = [
@@ -128,7 +129,7 @@ def _installed(names: Sequence[str], telltale: str) -> Tuple[Distribution, ...]:
     return tuple(Distribution(name, each.version, each is owner) for name, each in found)
 
 
-def _is_intact(distribution: metadata.Distribution, telltale: str) -> bool:
+def _is_intact(distribution: Any, telltale: str) -> bool:
     records = distribution.read_text("RECORD") or ""
     record = re.search(rf"^(.*{re.escape(telltale)}),sha256=([^,]+),", records, re.MULTILINE)
     if not record:

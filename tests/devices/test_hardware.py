@@ -10,6 +10,7 @@ from deepspeech_training.devices.hardware import choose_gpus, find_hardware
 from deepspeech_training.errors import UserError
 from tests.devices import machines
 from tests.devices.machines import NO_CARD, RTX_3090, TF1, with_cards
+from tests.trainer import ROOT
 
 HIDDEN = replace(TF1, cuda_visible_devices="", cuda_status=100, cuda_cards=(), tensorflow_cards=())
 UNUSABLE = [
@@ -76,3 +77,9 @@ def test_this_machine_is_described_as_tensorflow_sees_it():
 def test_importing_the_module_leaves_tensorflow_alone():
     code = "import sys, deepspeech_training.devices.hardware; sys.exit('tensorflow' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_the_cards_can_be_found_before_any_package_is_installed():
+    """As bin/environment.sh does. Python 3.7 has no importlib.metadata of its own."""
+    code = "from deepspeech_training.devices import probe; probe.ask_driver(probe.machine_facts())"
+    subprocess.run([sys.executable, "-S", "-c", code], cwd=ROOT, check=True)
