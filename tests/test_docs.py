@@ -15,9 +15,7 @@ def test_the_examples_of_the_api_page(tones, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(api, "train", partial(api.train, epochs=2))
     for name, source in ("train", "train"), ("dev", "dev"), ("test", "dev"):
-        Path(f"{name}.csv").write_text(
-            (tones / f"{source}.csv").read_text().replace(f"\n{source}", f"\n{tones}/{source}")
-        )
+        Path(f"{name}.csv").write_text((tones / f"{source}.csv").read_text().replace(f"\n{source}", f"\n{tones}/{source}"))
     soundfile.write("talk.mp3", *soundfile.read(tones / "train0.wav"))
     names = {"microphone": np.zeros((3, 4800), np.int16)}
     try:
