@@ -62,7 +62,7 @@ def _parser(kind: str) -> Parser:
     parser = Parser(prog=f"deepspeech-training import {kind}", description=f"{KINDS[kind]}.")
     add = parser.add_argument
     if kind in _URLS:
-        add("source", metavar="SOURCE", nargs="?", default=_URLS[kind], help="a mirror or a folder (%(default)s)")
+        add("source", metavar="SOURCE", nargs="?", default=_URLS[kind], help=f"a mirror or a folder ({_URLS[kind]})")
     else:
         add("source", metavar="SOURCE", help="the folder to read")
     if kind == "common_voice":

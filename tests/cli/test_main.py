@@ -140,3 +140,9 @@ def test_a_signal_is_not_lost_in_a_destructor_and_a_second_does_not_cut_the_clea
 def test_a_run_that_only_prints_fails_if_it_cannot(tones, tmp_path):
     result = run([*COMMAND, "train", "--checkpoint_dir", tmp_path, "--test_files", tones / "dev.csv"], ">/dev/full")
     assert (result.returncode, result.stderr) == (1, "E standard output: No space left on device\n")
+
+
+@pytest.mark.parametrize("kind", ["librispeech", "voxforge", "ldc93s1"])
+def test_the_help_of_an_importer_that_downloads_names_its_mirror(kind):
+    result = run([*COMMAND, "import", kind, "--help"])
+    assert result.returncode == 0 and "http" in result.stdout
