@@ -7,10 +7,9 @@ from typing import Any, Dict, List
 import numpy as np
 
 from deepspeech_training.cli.arguments import Parser
-from deepspeech_training.data import convert as targets
 from deepspeech_training.data.augment import parse_augmentations
 from deepspeech_training.data.augment.augmenter import AugmentedAudio
-from deepspeech_training.data.convert import ConvertSettings, convert, read_sources
+from deepspeech_training.data.convert import CSV, SDB, WAV, ConvertSettings, check_target, convert, read_sources
 from deepspeech_training.data.settings import DEFAULT_SEED
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.files import exists
@@ -71,11 +70,11 @@ def _read_options(argv: List[str]) -> argparse.Namespace:
 
 
 def _warn_of_idle_options(options: argparse.Namespace, form: str) -> None:
-    if options.audio_type == "opus" and form != targets.SDB:
+    if options.audio_type == "opus" and form != SDB:
         log.warning("--audio-type opus has no effect: only an SDB holds Opus.")
-    if options.bitrate and (form != targets.SDB or options.audio_type == "wav"):
+    if options.bitrate and (form != SDB or options.audio_type == "wav"):
         log.warning("--bitrate has no effect: only Opus in an SDB has one.")
-    if options.absolute_paths and form != targets.CSV:
+    if options.absolute_paths and form != CSV:
         log.warning("--absolute-paths has no effect: the target is not a CSV.")
     if options.clock and not options.augment:
         log.warning("--clock has no effect without --augment.")
@@ -83,11 +82,9 @@ def _warn_of_idle_options(options: argparse.Namespace, form: str) -> None:
 
 def main(argv: List[str]) -> int:
     options = _read_options(argv)
-    if not 0 <= options.clock <= 1:
-        raise UserError(f"--clock must be from 0 to 1, not {options.clock:g}.")
     if options.limit < 0:
         raise UserError(f"--limit must be 0 (all clips) or more, not {options.limit}.")
-    form = targets.check_target(options.target, options.force, options.include)  # before any slow reading
+    form = check_target(options.target, options.force, options.include)  # before any slow reading
     _warn_of_idle_options(options, form)
     augmentations = parse_augmentations(options.augment)
     transform = AugmentedAudio(augmentations, options.seed, options.clock, options.sample_rate)
@@ -95,7 +92,7 @@ def main(argv: List[str]) -> int:
         audio_type=options.audio_type or "opus",
         bitrate=options.bitrate,
         sample_rate=transform.sample_rate,
-        labelled=not options.unlabeled and form != targets.WAV,
+        labelled=not options.unlabeled and form != WAV,
         absolute_paths=options.absolute_paths,
         include=tuple(options.include),
         force=options.force,

@@ -68,14 +68,12 @@ def _read_play_options(argv: List[str]) -> argparse.Namespace:
 
 
 def _play(options: argparse.Namespace, audio_output: IO[bytes]) -> None:
-    if not 0 <= options.clock <= 1:
-        raise UserError(f"--clock must be from 0 to 1, not {options.clock:g}.")
     if options.pipe and audio_output.isatty():
         raise UserError("--pipe writes a WAV file. Send it somewhere, as with >clip.wav.")
     if options.quiet:
         logging.getLogger("deepspeech_training").setLevel(logging.WARNING)
-    output = partial(_pipe, audio_output) if options.pipe else _find_player()
     augment = AugmentedAudio(parse_augmentations(options.augment), options.seed, options.clock)
+    output = partial(_pipe, audio_output) if options.pipe else _find_player()
     unreadable = 0
     for number, clip in enumerate(_clips_to_play(options)):
         try:

@@ -17,7 +17,7 @@ def _parser() -> Parser:
     for title, flags in SCORER_GROUPS.items():
         add = (parser.add_argument_group(title) if title else parser).add_argument
         for flag in flags:
-            form: Dict[str, Any] = {"type": type(flag.default)}
+            form: Dict[str, Any] = {"type": type(flag.default), "required": flag.name == "output"}
             if isinstance(flag.default, bool):
                 form = {"action": "store_true"}
             elif isinstance(flag.default, tuple):

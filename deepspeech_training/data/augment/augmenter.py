@@ -92,7 +92,10 @@ class AugmentedAudio:
     """A transform for `convert` that gives audio to hear or to store. Training never turns spectrograms into sound."""
 
     def __init__(self, augmentations: Sequence[Augmentation], seed: int, clock: float, sample_rate: int = 0) -> None:
-        self.augmenter, self._clock = Augmenter(augmentations, seed), clock
+        if not 0 <= clock <= 1:
+            raise UserError(f"--clock must be from 0 to 1, not {clock:g}.")
+        self.augmenter = Augmenter(augmentations, seed)
+        self._clock = clock
         self.sample_rate = sample_rate  # the rate that the audio must come in; 0 for any
         for name in dict.fromkeys(each.name for each in augmentations if each.domain == FEATURES):
             log.warning("%s has no effect here: it changes MFCCs, which cannot be heard. Try domain=signal.", name)
