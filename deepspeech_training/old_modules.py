@@ -76,10 +76,11 @@ class _MovedModule(ModuleType):
         return dict(word.split("=") for word in MOVED[self.__name__] if "=" in word)
 
     def _locate(self, name: str) -> Tuple[Optional[ModuleType], str]:
+        """The module that has it now, if any, and its name there."""
+        if name.startswith("__"):
+            return None, name
         name = self._renamed().get(name, name)
-        return None if name.startswith("__") else next(
-            (home for home in self._homes() if name in vars(home)), None
-        ), name
+        return next((home for home in self._homes() if name in vars(home)), None), name
 
     def __dir__(self) -> List[str]:
         return sorted({*self._renamed(), *(name for home in self._homes() for name in vars(home))})
