@@ -23,6 +23,7 @@ import numpy as np
 from benchmarks.races import print_table
 from benchmarks.workloads import training_batches
 from deepspeech_training.cli.main import main as run_command
+from deepspeech_training.cli.trainer_commands import keep_freed_memory
 from deepspeech_training.devices.tensorflow_import import import_tensorflow
 from deepspeech_training.io.progress import Progress
 from deepspeech_training.network import INPUT_WIDTH
@@ -143,6 +144,7 @@ def main() -> None:
     parser.add_argument("--automatic_mixed_precision", action="store_true")
     options, flags = parser.parse_known_args()
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    keep_freed_memory()  # as the command does, before any thread has a heap of its own
     with tempfile.TemporaryDirectory() as scratch:
         batches = training_batches(
             str(options.data / "train.csv"), Path(scratch), options.train_batch_size, options.steps

@@ -92,7 +92,7 @@ def _reading_flags(usage: str, command: Command) -> Callable[[Callable[[Flags], 
     return decorate
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """TensorFlow 1.15 hands every large tensor back to the system, and each step pays for its pages again.
 
     This has glibc keep them, which takes its main heap. It cannot be undone, so it is for a command and not the API.
@@ -106,7 +106,7 @@ def _keep_freed_memory() -> None:
 def train(flags: Flags) -> int:
     need_output(not (flags.train_files or flags.export_dir))  # or else what is printed is the whole result
     if flags.train_files:
-        _keep_freed_memory()
+        keep_freed_memory()
     from deepspeech_training.jobs.train import run_job, write_training_graph
 
     if flags.write_graph:
