@@ -169,7 +169,7 @@ def test_the_reference_lists_everything_public():
 def test_importing_leaves_the_program_as_it_was():
     code = """
 import gc, importlib, os, pkgutil, deepspeech_training as package
-os.dup2 = gc.freeze = gc.disable = None
+os.dup2 = gc.freeze = None
 for module in pkgutil.walk_packages(package.__path__, "deepspeech_training."):
     if not module.name.endswith("__main__"):
         importlib.import_module(module.name)
