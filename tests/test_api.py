@@ -144,6 +144,7 @@ def test_a_log_level_shows_the_log_for_one_call(tones, tmp_path):
     call = f"api.train(train_files={str(tones / 'dev.csv')!r}, checkpoint_dir='run', n_hidden=4, epochs=1"
     call += ", show_progressbar=False"
     code = f"from deepspeech_training import api; {call}, log_level=1); print('and then'); {call})"
+    code += "; import gc; assert not gc.get_freeze_count()"
     result = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert "Finished training epoch 0" in result.stdout and result.stdout.endswith("and then\n") and result.stderr == ""
 

@@ -13,6 +13,7 @@ from typing import Callable, List, NoReturn, Optional
 from deepspeech_training import __version__
 from deepspeech_training.cli.arguments import without_leading_empties
 from deepspeech_training.cli.console import guarded_streams, need_output
+from deepspeech_training.devices import tensorflow_import
 from deepspeech_training.errors import Interrupted, Terminated, UserError, WorkerFailed
 from deepspeech_training.io.storage import end_writing
 from deepspeech_training.signals import stopping_as_for_ctrl_c
@@ -65,6 +66,7 @@ def _dispatch(argv: List[str]) -> int:
 def main(argv: Optional[List[str]] = None) -> int:
     """Run one command and return its exit status."""
     atexit.register(gc.freeze)  # or Python ends by searching its libraries for garbage, for a third of a second
+    tensorflow_import.freezes_after_import = True
     arguments = sys.argv[1:] if argv is None else argv
     return run_command(lambda: _dispatch(arguments))
 

@@ -12,6 +12,9 @@ from typing import Iterator
 from deepspeech_training.io.progress import silenced_standard_error
 
 _KERAS = "keras.src.optimizers"  # TensorFlow 2 loads all of Keras by way of this, and goes on without it if it cannot
+# A command sets this. Later searches for garbage then pass over all that is there after the import, which saves
+# most of a second; but a program's own objects would never be collected.
+freezes_after_import = False
 
 
 @contextlib.contextmanager
@@ -39,3 +42,5 @@ def import_tensorflow() -> None:
             gc.disable()
             restore.callback(gc.enable)
         importlib.import_module("deepspeech_training.tf_compat")
+        if freezes_after_import:
+            gc.freeze()
