@@ -23,6 +23,7 @@ class _Part0(TypedDict, total=False):
     feature_cache: _Text
     cache_for_epochs: int | None
     loader_workers: int | None
+    scratch_gb: float | None
     epochs: int | None
     learning_rate: float | None
     force_initialize_learning_rate: bool | None

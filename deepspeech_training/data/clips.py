@@ -1,6 +1,8 @@
 """Clips, sets of them stored by column so that a million are cheap, and what can be wrong with one."""
 
 import hashlib
+import io
+import wave
 from dataclasses import dataclass
 from typing import Any, Dict, Iterator, NamedTuple, Sequence
 
@@ -9,9 +11,10 @@ import numpy as np
 from deepspeech_training.data.opus import decode_opus
 from deepspeech_training.runtime.audio.faults import unreadable_file
 from deepspeech_training.runtime.audio.reading import MAX_CLIP_SECONDS, Recording, decode, resample
-from deepspeech_training.runtime.files import file_stamp, read_range
+from deepspeech_training.runtime.files import file_stamp, is_remote, read_range
 
 MALFORMED = "malformed row"  # The other kinds of finding are in `check` and `runtime.audio.faults`.
+_WAV_HEADER_BYTES = 4096
 
 
 class Finding(NamedTuple):
@@ -62,6 +65,18 @@ class AudioSource(NamedTuple):
         except OSError as error:
             raise unreadable_file(self.id, error) from None
         return decode_opus(content, self.id) if self.opus else decode(content, self.id, max_seconds=MAX_CLIP_SECONDS)
+
+    def is_plain_wav(self, sample_rate: int) -> bool:
+        """Whether it is uncompressed, local and at this rate, so that reading it costs no more than reading a copy."""
+        if is_remote(self.path):
+            return False
+        try:
+            with open(self.path, "rb") as file:
+                file.seek(self.position)
+                with wave.open(io.BytesIO(file.read(_WAV_HEADER_BYTES))) as header:
+                    return header.getframerate() == sample_rate
+        except (OSError, EOFError, RuntimeError, wave.Error):
+            return False
 
 
 @dataclass(frozen=True)

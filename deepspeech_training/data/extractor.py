@@ -2,7 +2,8 @@
 
     audio -> [sample, signal] -> spectrogram -> [spectrogram] -> MFCCs -> [features]
 
-What is cached is the last stage before the first augmentation, so a cache saves time and changes no result.
+What is cached is the last stage before the first augmentation, so a cache saves time and changes no result. It is kept
+in memory if the set is small, and in `--feature_cache` if there is one. Otherwise it goes to the run's scratch file.
 """
 
 from typing import Dict, Optional, Tuple
@@ -13,6 +14,7 @@ from deepspeech_training.data.augment import Augmenter, Draw
 from deepspeech_training.data.augment.effects import FEATURES, SAMPLE, SIGNAL, SPECTROGRAM
 from deepspeech_training.data.cache import FeatureCache
 from deepspeech_training.data.clips import Clip, ClipSet
+from deepspeech_training.data.scratch import Scratch
 from deepspeech_training.runtime.features import (
     COEFFICIENTS,
     FeatureSettings,
@@ -26,13 +28,19 @@ _CACHE_FORMAT = 2  # raise it when a change to reading, features or waveform eff
 
 
 class Extractor:
-    """Safe to share between threads."""
+    """Makes a clip's features, and keeps what later epochs can use again. Safe to share between threads."""
 
     def __init__(
-        self, settings: FeatureSettings, augmenter: Augmenter, cache: Optional[FeatureCache], hold_epochs: int = 1
+        self,
+        settings: FeatureSettings,
+        augmenter: Augmenter,
+        cache: Optional[FeatureCache],
+        hold_epochs: int = 1,
+        scratch: Optional[Scratch] = None,
     ) -> None:
         """With `hold_epochs` above 1, waveform augmentations are drawn once in that many epochs, and cached too."""
         self._settings, self._augmenter, self._disk, self._hold_epochs = settings, augmenter, cache, hold_epochs
+        self._scratch = scratch or Scratch(most_bytes=0)
         self._memory: Optional[Dict[int, Tuple[str, np.ndarray]]] = None
         self._frame_rate = 1000 / settings.step_ms
         self._shape: Tuple[int, ...]
@@ -69,7 +77,7 @@ class Extractor:
     def _stored(self, clip: Clip, draw: Draw) -> np.ndarray:
         version = f"{self._version} {draw}" if self._hold_epochs > 1 else self._version
         if self._memory is None:
-            return self._from_disk(clip, draw, version)
+            return self._from_disk(clip, draw, version) if self._disk else self._from_scratch(clip, draw)
         kept = self._memory.get(draw.clip)
         if kept is None or kept[0] != version:
             kept = self._memory[draw.clip] = version, self._from_disk(clip, draw, version)
@@ -87,8 +95,24 @@ class Extractor:
             self._disk.put(slot, version, data)
         return data.reshape(self._shape)
 
+    def _from_scratch(self, clip: Clip, draw: Draw) -> np.ndarray:
+        key = self._stage, clip.source
+        kept = self._scratch.get(key)
+        if kept is not None:
+            return kept.reshape(self._shape)
+        data = self._computed(clip, draw)
+        # Audio and spectrograms are larger than a plain WAV, and not worth the disk in its place.
+        if self._stage == FEATURES or not clip.source.is_plain_wav(self._settings.sample_rate):
+            self._scratch.put(key, data)
+        return data
+
+    def _samples(self, clip: Clip) -> np.ndarray:
+        # Held augmentations are drawn again every few epochs, from audio that no other cache has.
+        kept = self._scratch.audio(clip, self._settings.sample_rate) if self._hold_epochs > 1 else None
+        return clip.read(self._settings.sample_rate) if kept is None else kept
+
     def _computed(self, clip: Clip, draw: Draw) -> np.ndarray:
-        samples = clip.read(self._settings.sample_rate) * _TRAINER_GAIN
+        samples = self._samples(clip) * _TRAINER_GAIN
         if self._stage == SAMPLE:
             return samples
         power = self._spectrogram(samples, draw)

@@ -18,6 +18,7 @@ from deepspeech_training.data.check import frames_needed
 from deepspeech_training.data.clips import Clip, ClipSet
 from deepspeech_training.data.extractor import Extractor
 from deepspeech_training.data.plan import Step
+from deepspeech_training.data.scratch import Scratch
 from deepspeech_training.data.settings import DEFAULT_SEED, LoaderSettings
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.alphabet import Alphabet
@@ -81,15 +82,22 @@ class Loader(Closable):
     """Turns the steps of a plan over `clips` into batches. Use it as a context manager, and keep it for every epoch."""
 
     def __init__(
-        self, clips: ClipSet, alphabet: Alphabet, features: FeatureSettings, settings: LoaderSettings = LoaderSettings()
+        self,
+        clips: ClipSet,
+        alphabet: Alphabet,
+        features: FeatureSettings,
+        settings: LoaderSettings = LoaderSettings(),
+        scratch: Optional[Scratch] = None,
     ) -> None:
+        """`scratch` is for sets that are read more than once."""
         self._clips, self._alphabet, self._features = clips, alphabet, features
         self._workers = settings.workers or automatic_workers()
         self._passes: WeakSet[Generator[List[Batch], None, None]] = WeakSet()
-        self._augmenter = Augmenter(parse_augmentations(settings.augment), given_or(settings.seed, DEFAULT_SEED))
+        seed = given_or(settings.seed, DEFAULT_SEED)
+        self._augmenter = Augmenter(parse_augmentations(settings.augment), seed, scratch)
         self._hold_epochs = _hold_epochs(settings, self._augmenter)
         self._cache = FeatureCache(settings.feature_cache) if settings.feature_cache else None
-        self._extractor = Extractor(features, self._augmenter, self._cache, self._hold_epochs)
+        self._extractor = Extractor(features, self._augmenter, self._cache, self._hold_epochs, scratch)
         size = self._extractor.stored_bytes(clips)
         if size <= settings.memory_bytes:
             self._extractor.keep_in_memory()

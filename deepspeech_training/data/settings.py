@@ -82,6 +82,9 @@ class LoaderSettings(Settings):
     )
     seed: Optional[int] = None  # None is the run's, or outside a run the default
     memory_bytes: int = 256 << 20  # a set whose cache would be no larger stays in memory
+    scratch_gb: Optional[float] = setting(
+        None, "most disk space for decoded audio during a run; by default half of what is free", shown=0.0
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -36,7 +36,7 @@ _MAY_DIFFER = {
     *WITHOUT_EFFECT,
     *("train_files", "dev_files", "metrics_files", "test_files", "alphabet_config_path", "source_alphabet"),
     *("feature_cache", "loader_workers", "read_buffer", "checkpoint_secs", "max_to_keep", "load_evaluate"),
-    *("load_checkpoint_dir", "save_checkpoint_dir"),
+    *("load_checkpoint_dir", "save_checkpoint_dir", "scratch_gb"),
 }
 
 

@@ -12,6 +12,7 @@ from deepspeech_training.data.clips import ClipSet
 from deepspeech_training.data.loader import Batch, Loader, automatic_workers
 from deepspeech_training.data.plan import Step, plan_epoch
 from deepspeech_training.data.prepare import prepare_training_set, split_off_dev
+from deepspeech_training.data.scratch import Scratch
 from deepspeech_training.data.settings import DEFAULT_SEED, DataSettings, LoaderSettings, PlanSettings
 from deepspeech_training.runtime.cores import usable_cores
 from deepspeech_training.runtime.settings import given_or
@@ -123,12 +124,14 @@ def open_data(spec: ModelSpec, settings: DataSettings) -> Iterator[TrainingData]
     train_plan = replace(settings.plan, longest_last=True) if first_rules else settings.plan
     plain_loader = replace(settings.loader, augment=(), cache_for_epochs=0)
     plain_plan = PlanSettings(settings.dev_batch_size, order="sorted", reverse=settings.reverse_dev)
-    with contextlib.ExitStack() as loaders:
+    scratch_bytes = None if settings.loader.scratch_gb is None else round(1e9 * settings.loader.scratch_gb)
+    with Scratch(scratch_bytes) as scratch, contextlib.ExitStack() as loaders:
 
         def planned(
             clips: ClipSet, loader: LoaderSettings = plain_loader, plan: PlanSettings = plain_plan
         ) -> PlannedSet:
-            return PlannedSet(clips, loaders.enter_context(Loader(clips, spec.alphabet, spec.features, loader)), plan)
+            opened = loaders.enter_context(Loader(clips, spec.alphabet, spec.features, loader, scratch))
+            return PlannedSet(clips, opened, plan)
 
         yield TrainingData(
             planned(train, settings.loader, train_plan), list(map(planned, dev)), list(map(planned, metrics))
@@ -183,6 +186,6 @@ class DataWait:
         if settings.feature_cache:
             yield "Once --feature_cache is full, later epochs load faster."
         else:
-            yield "--feature_cache PREFIX on a local disk spares later epochs the reading and decoding."
+            yield "--feature_cache PREFIX on a local disk spares later epochs and runs all reading of the audio."
         if settings.augment and not settings.cache_for_epochs:
             yield "With the cache, --cache_for_epochs N draws --augment's effects on the waveform only every N epochs."

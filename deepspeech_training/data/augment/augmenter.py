@@ -3,7 +3,7 @@
 import logging
 import math
 from dataclasses import dataclass
-from typing import Sequence
+from typing import Optional, Sequence
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from deepspeech_training.data.augment.grammar import KINDS, Augmentation
 from deepspeech_training.data.augment.noise import NoiseSource
 from deepspeech_training.data.check import frames_needed
 from deepspeech_training.data.opus import MIN_BITRATE
+from deepspeech_training.data.scratch import Scratch
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.features import FeatureSettings, spectrogram
 
@@ -41,13 +42,13 @@ class Draw:
 class Augmenter:
     """A run's augmentations, safe to share between threads. Making one opens the sources of any `overlay`."""
 
-    def __init__(self, augmentations: Sequence[Augmentation], seed: int) -> None:
+    def __init__(self, augmentations: Sequence[Augmentation], seed: int, scratch: Optional[Scratch] = None) -> None:
         self._seed = seed % 2**32
         self._by_domain = {
             domain: [each for each in augmentations if each.domain == domain and each.chance] for domain in DOMAINS
         }
         sources = sorted({each.source for each in augmentations if each.source})
-        self.noise = {source: NoiseSource(source) for source in sources}
+        self.noise = {source: NoiseSource(source, scratch) for source in sources}
         if any(each.ranges["bitrate"].lowest < MIN_BITRATE for each in augmentations if each.name == "codec"):
             log.info("--augment codec: lower bitrates become %d, the least that libsndfile's Opus takes.", MIN_BITRATE)
 

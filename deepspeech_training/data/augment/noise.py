@@ -3,13 +3,14 @@
 import hashlib
 import logging
 from dataclasses import replace
-from typing import Dict, Tuple
+from typing import Dict, Optional, Tuple
 
 import numpy as np
 
 from deepspeech_training.data.measure import measure
 from deepspeech_training.data.prepare import read_clips
 from deepspeech_training.data.report import first_few
+from deepspeech_training.data.scratch import Scratch
 from deepspeech_training.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -18,9 +19,10 @@ _MOST_KEPT_SAMPLES = 32 << 20  # 128 MB: 35 minutes at 16 kHz
 
 
 class NoiseSource:
-    """A small source stays in memory. Of a large one, only the spans that are asked for are decoded."""
+    """A small source stays in memory, and a large one in `scratch`. With no room there, it is decoded span by span."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, scratch: Optional[Scratch] = None) -> None:
+        self._scratch = scratch or Scratch(most_bytes=0)
         try:
             self.clips = read_clips([path])
         except UserError as error:
@@ -57,6 +59,9 @@ class NoiseSource:
                 self._kept[index, sample_rate] = self.clips[index].read(sample_rate)
             return self._kept[index, sample_rate][start : start + length]
         clip = self.clips[index]
+        kept = self._scratch.audio(clip, sample_rate, start, length)
+        if kept is not None:
+            return kept
         if clip.source.record < 0:
             # Whole seconds fall on a sample at any rate. A record of an SDB cannot be read in part.
             offset = max(0, start // sample_rate - 1)
