@@ -6,9 +6,8 @@ from typing import Dict, Sequence, Tuple
 import numpy as np
 
 from ..alphabet import Alphabet
-from .scorer import Scorer, stored_spelling, unit_labels
+from .scorer import Scorer, stored_spelling
 from .unit_scores import Phrases
-from .vocabulary import accepts
 
 log = logging.getLogger(__name__)
 
@@ -19,9 +18,7 @@ def usable_phrases(hot_words: Sequence[Tuple[str, float]], scorer: Scorer, alpha
     """The boost of each phrase, normalised and split into units. Those that cannot be output get a warning."""
 
     def can_output(unit: str) -> bool:
-        return not alphabet.unknown_characters(unit) and accepts(
-            scorer.vocabulary, unit_labels(alphabet, unit, scorer.bytes_mode)
-        )
+        return scorer.knows(unit, alphabet)
 
     phrases = {}
     for phrase, boost in hot_words:

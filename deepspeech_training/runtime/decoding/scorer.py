@@ -14,10 +14,10 @@ import numpy as np
 from ..alphabet import Alphabet
 from ..errors import UserError
 from ..files import COMPRESSED, file_kind, is_remote, refuse_other_kind
-from .kenlm_layout import SIGNATURE, Damaged, Layout, Truncated, read_layout, take
+from .kenlm_layout import SIGNATURE, TYPES, Damaged, Layout, Truncated, read_layout, take
 from .ngram_lookup import UNKNOWN_WORD, Ngrams, find_word, is_sound, map_ngrams
 from .settings import LARGEST_WEIGHT
-from .vocabulary import Vocabulary, read_vocabulary, sample_units
+from .vocabulary import Vocabulary, accepts, read_vocabulary, sample_units
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +44,34 @@ class Scorer:
     bytes_mode: bool
     alpha: float
     beta: float
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the built-in decoder can output words outside the vocabulary."""
+        return False
+
+    @property
+    def unit_name(self) -> str:
+        return "character" if self.bytes_mode else "word"
+
+    def units(self, text: str) -> List[str]:
+        """The text as this scorer divides it."""
+        return list(text.replace(" ", "")) if self.bytes_mode else [word for word in text.split(" ") if word]
+
+    def knows(self, unit: str, alphabet: Alphabet) -> bool:
+        """Whether a unit, in the alphabet's spelling, is in the vocabulary."""
+        if alphabet.unknown_characters(unit):
+            return False
+        return accepts(self.vocabulary, unit_labels(alphabet, unit, self.bytes_mode))
+
+    def describe(self) -> List[str]:
+        """A few lines on what it holds."""
+        counts = ", ".join(f"{count:,} {order}-grams" for order, count in enumerate(self.layout.counts, 1))
+        return [
+            f"Language model: {self.ngrams.order}-gram of {self.unit_name}s, KenLM {TYPES[self.layout.kind]}; {counts}",
+            "Vocabulary: closed",
+            f"Weights: alpha {self.alpha:g}, beta {self.beta:g}",
+        ]
 
     def word_id(self, unit: bytes) -> int:
         word = word_id(self.ngrams, unit)
