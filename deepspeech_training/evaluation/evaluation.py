@@ -3,6 +3,7 @@
 import itertools
 import logging
 import math
+from dataclasses import replace
 from typing import Iterator, List, Tuple, Union
 
 import numpy as np
@@ -19,9 +20,13 @@ from deepspeech_training.evaluation.html_report import write_html
 from deepspeech_training.evaluation.report import analysis_lines, report_lines, write_json
 from deepspeech_training.evaluation.results import ClipResult, SetResult, count_errors
 from deepspeech_training.evaluation.settings import EvaluationSettings
+from deepspeech_training.evaluation.unknown_words import count_unknown_words
 from deepspeech_training.io.progress import Progress, say
 from deepspeech_training.loading import network_on
+from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.decoding.decoder import make_decoder
+from deepspeech_training.runtime.decoding.scorer import Scorer
+from deepspeech_training.scorers.coverage import vocabulary_test
 from deepspeech_training.spec import ModelSpec, TrainedModel
 
 log = logging.getLogger(__name__)
@@ -73,7 +78,9 @@ class Evaluation:
         log.info("Decoder: %s", self._decoder.description)
         for clips, unreadable in self._sets:
             say(f"Testing model on {clips.name}")
-            results.append(SetResult(clips.name, self._test(network, clips), len(unreadable)))
+            result = SetResult(clips.name, self._test(network, clips), len(unreadable))
+            scorer = self._decoder.scorer
+            results.append(_with_unknown_words(result, scorer, self._spec.alphabet) if scorer else result)
             say("\n".join(report_lines(results[-1], self._settings.report_count)))
             analyses.append(analyse(results[-1]))
             say("\n".join(analysis_lines(results[-1], analyses[-1])))
@@ -102,6 +109,21 @@ class Evaluation:
         return tuple(
             sorted(results, key=lambda clip: (clip.errors.cer if by_characters else clip.errors.wer, -clip.loss))
         )
+
+
+def _with_unknown_words(result: SetResult, scorer: Scorer, alphabet: Alphabet) -> SetResult:
+    is_known = vocabulary_test(scorer, alphabet)
+    clips = tuple(
+        replace(
+            clip,
+            unknown_words=count_unknown_words([clip.reference], [clip.hypothesis], scorer, alphabet),
+            outside_vocabulary=tuple(unit for unit in scorer.units(clip.reference) if not is_known(unit)),
+        )
+        for clip in result.clips
+    )
+    references = (clip.reference for clip in clips)
+    hypotheses = (clip.hypothesis for clip in clips)
+    return replace(result, clips=clips, unknown_words=count_unknown_words(references, hypotheses, scorer, alphabet))
 
 
 def _warn_of_gaps(result: SetResult) -> None:

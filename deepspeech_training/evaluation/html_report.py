@@ -5,6 +5,7 @@ import html
 import io
 import math
 import unicodedata
+from collections import Counter
 from pathlib import Path
 from typing import Iterator, List, Optional, Sequence, Tuple
 
@@ -21,6 +22,7 @@ MOST_CLIPS = 100
 MOST_PLAYERS = 20
 _AUDIO_SECONDS = 30
 _MOST_PAIRS = 150
+_MOST_UNKNOWN_WORDS = 30
 _LONGEST_UNIT = 40
 _LONGEST_NAME = 200
 _AUDIO_RATE = 16000
@@ -40,9 +42,9 @@ def _unit(unit: str) -> str:
     return _text({"": _NOTHING, " ": "\u2423"}.get(unit, unit), _LONGEST_UNIT)
 
 
-def _figure(title: str, value: str, *notes: str) -> str:
+def _figure(title: str, value: str, *notes: str, ending: str = "") -> str:
     lines = "".join(f'<p class="note">{note}</p>' for note in notes if note)
-    return f'<div class="card"><small>{title}</small><span class="figure">{value}</span>{lines}</div>'
+    return f'<div class="card"><small>{title}</small><span class="figure">{value}</span>{lines}{ending}</div>'
 
 
 def _interval(interval: Optional[Interval]) -> str:
@@ -87,6 +89,19 @@ def _length_table(analysis: Analysis) -> str:
     return f'<div class="card"><h3>By clip length</h3><table>{heading}{rows}</table></div>'
 
 
+def _unknown_words(result: SetResult) -> str:
+    unknown = result.unknown_words
+    if unknown is None:
+        return ""
+    counts = Counter(unit for clip in result.clips for unit in clip.outside_vocabulary)
+    commonest = sorted(counts, key=lambda unit: (-counts[unit], unit))[:_MOST_UNKNOWN_WORDS]
+    listed = ", ".join(f"{_unit(unit)} ({counts[unit]:,})" for unit in commonest)
+    title = f"{unknown.unit.capitalize()}s outside the vocabulary"
+    notes = html.escape(unknown.summary), f"Commonest: {listed}" if listed else ""
+    advice = f"<p>{html.escape(unknown.advice)}</p>" if unknown.advice else ""
+    return f'<div class="cards">{_figure(title, f"{unknown.share:.1%}", *notes, ending=advice)}</div>'
+
+
 def _confusion_table(title: str, confusions: List[Tuple[Pair, int]]) -> str:
     rows = "".join(
         f"<tr><td>{_unit(pair.reference)}</td><td>{_unit(pair.hypothesis)}</td>"
@@ -119,14 +134,25 @@ def _is_right_to_left(text: str) -> bool:
     return next(strong, "L") != "L"
 
 
+def _is_outside_vocabulary(unit: str, clip: ClipResult, by_characters: bool) -> bool:
+    """The page and the scorer may divide a text differently, one into words and the other into characters."""
+    if clip.unknown_words and clip.unknown_words.unit == "character":
+        return any(character in clip.outside_vocabulary for character in unit)
+    return bool(unit) and (clip.reference if by_characters else unit) in clip.outside_vocabulary
+
+
+def _pair(pair: Pair, is_unknown: bool) -> str:
+    classes = f"{pair.kind} unknown" if is_unknown else pair.kind
+    return f'<span class="{classes}">{_unit(pair.reference)}{_unit(pair.hypothesis)}</span>'
+
+
 def _clip(clip: ClipResult, with_player: bool, by_characters: bool) -> str:
     if by_characters:
         pairs = align(clip.reference, clip.hypothesis)
     else:
         pairs = align(clip.reference.split(), clip.hypothesis.split())
     shown = "".join(
-        f'<span class="{pair.kind}">{_unit(pair.reference)}{_unit(pair.hypothesis)}</span>'
-        for pair in pairs[:_MOST_PAIRS]
+        _pair(pair, _is_outside_vocabulary(pair.reference, clip, by_characters)) for pair in pairs[:_MOST_PAIRS]
     )
     rest = f"<small>and {len(pairs) - _MOST_PAIRS:,} more</small>" if len(pairs) > _MOST_PAIRS else ""
     direction = "rtl" if _is_right_to_left(clip.reference or clip.hypothesis) else "ltr"
@@ -151,6 +177,8 @@ def _worst_clips(result: SetResult, most_clips: int, most_players: int) -> Itera
         yield '<p class="card">No clip has an error.</p>'
         return
     keys = " ".join(f'<span class="key {kind}">{kind}</span>' for kind in ("substituted", "deleted", "inserted"))
+    if result.unknown_words and result.unknown_words.unknown:
+        keys += ' <span class="key unknown"><bdi>outside the vocabulary</bdi></span>'
     share = f"{min(most_clips, len(wrong))} of the {len(wrong):,} with errors"
     yield f'<div class="card"><h3>Worst clips <small>{share}</small></h3>'
     yield f'<p class="note legend">The reference is above and the result below. {keys}</p>'
@@ -169,6 +197,7 @@ def _page(sets: Sequence[Tuple[SetResult, Analysis]], about: Sequence[str]) -> I
     for number, (result, analysis) in enumerate(sets):
         yield f'<section><h2 id="set{number}">{_text(result.name)}</h2>'
         yield _figures(result, analysis)
+        yield _unknown_words(result)
         yield f'<div class="cards">{_length_table(analysis)}</div><div class="cards wide">'
         yield _confusion_table("Commonest word errors", analysis.word_confusions)
         yield _confusion_table("Commonest character errors", analysis.character_confusions)

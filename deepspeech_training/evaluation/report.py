@@ -2,10 +2,10 @@
 
 import json
 import math
-from typing import Iterator, Optional, Sequence
+from typing import Dict, Iterator, Optional, Sequence
 
 from deepspeech_training.evaluation.analysis import Analysis, Interval, Pair
-from deepspeech_training.evaluation.results import SetResult
+from deepspeech_training.evaluation.results import ClipResult, SetResult
 from deepspeech_training.io.progress import RULE
 from deepspeech_training.io.storage import replacing
 
@@ -54,7 +54,21 @@ def analysis_lines(result: SetResult, analysis: Analysis) -> Iterator[str]:
         if confusions:
             listed = (f"{_confusion(pair)} ({count})" for pair, count in confusions[:_CONFUSIONS_PRINTED])
             yield f"Commonest {name} errors: {', '.join(listed)}"
+    if result.unknown_words:
+        yield from filter(None, (result.unknown_words.summary, result.unknown_words.advice))
     yield RULE
+
+
+def _unknown_word_keys(clip: ClipResult) -> Dict[str, object]:
+    unknown = clip.unknown_words
+    if unknown is None:
+        return {}
+    return {
+        "unknown_words": clip.outside_vocabulary,
+        "unknown_word_errors": unknown.unknown_errors,
+        "unknown_word_share": unknown.share,
+        "unknown_word_error_rate": unknown.error_rate if unknown.unknown else None,
+    }
 
 
 def write_json(path: str, results: Sequence[SetResult]) -> None:
@@ -70,6 +84,7 @@ def write_json(path: str, results: Sequence[SetResult]) -> None:
             "word_length": clip.errors.word_length,
             "cer": clip.errors.cer,
             "wer": clip.errors.wer,
+            **_unknown_word_keys(clip),
         }
         for result in results
         for clip in result.clips

@@ -2,12 +2,15 @@
 
 import math
 from dataclasses import dataclass
-from typing import Optional, Tuple
+from typing import TYPE_CHECKING, Optional, Tuple
 from unicodedata import normalize
 
 from rapidfuzz.distance import Levenshtein
 
 from deepspeech_training.data.clips import AudioSource
+
+if TYPE_CHECKING:  # It imports this module.
+    from deepspeech_training.evaluation.unknown_words import UnknownWords
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,8 @@ class ClipResult:
     errors: ErrorCounts
     speaker: str = ""
     source: Optional[AudioSource] = None
+    unknown_words: Optional["UnknownWords"] = None  # with a scorer
+    outside_vocabulary: Tuple[str, ...] = ()  # those words of the reference, in order
 
 
 @dataclass(frozen=True)
@@ -75,6 +80,7 @@ class SetResult:
     name: str
     clips: Tuple[ClipResult, ...]  # from best to worst
     unreadable_rows: int = 0
+    unknown_words: Optional["UnknownWords"] = None  # with a scorer
 
     def __repr__(self) -> str:
         return f"<{self.name}: WER {self.wer:.1%}, CER {self.cer:.1%}, loss {self.loss:.2f}, {len(self.clips)} clips>"
