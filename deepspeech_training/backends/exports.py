@@ -30,7 +30,7 @@ def is_export(path: str) -> bool:
     return "." in path and export_format(path) in FORMATS and not is_folder(path)
 
 
-def _open_engine(kind: str, session_config: Any, content: bytes) -> Engine:
+def open_engine(kind: str, session_config: Any, content: bytes) -> Engine:
     if kind == "onnx":
         return OnnxEngine(content, session_config.intra_op_parallelism_threads if session_config else 0)
     import_tensorflow()
@@ -49,7 +49,7 @@ def open_export(path: str, session_config: Any = None) -> ExportRunner:
         if is_file(path):
             refuse_other_kind(read_head(path), path, "an exported model")
         raise UserError(f"{path} is not an exported model, whose name ends in .{', .'.join(FORMATS)}.")
-    return read_export(path, partial(_open_engine, export_format(path), session_config))
+    return read_export(path, partial(open_engine, export_format(path), session_config))
 
 
 class MeasurableExport(ExportedModel, MeasurableModel):

@@ -1,70 +1,144 @@
-"""`deepspeech-training inspect`: what a checkpoint is, and what loading it does, in words."""
+"""`deepspeech-training inspect`: finds the checkpoints, exports and scorers at some paths, and says what they are."""
 
-from typing import Iterator, List
+import contextlib
+import os
+import posixpath
+import shutil
+import tempfile
+import zipfile
+import zlib
+from typing import Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence
 
+from deepspeech_training.backends.exports import is_export
 from deepspeech_training.checkpoints import names
-from deepspeech_training.checkpoints.load import Checkpoint, load_checkpoint
-from deepspeech_training.checkpoints.mapping import CUDNN_BUFFER, FUSED_KERNEL, LOSS_SCALE
+from deepspeech_training.checkpoints.load import load_checkpoint
 from deepspeech_training.cli.arguments import Parser
-from deepspeech_training.network import DEEPSPEECH
+from deepspeech_training.cli.descriptions import describe_checkpoint, describe_export, describe_scorer
+from deepspeech_training.errors import UserError
+from deepspeech_training.export.facts import read_export_facts
+from deepspeech_training.io.storage import names_in, writing
+from deepspeech_training.runtime.alphabet import Alphabet, read_alphabet
+from deepspeech_training.runtime.decoding.kenlm_layout import SIGNATURE
+from deepspeech_training.runtime.decoding.scorer import Scorer, check_alphabet, read_scorer
+from deepspeech_training.runtime.files import is_file, is_folder, open_file, read_head
+
+_SCORER = ".scorer"
+_LANGUAGE_MODELS = (_SCORER, ".arpa")  # The second gets the scorer's advice on packaging it.
+_NO_MODEL = "not checked, since a scorer does not store its alphabet; name a model with --model"
 
 
-def _origin(checkpoint: Checkpoint) -> str:
-    stored = checkpoint.stored_shapes
-    if checkpoint.state:
-        return "deepspeech_training"
-    if FUSED_KERNEL in stored:
-        return "DeepSpeech 0.5"
-    release = "DeepSpeech 0.7 to 0.9, or Coqui STT" if names.LEARNING_RATE in stored else "DeepSpeech 0.6 or 0.7.0"
-    form = "cuDNN form" if CUDNN_BUFFER in stored else "CPU form"
-    return f"{release}, {form}" + ", mixed precision" * (LOSS_SCALE in stored)
+class _Item(NamedTuple):
+    path: str
+    shown: str  # differs for a member of a zip
 
 
-def _labels(checkpoint: Checkpoint) -> str:
-    alphabet, count = checkpoint.alphabet, checkpoint.geometry.n_classes - 1
-    if alphabet is None:
-        return f"{count} labels, not recorded: loading needs --alphabet_config_path"
-    return "UTF-8 bytes" if alphabet.bytes_mode else f"{count} labels: {''.join(alphabet.labels[:100])!r}"
+def _is_scorer(path: str) -> bool:
+    if is_file(path) and read_head(path).startswith(SIGNATURE):
+        return True
+    return path.lower().endswith(_LANGUAGE_MODELS) and not is_folder(path)
 
 
-def describe_checkpoint(checkpoint: Checkpoint) -> Iterator[str]:
-    geometry, features, mapped, state = checkpoint.geometry, checkpoint.features, checkpoint.mapped, checkpoint.state
-    rate = state.learning_rate if state else mapped.learning_rate
-    network = "" if geometry.network == DEEPSPEECH else f"{geometry.network}, "
-    adam = "present, and kept in training" if mapped.optimizer else "absent: it starts fresh, with a warm-up"
-    rate_used = f"{rate:g}, unless --learning_rate gives another" if rate else "absent: --learning_rate applies"
-    facts = {
-        "Checkpoint": checkpoint.prefix,
-        "Written by": _origin(checkpoint),
-        "Network": f"{network}{geometry.n_hidden} units, {geometry.n_classes} classes, "
-        f"{geometry.parameter_count:,} parameters, "
-        f"{'' if geometry.layer_norm else 'no '}layer norm, ReLU clipped at {geometry.relu_clip:g}",
-        "Alphabet": _labels(checkpoint),
-        "Features": str(features),
-        "Step": str(mapped.step),
-        "Adam state": adam,
-        "Learning rate": rate_used,
-    }
-    if any(names.unaveraged(name) in checkpoint.stored_shapes for name in geometry.shapes):
-        facts["Weights"] = "a moving average; the run itself goes on from the unaveraged weights beside it"
-    if state:
-        best = "" if state.best_loss is None else f", best dev loss {state.best_loss:f}"
-        if state.best_wer is not None:
-            best = f", best dev WER {state.best_wer:f}"
-        source = state.source or "fresh weights"
-        facts["Run"] = f"{state.epoch} epochs and {state.position} steps done{best}, from {source}"
-        facts["Training"] = "in its folder, continues from the latest checkpoint (--load last); in another, fine-tunes"
-    else:
-        facts["Training"] = "fine-tunes from it on any device, and leaves its files as they are"
-    yield from (f"{label + ':':<15}{fact}" for label, fact in facts.items())
+def _for_clients(file_names: Iterable[str]) -> List[str]:
+    visible = (name for name in file_names if not posixpath.basename(name).startswith("."))
+    return [name for name in visible if name.lower().endswith((*names.EXPORTS, _SCORER))]
+
+
+def _unzipped(path: str, folder: str) -> Iterator[_Item]:
+    """Members are written under numbers, so that no path in the archive is followed."""
+    try:
+        with open_file(path) as file, zipfile.ZipFile(file) as archive:
+            members = _for_clients(archive.namelist())
+            if not members:
+                raise UserError(f"{path} is a zip archive that holds no exported model and no scorer.")
+            for number, name in enumerate(members):
+                if archive.getinfo(name).file_size > shutil.disk_usage(folder).free:
+                    raise UserError(f"There is no room to unpack {path} in {folder}. Set TMPDIR to a larger disk.")
+                copy = os.path.join(folder, f"{number}{posixpath.splitext(name)[1]}")
+                with archive.open(name) as member, writing(copy) as target:
+                    shutil.copyfileobj(member, target)
+                yield _Item(copy, f"{path}:{name if name.isprintable() else ascii(name)}")
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise UserError(f"{path} cannot be read as a zip archive ({error}). Download or export it again.") from None
+
+
+def _items(path: str, cleanup: contextlib.ExitStack) -> List[_Item]:
+    if path.lower().endswith(".zip") and is_file(path):
+        return list(_unzipped(path, cleanup.enter_context(tempfile.TemporaryDirectory())))
+    held = names_in(path) if is_folder(path) else []
+    paths = [posixpath.join(path, name) for name in _for_clients(held)]
+    if not paths or any(name.endswith(names.INDEX) for name in held):
+        paths.insert(0, path)
+    return [_Item(each, each) for each in paths]
+
+
+@contextlib.contextmanager
+def _named_as_shown(item: _Item) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise UserError(str(error).replace(item.path, item.shown)) from None
+
+
+def _describe_model(item: _Item, which: str) -> Optional[Alphabet]:
+    """Print what it is, and give its alphabet if that is known."""
+    if is_export(item.path):
+        export = read_export_facts(item.path)
+        print("\n".join(describe_export(item.shown, export)))
+        return export.metadata.alphabet
+    checkpoint = load_checkpoint(item.path, which)
+    print("\n".join(describe_checkpoint(checkpoint)))
+    return checkpoint.alphabet
+
+
+def _misfit(item: _Item, scorer: Scorer, alphabet: Alphabet) -> str:
+    try:
+        with _named_as_shown(item):
+            check_alphabet(scorer, alphabet)
+    except UserError as error:
+        return str(error)
+    return ""
+
+
+def _describe_scorer(item: _Item, alphabets: Dict[str, Alphabet]) -> bool:
+    """Print what it is, and say whether it fits every alphabet."""
+    scorer = read_scorer(item.path)
+    scorer.check_every_ngram()
+    misfits = {source: _misfit(item, scorer, alphabet) for source, alphabet in alphabets.items()}
+    verdicts = [f"does not fit {source}. {why}" if why else f"fits {source}" for source, why in misfits.items()]
+    print("\n".join(describe_scorer(item.shown, scorer, verdicts or [_NO_MODEL])))
+    return not any(misfits.values())
+
+
+def _inspect(items: Sequence[_Item], which: str, given_alphabets: Dict[str, Alphabet]) -> bool:
+    """Whether every scorer fits every model."""
+    alphabets = dict(given_alphabets)
+    all_fit = True
+    for number, item in enumerate(sorted(items, key=lambda item: _is_scorer(item.path))):
+        print(end="\n" if number else "")
+        with _named_as_shown(item):
+            if _is_scorer(item.path):
+                all_fit &= _describe_scorer(item, alphabets)
+                continue
+            alphabet = _describe_model(item, which)
+        if alphabet:
+            alphabets[item.shown] = alphabet
+    return all_fit
 
 
 def main(argv: List[str]) -> int:
     parser = Parser(
-        "deepspeech-training inspect", description="Tell what a checkpoint is, and what loading it will do."
+        "deepspeech-training inspect",
+        description="Tell what a checkpoint, an export or a scorer is, and what runs it.",
+        epilog="Each scorer is checked against each model. The exit status is 1 if one does not fit.",
     )
-    parser.add_argument("checkpoint", help="a folder, a checkpoint's prefix, or a release's .tar.gz")
-    parser.add_argument("--load", choices=("auto", "best", "last"), default="auto", help="which one in a folder")
-    options = parser.read(argv)
-    print("\n".join(describe_checkpoint(load_checkpoint(options.checkpoint, options.load))))
-    return 0
+    add = parser.add_argument
+    add("paths", metavar="PATH", nargs="+", help="a checkpoint, an export or a scorer, or a folder or archive of them")
+    add("--load", choices=("auto", "best", "last"), default="auto", help="which checkpoint of a folder")
+    add("--model", "--checkpoint_dir", metavar="PATH", help="one more PATH: the model that a scorer should fit")
+    add("--alphabet_config_path", metavar="FILE", help="an alphabet that a scorer should fit")
+    options = parser.read(argv, intermixed=True)
+    alphabet_path = options.alphabet_config_path
+    alphabets = {alphabet_path: read_alphabet(alphabet_path)} if alphabet_path else {}
+    with contextlib.ExitStack() as cleanup:
+        items = [item for path in filter(None, [*options.paths, options.model]) for item in _items(path, cleanup)]
+        return 0 if _inspect(items, options.load, alphabets) else 1

@@ -26,7 +26,7 @@ COMMANDS = {
     "evaluate": "WER, CER and loss of a checkpoint or an export",
     "transcribe": "Audio of any length to text, word times or subtitles",
     "tune": "The best scorer weights on a dev set",
-    "inspect": "What a checkpoint is, and what loading it does",
+    "inspect": "What a checkpoint, an export or a scorer is, and what runs it",
     "doctor": "Why the GPU is or is not usable, and the fix",
     "check": "What is wrong with a data set, and its statistics",
     "import": "A public corpus or a folder of recordings to manifests",

@@ -9,6 +9,7 @@ import numpy as np
 from deepspeech_training.backends.exports import open_export
 from deepspeech_training.backends.interfaces import client_state_width
 from deepspeech_training.backends.tensorflow.ops import BlockStreamOps
+from deepspeech_training.export.clients import feature_traps
 from deepspeech_training.export.settings import ExportSettings
 from deepspeech_training.network import LstmState
 from deepspeech_training.runtime.features import CONTEXT_FRAMES, FeatureSettings, context_windows, mfcc
@@ -97,9 +98,6 @@ class Reference:
         return difference
 
 
-_OTHERWISE = "`deepspeech-training transcribe` runs it, and so does onnxruntime with --export_format onnx"
-
-
 def client_traps(features: FeatureSettings, settings: ExportSettings) -> Iterator[str]:
     formats = set(settings.formats) - {"onnx"}
     if not formats:
@@ -115,16 +113,4 @@ def client_traps(features: FeatureSettings, settings: ExportSettings) -> Iterato
             f"The stock client cannot load {path}.pb, since it takes any path with .pbmm in it for a memory-mapped "
             "model. Use another --export_dir or --export_file_name, or --export_format pbmm."
         )
-    if features.step_ms > features.window_ms:
-        yield (
-            f"The stock clients crash on a model whose --feature_win_step ({features.step_ms}) is longer than its "
-            f"--feature_win_len ({features.window_ms}). Train with a shorter step for them; {_OTHERWISE}."
-        )
-    lengths = (("len", features.window_ms, features.window_samples), ("step", features.step_ms, features.step_samples))
-    for flag, milliseconds, samples in lengths:
-        # The clients divide first, in floating point, and then truncate.
-        if int(features.sample_rate * (milliseconds / 1000)) != samples:
-            yield (
-                f"The stock clients take --feature_win_{flag} {milliseconds} at {features.sample_rate} Hz for "
-                f"{samples - 1} samples, not {samples}. Train with another length for them; {_OTHERWISE}."
-            )
+    yield from feature_traps(features)

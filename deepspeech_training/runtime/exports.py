@@ -7,7 +7,7 @@ import os
 import struct
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Callable, Dict, List, Mapping, Optional, Sequence, Tuple
+from typing import Callable, Dict, List, Mapping, Optional, Sequence, Tuple, TypeVar
 
 import numpy as np
 
@@ -24,6 +24,8 @@ USUAL_STEPS = 16  # the frames in a call
 GRAPH_VERSION = 6  # the 0.7 to 0.9 clients refuse less
 _BEAM_WIDTH_BEFORE_0_7 = 500  # those exports store none
 
+_Parsed = TypeVar("_Parsed")
+
 
 @dataclass(frozen=True)
 class Metadata:
@@ -33,12 +35,13 @@ class Metadata:
     features: FeatureSettings
     beam_width: int
     language: str = ""
+    version: int = GRAPH_VERSION
 
     @property
     def numbers(self) -> Dict[str, int]:
         """Under their names in a graph, less the prefix `metadata_`."""
         return {
-            "version": GRAPH_VERSION,
+            "version": self.version,
             "sample_rate": self.features.sample_rate,
             "feature_win_len": self.features.window_ms,
             "feature_win_step": self.features.step_ms,
@@ -54,7 +57,8 @@ class Metadata:
     def from_numbers(cls, numbers: Mapping[str, int], upper_mel_hz: float, alphabet: Alphabet) -> "Metadata":
         rate, window_ms, step_ms = (numbers[name] for name in ("sample_rate", "feature_win_len", "feature_win_step"))
         features = FeatureSettings(rate, window_ms, step_ms, upper_mel_hz)
-        return cls(alphabet, features, numbers.get("beam_width", _BEAM_WIDTH_BEFORE_0_7))
+        beam_width = numbers.get("beam_width", _BEAM_WIDTH_BEFORE_0_7)
+        return cls(alphabet, features, beam_width, version=numbers.get("version", 0))
 
 
 def parse_binary_alphabet(content: bytes) -> Alphabet:
@@ -155,7 +159,11 @@ def export_format(path: str) -> str:
 
 
 def read_export(path: str, open_engine: Callable[[bytes], Engine]) -> ExportRunner:
-    """Whatever `open_engine` finds wrong with the file's content becomes a UserError."""
+    return ExportRunner(parse_export(path, open_engine))
+
+
+def parse_export(path: str, parse: Callable[[bytes], _Parsed]) -> _Parsed:
+    """Whatever `parse` finds wrong with the file's content becomes a UserError."""
     try:
         with open_file(path) as file:
             content = file.read()
@@ -164,7 +172,7 @@ def read_export(path: str, open_engine: Callable[[bytes], Engine]) -> ExportRunn
     refuse_other_kind(content, path, "an exported model")
     warn_if_changed(path, content)
     try:
-        return ExportRunner(open_engine(content))
+        return parse(content)
     except (ValueError, LookupError, TypeError, RuntimeError, struct.error) as error:
         reason = f"it has no {error}" if isinstance(error, KeyError) else str(error).strip().split("\n")[0][:200]
         raise UserError(

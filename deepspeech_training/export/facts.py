@@ -1,0 +1,49 @@
+"""What an exported file is, found without running it. Only a .pb or a .pbmm takes TensorFlow."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Iterator, Optional
+
+from deepspeech_training.backends.exports import open_engine
+from deepspeech_training.export.clients import feature_traps
+from deepspeech_training.runtime.exports import GRAPH_VERSION, Metadata, export_format, parse_export
+
+
+@dataclass(frozen=True)
+class ExportFacts:
+    """An export's format, its size and shapes, and what it says about itself."""
+
+    kind: str
+    file_bytes: int
+    metadata: Metadata
+    batch_size: Optional[int]  # None for any
+    n_steps: Optional[int]  # None for any
+    state_width: int  # of each of the two vectors, whatever the network keeps in them
+    is_quantised: bool = False
+
+    def stock_client_faults(self, path: str) -> Iterator[str]:
+        """Why the stock client for its format cannot run it from this path."""
+        if self.metadata.version < GRAPH_VERSION:
+            yield f"Its graph version is {self.metadata.version}, and they need {GRAPH_VERSION}. Export it again."
+        if self.batch_size not in (None, 1):
+            yield f"Its batch size is {self.batch_size}. Export it again with --export_batch_size 1."
+        if self.kind == "pb" and ".pbmm" in path:
+            yield "They take any path with .pbmm in it for a memory-mapped model. Move or rename the file."
+        yield from feature_traps(self.metadata.features)
+
+
+def _facts(kind: str, content: bytes) -> ExportFacts:
+    if kind != "tflite":
+        with open_engine(kind, None, content) as engine:
+            return ExportFacts(kind, len(content), engine.metadata, engine.batch_size, engine.n_steps, engine.n_hidden)
+    from deepspeech_training.backends.tflite.reading import input_shapes, is_quantised, read_metadata
+
+    metadata = read_metadata(content)
+    shapes = input_shapes(content)
+    batch_size, n_steps = shapes["input_node"][:2]
+    state_width = shapes["previous_state_c"][1]
+    return ExportFacts(kind, len(content), metadata, batch_size, n_steps, state_width, is_quantised(content))
+
+
+def read_export_facts(path: str) -> ExportFacts:
+    return parse_export(path, partial(_facts, export_format(path)))
