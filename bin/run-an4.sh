@@ -1,6 +1,7 @@
 #!/bin/sh
-# From a folder with train.csv, dev.csv and test.csv, in any language, to a model, a tuned scorer, reports and exports.
-# Further arguments go to the trainer. OUTPUT=... names the folder to write, and PYTHON=... picks the stack.
+# `deepspeech-training build` for a small vocabulary, from a checkout: the recipe small-data and a closed scorer.
+# DATA has train.csv, dev.csv and test.csv, and further arguments go to the command.
+# OUTPUT=... names the folder to write, and PYTHON=... picks the stack.
 # Run it again to go on after an interruption.
 set -eu
 root=$(CDPATH='' cd -P -- "$(dirname -- "$0")/.." && pwd -P)
@@ -33,32 +34,8 @@ output=$("$python" -c 'import os, sys; print(os.path.realpath(sys.argv[1]))' "$o
 case $output/ in
     "$data"/*) fail "The output folder $output is in $data, which is only read. Name another with OUTPUT=." ;;
 esac
-mkdir -p "$output"
-echo "I Writing to $output"
-tool=$environment/bin/deepspeech-training
 
-alphabet=$data/alphabet.txt
-if [ ! -f "$alphabet" ]; then
-    alphabet=$output/alphabet.txt
-    # A few unusable clips fail the check, but are the trainer's to skip.
-    "$tool" check "$data/train.csv" --write_alphabet "$alphabet" --force || [ -s "$alphabet" ]
-fi
-"$tool" scorer --text "$data/train.csv" --alphabet_config_path "$alphabet" --output "$output/untuned.scorer"
-
-"$tool" train --recipe small-data --alphabet_config_path "$alphabet" \
+# The sets are named, so that no other manifest in the folder takes their place.
+exec "$environment/bin/deepspeech-training" build "$data" "$output" --recipe small-data \
     --train_files "$data/train.csv" --dev_files "$data/dev.csv" --test_files "$data/test.csv" \
-    --checkpoint_dir "$output/checkpoints" --summary_dir "$output/summaries" --resume --test_batch_size 16 \
-    --test_html_file "$output/test-without-scorer.html" --test_output_file "$output/test-without-scorer.json" \
-    "$@"
-
-"$tool" tune --checkpoint_dir "$output/checkpoints" --dev_files "$data/dev.csv" --test_batch_size 16 \
-    --scorer_path "$output/untuned.scorer" --write_scorer
-mv "$output/untuned.scorer" "$output/lm.scorer"
-
-"$tool" train --checkpoint_dir "$output/checkpoints" --test_files "$data/test.csv" --test_batch_size 16 \
-    --scorer_path "$output/lm.scorer" \
-    --test_html_file "$output/test-with-scorer.html" --test_output_file "$output/test-with-scorer.json" \
-    --export_dir "$output/model" --export_format pbmm,tflite
-
-echo "I The reports are test-without-scorer.html and test-with-scorer.html in $output. In the stock client:"
-echo "I     deepspeech --model '$output/model/output_graph.pbmm' --scorer '$output/lm.scorer' --audio CLIP.wav"
+    --noopen_vocabulary --nocorpus_text --export_format pbmm,tflite "$@"

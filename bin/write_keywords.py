@@ -22,7 +22,7 @@ _TYPES = {bool: "bool | None", int: "int | None", float: "float | None", str: "_
 
 def stub_text() -> str:
     """Keywords that the same functions take go in one class, and each function's class inherits its own."""
-    functions = [api.train, api.evaluate, api.export, api.build_scorer, api.load_recognizer]
+    functions = [api.train, api.build, api.evaluate, api.export, api.build_scorer, api.load_recognizer]
     takers: Dict[str, List[str]] = {}
     for function in functions:
         for name, parameter in inspect.signature(function).parameters.items():  # type: ignore[arg-type]

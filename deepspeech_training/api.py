@@ -12,7 +12,7 @@ import sys
 from typing import TYPE_CHECKING, Any, Callable, Collection, Iterator, List, Mapping, Optional, Sequence, TypeVar, Union
 
 from deepspeech_training.errors import UserError
-from deepspeech_training.flags import table, wiring
+from deepspeech_training.flags import building, table, wiring
 from deepspeech_training.flags.parser import flags_from_keywords
 from deepspeech_training.flags.table import Command, Groups
 from deepspeech_training.flags.values import Flags, review
@@ -27,10 +27,11 @@ if TYPE_CHECKING:
 
     from deepspeech_training import keywords
     from deepspeech_training.evaluation.results import SetResult
+    from deepspeech_training.jobs.build.plan import BuildResult
     from deepspeech_training.jobs.train import JobResult
     from deepspeech_training.scorers.package import BuiltScorer
 
-__all__ = ["Recognizer", "UserError", "build_scorer", "evaluate", "export", "load_recognizer", "train"]
+__all__ = ["Recognizer", "UserError", "build", "build_scorer", "evaluate", "export", "load_recognizer", "train"]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Path = Union[str, "os.PathLike[str]"]
@@ -89,6 +90,16 @@ _TRAINING = table.TRAINING._replace(unused=[*table.TRAINING.unused, "write_graph
 def train(**flags: "Unpack[keywords.Train]") -> "JobResult":
     """Train on `train_files`; then test if there are `test_files`, and export if there is an `export_dir`."""
     return _run(_TRAINING, "train_files", flags)
+
+
+@_takes(building.BUILDING.groups)
+def build(data: _Path, output: _Path, **flags: "Unpack[keywords.Build]") -> "BuildResult":
+    """From a folder of manifests to a model, a tuned scorer, reports and exports in `output`. Safe to repeat."""
+    from deepspeech_training.jobs.build.job import run_build  # It imports pandas, which a recogniser does without.
+
+    recipe = flags.get("recipe") or building.default_recipe(flags_from_keywords(flags, building.BUILDING.table))
+    with _call(building.BUILDING, {**flags, "recipe": recipe}) as given:
+        return run_build(building.build_from_flags(os.fspath(data), os.fspath(output), given))
 
 
 @_takes(table.EVALUATING.groups)

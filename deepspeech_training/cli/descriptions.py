@@ -5,7 +5,7 @@ from typing import Iterator, Sequence, Tuple
 from deepspeech_training.checkpoints import names
 from deepspeech_training.checkpoints.load import Checkpoint
 from deepspeech_training.checkpoints.mapping import CUDNN_BUFFER, FUSED_KERNEL, LOSS_SCALE
-from deepspeech_training.export.clients import STOCK_CLIENTS
+from deepspeech_training.export.clients import STOCK_CLIENTS, suits_stock_clients
 from deepspeech_training.export.facts import ExportFacts
 from deepspeech_training.network import DEEPSPEECH
 from deepspeech_training.runtime.alphabet import Alphabet
@@ -21,8 +21,7 @@ _MOST_LABELS = 100
 
 
 def _labelled(*facts: Tuple[str, str]) -> Iterator[str]:
-    width = max(len(label) for label, _ in facts) + 1
-    return (f"{label + ':':<{width}} {fact}" for label, fact in facts)
+    return (f"{label + ':':<15} {fact}" for label, fact in facts)
 
 
 def _size(file_bytes: int) -> str:
@@ -109,6 +108,9 @@ def describe_scorer(path: str, scorer: Scorer, alphabet_verdicts: Sequence[str])
     mode = "bytes: it scores characters, for --bytes_output_mode" if scorer.bytes_mode else "words"
     own_lines = (line.partition(": ") for line in scorer.describe())
     clients = "the built-in decoder, and the stock 0.7 to 0.9 clients" + ", which use it as closed" * scorer.is_open
+    if not suits_stock_clients(scorer):
+        mode = "characters, for an alphabet that has no space"
+        clients = "the built-in decoder only. For the stock clients, train and build it with --bytes_output_mode."
     return _labelled(
         ("Scorer", path),
         ("Size", _size(len(scorer.ngrams.data))),

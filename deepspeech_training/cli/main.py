@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 # Each is a function from a command line to an exit status, whose module is imported only when it is asked for.
 COMMANDS = {
+    "build": "A folder of manifests to a model, a tuned scorer, reports and exports",
     "train": "Train, then test, then export, as the flags ask",
     "evaluate": "WER, CER and loss of a checkpoint or an export",
     "transcribe": "Audio of any length to text, word times or subtitles",
@@ -55,7 +56,7 @@ def _dispatch(argv: List[str]) -> int:
     if name not in COMMANDS:
         guess = "".join(f" Did you mean {match}?" for match in difflib.get_close_matches(name, COMMANDS, 1))
         raise UserError(f"There is no command {name!r}.{guess}\n{_usage()}")
-    if name == "train":
+    if name in ("train", "build"):
         need_output(False)  # Its work is in files, and hours of it must not end with the log's reader or disk.
     module, function = ("trainer_commands", name) if name in _TRAINER_COMMANDS else (f"{name}_command", "main")
     command = getattr(importlib.import_module(f"deepspeech_training.cli.{module}"), function)

@@ -65,6 +65,10 @@ def help_text(usage: str, groups: Mapping[str, Sequence[Flag]], full: bool) -> s
     return "\n".join(lines if full else [*lines, "--helpfull lists every flag."])
 
 
+def asks_for_help(argv: Sequence[str]) -> bool:
+    return any(argument in _HELP for argument in argv)
+
+
 def command_flags(argv: Sequence[str], usage: str, command: Command) -> Optional[Flags]:
     """What a command that takes the trainer's flags does first. None if help was asked for, and given."""
     asked = [_HELP[argument] for argument in argv if argument in _HELP]

@@ -1,11 +1,21 @@
-"""The stock 0.9.3 clients: which one reads a format, and the features that none of them can compute. No TensorFlow."""
+"""The stock 0.9.3 clients: which one reads a format, and what none of them can run. No TensorFlow."""
 
-from typing import Iterator
+from typing import TYPE_CHECKING, Iterator
 
+from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.features import FeatureSettings
+
+if TYPE_CHECKING:  # It imports numba, which an export does without.
+    from deepspeech_training.runtime.decoding.scorer import Scorer
 
 STOCK_CLIENTS = {"pb": "deepspeech", "pbmm": "deepspeech", "tflite": "deepspeech-tflite"}
 _OTHERWISE = "`deepspeech-training transcribe` runs it, and so does onnxruntime with --export_format onnx"
+
+
+def suits_stock_clients(scorer: "Scorer") -> bool:
+    """They score characters only as UTF-8 bytes, and not as the labels of an alphabet that has no space."""
+    opened = scorer.open_vocabulary
+    return not (scorer.bytes_mode and opened and opened.label_count != Alphabet.utf8_bytes().size)
 
 
 def feature_traps(features: FeatureSettings) -> Iterator[str]:

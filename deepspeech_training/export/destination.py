@@ -1,6 +1,5 @@
 """The export folder, with a record of what exports wrote there, so that nothing else is ever replaced or removed."""
 
-import hashlib
 import itertools
 import json
 import logging
@@ -10,7 +9,7 @@ import shutil
 from typing import Dict, List, Mapping
 
 from deepspeech_training.io.folder import Folder
-from deepspeech_training.io.storage import absolute, move, remove, replacing
+from deepspeech_training.io.storage import absolute, file_digest, move, remove, replacing
 from deepspeech_training.runtime.exports import RECORD
 from deepspeech_training.runtime.files import exists, is_folder, open_file
 
@@ -19,14 +18,6 @@ log = logging.getLogger(__name__)
 ARCHIVE = "../*.zip"  # the record's name for the zip beside the folder, whatever the folder is called by now
 
 _BLOCK_BYTES = 1 << 20
-
-
-def _digest(path: str) -> str:
-    digest = hashlib.sha256()
-    with open_file(path) as file:
-        for block in iter(lambda: file.read(_BLOCK_BYTES), b""):
-            digest.update(block)
-    return digest.hexdigest()
 
 
 class Destination:
@@ -48,7 +39,7 @@ class Destination:
             return {}
         paths = {name: self.path(name) for name in [*self.folder.names(), ARCHIVE] if name in record}
         files = (name for name, path in paths.items() if exists(path) and not is_folder(path))
-        return {name: record[name] for name in files if _digest(paths[name]) == record[name]}
+        return {name: record[name] for name in files if file_digest(paths[name]) == record[name]}
 
     def _set_aside(self, path: str) -> None:
         free = next(name for name in (f"{path}.old{count or ''}" for count in itertools.count()) if not exists(name))
@@ -68,9 +59,9 @@ class Destination:
         earlier = [name for name in record if name not in sources]
         try:
             for name, source in sources.items():
-                path, digest = self.path(name), _digest(source)
+                path, digest = self.path(name), file_digest(source)
                 if name not in record and exists(path):
-                    if _digest(path) == digest:
+                    if file_digest(path) == digest:
                         continue  # and it stays the user's, as a scorer that was in the folder already must
                     self._set_aside(path)
                 self._put(source, name, staging)

@@ -5,6 +5,7 @@ That is `staged`'s doing, mostly by way of `replacing`. For several files that b
 """
 
 import errno
+import hashlib
 import os
 import shutil
 import threading
@@ -136,6 +137,15 @@ def names_in(folder: str) -> List[str]:
         return []
     paths = system.ls(inner_path, detail=False) if is_remote(folder) else os.listdir(inner_path)
     return sorted(os.path.basename(path.rstrip("/")) for path in paths)
+
+
+def file_digest(path: str) -> str:
+    """The SHA-256 of its content."""
+    digest = hashlib.sha256()
+    with open_file(path) as file:
+        for block in iter(lambda: file.read(1 << 20), b""):
+            digest.update(block)
+    return digest.hexdigest()
 
 
 def absolute(path: str) -> str:

@@ -130,3 +130,11 @@ def test_a_zip_of_other_things(tmp_path, member, message):
     with zipfile.ZipFile(tmp_path / "other.zip", "w") as archive:
         archive.writestr(member, "words")
     assert f"E {tmp_path}/other.zip{message}" in command("inspect", tmp_path / "other.zip", status=1)
+
+
+def test_an_open_scorer(folder, tmp_path):
+    sources = "--text", folder / "text.txt", "--alphabet_config_path", folder / "alphabet.txt"
+    command("scorer", "--open_vocabulary", *sources, "--output", tmp_path / "open.scorer")
+    found = facts(tmp_path / "open.scorer", folder / "model/output_graph.tflite")
+    assert found["Vocabulary"] == "open" and found["Weights when open"].startswith("alpha=")
+    assert found["Runs in"].endswith("which use it as closed") and found["Alphabet"].startswith("fits")

@@ -1,0 +1,72 @@
+"""`deepspeech-training build`: its command line, and the figures and the commands that it ends with."""
+
+import os
+import shlex
+from typing import TYPE_CHECKING, Iterator, List
+
+from deepspeech_training.cli.arguments import without_leading_empties
+from deepspeech_training.cli.trainer_commands import asks_for_help, command_flags, keep_freed_memory
+from deepspeech_training.errors import UserError
+from deepspeech_training.export.clients import STOCK_CLIENTS
+from deepspeech_training.flags.building import BUILDING, build_from_flags, default_recipe
+from deepspeech_training.flags.parser import parse_flags
+from deepspeech_training.io.progress import RULE
+
+if TYPE_CHECKING:  # It imports pandas, which --help does without.
+    from deepspeech_training.jobs.build.plan import BuildResult
+
+_USAGE = """usage: deepspeech-training build DATA OUTPUT [--recipe NAME] [--text FILE]... [FLAGS]
+Trains on the manifests in the folder DATA, builds and tunes a scorer, tests, and exports, all into the folder OUTPUT.
+Run it again to go on after an interruption. The recipe takes the place of many of the defaults below."""
+_DECODINGS = {
+    "without-scorer": "no scorer",
+    "with-scorer": "the scorer",
+    "with-closed-scorer": "the scorer, in a stock client",
+}
+
+
+def _table(result: "BuildResult") -> Iterator[str]:
+    for name in dict.fromkeys(row.test_set for row in result.figures):
+        yield f"Results on {name}"
+        yield f"  {'With':<30}{'WER':>7}{'CER':>8}{'Not in vocabulary':>20}   Report"
+        for row in result.figures:
+            if row.test_set == name:
+                unknown = "" if row.unknown_share is None else f"{row.unknown_share:.1%}"
+                figures = f"{row.wer:>7.1%}{row.cer:>8.1%}{unknown:>20}"
+                yield f"  {_DECODINGS[row.decoding]:<30}{figures}   {os.path.basename(row.report)}"
+
+
+def _commands(result: "BuildResult") -> Iterator[str]:
+    models = {os.path.splitext(path)[1][1:]: shlex.quote(path) for path in result.exported}
+    scorer = shlex.quote(result.scorer)
+    yield "To transcribe audio of any length:"
+    model = models.get("onnx") or shlex.quote(result.checkpoints)
+    yield f"  deepspeech-training transcribe --model {model} --scorer_path {scorer} --src AUDIO --dst TEXT.txt"
+    with_scorer = f" --scorer {scorer}" if result.scorer_suits_stock_clients else ""
+    for kind, client in STOCK_CLIENTS.items():
+        if kind in models:
+            yield f"In the stock client, from `pip install {client}==0.9.3`:"
+            yield f"  deepspeech --model {models[kind]}{with_scorer} --audio CLIP.wav"
+
+
+def summary_lines(result: "BuildResult") -> List[str]:
+    return [RULE, *_table(result), f"The reports are in {result.folder}", "", *_commands(result)]
+
+
+def main(argv: List[str]) -> int:
+    argv = without_leading_empties(argv)
+    folders, arguments = argv[:2], argv[2:]
+    if asks_for_help(argv):
+        command_flags(argv, _USAGE, BUILDING)
+        return 0
+    if len(folders) < 2 or any(folder.startswith("-") for folder in folders):
+        raise UserError(f"`build` takes two folders first, and then any flags.\n{_USAGE}")
+    recipe = default_recipe(parse_flags(arguments, BUILDING.table))
+    flags = command_flags(["--recipe", recipe, *arguments], _USAGE, BUILDING)
+    assert flags
+    build = build_from_flags(folders[0], folders[1], flags)
+    keep_freed_memory()
+    from deepspeech_training.jobs.build.job import run_build
+
+    print("\n".join(summary_lines(run_build(build))))
+    return 0

@@ -1,0 +1,135 @@
+"""The flags of `build`, and the settings of all its stages from those and from what its two folders hold."""
+
+import os
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Dict
+
+from deepspeech_training.cluster.config import ClusterSettings
+from deepspeech_training.errors import UserError
+from deepspeech_training.evaluation.settings import TuningSettings
+from deepspeech_training.flags import wiring
+from deepspeech_training.flags.table import GROUPS, SCORER_GROUPS, Command, by_name
+from deepspeech_training.flags.values import Flags, at_home
+from deepspeech_training.jobs.build.settings import BuildOptions, Output
+from deepspeech_training.runtime.files import is_remote
+from deepspeech_training.runtime.settings import EXPORT, TEST, TRAIN
+
+if TYPE_CHECKING:  # They import pandas, which --help and a recogniser do without.
+    from deepspeech_training.data.corpus import Corpus
+    from deepspeech_training.jobs.build.plan import Build
+
+_SAVES = "it saves in OUTPUT/checkpoints. To fine-tune a checkpoint, give it as --load_checkpoint_dir"
+_TUNES = "it builds and tunes its own scorer. To try another afterwards, use `evaluate`"
+_REPORTS = "it writes a report of each test into OUTPUT"
+# The trainer's flags whose work `build` does itself, each with the reason.
+_REFUSED = {
+    **dict.fromkeys(("checkpoint_dir", "save_checkpoint_dir"), _SAVES),
+    **dict.fromkeys(("scorer_path", "lm_alpha", "lm_beta", "open_weights"), _TUNES),
+    **dict.fromkeys(("test_output_file", "test_html_file"), _REPORTS),
+    **dict.fromkeys(("one_shot_infer", "write_graph"), "that is for `train`"),
+}
+_OF_SCORER = ("text", "words", "open_vocabulary", "order", "top_k", "prune", "units")
+_FORMATS = ("pbmm", "tflite", "onnx")
+_CHANGES: Dict[str, Dict[str, Any]] = {
+    "text": {"help": "more text for the scorer, a sentence to a line (.gz too); repeatable", "common": True},
+    "words": {"common": True},
+    "open_vocabulary": {"default": True, "common": True},
+    "recipe": {"help": "the trainer's flags, under yours; new-language, or fine-tune with --load_checkpoint_dir"},
+    "train_files": {"help": "the training set, if the names in DATA do not tell it"},
+    "dev_files": {"help": "the same for the set that chooses the checkpoint and the scorer's weights"},
+    "test_files": {"help": "the same for the set that is reported on"},
+    "alphabet_config_path": {"help": "by default DATA/alphabet.txt, or else one is written from the transcripts"},
+    "load_checkpoint_dir": {"help": "a checkpoint to fine-tune"},
+    "summary_dir": {"help": "TensorBoard folder; by default OUTPUT/summaries"},
+    "export_dir": {"help": "folder for the exports; by default OUTPUT/model", "common": False},
+    "export_format": {"help": f"any of pb, pbmm, tflite and onnx, with commas; by default {','.join(_FORMATS)}"},
+    "test_batch_size": {"default": 16},
+    "resume": {"default": True, "common": False},
+}
+_ALL_GROUPS = {
+    BuildOptions.GROUP: list(BuildOptions.declared_flags().values()),
+    "The scorer": [flag for name, flag in by_name(SCORER_GROUPS).items() if name in _OF_SCORER],
+    **{title: flags for title, flags in GROUPS.items() if title != ClusterSettings.GROUP},
+}
+BUILDING = Command(
+    {
+        title: [flag._replace(**_CHANGES.get(flag.name, {})) for flag in flags if flag.name not in _REFUSED]
+        for title, flags in _ALL_GROUPS.items()
+    },
+    implied=(TRAIN, "dev_files", TEST, EXPORT, "scorer_path", "open_vocabulary"),
+)
+
+
+def default_recipe(flags: Flags) -> str:
+    return "fine-tune" if flags.load_checkpoint_dir else "new-language"
+
+
+def _refuse_mistakes(data: str, output: str, flags: Flags) -> None:
+    for name in set(flags.given) & set(_REFUSED):
+        if flags.given[name]:
+            raise UserError(f"`build` does not take --{name}: {_REFUSED[name]}.")
+    for name in ("dev", "test"):
+        if getattr(flags, f"{name}_split") and getattr(flags, f"{name}_files"):
+            raise UserError(f"--{name}_split stands in for --{name}_files. Leave one of them out.")
+    if not data or not output or is_remote(output):
+        raise UserError("`build` needs two folders: DATA, which has the manifests, and OUTPUT, on this machine.")
+
+
+def _scorer_flags(flags: Flags, corpus: "Corpus", output: Output) -> Flags:
+    """`flags` has the sets that training gets."""
+    labels = "bytes_output_mode" if flags.bytes_output_mode else "alphabet_config_path"
+    names = (*_OF_SCORER, labels, "drop_unknown_characters")
+    given = {name: flags.given[name] for name in names if name in flags.given}
+    found = [corpus.text] if corpus.text and flags.corpus_text else []
+    texts = {os.path.realpath(path): path for path in (*flags.train_files, *found, *flags.text)}
+    given.update(text=tuple(texts.values()), output=output.untuned_scorer, dev_files=flags.dev_files)
+    return Flags(by_name(SCORER_GROUPS), given)
+
+
+def build_from_flags(data: str, output_folder: str, flags: Flags) -> "Build":
+    from deepspeech_training.data.corpus import SETS, find_corpus
+    from deepspeech_training.data.holding_out import HoldOut
+    from deepspeech_training.jobs.build.plan import Build
+
+    _refuse_mistakes(data, output_folder, flags)
+    output = Output(at_home(output_folder))
+    fractions = {name: flags.given.pop(f"{name}_split", None) for name in ("dev", "test")}
+    named = {name: getattr(flags, f"{name}_files") for name in SETS}
+    corpus = find_corpus(at_home(data), named, held_out=[name for name in fractions if fractions[name]])
+    lacking = {name: fraction for name, fraction in fractions.items() if not getattr(corpus, name)}
+    hold_out = HoldOut(corpus.train, lacking, output.held_out_sets) if lacking else None
+    for name in SETS:
+        is_written = hold_out and name in hold_out.manifests
+        flags.given[f"{name}_files"] = (hold_out.manifests[name],) if hold_out and is_written else getattr(corpus, name)
+    defaults = {
+        **{name: changes["default"] for name, changes in _CHANGES.items() if "default" in changes},
+        "summary_dir": output.summaries,
+        "export_dir": output.model,
+        "export_format": _FORMATS,
+    }
+    if corpus.alphabet and not flags.bytes_output_mode:
+        defaults["alphabet_config_path"] = corpus.alphabet
+    given = {**defaults, **flags.given, "scorer_path": output.scorer, "save_checkpoint_dir": output.checkpoints}
+    given["load_checkpoint_dir"] = flags.load_checkpoint_dir or output.checkpoints
+    flags = Flags(flags.table, given)
+    # The trainer stores its flags in flags.txt, which `train --flagfile` must be able to read.
+    trainers = {name: value for name, value in given.items() if name in Command(GROUPS).table}
+    job = wiring.job_from_flags(Flags(flags.table, trainers))
+    if job.cluster:
+        raise UserError("`build` runs on one machine, and TF_CONFIG lists several. Unset it, or use `train`.")
+    assert job.train and job.test and job.export
+    # The stock client searches with the export's beam.
+    beam_width = given.get("beam_width", job.export.beam_width)
+    return Build(
+        corpus=corpus,
+        output=output,
+        hold_out=hold_out,
+        model=job.source,
+        train=job.train,
+        scorer=wiring.scorer_settings(_scorer_flags(flags, corpus, output))[0],
+        search=flags.make(TuningSettings),
+        test=job.test,
+        client_decoder=replace(job.test.decoder, beam_width=beam_width, vocabulary="closed"),
+        export=job.export,
+        data_changed=flags.data_changed,
+    )

@@ -1,0 +1,161 @@
+"""What can be found wrong with a build before its training begins."""
+
+import contextlib
+import logging
+import os
+from collections import deque
+from dataclasses import replace
+from typing import Iterator, NamedTuple, Optional, Sequence
+
+from deepspeech_training.checkpoints.catalog import Catalog
+from deepspeech_training.checkpoints.load import load_checkpoint
+from deepspeech_training.data.augment import Augmenter, parse_augmentations
+from deepspeech_training.data.clips import ClipSet
+from deepspeech_training.data.manifests import read_manifest
+from deepspeech_training.data.measure import measure
+from deepspeech_training.data.prepare import prepare_test_set, prepare_training_set, warn_of_shared_clips
+from deepspeech_training.data.tars import shards
+from deepspeech_training.devices.hardware import find_hardware
+from deepspeech_training.errors import UserError
+from deepspeech_training.io.folder import Folder
+from deepspeech_training.io.storage import check_destinations
+from deepspeech_training.jobs.build.plan import Build
+from deepspeech_training.jobs.build.record import digest
+from deepspeech_training.runtime.alphabet import Alphabet
+from deepspeech_training.runtime.files import file_stamp, is_remote
+from deepspeech_training.scorers.text import read_sentences
+
+log = logging.getLogger(__name__)
+
+_LONGEST_USUAL_WORD = 8  # characters; a list of commands has shorter ones, or repeats them
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """For a trial of something that is done again later, and says what it has to say then."""
+    logger = logging.getLogger("deepspeech_training")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
+def _check_outputs(build: Build) -> None:
+    output, data = build.output, os.path.realpath(build.corpus.folder)
+    folders = [output.folder, output.checkpoints, output.work, output.held_out_sets]
+    others = {
+        "--summary_dir": build.train.summary_dir,
+        "--export_dir": build.export.directory,
+        "--feature_cache": build.train.data.loader.feature_cache,
+    }
+    for name, path in [*(("OUTPUT", folder) for folder in folders), *others.items()]:
+        if path and not is_remote(path) and os.path.commonpath([data, os.path.realpath(path)]) == data:
+            raise UserError(f"{path} is in {data}, which is only read. Name another {name}.")
+    try:
+        os.makedirs(output.work, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"Cannot write to {output.folder}: {error.strerror}. Name another OUTPUT.") from None
+    files = [output.alphabet, output.scorer, output.record]
+    files += [path for decoding in build.decoders for path in output.reports(decoding)]
+    check_destinations([(path, "OUTPUT") for path in files], build.texts)
+
+
+def check_files(build: Build) -> None:
+    """Every input is there and can be read, and the output folder is made."""
+    corpus = build.corpus
+    inputs = {"--train_files": corpus.train, "--dev_files": corpus.dev, "--test_files": corpus.test}
+    inputs.update({"--metrics_files": build.train.data.metrics_files, "--text": build.texts})
+    for flag, paths in {**inputs, "--words": build.scorer.words}.items():
+        for path in shards(paths):
+            try:
+                file_stamp(path)
+            except OSError as error:
+                raise UserError(f"Cannot read {flag} {path}: {error.strerror or 'there is no such file'}.") from None
+    held_out = set(map(os.path.realpath, (*corpus.dev, *corpus.test)))
+    for path in (*build.texts, *build.scorer.words):
+        if os.path.realpath(path) in held_out:
+            raise UserError(f"{path} is a dev or test set. A scorer that knew it would flatter the model.")
+    for path in (*build.texts, *corpus.dev, *corpus.test):
+        deque(read_sentences(path) if path in build.texts else read_manifest(path), maxlen=0)
+    _check_outputs(build)
+
+
+def check_machine_and_export(build: Build) -> None:
+    compute = build.model.compute
+    with _quietly():
+        find_hardware(compute.lstm_kernel == "cudnn", compute.require_gpu)
+    from deepspeech_training.export.exporter import check_export  # after that, which explains a broken TensorFlow
+
+    check_export(build.model.request.new_model(), replace(build.export, scorer_path=""))
+
+
+def check_source(build: Build) -> Optional[Alphabet]:
+    """Any checkpoint that is yet to be fine-tuned can be loaded. Gives its alphabet, if that is known."""
+    options = build.train.checkpoints
+    if not options.must_load or options.load_train == "init" or Catalog(Folder(options.save_dir)).holds_run:
+        return None
+    with _quietly():
+        return load_checkpoint(options.load_dir, options.load_train, build.model.request, False).alphabet
+
+
+def _contents(clips: ClipSet) -> str:
+    """The same wherever the files are, and in any order."""
+    return digest(sorted(zip(clips.columns["checksum"].tolist(), clips.transcripts)))
+
+
+def training_identity(build: Build) -> str:
+    """Changes with the training clips' audio or text. With a limit the audio is left out, to keep a trial quick."""
+    limit = build.train.data.limit_train
+    sets = (read_manifest(path)[0] for path in build.corpus.train)
+    contents = sorted(_contents(clips if limit else measure(clips)[0]) for clips in sets)
+    return digest(contents, limit, build.hold_out and build.hold_out.fractions)
+
+
+def check_same_corpus(build: Build, stored: str, present: str) -> None:
+    if stored in ("", present) or build.data_changed or not Catalog(Folder(build.output.checkpoints)).holds_run:
+        return
+    raise UserError(
+        f"{build.output.folder} holds a run on other training clips, or on another share of them. Name another "
+        "OUTPUT for a new run. If you have only mended some clips, --data_changed goes on with this one."
+    )
+
+
+def _warn_if_written_without_spaces(transcripts: Sequence[str]) -> None:
+    sentences = {text for text in transcripts if " " not in text and len(text) > _LONGEST_USUAL_WORD}
+    if 2 * len(sentences) > len(transcripts):
+        log.warning(
+            "Most transcripts have no space, so the scorer would take each for one word. For a language that is "
+            "written without spaces, begin again in a new OUTPUT with --bytes_output_mode, which the stock clients "
+            "run, or with --units characters."
+        )
+
+
+class SetIdentities(NamedTuple):
+    """Digests of the clips that tuning and the tests will use."""
+
+    dev: str
+    test: str
+
+
+def check_clips(build: Build, alphabet: Alphabet, has_recorded_corpus: bool) -> SetIdentities:
+    data, test, framing = build.train.data, build.test, build.model.request.features().framing
+
+    def usable(paths: Sequence[str], limit: int, reverse: bool) -> ClipSet:
+        return prepare_training_set(paths, alphabet, framing, data.check, limit, reverse)
+
+    with _quietly():
+        train = usable(data.train_files, data.limit_train, data.plan.reverse)
+        dev = [usable([path], data.limit_dev, data.reverse_dev) for path in data.dev_files]
+        tests = [prepare_test_set(path, alphabet, framing, test.check, test.limit)[0] for path in test.test_files]
+        Augmenter(parse_augmentations(data.loader.augment), seed=0)  # which opens any noise to overlay
+    newest = Catalog(Folder(build.output.checkpoints)).newest
+    if newest and not has_recorded_corpus:  # a run that `train` began
+        check_same_corpus(build, newest.state.train_clips, train.fingerprint)
+    if not build.scorer.characters:
+        _warn_if_written_without_spaces(list(train.transcripts))
+    for test_set in tests:
+        for other in (train, *dev):
+            warn_of_shared_clips({other.name: other, test_set.name: test_set})
+    return SetIdentities(digest(*map(_contents, dev)), digest(*map(_contents, tests)))

@@ -1,0 +1,215 @@
+"""A build's stages, in order. The scorer comes before the training, so that a fault in a text costs no hours."""
+
+import logging
+import os
+import shutil
+from dataclasses import replace
+from typing import List, Optional
+
+import filelock
+
+from deepspeech_training.checkpoints.catalog import Catalog
+from deepspeech_training.checkpoints.load import load_checkpoint
+from deepspeech_training.checkpoints.sidecar import RunState
+from deepspeech_training.data.holding_out import HoldOut, write_held_out_sets
+from deepspeech_training.data.manifests import read_manifest
+from deepspeech_training.data.prepare import alphabet_from_manifests
+from deepspeech_training.data.report import list_unspoken_labels
+from deepspeech_training.data.tars import shards
+from deepspeech_training.errors import UserError
+from deepspeech_training.export.clients import suits_stock_clients
+from deepspeech_training.io.folder import Folder
+from deepspeech_training.io.progress import say
+from deepspeech_training.io.storage import file_digest, replacing
+from deepspeech_training.jobs.build import checks
+from deepspeech_training.jobs.build.plan import (
+    WITH_CLOSED_SCORER,
+    WITH_SCORER,
+    WITHOUT_SCORER,
+    Build,
+    BuildResult,
+    Figures,
+)
+from deepspeech_training.jobs.build.record import Finished, Record, digest
+from deepspeech_training.jobs.build.texts import HeldOutSentences, without_held_out
+from deepspeech_training.jobs.train import Job, run_job
+from deepspeech_training.jobs.tune import ScorerTuning, tune_scorer
+from deepspeech_training.loading import ModelSource
+from deepspeech_training.runtime.alphabet import Alphabet, read_alphabet
+from deepspeech_training.runtime.decoding.decoder import make_decoder
+from deepspeech_training.runtime.decoding.scorer import read_scorer
+from deepspeech_training.scorers.package import build_scorer
+
+log = logging.getLogger(__name__)
+
+_CORPUS = "the training clips"
+
+
+class _Stages:
+    """One call's way through a build, in an output folder that it has to itself."""
+
+    def __init__(self, build: Build) -> None:
+        self._build = build
+        self._output = build.output
+        self._record = Record(build.output.record, build.output.folder)
+        # Towers and mixed precision are for training.
+        compute = replace(build.model.compute, towers=1, mixed_precision=False)
+        self._trained = ModelSource(build.output.checkpoints, build.model.which, compute=compute)
+
+    def run(self) -> BuildResult:
+        build, output = self._build, self._output
+        source_alphabet = checks.check_source(build)
+        recorded = self._record.inputs_of(_CORPUS)
+        corpus = checks.training_identity(build)
+        checks.check_same_corpus(build, recorded, corpus)
+        if build.hold_out:
+            self._hold_out(build.hold_out, corpus)
+        alphabet = self._alphabet(source_alphabet)
+        sets = checks.check_clips(build, alphabet, bool(recorded))
+        self._record.note(_CORPUS, corpus, Finished(()))
+        self._build_scorer(alphabet)
+        state = self._train(alphabet)
+        weights = self._weights()
+        figures = self._test(WITHOUT_SCORER, weights, sets.test)
+        self._tune(weights, sets.dev)
+        scorer = file_digest(output.scorer)
+        figures += self._test(WITH_SCORER, weights, sets.test, scorer)
+        tuned = read_scorer(output.scorer)
+        suits_clients = suits_stock_clients(tuned)
+        if tuned.is_open and suits_clients:
+            figures += self._test(WITH_CLOSED_SCORER, weights, sets.test, scorer)
+        else:
+            self._remove_earlier_reports(WITH_CLOSED_SCORER)
+        exported = self._export(weights, scorer)
+        return BuildResult(output.folder, output.checkpoints, output.scorer, exported, figures, state, suits_clients)
+
+    def _hold_out(self, request: HoldOut, corpus: str) -> None:
+        def work() -> Finished:
+            for path in request.manifests.values():
+                self._record.set_aside_if_the_users(path)
+            write_held_out_sets(request)
+            return Finished(list(request.manifests.values()))
+
+        self._record.once("the sets to hold out", digest(corpus, request), work)
+
+    def _alphabet(self, of_source: Optional[Alphabet]) -> Alphabet:
+        request, path = self._build.model.request, self._output.alphabet
+        if request.alphabet or request.bytes_output_mode:
+            return request.new_model().alphabet
+        begun = Catalog(Folder(self._output.checkpoints)).newest
+        if begun:
+            return begun.spec.alphabet
+        if self._record.is_the_users(path):
+            log.info("Alphabet: %s, as you have written it.", path)
+            return read_alphabet(path)
+        data = self._build.train.data
+        alphabet = alphabet_from_manifests([*data.train_files, *data.dev_files])
+        if self._build.scorer.characters:  # which only an alphabet without a space can have
+            alphabet = Alphabet(tuple(label for label in alphabet.labels if label != " "))
+        if of_source and not of_source.unknown_characters("".join(alphabet.labels)):
+            log.info("Alphabet: that of the checkpoint to fine-tune, which spells every transcript.")
+            return of_source
+        with replacing(path) as file:
+            file.write(alphabet.to_text().encode("utf-8"))
+        self._record.note("the alphabet", "", Finished([path]))
+        log.info("Wrote %s: %d labels.", path, alphabet.size)
+        unspoken = list_unspoken_labels(alphabet)
+        if unspoken:
+            log.warning("%s", "\n".join(unspoken))
+        return alphabet
+
+    def _build_scorer(self, alphabet: Alphabet) -> None:
+        build, settings = self._build, self._build.scorer
+        manifests = (*build.train.data.dev_files, *build.test.test_files)
+        sentences = [sentence for path in manifests for sentence in read_manifest(path)[0].transcripts]
+
+        def work() -> Finished:
+            held_out = HeldOutSentences(sentences, alphabet, settings)
+            texts = list(build.train.data.train_files)
+            try:
+                for number, path in enumerate(build.texts, 1):
+                    texts += without_held_out(path, held_out, os.path.join(self._output.text_copies, str(number)))
+                build_scorer(replace(settings, text=tuple(texts)), alphabet)
+            finally:
+                shutil.rmtree(self._output.text_copies, ignore_errors=True)
+            return Finished([settings.output])
+
+        transcripts = [list(read_manifest(path)[0].transcripts) for path in build.train.data.train_files]
+        texts = [file_digest(path) for path in shards((*build.texts, *settings.words))]
+        self._record.once("the scorer", digest(settings, alphabet.labels, transcripts, texts, sentences), work)
+        make_decoder(alphabet, replace(build.test.decoder, scorer_path=settings.output))  # to try its flags
+
+    def _train(self, alphabet: Alphabet) -> RunState:
+        """The trainer knows best where it stopped, so this is not in the record."""
+        model = self._build.model
+        request = model.request if alphabet.bytes_mode else replace(model.request, alphabet=alphabet)
+        log.info("Next: the training.")
+        job = Job(self._build.train, load_evaluate=model.which, model=request, compute=model.compute)
+        state = run_job(job).state
+        assert state
+        return state
+
+    def _weights(self) -> str:
+        checkpoint = load_checkpoint(self._trained.path, self._trained.which, with_optimizer=False)
+        return digest(checkpoint.state and checkpoint.state.run_id, checkpoint.entry.name)
+
+    def _job_on_the_model(self) -> Job:
+        return Job(checkpoint=self._trained.path, load_evaluate=self._trained.which, compute=self._trained.compute)
+
+    def _tune(self, weights: str, dev: str) -> None:
+        build, output, data = self._build, self._output, self._build.train.data
+        # A copy is tuned, so that lm.scorer is never one with untuned weights, and tuning always starts alike.
+        copy = os.path.join(output.work, "tuned.scorer")
+        decoder = replace(build.test.decoder, scorer_path=copy)
+        sets = replace(build.test, test_files=data.dev_files, limit=data.limit_dev, reverse=data.reverse_dev)
+
+        def work() -> Finished:
+            shutil.copyfile(output.untuned_scorer, copy)
+            tuned = tune_scorer(ScorerTuning(self._trained, replace(sets, decoder=decoder), build.search, True))
+            best = tuned.tuning.best
+            say(f"Best params: lm_alpha={best.alpha} and lm_beta={best.beta} with WER={tuned.error_rate}")
+            self._record.set_aside_if_the_users(output.scorer)
+            os.replace(copy, output.scorer)
+            return Finished([output.scorer])
+
+        inputs = digest(weights, dev, file_digest(output.untuned_scorer), decoder, build.search)
+        self._record.once("the scorer's weights", inputs, work)
+
+    def _remove_earlier_reports(self, decoding: str) -> None:
+        for path in self._output.reports(decoding):
+            if os.path.isfile(path) and not self._record.is_the_users(path):
+                os.remove(path)
+
+    def _test(self, decoding: str, *inputs: str) -> List[Figures]:
+        page, clips = self._output.reports(decoding)
+        test = replace(self._build.test, decoder=self._build.decoders[decoding], html_file=page, output_file=clips)
+
+        def work() -> Finished:
+            results = run_job(replace(self._job_on_the_model(), test=test)).tests
+            rows = [
+                (each.name, each.wer, each.cer, each.unknown_words and each.unknown_words.share) for each in results
+            ]
+            return Finished([page, clips], rows)
+
+        stage = f"the test {decoding.replace('-', ' ')}"
+        rows = self._record.once(stage, digest(inputs, replace(test, show_progress=True)), work).values
+        return [Figures(name, decoding, wer, cer, share, page) for name, wer, cer, share in rows]
+
+    def _export(self, weights: str, scorer: str) -> List[str]:
+        settings = self._build.export
+
+        def work() -> Finished:
+            return Finished(run_job(replace(self._job_on_the_model(), export=settings)).exported)
+
+        return list(self._record.once("the export", digest(weights, settings, settings.zip and scorer), work).files)
+
+
+def run_build(build: Build) -> BuildResult:
+    checks.check_files(build)
+    log.info("Writing to %s", build.output.folder)
+    try:
+        with filelock.FileLock(os.path.join(build.output.work, ".lock"), timeout=0):
+            checks.check_machine_and_export(build)
+            return _Stages(build).run()
+    except filelock.Timeout:
+        raise UserError(f"Another build is writing to {build.output.folder}. Wait for it, or name another.") from None

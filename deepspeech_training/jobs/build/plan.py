@@ -1,0 +1,74 @@
+"""The settings of every stage of a build, and what a finished one gives back."""
+
+from dataclasses import dataclass, replace
+from typing import Dict, List, NamedTuple, Optional, Tuple
+
+from deepspeech_training.checkpoints.sidecar import RunState
+from deepspeech_training.data.corpus import Corpus
+from deepspeech_training.data.holding_out import HoldOut
+from deepspeech_training.evaluation.settings import EvaluationSettings, TuningSettings
+from deepspeech_training.export.settings import ExportSettings
+from deepspeech_training.jobs.build.settings import Output
+from deepspeech_training.loading import ModelSource
+from deepspeech_training.runtime.decoding.settings import DecoderSettings
+from deepspeech_training.scorers.settings import ScorerSettings
+from deepspeech_training.training.settings import TrainSettings
+
+WITHOUT_SCORER = "without-scorer"
+WITH_SCORER = "with-scorer"
+WITH_CLOSED_SCORER = "with-closed-scorer"
+
+
+@dataclass(frozen=True)
+class Build:
+    """All the settings of `build`. `corpus` has the user's files, and the stages have what `hold_out` makes of them."""
+
+    corpus: Corpus
+    output: Output
+    hold_out: Optional[HoldOut]
+    model: ModelSource  # If its request has no alphabet, one is written.
+    train: TrainSettings
+    scorer: ScorerSettings
+    search: TuningSettings
+    test: EvaluationSettings  # with the scorer
+    client_decoder: DecoderSettings
+    export: ExportSettings
+    data_changed: bool = False
+
+    @property
+    def texts(self) -> Tuple[str, ...]:
+        """The scorer's, other than the training transcripts."""
+        return tuple(path for path in self.scorer.text if path not in self.train.data.train_files)
+
+    @property
+    def decoders(self) -> Dict[str, DecoderSettings]:
+        """That of each test, by the name of its reports."""
+        return {
+            WITHOUT_SCORER: replace(self.test.decoder, scorer_path="", hot_words=(), vocabulary="auto"),
+            WITH_SCORER: self.test.decoder,
+            WITH_CLOSED_SCORER: self.client_decoder,
+        }
+
+
+class Figures(NamedTuple):
+    """The result of one test set with one way of decoding."""
+
+    test_set: str
+    decoding: str  # without-scorer, with-scorer or with-closed-scorer
+    wer: float
+    cer: float
+    unknown_share: Optional[float]  # of the words, outside the scorer's vocabulary
+    report: str  # the HTML file's path
+
+
+@dataclass(frozen=True)
+class BuildResult:
+    """Where a build's results are, and how good. It is the same whether they were made now or found done."""
+
+    folder: str
+    checkpoints: str
+    scorer: str
+    exported: List[str]
+    figures: List[Figures]
+    state: RunState
+    scorer_suits_stock_clients: bool = True

@@ -1,0 +1,86 @@
+"""What a build has finished, and from which inputs, so that a later call repeats only what is missing or stale."""
+
+import hashlib
+import itertools
+import json
+import logging
+import os
+from typing import Any, Callable, Dict, NamedTuple, Sequence
+
+from deepspeech_training.io.storage import file_digest, replacing
+
+log = logging.getLogger(__name__)
+
+_VERSION = 1
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode("ascii")).hexdigest()
+
+
+class Finished(NamedTuple):
+    """What a stage made: its files, and any values that JSON can hold."""
+
+    files: Sequence[str]
+    values: Any = None
+
+
+class Record:
+    """The stages of one output folder. A stage is noted only once its files are whole."""
+
+    def __init__(self, path: str, folder: str) -> None:
+        self._path = path
+        self._folder = folder
+        self._stages: Dict[str, Dict[str, Any]] = {}
+        try:
+            with open(path, encoding="utf-8") as file:
+                stored = json.load(file)
+            self._stages = {
+                name: {"inputs": stage["inputs"], "files": dict(stage["files"]), "values": stage["values"]}
+                for name, stage in stored["stages"].items()
+            }
+        except FileNotFoundError:
+            pass
+        except (ValueError, LookupError, TypeError, AttributeError):
+            log.warning("%s is damaged, so every stage but the training is done again.", path)
+
+    def inputs_of(self, stage: str) -> str:
+        """Their digest when it was last finished, or else an empty text."""
+        return str(self._stages.get(stage, {}).get("inputs", ""))
+
+    def note(self, stage: str, inputs: str, finished: Finished) -> None:
+        files = {os.path.relpath(path, self._folder): file_digest(path) for path in finished.files}
+        self._stages[stage] = {"inputs": inputs, "files": files, "values": finished.values}
+        self._save()
+
+    def _save(self) -> None:
+        with replacing(self._path) as file:
+            file.write(json.dumps({"version": _VERSION, "stages": self._stages}, indent=1).encode("ascii"))
+
+    def once(self, stage: str, inputs: str, work: Callable[[], Finished]) -> Finished:
+        """Do the work, unless it was done from these very inputs and its files are still there."""
+        if self.inputs_of(stage) == inputs:
+            files = [os.path.normpath(os.path.join(self._folder, name)) for name in self._stages[stage]["files"]]
+            if all(map(os.path.isfile, files)):
+                log.info("Done already: %s.", stage)
+                return Finished(files, self._stages[stage]["values"])
+        if stage in self._stages:
+            self._stages[stage]["inputs"] = ""  # An interruption may leave some of its files old and some new.
+            self._save()
+        log.info("Next: %s.", stage)
+        finished = work()
+        self.note(stage, inputs, finished)
+        return finished
+
+    def is_the_users(self, path: str) -> bool:
+        """Whether there is a file that no stage wrote, or that was changed since."""
+        name = os.path.relpath(path, self._folder)
+        written = [stage["files"].get(name) for stage in self._stages.values()]
+        return os.path.isfile(path) and file_digest(path) not in written
+
+    def set_aside_if_the_users(self, path: str) -> None:
+        if self.is_the_users(path):
+            names = (f"{path}.old{count or ''}" for count in itertools.count())
+            free = next(name for name in names if not os.path.exists(name))
+            os.replace(path, free)
+            log.warning("%s was changed, or `build` did not write it, so it is kept as %s.", path, free)
