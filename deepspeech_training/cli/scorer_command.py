@@ -28,7 +28,8 @@ def _parser() -> Parser:
 
 def main(argv: List[str]) -> int:
     given = vars(_parser().read(argv))
-    given["text"] = [path for paths in given["text"] or () for path in paths]
+    for name in ("text", "words", "dev_files"):
+        given[name] = [path for paths in given[name] or () for path in paths]
     settings, alphabet = scorer_settings(flags_from_keywords(given, by_name(SCORER_GROUPS)))
     # Imported here so that --help does not wait for numba.
     from deepspeech_training.scorers.package import build_scorer

@@ -36,7 +36,7 @@ usage: python transcribe.py --checkpoint_dir DIR --src AUDIO    (or: deepspeech-
 Cuts audio of any length at its silences, and writes its text, word times or subtitles."""
 _TUNE_USAGE = """usage: python lm_optimizer.py --checkpoint_dir DIR --scorer_path FILE --dev_files FILES
     (or: deepspeech-training tune ...)
-Finds the alpha and beta with which a scorer makes the fewest errors on a dev set."""
+Finds the weights with which a scorer makes the fewest errors on a dev set."""
 _HELP = {"-h": False, "--help": False, "-help": False, "--helpshort": False, "--helpfull": True, "-helpfull": True}
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
 

@@ -1,11 +1,13 @@
 """What to test or tune on, and how."""
 
 from dataclasses import dataclass
-from typing import Tuple
+from typing import Optional, Tuple
 
 from deepspeech_training.data.settings import CheckSettings
 from deepspeech_training.runtime.decoding.settings import LARGEST_WEIGHT, DecoderSettings
 from deepspeech_training.runtime.settings import POSITIVE, REQUIRED, TEST, Settings, setting
+
+FIRST_RANGE = 5.0  # of the grid on which alpha and beta are first tried
 
 
 @dataclass(frozen=True)
@@ -33,10 +35,22 @@ class EvaluationSettings(Settings):
 
 @dataclass(frozen=True)
 class TuningSettings(Settings):
-    """The search for a scorer's weights. Each ranges from 0, and the search stops early once it has converged."""
+    """The search for a scorer's weights. It goes as far as errors fall, up to any limit given, and then stops."""
 
     GROUP = "Tuning a scorer (lm_optimizer.py)"
 
-    alpha_max: float = setting(5.0, "top of the range searched for alpha", (0, LARGEST_WEIGHT), flag="lm_alpha_max")
-    beta_max: float = setting(5.0, "top of the range searched for beta", (0, LARGEST_WEIGHT), flag="lm_beta_max")
-    trials: int = setting(2400, "most pairs of alpha and beta to try", POSITIVE, flag="n_trials")
+    alpha_max: Optional[float] = setting(
+        None,
+        "highest alpha to try; if not given, the search may pass this",
+        (0, LARGEST_WEIGHT),
+        "lm_alpha_max",
+        FIRST_RANGE,
+    )
+    beta_max: Optional[float] = setting(
+        None,
+        "highest beta to try; if not given, the search may pass this",
+        (0, LARGEST_WEIGHT),
+        "lm_beta_max",
+        FIRST_RANGE,
+    )
+    trials: int = setting(2400, "most sets of weights to try, for each kind of vocabulary", POSITIVE, flag="n_trials")

@@ -3,36 +3,118 @@
 import itertools
 import math
 from dataclasses import dataclass
-from typing import Callable, Dict, Optional, Sequence, Tuple
+from typing import Callable, Dict, List, Optional, Sequence, Tuple
 
 import numpy as np
 
 from deepspeech_training.errors import UserError
+from deepspeech_training.evaluation.evolution import evolve
 from deepspeech_training.evaluation.results import ErrorCounts, count_errors
-from deepspeech_training.evaluation.settings import TuningSettings
+from deepspeech_training.evaluation.settings import FIRST_RANGE, TuningSettings
 from deepspeech_training.runtime.decoding.decoder import Decoder
+from deepspeech_training.runtime.decoding.settings import LARGEST_WEIGHT, OpenWeights
+from deepspeech_training.runtime.settings import given_or
 
 _GRID_SIDE = 5
 _FINEST_STEP = 0.01  # of each range
+# Frames times beam width in one trial. Past that the search uses a narrower beam, and the decoder's own only at its end.
+_CLOSED_WORK, _OPEN_WORK = 2_000_000, 1_200_000
+_NARROWEST_BEAM = 32
+_LAST_TRIALS = 8  # of a closed vocabulary, with the decoder's own beam
+_LAST_STEPS = ((0.2, 0), (0, -0.75), (0, 0.75), (-0.15, 0))  # in those: a share of alpha, and an amount of beta
 
 
 @dataclass(frozen=True)
 class Trial:
-    """One pair of weights, and the errors that it gave."""
+    """One set of weights, and the errors that it gave."""
 
     alpha: float
     beta: float
     errors: ErrorCounts
+    open_weights: Optional[OpenWeights] = None  # all of them, if the vocabulary was open
+    beam_width: int = 0
 
 
 @dataclass(frozen=True)
 class Tuning:
-    """The outcome of a search for a scorer's weights."""
+    """The outcome of a search for a scorer's weights. `best` and `before` have the decoder's own beam width."""
 
     best: Trial
     trials: Tuple[Trial, ...]  # The first has the decoder's own weights, brought into range.
     before: Trial  # its own weights as they are
     is_worse: bool  # Those lie outside the range, and beat all within it.
+    texts: Tuple[str, ...] = ()  # what the better of the two heard
+
+
+Point = Tuple[float, ...]  # alpha and beta, or all the open weights
+
+
+def combined_rate(errors: ErrorCounts, by_characters: bool) -> float:
+    """Words and characters together are a steadier guide than words alone, of which a dev set has few."""
+    return errors.cer if by_characters else errors.wer + errors.cer
+
+
+class _Trials:
+    """The trials of one search, each made once, within the settings' limits."""
+
+    def __init__(
+        self,
+        decoder: Decoder,
+        probabilities: Sequence[np.ndarray],
+        references: Sequence[str],
+        settings: TuningSettings,
+        on_trial: Optional[Callable[[Trial], None]],
+    ) -> None:
+        self._decoder, self._probabilities, self._references = decoder, probabilities, references
+        self._most, self._on_trial = settings.trials, on_trial
+        self.by_characters = decoder.scorer is not None and decoder.scorer.bytes_mode
+        self.own: Point = tuple(decoder.open_weights or (decoder.alpha, decoder.beta))
+        self.low, self.high = _limits(settings, len(self.own))
+        self.full_width = decoder.settings.beam_width
+        work = (_OPEN_WORK if decoder.open_weights else _CLOSED_WORK) // max(sum(map(len, probabilities)), 1)
+        self.narrow_width = min(max(work, _NARROWEST_BEAM), self.full_width)
+        self.made: Dict[Tuple[Point, int], Trial] = {}
+        self.texts: Dict[Trial, List[str]] = {}  # of those at the full width
+
+    @property
+    def left(self) -> int:
+        return self._most - len(self.made)
+
+    def rank(self, trial: Trial) -> Tuple[float, float]:
+        words, characters = trial.errors.word_distance, trial.errors.char_distance
+        if trial.open_weights:
+            return combined_rate(trial.errors, self.by_characters), words
+        return (characters, words) if self.by_characters else (words, characters)
+
+    def best(self, width: int) -> Trial:
+        return min((trial for trial in self.made.values() if trial.beam_width == width), key=self.rank)
+
+    def attempt(self, point: Sequence[float], width: int, sparing: int = 0) -> Optional[Trial]:
+        """The trial of a point that is brought into range; None if only `sparing` trials are left."""
+        key = tuple(np.clip(np.round(point, 6), self.low, self.high).tolist()), width
+        if key not in self.made and self.left > sparing:
+            self.made[key] = self.measure(*key)
+            if self._on_trial:
+                self._on_trial(self.made[key])
+        return self.made.get(key)
+
+    def measure(self, point: Point, width: int) -> Trial:
+        weights = OpenWeights(*point) if self._decoder.open_weights else None
+        decoder = self._decoder.with_open_weights(weights) if weights else self._decoder.with_weights(*point)
+        texts = decoder.with_beam_width(width).decode_batch(self._probabilities)
+        errors = sum(map(count_errors, self._references, texts), ErrorCounts())
+        trial = Trial(point[0], point[1], errors, weights, width)
+        if width == self.full_width:
+            self.texts[trial] = texts
+        return trial
+
+
+def _limits(settings: TuningSettings, count: int) -> Tuple[np.ndarray, np.ndarray]:
+    """A model's weight is never negative, and a bonus may be."""
+    most = LARGEST_WEIGHT
+    low = OpenWeights(alpha=0, beta=-most, unknown=-most, letters=0, length=-most, rarity=0, endings=0)
+    high = [given_or(settings.alpha_max, most), given_or(settings.beta_max, most), *[most] * (count - 2)]
+    return np.array(low[:count], float), np.array(high, float)
 
 
 def tune_weights(
@@ -42,10 +124,9 @@ def tune_weights(
     settings: TuningSettings = TuningSettings(),
     on_trial: Optional[Callable[[Trial], None]] = None,
 ) -> Tuning:
-    """Minimise word errors, and among equals character errors; for a bytes-mode scorer, the other way round.
+    """Tune the weights that the decoder uses: alpha and beta, or all those of an open vocabulary.
 
-    The decoder's own weights are tried first, then a coarse grid, then the neighbours of the best at ever shorter
-    steps. No randomness is involved, and of equal trials the earliest wins.
+    The same input always gives the same result, and of equal trials the earliest wins.
     """
     if not decoder.scorer:
         raise UserError("Alpha and beta weigh a scorer, so tuning them needs --scorer_path.")
@@ -53,36 +134,88 @@ def tune_weights(
         raise UserError(
             f"Tuning needs clips, each with a reference; it got {len(probabilities)} and {len(references)}."
         )
-    by_characters = decoder.scorer.bytes_mode
-    trials: Dict[Tuple[float, float], Trial] = {}
+    trials = _Trials(decoder, probabilities, references, settings, on_trial)
+    first = trials.attempt(trials.own, trials.full_width)
+    if decoder.open_weights:
+        found = _search_open(trials, _labels_per_unit(decoder, references))
+    else:
+        found = _search_closed(
+            trials, given_or(settings.alpha_max, FIRST_RANGE), given_or(settings.beta_max, FIRST_RANGE)
+        )
+    best = min(filter(None, (first, found)), key=trials.rank)
+    own = tuple(np.round(trials.own, 6).tolist())
+    before = trials.made.get((own, trials.full_width)) or trials.measure(own, trials.full_width)
+    is_worse = trials.rank(before) < trials.rank(best)
+    texts = trials.texts[before if is_worse else best]
+    return Tuning(best, tuple(trials.made.values()), before, is_worse, tuple(texts))
 
-    def rank(trial: Trial) -> Tuple[int, int]:
-        words, characters = trial.errors.word_distance, trial.errors.char_distance
-        return (characters, words) if by_characters else (words, characters)
 
-    def measure(alpha: float, beta: float) -> Trial:
-        texts = decoder.with_weights(alpha, beta).decode_batch(probabilities)
-        return Trial(alpha, beta, sum(map(count_errors, references, texts), ErrorCounts()))
+def _search_closed(trials: _Trials, alpha_range: float, beta_range: float) -> Trial:
+    """Minimise word errors, and among equals character errors; for a scorer of characters, the other way round.
 
-    def attempt(alpha: float, beta: float) -> None:
-        point = min(max(round(alpha, 6), 0.0), settings.alpha_max), min(max(round(beta, 6), 0.0), settings.beta_max)
-        if point not in trials and len(trials) < settings.trials:
-            trials[point] = measure(*point)
-            if on_trial:
-                on_trial(trials[point])
-
-    attempt(decoder.alpha, decoder.beta)
+    A coarse grid comes first, then the neighbours of the best at ever shorter steps, which may lead out of the grid.
+    """
+    width = trials.narrow_width if trials.left > 2 * _LAST_TRIALS else trials.full_width
+    sparing = _LAST_TRIALS if width < trials.full_width else 0
     # With few trials, the grid gets half of them.
-    side = min(max(int(math.sqrt(settings.trials / 2)), 1), _GRID_SIDE)
+    side = min(max(int(math.sqrt((trials.left + 1 - sparing) / 2)), 1), _GRID_SIDE)
+    trials.attempt(trials.own, width)
     for row, column in itertools.product(range(side), repeat=2):
-        attempt(settings.alpha_max * (row + 0.5) / side, settings.beta_max * (column + 0.5) / side)
-    step, best = 0.5 / max(side, 3), min(trials.values(), key=rank)
+        trials.attempt((alpha_range * (row + 0.5) / side, beta_range * (column + 0.5) / side), width, sparing)
+    step, best, moves = 0.5 / max(side, 3), trials.best(width), 0
     while step >= _FINEST_STEP:
         for across, along in itertools.product((-step, 0, step), repeat=2):
-            attempt(best.alpha + across * settings.alpha_max, best.beta + along * settings.beta_max)
-        previous, best = best, min(trials.values(), key=rank)
-        if best is previous:
-            step /= 2
-    own = round(decoder.alpha, 6), round(decoder.beta, 6)
-    before = trials.get(own) or measure(*own)
-    return Tuning(best, tuple(trials.values()), before, rank(before) < rank(best))
+            trials.attempt((best.alpha + across * alpha_range, best.beta + along * beta_range), width, sparing)
+        previous, best = best, trials.best(width)
+        moves = 0 if best is previous else moves + 1
+        # Steps that keep paying are too short.
+        step *= 0.5 if not moves else 2 if moves % 2 == 0 else 1
+    if sparing:
+        _refine_at_full_width(trials, best)
+    return trials.best(trials.full_width)
+
+
+def _refine_at_full_width(trials: _Trials, start: Trial) -> None:
+    """A wider beam can bear a heavier language model, so the best of a narrow one is only near its best."""
+    sparing = trials.left - _LAST_TRIALS
+    trials.attempt((start.alpha, start.beta), trials.full_width)
+    for across, along in _LAST_STEPS:
+        best = None
+        while best is not trials.best(trials.full_width):
+            best = trials.best(trials.full_width)
+            trials.attempt((best.alpha * (1 + across), best.beta + along), trials.full_width, sparing)
+
+
+def _open_directions(start: OpenWeights, labels_per_unit: float, by_characters: bool) -> np.ndarray:
+    """First steps that each change one thing, and make up for it with the bonus for length."""
+    still = OpenWeights(*[0.0] * len(start))
+    length_per_weight = float(np.clip(start.length / max(start.alpha + start.letters, 0.1), 0, 2))
+    beta = 0.3 if by_characters else 1.0
+    directions = [
+        still._replace(alpha=0.15, length=0.15 * length_per_weight),
+        still._replace(letters=0.1, length=0.1 * length_per_weight),
+        still._replace(beta=beta, length=-beta / labels_per_unit),
+        still._replace(length=0.3),
+        still._replace(unknown=1.5),
+        still._replace(rarity=0.15),
+    ]
+    return np.array(directions if by_characters else [*directions, still._replace(endings=0.2)])
+
+
+def _search_open(trials: _Trials, labels_per_unit: float) -> Optional[Trial]:
+    """Minimise the word and character error rates together; for a scorer of characters, the latter."""
+
+    def cost(point: np.ndarray) -> float:
+        trial = trials.attempt(point.round(3), trials.narrow_width)
+        return trials.rank(trial)[0] if trial else math.inf
+
+    directions = _open_directions(OpenWeights(*trials.own), labels_per_unit, trials.by_characters)
+    centre = evolve(cost, np.array(trials.own), directions, trials.low, trials.high, trials.left - 1)
+    return trials.attempt(centre.round(3), trials.full_width)
+
+
+def _labels_per_unit(decoder: Decoder, references: Sequence[str]) -> float:
+    assert decoder.scorer
+    text = " ".join(references)
+    labels = len(text.encode("utf-8")) if decoder.alphabet.bytes_mode else len(text)
+    return max(labels / max(len(decoder.scorer.units(text, decoder.alphabet)), 1), 1.0)

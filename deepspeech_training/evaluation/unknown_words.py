@@ -6,7 +6,7 @@ from typing import Dict, Iterable
 from deepspeech_training.evaluation.analysis import align
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.decoding.scorer import Scorer
-from deepspeech_training.scorers.coverage import advice_on_unknown_words, vocabulary_test
+from deepspeech_training.scorers.coverage import advice_on_unknown_words, describe_share, vocabulary_test
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,9 @@ class UnknownWords:
         """The figures in one sentence, without the advice."""
         if not self.unknown:
             return f"Every {self.unit} is in the scorer's vocabulary."
-        share = f"{self.share:.1%} of the {self.unit}s ({self.unknown:,} of {self.unknown + self.known:,})"
+        share = describe_share(self.unknown, self.unknown + self.known, self.unit)
         others = f", and {self.known_error_rate:.1%} of the others" if self.known else ""
-        return f"{share} are outside the scorer's vocabulary; {self.error_rate:.1%} of those are wrong{others}."
+        return f"{share}; {self.error_rate:.1%} of those are wrong{others}."
 
 
 def count_unknown_words(
@@ -50,10 +50,11 @@ def count_unknown_words(
     totals: Dict[bool, int] = {False: 0, True: 0}
     errors: Dict[bool, int] = {False: 0, True: 0}
     for reference, hypothesis in zip(references, hypotheses):
-        for pair in align(scorer.units(reference), scorer.units(hypothesis)):
+        for pair in align(scorer.units(reference, alphabet), scorer.units(hypothesis, alphabet)):
             if pair.reference:
                 known = is_known(pair.reference)
                 totals[known] += 1
                 errors[known] += pair.kind != "correct"
-    advice = advice_on_unknown_words(totals[False] / max(sum(totals.values()), 1), scorer)
+    share = totals[False] / max(sum(totals.values()), 1)
+    advice = advice_on_unknown_words(share, scorer.is_open, scorer.open_vocabulary is not None)
     return UnknownWords(scorer.unit_name, totals[False], errors[False], totals[True], errors[True], advice)

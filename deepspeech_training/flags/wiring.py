@@ -240,10 +240,12 @@ def scorer_settings(flags: Flags) -> Tuple[ScorerSettings, Alphabet]:
         if name in fields and fields.get("lm"):
             raise UserError(f"--{name} applies to --text. A model given with --lm is packaged as it is.")
     # Files may be separated by commas, as they are in --train_files.
-    lists = ([item] if os.path.exists(item) else item.split(",") for item in fields.get("text", ()))
-    fields["text"] = tuple(path for paths in lists for path in paths if path)
+    for name in ("text", "words", "dev_files"):
+        lists = ([item] if os.path.exists(item) else item.split(",") for item in fields.get(name, ()))
+        fields[name] = tuple(path for paths in lists for path in paths if path)
     fields["prune"] = " ".join(fields.get("prune") or "0")
     labels = flags.make(ScorerLabels)
     alphabet = _scorer_alphabet(labels)
-    characters = labels.units == "characters" if labels.units else alphabet.bytes_mode
+    has_no_words = alphabet.bytes_mode or (fields.get("open_vocabulary", False) and " " not in alphabet.labels)
+    characters = labels.units == "characters" if labels.units else has_no_words
     return ScorerSettings(**fields, characters=characters), alphabet

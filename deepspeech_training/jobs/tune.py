@@ -1,9 +1,9 @@
-"""Tuning a scorer's alpha and beta: the network runs once, and only the search is repeated."""
+"""Tuning a scorer's weights: the network runs once, and only the search is repeated."""
 
 import logging
 import os
-from dataclasses import dataclass
-from typing import List, Tuple
+from dataclasses import dataclass, replace
+from typing import Dict, List, Optional, Tuple
 
 import numpy as np
 
@@ -12,10 +12,11 @@ from deepspeech_training.data.tars import shards
 from deepspeech_training.errors import UserError
 from deepspeech_training.evaluation.evaluation import read_test_set, run_network
 from deepspeech_training.evaluation.settings import EvaluationSettings, TuningSettings
-from deepspeech_training.evaluation.tuning import Trial, Tuning, tune_weights
+from deepspeech_training.evaluation.tuning import Trial, Tuning, combined_rate, tune_weights
+from deepspeech_training.evaluation.unknown_words import UnknownWords, count_unknown_words
 from deepspeech_training.io.progress import Progress
 from deepspeech_training.loading import ModelSource, open_network
-from deepspeech_training.runtime.decoding.decoder import make_decoder
+from deepspeech_training.runtime.decoding.decoder import Decoder, make_decoder
 from deepspeech_training.runtime.files import file_stamp, is_remote
 
 log = logging.getLogger(__name__)
@@ -35,8 +36,11 @@ class ScorerTuning:
 class TunedScorer:
     """What `tune` found."""
 
-    tuning: Tuning
+    tuning: Tuning  # of the vocabulary that did better, if the scorer can be open
     error_rate: float  # the one that was minimised: of characters for a bytes-mode scorer, or else of words
+    closed: Optional[Tuning] = None  # of the alpha and beta that the stock clients read
+    opened: Optional[Tuning] = None
+    unknown_words: Optional[UnknownWords] = None
 
 
 def _check_paths(job: ScorerTuning) -> None:
@@ -61,31 +65,87 @@ def _probabilities(network: MeasurableModel, sets: EvaluationSettings) -> Tuple[
 
 
 def _describe(trial: Trial) -> str:
-    return f"alpha {trial.alpha:g}, beta {trial.beta:g}: WER {trial.errors.wer:.2%}, CER {trial.errors.cer:.2%}"
+    weights = trial.open_weights or f"alpha {trial.alpha:g}, beta {trial.beta:g}"
+    return f"{weights}: WER {trial.errors.wer:.2%}, CER {trial.errors.cer:.2%}"
+
+
+def _decoders(own: Decoder) -> Dict[str, Decoder]:
+    """By vocabulary. Weights that were given as flags belong to the one that they would be used with."""
+    decoders = {"open" if own.open_weights else "closed": own}
+    settings = replace(own.settings, lm_alpha=None, lm_beta=None, open_weights=())
+    if own.open_weights:
+        decoders["closed"] = make_decoder(own.alphabet, replace(settings, vocabulary="closed"))
+    elif (
+        own.scorer
+        and own.scorer.open_vocabulary
+        and settings.vocabulary == "auto"
+        and settings.decoder != "ds_ctcdecoder"
+    ):
+        decoders["open"] = make_decoder(own.alphabet, replace(settings, vocabulary="open"))
+    return decoders
+
+
+def _tune(decoder: Decoder, probabilities: List[np.ndarray], references: List[str], search: TuningSettings) -> Tuning:
+    def show(trial: Trial) -> None:
+        is_narrow = trial.beam_width < decoder.settings.beam_width
+        log.info("Tried %s%s", _describe(trial), f" (width {trial.beam_width})" * is_narrow)
+
+    log.info("Decoder: %s", decoder.description)
+    tuning = tune_weights(decoder, probabilities, references, search, show)
+    best = tuning.best
+    log.info("%d trials. Before: %s. After: %s.", len(tuning.trials), _describe(tuning.before), _describe(best))
+    for name, value, top in ("alpha", best.alpha, search.alpha_max), ("beta", best.beta, search.beta_max):
+        if top and top <= value:
+            log.warning("The best %s is at the top of its range. Raise --lm_%s_max, or leave it out.", name, name)
+    return tuning
+
+
+def _kept(tuning: Tuning) -> Trial:
+    return tuning.before if tuning.is_worse else tuning.best
+
+
+def _choose_vocabulary(tunings: Dict[str, Tuning], asked: str, by_characters: bool) -> str:
+    """Where the two do equally well the closed one is taken, as it can make no word up."""
+    if len(tunings) == 1:
+        return next(iter(tunings))
+    closed, opened = _kept(tunings["closed"]), _kept(tunings["open"])
+    log.info("With a closed vocabulary, as in the stock clients: %s", _describe(closed))
+    log.info("With an open one, whose weights --open_weights takes: %s", _describe(opened))
+    is_open_better = combined_rate(opened.errors, by_characters) < combined_rate(closed.errors, by_characters)
+    log.info("The %s.", "open vocabulary does better" if is_open_better else "closed vocabulary does as well or better")
+    return "open" if is_open_better or asked == "open" else "closed"
+
+
+def _store(job: ScorerTuning, tunings: Dict[str, Tuning], vocabulary: str) -> None:
+    from deepspeech_training.scorers.package import write_weights
+
+    path, settings = job.sets.decoder.scorer_path, job.sets.decoder
+    if all(tuning.is_worse for tuning in tunings.values()):
+        log.warning("The weights from before lie outside the range and do better, so %s is unchanged.", path)
+    elif not job.write_scorer:
+        log.info("%s is unchanged; --write_scorer stores the weights in it.", path)
+    else:
+        closed = _kept(tunings["closed"])
+        open_weights = _kept(tunings["open"]).open_weights if "open" in tunings else None
+        is_open = vocabulary == "open" if open_weights or settings.vocabulary == "closed" else None
+        write_weights(path, closed.alpha, closed.beta, open_weights, is_open)
+        log.info("Wrote these weights into %s%s", path, f", which is now decoded as {vocabulary}" * bool(open_weights))
 
 
 def tune_scorer(job: ScorerTuning) -> TunedScorer:
     _check_paths(job)
     with open_network(job.model) as network:
-        decoder = make_decoder(network.alphabet, job.sets.decoder)
-        log.info("Decoder: %s", decoder.description)
+        decoders = _decoders(make_decoder(network.alphabet, job.sets.decoder))
         probabilities, references = _probabilities(network, job.sets)
-    tuning = tune_weights(
-        decoder, probabilities, references, job.search, lambda trial: log.info("Tried %s", _describe(trial))
-    )
-    best, scorer_path = tuning.best, job.sets.decoder.scorer_path
-    log.info("%d trials. Before: %s. After: %s.", len(tuning.trials), _describe(tuning.before), _describe(best))
-    for name, value, top in ("alpha", best.alpha, job.search.alpha_max), ("beta", best.beta, job.search.beta_max):
-        if 0 < top <= value:
-            log.warning("The best %s is at the top of its range. Try a higher --lm_%s_max.", name, name)
-    if tuning.is_worse:
-        log.warning("The weights from before lie outside the range and do better, so %s is unchanged.", scorer_path)
-    elif job.write_scorer:
-        from deepspeech_training.scorers.package import write_weights
-
-        write_weights(scorer_path, best.alpha, best.beta)
-        log.info("Wrote these weights into %s", scorer_path)
-    else:
-        log.info("%s is unchanged; --write_scorer stores the weights in it.", scorer_path)
-    by_characters = decoder.scorer is not None and decoder.scorer.bytes_mode
-    return TunedScorer(tuning, min(1.0, best.errors.cer if by_characters else best.errors.wer))
+    tunings = {name: _tune(decoders[name], probabilities, references, job.search) for name in sorted(decoders)}
+    by_characters = decoders["closed"].scorer is not None and decoders["closed"].scorer.bytes_mode
+    vocabulary = _choose_vocabulary(tunings, job.sets.decoder.vocabulary, by_characters)
+    tuning, decoder = tunings[vocabulary], decoders[vocabulary]
+    assert decoder.scorer
+    unknown = count_unknown_words(references, tuning.texts, decoder.scorer, decoder.alphabet)
+    log.info("%s", unknown.summary)
+    if unknown.advice:
+        log.log(logging.INFO if vocabulary == "open" else logging.WARNING, "%s", unknown.advice)
+    _store(job, tunings, vocabulary)
+    error_rate = min(1.0, tuning.best.errors.cer if by_characters else tuning.best.errors.wer)
+    return TunedScorer(tuning, error_rate, tunings["closed"], tunings.get("open"), unknown)

@@ -24,11 +24,16 @@ def vocabulary_test(scorer: Scorer, alphabet: Alphabet) -> Callable[[str], bool]
     return is_known
 
 
-def advice_on_unknown_words(share: float, scorer: Scorer) -> str:
-    """What to do about this share of units outside the vocabulary; empty if it is low."""
+def advice_on_unknown_words(share: float, is_open: bool, can_open: bool = False) -> str:
+    """What to do about this share of units outside a vocabulary; empty if it is low."""
     more = "add text of the same kind with --text, or a word list with --words"
-    if scorer.is_open:
+    if is_open:
         return f"To have fewer of them to spell out, {more}." if share >= _HIGH_IF_OPEN else ""
     if share < _HIGH_IF_CLOSED:
         return ""
-    return f"This scorer can never output them. Build it with --open_vocabulary; for the stock clients, {more}."
+    cure = "Decode with --vocabulary open" if can_open else "Build the scorer with --open_vocabulary"
+    return f"A closed vocabulary can never output them. {cure}; for the stock clients, {more}."
+
+
+def describe_share(unknown: int, total: int, unit: str) -> str:
+    return f"{unknown / total:.1%} of the {unit}s ({unknown:,} of {total:,}) are outside the scorer's vocabulary"

@@ -18,7 +18,9 @@ class _Counts(NamedTuple):
     contexts: np.ndarray  # the index, one level down, of the n-gram without its newest word
 
 
-def estimate(words: Sequence[str], tokens: np.ndarray, order: int, prune: Sequence[int] = (0,)) -> NgramModel:
+def estimate(
+    words: Sequence[str], tokens: np.ndarray, order: int, prune: Sequence[int] = (0,), quiet: bool = False
+) -> NgramModel:
     """Estimate a model from word ids, with <s> and </s> around each sentence.
 
     An n-gram of order k is dropped if it occurs at most `prune[k - 1]` times (the last value stands for all higher
@@ -62,7 +64,7 @@ def estimate(words: Sequence[str], tokens: np.ndarray, order: int, prune: Sequen
         if depth == 0:
             kept[unknown] = False
         lower, lower_kept = probabilities, kept
-    if small_orders:
+    if small_orders and not quiet:
         log.info("The text is too small to set the discounts of order %s: using 0.5, 1, 1.5.", ", ".join(small_orders))
     return NgramModel(words, levels)
 

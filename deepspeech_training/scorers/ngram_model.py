@@ -44,6 +44,12 @@ def in_id_order(words: Sequence[str]) -> List[str]:
     return [UNKNOWN, *sorted(set(words) - {UNKNOWN}, key=hash_of)]
 
 
+def context_indices(keys: np.ndarray, lower_keys: np.ndarray, lower_contexts: np.ndarray, size: int) -> np.ndarray:
+    """For each n-gram, the index one level down of the n-gram without its newest word. A unigram's is 0."""
+    suffixes, oldest = np.divmod(keys, size)
+    return np.searchsorted(lower_keys, lower_contexts[suffixes] * size + oldest)
+
+
 def write_trie(model: NgramModel, file: IO[bytes]) -> None:
     """Write a KenLM binary of the plain trie type, without word strings."""
     size, levels = len(model.words), model.levels

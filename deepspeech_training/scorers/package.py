@@ -3,35 +3,44 @@
 import logging
 import os
 import shutil
+from dataclasses import replace
 from functools import partial
-from typing import IO, Callable, List, NamedTuple, Sequence, Tuple
+from typing import IO, Callable, List, NamedTuple, Optional, Sequence, Tuple
+
+import numpy as np
 
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.storage import replacing
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.decoding.kenlm_layout import SIGNATURE, WORD_STRINGS_FLAG, read_layout
-from deepspeech_training.runtime.decoding.ngram_lookup import UNKNOWN_WORD, is_sound, map_ngrams
+from deepspeech_training.runtime.decoding.ngram_lookup import UNKNOWN_WORD, is_sound, log10_probability, map_ngrams
+from deepspeech_training.runtime.decoding.open_vocabulary import OpenVocabulary
 from deepspeech_training.runtime.decoding.scorer import (
-    TRAILER,
     damage_error,
     mapped,
     read_scorer,
     space_label,
+    split_units,
     stored_spelling,
     trailer,
     unit_labels,
     word_id,
 )
-from deepspeech_training.runtime.decoding.settings import check_weight
+from deepspeech_training.runtime.decoding.settings import OpenWeights, check_weight
 from deepspeech_training.runtime.decoding.vocabulary import serialize_vocabulary
 from deepspeech_training.runtime.files import is_remote, read_head
+from deepspeech_training.runtime.settings import given_or
 from deepspeech_training.scorers.arpa import read_arpa
-from deepspeech_training.scorers.kneser_ney import estimate
+from deepspeech_training.scorers.corpus import Corpus, read_corpus, read_dev, sampled_corpus, word_model
+from deepspeech_training.scorers.coverage import advice_on_unknown_words, describe_share
 from deepspeech_training.scorers.ngram_model import NgramModel, write_trie
+from deepspeech_training.scorers.open_models import build_open_vocabulary
 from deepspeech_training.scorers.settings import ScorerSettings
-from deepspeech_training.scorers.text import Cleaner, read_lines, read_tokens, split_by_spelling
+from deepspeech_training.scorers.text import Cleaner, read_lines, split_by_spelling
 
 log = logging.getLogger(__name__)
+
+_LEAST_UNKNOWN_SHARE = 0.005  # A text that repeats itself says nothing of how common new words are.
 
 
 class BuiltScorer(NamedTuple):
@@ -40,22 +49,29 @@ class BuiltScorer(NamedTuple):
     counts: Tuple[int, ...]  # of n-grams, order by order
     vocabulary_size: int
     file_bytes: int
+    unknown_share: Optional[float] = None  # of the dev files' words, those outside the vocabulary
 
 
 class _Source(NamedTuple):
     counts: Sequence[int]
     words: Sequence[str]
     write: Callable[[IO[bytes]], None]  # writes the KenLM binary
+    unigram: Callable[[str], Tuple[int, float]]  # a word's id and probability
+    corpus: Optional[Corpus] = None
 
 
 def build_scorer(settings: ScorerSettings, alphabet: Alphabet) -> BuiltScorer:
     """Write the scorer. The output takes its name only once it is whole."""
-    if settings.characters and not alphabet.bytes_mode:
-        raise UserError("Characters can be the units only with --bytes_output_mode.")
-    if not settings.characters and space_label(alphabet) is None:
+    has_space = space_label(alphabet) is not None
+    if settings.characters and not (alphabet.bytes_mode or (settings.open_vocabulary and not has_space)):
         raise UserError(
-            "The alphabet has no space label, and a scorer needs one to end each word. "
-            "For a language without spaces, train and build the scorer with --bytes_output_mode."
+            "Characters can be the units only with --bytes_output_mode, or with --open_vocabulary and an alphabet "
+            "that has no space."
+        )
+    if not settings.characters and not has_space:
+        raise UserError(
+            "The alphabet has no space label, and a scorer needs one to end each word. For a language without spaces, "
+            "add --open_vocabulary; or, for the stock clients, train and build the scorer with --bytes_output_mode."
         )
     _check_output(settings)
     try:
@@ -73,16 +89,47 @@ def build_scorer(settings: ScorerSettings, alphabet: Alphabet) -> BuiltScorer:
 
 def _write_scorer(settings: ScorerSettings, alphabet: Alphabet) -> BuiltScorer:
     with replacing(settings.output) as file:
-        source = _estimate(settings, alphabet) if settings.text else _existing_model(settings, alphabet)
+        dev = read_dev(settings, alphabet)
+        source = _estimate(settings, alphabet, dev) if settings.text else _existing_model(settings, alphabet)
         units, _ = split_by_spelling(source.words, alphabet, settings.vocab or settings.lm)
-        if settings.characters and any(len(unit) > 1 for unit in units):
-            example = next(unit for unit in units if len(unit) > 1)
-            raise UserError(f"{settings.lm} has words, such as {example!r}, not characters. Add --units words.")
+        if settings.characters:
+            example = next((unit for unit in units if len(split_units(unit, alphabet, True)) > 1), None)
+            if example:
+                raise UserError(f"{settings.lm} has words, such as {example!r}, not characters. Add --units words.")
         source.write(file)
         file.write(trailer(settings.characters, settings.alpha, settings.beta))
         entries = (unit_labels(alphabet, unit, settings.characters) for unit in units)
         file.write(serialize_vocabulary(entries, file.tell()))
-        return BuiltScorer(tuple(source.counts), len(units), file.tell())
+        unknown_share = _report_unknown_words(dev, units, settings) if dev else None
+        if settings.open_vocabulary:
+            for part in _open_vocabulary(settings, alphabet, source, units, dev).serialized(file.tell()):
+                file.write(part)
+        return BuiltScorer(tuple(source.counts), len(units), file.tell(), unknown_share)
+
+
+def _count_unknown(dev: Sequence[Sequence[str]], units: Sequence[str]) -> Tuple[int, int]:
+    """How many units of the dev text are outside the vocabulary, and how many it has."""
+    known = set(units)
+    return sum(unit not in known for sentence in dev for unit in sentence), sum(map(len, dev))
+
+
+def _report_unknown_words(dev: Sequence[Sequence[str]], units: Sequence[str], settings: ScorerSettings) -> float:
+    unknown, total = _count_unknown(dev, units)
+    log.info("In the dev text, %s.", describe_share(unknown, total, "character" if settings.characters else "word"))
+    advice = advice_on_unknown_words(unknown / total, settings.open_vocabulary)
+    if advice:
+        log.log(logging.INFO if settings.open_vocabulary else logging.WARNING, "%s", advice)
+    return unknown / total
+
+
+def _open_vocabulary(
+    settings: ScorerSettings, alphabet: Alphabet, source: _Source, units: Sequence[str], dev: Sequence[Sequence[str]]
+) -> OpenVocabulary:
+    unigrams = {unit: source.unigram(unit) for unit in units}
+    corpus = source.corpus or sampled_corpus(units, np.array([unigrams[unit][1] for unit in units]), dev)
+    unknown, total = _count_unknown(dev, units)
+    share = (unknown + 1) / (total + 2) if dev else max(corpus.new_word_share, _LEAST_UNKNOWN_SHARE)
+    return build_open_vocabulary(corpus, unigrams, alphabet, settings.characters, share)
 
 
 def _check_output(settings: ScorerSettings) -> None:
@@ -91,7 +138,7 @@ def _check_output(settings: ScorerSettings) -> None:
         raise UserError(f"--output {output} is not a file. Give a file name, such as kenlm.scorer.")
     if is_remote(output) or not os.path.exists(output):
         return
-    inputs = filter(os.path.exists, (*settings.text, settings.lm, settings.vocab))
+    inputs = filter(os.path.exists, (*settings.text, *settings.words, *settings.dev_files, settings.lm, settings.vocab))
     if any(os.path.samefile(path, output) for path in inputs):
         raise UserError(f"--output {output} is also an input. Give another name.")
     if os.path.getsize(output) and not (output.endswith(".scorer") or _is_scorer(output)):
@@ -107,19 +154,26 @@ def _is_scorer(path: str) -> bool:
 
 
 def _in_memory(model: NgramModel, words: Sequence[str]) -> _Source:
-    return _Source([len(level.keys) for level in model.levels], words, partial(write_trie, model))
+    ids = {word: index for index, word in enumerate(model.words)}
+
+    def unigram(word: str) -> Tuple[int, float]:
+        return ids[word], 10 ** float(model.levels[0].probabilities[ids[word]])
+
+    return _Source([len(level.keys) for level in model.levels], words, partial(write_trie, model), unigram)
 
 
-def _estimate(settings: ScorerSettings, alphabet: Alphabet) -> _Source:
-    words, tokens = read_tokens(
-        settings.text, alphabet, settings.characters, settings.order, settings.top_k, settings.drop_unknown_characters
-    )
-    model = estimate(words, tokens, settings.order, settings.prune)
+def _estimate(settings: ScorerSettings, alphabet: Alphabet, dev: Sequence[Sequence[str]]) -> _Source:
+    if len(settings.text) > 1 and not dev:
+        log.info("The texts are pooled. With --dev_files, each would get the weight that suits those.")
+    if set(map(os.path.realpath, settings.text)) & set(map(os.path.realpath, settings.dev_files)):
+        raise UserError("A file of --dev_files is also a --text, so it would get all the weight. Leave it out of one.")
+    corpus = read_corpus(settings, alphabet, dev)
+    model = word_model(corpus, settings)
     if len(model.levels) < 2:
         raise UserError("No pair of words is left after --prune and --top_k, and a scorer needs one. Prune less.")
     if len(model.levels) < settings.order:
         log.info("No %d-gram is left to store, so the order is %d.", len(model.levels) + 1, len(model.levels))
-    return _in_memory(model, words)
+    return _in_memory(model, corpus.words)._replace(corpus=corpus)
 
 
 def _existing_model(settings: ScorerSettings, alphabet: Alphabet) -> _Source:
@@ -157,7 +211,11 @@ def _existing_model(settings: ScorerSettings, alphabet: Alphabet) -> _Source:
         file.write(data[:WORD_STRINGS_FLAG].tobytes() + b"\0")
         file.write(data[WORD_STRINGS_FLAG + 1 : layout.end].data)
 
-    return _Source(layout.counts, words, copy)
+    def unigram(word: str) -> Tuple[int, float]:
+        index = word_id(ngrams, word.encode("utf-8"))
+        return index, 10 ** log10_probability(ngrams, np.array([index], np.int32), 1)
+
+    return _Source(layout.counts, words, copy, unigram)
 
 
 def _listed_words(settings: ScorerSettings, alphabet: Alphabet, is_known: Callable[[str], bool]) -> List[str]:
@@ -176,15 +234,28 @@ def _listed_words(settings: ScorerSettings, alphabet: Alphabet, is_known: Callab
     return known
 
 
-def write_weights(path: str, alpha: float, beta: float) -> None:
-    """Store a new alpha and beta. A patched copy replaces the file, so a failure or a running reader does no harm."""
-    check_weight("alpha", alpha)
-    check_weight("beta", beta)
+def write_weights(
+    path: str, alpha: float, beta: float, open_weights: Optional[OpenWeights] = None, is_open: Optional[bool] = None
+) -> None:
+    """Store the alpha and beta of closed decoding, and perhaps an open scorer's other weights and how to decode it.
+
+    A patched copy replaces the file, so a failure or a running reader does no harm.
+    """
+    for name, weight in [("alpha", alpha), ("beta", beta), *zip(OpenWeights._fields, open_weights or ())]:
+        check_weight(name, weight)
     scorer, target = read_scorer(path), os.path.realpath(path)
+    patches = {scorer.layout.end: trailer(scorer.bytes_mode, alpha, beta)}
+    opened = scorer.open_vocabulary
+    if opened:
+        changed = replace(opened, weights=open_weights or opened.weights, in_use=given_or(is_open, opened.in_use))
+        patches[opened.offset] = changed.header()
+    elif open_weights or is_open:
+        raise UserError(f"{path} has a closed vocabulary. Build it with `scorer --open_vocabulary`.")
     with replacing(target) as file:
-        file.write(scorer.ngrams.data[: scorer.layout.end].data)
-        file.write(trailer(scorer.bytes_mode, alpha, beta))
-        file.write(scorer.ngrams.data[scorer.layout.end + TRAILER.size :].data)
+        for offset, patch in patches.items():
+            file.write(scorer.ngrams.data[file.tell() : offset].data)
+            file.write(patch)
+        file.write(scorer.ngrams.data[file.tell() :].data)
         file.flush()
         os.fsync(file.fileno())
         shutil.copymode(target, file.name)

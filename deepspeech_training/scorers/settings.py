@@ -9,6 +9,8 @@ from deepspeech_training.runtime.decoding.kenlm_layout import MAX_ORDER
 from deepspeech_training.runtime.decoding.settings import DEFAULT_ALPHA, DEFAULT_BETA, WEIGHTS
 from deepspeech_training.runtime.settings import ANY, POSITIVE, REQUIRED, Settings, setting
 
+_MOST_MIXED = 16
+
 
 def _parse_counts(text: str) -> Tuple[int, ...]:
     try:
@@ -42,9 +44,22 @@ class ScorerSettings(Settings):
     alpha: float = setting(DEFAULT_ALPHA, "stored weight", WEIGHTS, flag="default_alpha")
     beta: float = setting(DEFAULT_BETA, "stored word bonus", WEIGHTS, flag="default_beta")
     drop_unknown_characters: bool = setting(False, "remove characters that the alphabet lacks, as in training")
+    open_vocabulary: bool = setting(False, "let the built-in decoder output words that the scorer lacks")
+    words: Tuple[str, ...] = setting(
+        (), "lists of more words, one to a line, with or without counts", repeats=True, group="From text"
+    )
+    dev_files: Tuple[str, ...] = setting(
+        (), "manifests or text on which to weigh each --text and count unknown words", repeats=True
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.words and not self.text:
+            raise UserError(
+                "--words widens the vocabulary of --text. If a plain list is all you have, give it as that."
+            )
+        if self.dev_files and len(self.text) + len(self.words) > _MOST_MIXED:
+            raise UserError(f"With --dev_files each file gets a weight, and {_MOST_MIXED} may. Join those of a kind.")
         if bool(self.text) == bool(self.lm):
             raise UserError("Give either --text, to estimate a language model, or --lm, to package one.")
         if self.vocab and self.text:

@@ -9,7 +9,7 @@ from array import array
 from collections import Counter, defaultdict
 from functools import lru_cache
 from itertools import count
-from typing import Any, Dict, Iterator, List, Optional, Sequence, Tuple
+from typing import Any, Collection, Dict, Iterator, List, Optional, Sequence, Tuple
 from unicodedata import category
 
 import numpy as np
@@ -18,6 +18,7 @@ from deepspeech_training.data.importers.transcripts import plain_dashes
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.alphabet import Alphabet, describe_character
 from deepspeech_training.runtime.cores import usable_memory
+from deepspeech_training.runtime.decoding.scorer import split_units
 from deepspeech_training.runtime.decoding.vocabulary import LONGEST_UNIT
 from deepspeech_training.runtime.files import HEAD_BYTES, open_file, refuse_other_kind
 from deepspeech_training.scorers.ngram_model import (
@@ -142,7 +143,8 @@ def read_lines(path: str) -> Iterator[Tuple[int, str]]:
         raise UserError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
 
 
-def _sentences(path: str) -> Iterator[str]:
+def read_sentences(path: str) -> Iterator[str]:
+    """The transcripts of a manifest, or the lines of a text."""
     if path.lower().endswith(_MANIFESTS):
         from deepspeech_training.data.manifests import read_manifest
 
@@ -189,17 +191,31 @@ def read_tokens(
 
     Words that the alphabet cannot spell, or that are not among the `top_k` commonest, become <unk>.
     """
+    words, texts = read_texts(paths, alphabet, characters, order, top_k, drop_unknown_characters)
+    return words, np.concatenate(texts)
+
+
+def read_texts(
+    paths: Sequence[str],
+    alphabet: Alphabet,
+    characters: bool,
+    order: int,
+    top_k: Optional[int],
+    drop_unknown_characters: bool = False,
+    more_words: Collection[str] = (),
+) -> Tuple[List[str], List[np.ndarray]]:
+    """As `read_tokens`, with the ids of each file apart, and a vocabulary that also has `more_words`."""
     # The sentence marks are ids 0 and 1, under keys that no word can be.
     seen: Dict[str, int] = defaultdict(count(2).__next__, {" start": 0, " end": 1})
     raw, limit = array("i"), _most_tokens(order)
     cleaner = Cleaner(alphabet, drop_unknown_characters)
-    spaced = 0
+    spaced, ends = 0, []
     for path in paths:
-        for sentence in _sentences(path):
+        for sentence in read_sentences(path):
             text = cleaner.sentence(sentence)
             spaced += characters and _SPACED_WORDS.search(text) is not None
             raw.append(0)
-            raw.extend(map(seen.__getitem__, text.replace(" ", "") if characters else text.split(" ")))
+            raw.extend(map(seen.__getitem__, split_units(text, alphabet, True) if characters else text.split(" ")))
             raw.append(1)
             if len(raw) + _NEW_WORD_COST * len(seen) > limit:
                 raise UserError(
@@ -207,6 +223,7 @@ def read_tokens(
                     f"order {order}, that fills the memory that this process may use. Give it more, or estimate the "
                     "model on disk with KenLM's lmplz and package it with --lm."
                 )
+        ends.append(len(raw))
     cleaner.report()
     cleaned = [_RESERVED.get(word, word) for word in list(seen)[2:]]
     totals: Dict[str, int] = Counter()
@@ -215,17 +232,22 @@ def read_tokens(
     totals.pop("", None)
     vocabulary = _choose_vocabulary(totals, alphabet, top_k, ", ".join(paths))
 
-    words = in_id_order([START, END, *vocabulary])
+    words = in_id_order([START, END, *vocabulary, *more_words])
     ids = {"": -1, **{word: index for index, word in enumerate(words)}}
     tokens = np.array([ids.get(word, ids[UNKNOWN]) for word in (START, END, *cleaned)], np.int32)[np.asarray(raw)]
-    tokens = tokens[tokens >= 0]
-    empty = np.flatnonzero((tokens[:-1] == ids[START]) & (tokens[1:] == ids[END]))
-    tokens = np.delete(tokens, np.concatenate([empty, empty + 1]))
-    sentences, unit = int((tokens == ids[START]).sum()), "characters" if characters else "words"
-    log.info("Read %s sentences with %s %s.", f"{sentences:,}", f"{len(tokens) - 2 * sentences:,}", unit)
-    if 2 * spaced > sentences:
+    texts = [_without_gaps(part, ids[START], ids[END]) for part in np.split(tokens, ends[:-1])]
+    sentences, unit = sum(int((part == ids[START]).sum()) for part in texts), "characters" if characters else "words"
+    log.info("Read %s sentences with %s %s.", f"{sentences:,}", f"{sum(map(len, texts)) - 2 * sentences:,}", unit)
+    if 2 * spaced > sentences and alphabet.bytes_mode:
         log.warning("A scorer of characters never outputs a space, and this text has them. Add --units words.")
-    return words, tokens
+    return words, texts
+
+
+def _without_gaps(tokens: np.ndarray, start: int, end: int) -> np.ndarray:
+    """Without the words that are gone, and the sentences that this leaves empty."""
+    tokens = tokens[tokens >= 0]
+    empty = np.flatnonzero((tokens[:-1] == start) & (tokens[1:] == end))
+    return np.delete(tokens, np.concatenate([empty, empty + 1]))
 
 
 def _choose_vocabulary(totals: Dict[str, int], alphabet: Alphabet, top_k: Optional[int], source: str) -> List[str]:

@@ -44,6 +44,8 @@ def make_language(scorer: Scorer, phrases: Phrases, alphabet: Alphabet, alpha: f
 class BeamSearch:
     """Results do not depend on how the frames are divided among calls. Only the settled text grows with time."""
 
+    HYPOTHESIS = HYPOTHESIS
+
     def __init__(
         self, alphabet: Alphabet, settings: DecoderSettings, scorer: Optional[Scorer], language: Optional[Language]
     ) -> None:
@@ -51,7 +53,7 @@ class BeamSearch:
         width = settings.beam_width
         self._buffers = Buffers(
             status=np.array([(1, 1, 0, 0.0)], STATUS),
-            beams=np.zeros((2, width), HYPOTHESIS),
+            beams=np.zeros((2, width), self.HYPOTHESIS),
             masses=np.ones(width),
             candidates=np.empty(2 * width, CANDIDATE),
             slots=np.empty(4 << (width - 1).bit_length(), np.int32),
@@ -82,7 +84,7 @@ class BeamSearch:
         beam = self._beam()
         scores = np.log(self._buffers.masses[: len(beam)]) + self._status["log_scale"]
         if self._scorer:
-            add_closing_terms(self._language, self._buffers.history, beam, scores)
+            self._add_closing_terms(beam, scores)
             if np.isnan(scores).any():
                 raise damage_error(self._scorer.path)
         characters = self._scorer is not None and self._scorer.bytes_mode
@@ -95,6 +97,12 @@ class BeamSearch:
             if len(readings) >= count:
                 break
         return list(readings.values())
+
+    def _advance(self, frames: np.ndarray, rankings: np.ndarray) -> int:
+        return int(advance(self._buffers, self._language, frames, rankings))
+
+    def _add_closing_terms(self, beam: np.ndarray, scores: np.ndarray) -> None:
+        add_closing_terms(self._language, self._buffers.history, beam, scores)
 
     def _beam(self) -> np.ndarray:
         return self._buffers.beams[self._status["frame"] % 2, : self._status["size"]]
@@ -113,7 +121,7 @@ class BeamSearch:
             self._speech_started, frames = silent < len(frames), frames[silent:]
         frames, rankings = frames.astype(np.float64) + _SMALLEST, np.argsort(-frames, axis=1, kind="stable")
         while len(frames):
-            done = advance(self._buffers, self._language, frames, rankings)
+            done = self._advance(frames, rankings)
             if self._scorer and done == DAMAGED_SCORER:
                 raise damage_error(self._scorer.path)
             frames, rankings = frames[done:], rankings[done:]

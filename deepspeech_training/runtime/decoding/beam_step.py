@@ -15,6 +15,7 @@ import numpy as np
 from ..jit import inner
 from .kenlm_layout import MAX_ORDER
 from .ngram_lookup import entry
+from .open_scores import OpenLanguage, spell_openly
 from .unit_scores import Language, complete_unit, follow, mix, spell
 
 HYPOTHESIS = np.dtype(
@@ -75,7 +76,7 @@ def _move_ahead(candidates: np.ndarray, low: int, high: int, pivot: float, or_eq
 
 
 @inner
-def _keep_best(candidates: np.ndarray, count: int, width: int) -> float:
+def keep_best(candidates: np.ndarray, count: int, width: int) -> float:
     """Move the `width` heaviest candidates to the front, by quickselect, and give the least mass among them."""
     low, high = np.int64(0), count
     while True:
@@ -90,7 +91,7 @@ def _keep_best(candidates: np.ndarray, count: int, width: int) -> float:
 
 
 @inner
-def _carry_over(buffers: Buffers, beam: np.ndarray, size: int, frame: np.ndarray, floor: float) -> float:
+def carry_over(buffers: Buffers, beam: np.ndarray, size: int, frame: np.ndarray, floor: float) -> float:
     """Make each hypothesis a candidate, with the mass that its parent passes on. Gives the least of their masses."""
     slots, masses, wrap = buffers.slots, buffers.masses, len(buffers.slots) - 1
     for index in range(len(slots)):
@@ -127,6 +128,15 @@ def _carry_over(buffers: Buffers, beam: np.ndarray, size: int, frame: np.ndarray
 
 
 @inner
+def has_extension(beam: np.ndarray, this: Any, label: int) -> bool:
+    """Whether the beam already has the hypothesis that is `this` and then `label`."""
+    child = this.child
+    while child >= 0 and beam[child].last != label:
+        child = beam[child].sibling
+    return bool(child >= 0)
+
+
+@inner
 def _extend(
     buffers: Buffers,
     language: Optional[Language],
@@ -153,10 +163,7 @@ def _extend(
             this = beam[index]
             if not this.exits >> (label & 63) & 1 or masses[index] * probability < floor:
                 continue
-            child = this.child
-            while child >= 0 and beam[child].last != label:
-                child = beam[child].sibling
-            if child >= 0:
+            if has_extension(beam, this, label):
                 continue
             mass = probability * (this.in_blank if label == this.last else masses[index])
             if language is not None:
@@ -171,15 +178,17 @@ def _extend(
                 candidates[count].mass, candidates[count].source, candidates[count].label = mass, index, label
                 count += 1
                 if count == len(candidates):
-                    bar, count = _keep_best(candidates, count, width), width
+                    bar, count = keep_best(candidates, count, width), width
     if count > width:
-        _keep_best(candidates, count, width)
+        keep_best(candidates, count, width)
         count = width
     return count, True
 
 
 @inner
-def _replace_beam(buffers: Buffers, language: Optional[Language], count: int, frame: np.ndarray) -> None:
+def replace_beam(
+    buffers: Buffers, language: Optional[Language], opened: Optional[OpenLanguage], count: int, frame: np.ndarray
+) -> None:
     """Build the next beam from the candidates."""
     status, best = buffers.status[0], 0.0
     beam, following = buffers.beams[status.frame & 1], buffers.beams[~status.frame & 1]
@@ -187,9 +196,12 @@ def _replace_beam(buffers: Buffers, language: Optional[Language], count: int, fr
         if buffers.candidates[index].mass > best:
             best = buffers.candidates[index].mass
     scale, size = 1 / best, 0
+    least = 1e-200  # Out of reach for good; dropping it keeps denormals away.
+    if opened is not None:
+        least = opened.least_mass
     for index in range(count):
         candidate = buffers.candidates[index]
-        if candidate.mass * scale < 1e-200:  # Out of reach for good; dropping it keeps denormals away.
+        if candidate.mass * scale < least:
             continue
         following[size] = beam[candidate.source]
         before, after, label = beam[candidate.source], following[size], np.int64(candidate.label)
@@ -199,7 +211,9 @@ def _replace_beam(buffers: Buffers, language: Optional[Language], count: int, fr
         else:
             after.in_blank, after.in_label, after.last = 0.0, candidate.mass * scale, label
             after.key, after.parent_key, previous = mix(before.key, label), before.key, before.node
-            if language is not None:
+            if opened is not None:
+                spell_openly(language, opened, before, label, after)
+            elif language is not None:
                 spell(language, buffers.history, before, label, after)
         if previous >= 0:
             node = buffers.history[status.nodes]
@@ -229,9 +243,9 @@ def advance(buffers: Buffers, language: Optional[Language], frames: np.ndarray, 
                     if buffers.masses[index] < floor:
                         floor = buffers.masses[index]
                 floor *= frame[len(frame) - 1] * (math.exp(-language.beta) if language.beta > 0 else 1.0)
-        least = _carry_over(buffers, beam, size, frame, floor)
+        least = carry_over(buffers, beam, size, frame, floor)
         count, sound = _extend(buffers, language, beam, size, frame, rankings[done], floor, least * (size == width))
         if not sound:
             return DAMAGED_SCORER
-        _replace_beam(buffers, language, count, frame)
+        replace_beam(buffers, language, None, count, frame)
     return len(frames)

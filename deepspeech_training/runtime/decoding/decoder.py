@@ -2,9 +2,11 @@
 
 import copy
 import itertools
+import logging
 import os
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from typing import TYPE_CHECKING, Deque, Dict, Iterable, Iterator, List, Optional, Sequence
 
 import numpy as np
@@ -12,8 +14,9 @@ import numpy as np
 from ..alphabet import Alphabet
 from ..cores import usable_cores
 from ..errors import UserError
+from ..settings import given_or
 from ..transcripts import Transcript
-from .settings import DecoderSettings, check_weight, prepare_frames
+from .settings import DecoderSettings, OpenWeights, check_weight, prepare_frames
 
 if TYPE_CHECKING:  # These import numba, which takes half a second, so they wait until they are needed.
     from .beam_search import BeamSearch
@@ -21,6 +24,8 @@ if TYPE_CHECKING:  # These import numba, which takes half a second, so they wait
     from .scorer import Scorer
 
 __all__ = ["Decoder", "DecoderSettings", "make_decoder"]
+
+log = logging.getLogger(__name__)
 
 _CLIPS_IN_HAND = 64  # enough for every core, whatever the batch size
 
@@ -32,17 +37,22 @@ class Decoder:
         self.alphabet, self.settings = alphabet, settings
         self.scorer: Optional[Scorer] = None
         self.alpha = self.beta = 0.0
+        self.open_weights: Optional[OpenWeights] = None  # if the vocabulary is open; alpha and beta are then its own
         hot_phrases: HotPhrases = {}
         if settings.scorer_path:
-            from .hot_words import build_phrases, usable_phrases
-            from .scorer import check_alphabet, read_scorer
+            from .hot_words import build_phrases, open_phrases, usable_phrases
+            from .scorer import check_alphabet
 
-            self.scorer = read_scorer(settings.scorer_path)
+            self.scorer = _read_scorer_for(settings)
             check_alphabet(self.scorer, alphabet)
-            self.alpha = self.scorer.alpha if settings.lm_alpha is None else settings.lm_alpha
-            self.beta = self.scorer.beta if settings.lm_beta is None else settings.lm_beta
             hot_phrases = usable_phrases(settings.hot_words, self.scorer, alphabet)
-            self._phrases = build_phrases(hot_phrases, self.scorer)
+            if self.scorer.open_vocabulary and self.scorer.is_open:
+                self.open_weights = self.scorer.open_vocabulary.weights._replace(**dict(settings.open_weights))
+                self._phrases, self._hot_prefixes = open_phrases(hot_phrases, self.scorer, alphabet)
+            else:
+                self._phrases = build_phrases(hot_phrases, self.scorer)
+            stored = self.open_weights or self.scorer
+            self._set_weights(given_or(settings.lm_alpha, stored.alpha), given_or(settings.lm_beta, stored.beta))
         self._stock: Optional[StockDecoder] = None
         if settings.decoder == "ds_ctcdecoder":
             if any(len(units) > 1 for units in hot_phrases):
@@ -56,22 +66,50 @@ class Decoder:
         search = f"{'ds_ctcdecoder' if self._stock else 'built-in beam search'}, width {self.settings.beam_width}"
         if not self.scorer:
             return f"{search}, no scorer"
-        return f"{search}, {self.scorer.ngrams.order}-gram {self.scorer.path}, alpha {self.alpha:g}, beta {self.beta:g}"
+        weights = f"alpha {self.alpha:g}, beta {self.beta:g}"
+        if self.scorer.open_vocabulary:
+            weights = f"open, {self.open_weights}" if self.open_weights else f"closed, {weights}"
+        return f"{search}, {self.scorer.ngrams.order}-gram {self.scorer.path}, {weights}"
 
     def with_weights(self, alpha: float, beta: float) -> "Decoder":
         """A decoder with another alpha and beta that shares this one's scorer."""
         check_weight("alpha", alpha)
         check_weight("beta", beta)
         other = copy.copy(self)
-        other.alpha, other.beta = alpha, beta
+        other._set_weights(alpha, beta)
         return other
+
+    def with_open_weights(self, weights: OpenWeights) -> "Decoder":
+        """The same for all the weights of an open vocabulary."""
+        if not self.open_weights:
+            raise UserError("Only a decoder with an open vocabulary has open weights.")
+        for name, weight in weights._asdict().items():
+            check_weight(name, weight)
+        other = self.with_weights(weights.alpha, weights.beta)
+        other.open_weights = weights
+        return other
+
+    def with_beam_width(self, width: int) -> "Decoder":
+        """A decoder with another beam width that shares this one's scorer."""
+        other = copy.copy(self)
+        other.settings = replace(self.settings, beam_width=width)
+        return other
+
+    def _set_weights(self, alpha: float, beta: float) -> None:
+        self.alpha, self.beta = alpha, beta
+        if self.open_weights:
+            self.open_weights = self.open_weights._replace(alpha=alpha, beta=beta)
 
     def stream(self) -> "BeamSearch":
         """A new search: `feed` it frames as they come, and ask for its `transcripts` at any time."""
         if self._stock:
             raise UserError("Streams, word times and n-best lists need the built-in decoder. Leave out --decoder.")
         from .beam_search import BeamSearch, make_language
+        from .open_search import OpenSearch
 
+        if self.scorer and self.open_weights:
+            hot_words = self._phrases, self._hot_prefixes
+            return OpenSearch(self.alphabet, self.settings, self.scorer, self.open_weights, *hot_words)
         language = None
         if self.scorer:
             language = make_language(self.scorer, self._phrases, self.alphabet, self.alpha, self.beta)
@@ -91,7 +129,8 @@ class Decoder:
     def decode_batch(self, probabilities: Sequence[np.ndarray]) -> List[str]:
         """The best text for each clip, on all cores."""
         if self._stock:
-            return self._stock.decode_batch(probabilities, self.alpha, self.beta, usable_cores())
+            width = self.settings.beam_width
+            return self._stock.decode_batch(probabilities, self.alpha, self.beta, usable_cores(), width)
         return [transcripts[0].text for transcripts in self.transcribe_batch(probabilities)]
 
     def decode_each(self, probabilities: Iterable[np.ndarray]) -> Iterator[str]:
@@ -112,6 +151,22 @@ class Decoder:
             finally:  # or Ctrl-C would wait for every one of them
                 for search in in_hand:
                     search.cancel()
+
+
+def _read_scorer_for(settings: DecoderSettings) -> "Scorer":
+    """The scorer, open or closed as the settings ask."""
+    from .scorer import read_scorer
+
+    scorer = read_scorer(settings.scorer_path)
+    if scorer.open_vocabulary is None:
+        if settings.vocabulary == "open" or settings.open_weights:
+            raise UserError(f"{scorer.path} has a closed vocabulary. Build it with `scorer --open_vocabulary`.")
+        return scorer
+    is_open = scorer.is_open if settings.vocabulary == "auto" else settings.vocabulary == "open"
+    is_open = is_open and settings.decoder != "ds_ctcdecoder"
+    if settings.open_weights and not is_open:
+        log.warning("--open_weights has no effect, as the vocabulary is closed. --vocabulary open opens it.")
+    return replace(scorer, open_vocabulary=replace(scorer.open_vocabulary, in_use=is_open))
 
 
 def make_decoder(alphabet: Alphabet, settings: DecoderSettings) -> Decoder:
@@ -145,7 +200,9 @@ class StockDecoder:
             if status:
                 raise UserError(f"ds_ctcdecoder refuses {settings.scorer_path} with error {status:#x}.")
 
-    def decode_batch(self, probabilities: Sequence[np.ndarray], alpha: float, beta: float, threads: int) -> List[str]:
+    def decode_batch(
+        self, probabilities: Sequence[np.ndarray], alpha: float, beta: float, threads: int, width: int = 0
+    ) -> List[str]:
         if not len(probabilities):
             return []
         if self._scorer:
@@ -157,7 +214,7 @@ class StockDecoder:
             row[: len(clip)] = prepare_frames(clip, classes, self._settings)
         # The cutoffs are already applied, because its own can crash the process.
         results = self._native.ctc_beam_search_decoder_batch(
-            padded, lengths, self._labels, self._settings.beam_width, threads, 1.0, classes,
+            padded, lengths, self._labels, width or self._settings.beam_width, threads, 1.0, classes,
             self._scorer, self._hot_words, 1,
         )  # fmt: skip
         return [self._alphabet.decode(best[0].tokens) for best in results]

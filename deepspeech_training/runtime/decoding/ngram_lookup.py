@@ -16,7 +16,10 @@ from ..jit import entry_compiler, inner
 from .kenlm_layout import TRIE, Layout, Section
 
 # For the functions of these files that Python calls.
-_SOURCES = ("kenlm_layout.py", "ngram_lookup.py", "unit_scores.py", "beam_step.py")
+_SOURCES = (
+    *("kenlm_layout.py", "ngram_lookup.py", "unit_scores.py", "beam_step.py"),
+    *("label_trees.py", "open_vocabulary.py", "open_scores.py", "open_step.py", "settings.py"),
+)
 entry = entry_compiler(Path(__file__).with_name(name) for name in _SOURCES)
 
 

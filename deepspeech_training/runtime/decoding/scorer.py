@@ -16,8 +16,9 @@ from ..errors import UserError
 from ..files import COMPRESSED, file_kind, is_remote, refuse_other_kind
 from .kenlm_layout import SIGNATURE, TYPES, Damaged, Layout, Truncated, read_layout, take
 from .ngram_lookup import UNKNOWN_WORD, Ngrams, find_word, is_sound, map_ngrams
+from .open_vocabulary import OpenVocabulary, read_open_vocabulary
 from .settings import LARGEST_WEIGHT
-from .vocabulary import Vocabulary, accepts, read_vocabulary, sample_units
+from .vocabulary import Vocabulary, accepts, read_vocabulary, sample_units, vocabulary_end
 
 log = logging.getLogger(__name__)
 
@@ -44,19 +45,20 @@ class Scorer:
     bytes_mode: bool
     alpha: float
     beta: float
+    open_vocabulary: Optional[OpenVocabulary] = None
 
     @property
     def is_open(self) -> bool:
-        """Whether the built-in decoder can output words outside the vocabulary."""
-        return False
+        """Whether the built-in decoder outputs words outside the vocabulary with it."""
+        return self.open_vocabulary is not None and self.open_vocabulary.in_use
 
     @property
     def unit_name(self) -> str:
         return "character" if self.bytes_mode else "word"
 
-    def units(self, text: str) -> List[str]:
+    def units(self, text: str, alphabet: Alphabet) -> List[str]:
         """The text as this scorer divides it."""
-        return list(text.replace(" ", "")) if self.bytes_mode else [word for word in text.split(" ") if word]
+        return split_units(text, alphabet, self.bytes_mode)
 
     def knows(self, unit: str, alphabet: Alphabet) -> bool:
         """Whether a unit, in the alphabet's spelling, is in the vocabulary."""
@@ -67,10 +69,20 @@ class Scorer:
     def describe(self) -> List[str]:
         """A few lines on what it holds."""
         counts = ", ".join(f"{count:,} {order}-grams" for order, count in enumerate(self.layout.counts, 1))
+        kind = f"{self.ngrams.order}-gram of {self.unit_name}s, KenLM {TYPES[self.layout.kind]}"
+        model, weights = f"Language model: {kind}; {counts}", f"alpha {self.alpha:g}, beta {self.beta:g}"
+        opened = self.open_vocabulary
+        if opened is None:
+            return [model, "Vocabulary: closed", f"Weights: {weights}"]
+        mode = "open" if opened.in_use else "closed, which did better in tuning; --vocabulary open opens it"
+        sizes = [len(table) - 2 for table in (opened.tables.spelling, opened.tables.text, opened.tables.endings)]
         return [
-            f"Language model: {self.ngrams.order}-gram of {self.unit_name}s, KenLM {TYPES[self.layout.kind]}; {counts}",
-            "Vocabulary: closed",
-            f"Weights: alpha {self.alpha:g}, beta {self.beta:g}",
+            model,
+            f"Vocabulary: {mode}",
+            f"Open models: {opened.label_count} labels; {sizes[0]:,} n-grams of spelling, {sizes[1]:,} of running "
+            f"text, {sizes[2]:,} endings; {opened.unknown_share:.1%} of {self.unit_name}s expected to be unknown",
+            f"Weights when open: {opened.weights}",
+            f"Weights when closed, as in the stock clients: {weights}",
         ]
 
     def word_id(self, unit: bytes) -> int:
@@ -143,7 +155,8 @@ def read_scorer(path: str) -> Scorer:
         if not (abs(alpha) <= LARGEST_WEIGHT and abs(beta) <= LARGEST_WEIGHT):
             raise Damaged(f"its alpha and beta are {alpha} and {beta}")
         vocabulary = read_vocabulary(data, layout.end + TRAILER.size)
-    return Scorer(path, layout, map_ngrams(data, layout), vocabulary, bytes_mode, alpha, beta)
+        opened = read_open_vocabulary(data, vocabulary_end(vocabulary, layout.end + TRAILER.size), layout.counts[0])
+    return Scorer(path, layout, map_ngrams(data, layout), vocabulary, bytes_mode, alpha, beta, opened)
 
 
 def spellings(alphabet: Alphabet) -> List[bytes]:
@@ -152,6 +165,14 @@ def spellings(alphabet: Alphabet) -> List[bytes]:
 
 def space_label(alphabet: Alphabet) -> Optional[int]:
     return alphabet.encode(" ")[0] if " " in alphabet.labels else None
+
+
+def split_units(text: str, alphabet: Alphabet, characters: bool) -> List[str]:
+    """Words, or else characters without the spaces. Outside bytes mode, a label counts as one character."""
+    if not characters:
+        return [word for word in text.split(" ") if word]
+    text = text.replace(" ", "")
+    return list(text) if alphabet.bytes_mode else [piece for piece, _ in alphabet.pieces(text)]
 
 
 def unit_labels(alphabet: Alphabet, unit: str, characters: bool) -> List[int]:
@@ -174,7 +195,11 @@ def check_alphabet(scorer: Scorer, alphabet: Alphabet) -> None:
             "or build a scorer for this one with `deepspeech-training scorer`."
         )
 
-    if scorer.bytes_mode and not alphabet.bytes_mode:
+    opened = scorer.open_vocabulary
+    if opened and opened.in_use and opened.label_count != alphabet.size:
+        raise mismatch(f"it spells with {opened.label_count} labels, and this alphabet has {alphabet.size}")
+    has_labels_as_units = opened is not None and opened.label_count == alphabet.size and " " not in alphabet.labels
+    if scorer.bytes_mode and not (alphabet.bytes_mode or has_labels_as_units):
         raise mismatch("it is a bytes-mode scorer, and the model does not use --bytes_output_mode")
     highest = int(scorer.vocabulary.arcs["label"].max())
     if highest > alphabet.size:

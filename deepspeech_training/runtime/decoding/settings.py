@@ -1,7 +1,8 @@
 """How probabilities become text: the search's settings, and the cutoffs that they put on each frame."""
 
+import re
 from dataclasses import dataclass
-from typing import Optional, Tuple
+from typing import NamedTuple, Optional, Tuple
 
 import numpy as np
 
@@ -9,11 +10,41 @@ from ..errors import UserError
 from ..settings import DECODE, POSITIVE, Settings, setting
 
 DECODERS = ("auto", "builtin", "ds_ctcdecoder")
+VOCABULARIES = ("auto", "open", "closed")
 MAX_BEAM_WIDTH = 20_000
 LARGEST_WEIGHT = 1_000_000
 WEIGHTS = (-LARGEST_WEIGHT, LARGEST_WEIGHT)
 # The weights of DeepSpeech's released English scorer, which new scorers start with.
 DEFAULT_ALPHA, DEFAULT_BETA = 0.931289039105002, 1.1834137581510284
+
+
+class OpenWeights(NamedTuple):
+    """The weights of the search with an open vocabulary. Its alpha and beta are not those that the clients read."""
+
+    alpha: float  # of ln P(word), by its n-gram or its spelling
+    beta: float  # a bonus for each word
+    unknown: float  # added to ln P(a word is unknown)
+    letters: float  # of ln P(label | the labels before it, across words)
+    length: float  # a bonus for each label
+    rarity: float  # of how rare each label is, which the network has counted against it already
+    endings: float  # of how well a word's ending suits those before it
+
+    def __str__(self) -> str:
+        return ",".join(f"{name}={value:g}" for name, value in zip(self._fields, self))
+
+
+def parse_open_weights(text: str) -> Tuple[Tuple[str, float], ...]:
+    """Read what `OpenWeights` prints, or a part of it."""
+    pairs = []
+    for item in filter(str.strip, text.split(",")):
+        name, value = [*re.split("[=:]", item, maxsplit=1), ""][:2]
+        try:
+            pairs.append((name.strip().lower(), float(value)))
+        except ValueError:
+            raise UserError(
+                f"--open_weights has {item.strip()!r}, not NAME=NUMBER as in 'unknown=-4,beta=1'."
+            ) from None
+    return tuple(pairs)
 
 
 def parse_hot_words(text: str) -> Tuple[Tuple[str, float], ...]:
@@ -51,11 +82,27 @@ class DecoderSettings(Settings):
     hot_words: Tuple[Tuple[str, float], ...] = setting(
         (), "words or phrases to boost, as WORD:BOOST,...", shown="", parse=parse_hot_words
     )
+    vocabulary: str = setting(
+        "auto", "with an open scorer, whether to output words that it lacks", choices=VOCABULARIES, needs="scorer_path"
+    )
+    open_weights: Tuple[Tuple[str, float], ...] = setting(
+        (),
+        "weights in place of an open scorer's, as NAME=X,...",
+        shown="",
+        parse=parse_open_weights,
+        needs="scorer_path",
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         for phrase, boost in self.hot_words:
             check_weight(f"The boost of the hot word {phrase!r}", boost)
+        for name, weight in self.open_weights:
+            if name not in OpenWeights._fields:
+                raise UserError(f"--open_weights has {name!r}; the weights are {', '.join(OpenWeights._fields)}.")
+            check_weight(f"The open weight {name}", weight)
+        if self.vocabulary == "open" and self.decoder == "ds_ctcdecoder":
+            raise UserError("ds_ctcdecoder has no open vocabulary. Leave out --decoder.")
         if self.hot_words and not self.scorer_path:
             raise UserError("Hot words change a scorer's scores, so they need --scorer_path.")
 

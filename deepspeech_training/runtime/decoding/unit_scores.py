@@ -63,7 +63,7 @@ def follow(vocabulary: Vocabulary, state: int, label: int) -> int:
 
 
 @inner
-def _next_phrase(phrases: Phrases, state: int, word: int) -> int:
+def next_phrase(phrases: Phrases, state: int, word: int) -> int:
     while True:
         edge, low, high = state << 32 | word, 0, len(phrases.edges)
         while low < high:
@@ -91,7 +91,7 @@ def _score_unit(language: Language, history: np.ndarray, before: Any, label: int
         word = find_word(language.ngrams, language.text, start, len(language.text))
         if word < 0:
             return np.nan, UNKNOWN_WORD, 0
-    phrase = _next_phrase(language.phrases, np.int64(before.phrases[0]), word)
+    phrase = next_phrase(language.phrases, np.int64(before.phrases[0]), word)
     # As in the DeepSpeech clients, a hot word earns its boost in every n-gram that holds it.
     boost, known, length = language.phrases.boosts[phrase], word != UNKNOWN_WORD, np.int64(1)
     language.words[0] = word

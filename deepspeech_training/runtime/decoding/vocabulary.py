@@ -49,6 +49,14 @@ def read_vocabulary(data: np.ndarray, offset: int) -> Vocabulary:
     return Vocabulary(states, arcs, start)
 
 
+def vocabulary_end(vocabulary: Vocabulary, offset: int) -> int:
+    """Where the acceptor that was read from `offset` ends."""
+    offset += len(_MAGIC) + _SIZES.size
+    for table in vocabulary.states, vocabulary.arcs:
+        offset += -offset % 16 + table.nbytes
+    return offset
+
+
 def _sources(states: np.ndarray) -> np.ndarray:
     return np.repeat(np.arange(len(states)), states["arcs"].astype(np.int64))
 

@@ -1,0 +1,82 @@
+"""A beam search that can output any word: what it is given, and where it departs from the closed one."""
+
+import math
+from typing import Optional
+
+import numpy as np
+
+from ..alphabet import Alphabet
+from .beam_search import BeamSearch, make_language
+from .label_trees import start_context
+from .open_scores import CONTINUATION, NEVER, STEP, OpenLanguage, add_open_closing_terms
+from .open_step import OPEN_HYPOTHESIS, advance_openly
+from .scorer import Scorer, space_label
+from .settings import DecoderSettings, OpenWeights
+from .unit_scores import LARGEST_TERM, Phrases
+
+_SAME_FRAME = 1e-4  # Relative to each probability. A softmax of equal rows may differ in its last bits.
+_LIKELY_CONTEXT = 3.0  # the most, as a rule, that a unit's score gains over its advance
+
+
+def _bytes_to_follow(alphabet: Alphabet, characters: bool) -> np.ndarray:
+    kinds = np.zeros(alphabet.size, np.int64)
+    if alphabet.bytes_mode:
+        firsts = [0x80, 0xC0, 0xC2, 0xE0, 0xF0, 0xF5]  # the ranges of UTF-8
+        ranges = np.searchsorted(firsts, np.arange(1, 256), "right")
+        kinds = np.array([0, CONTINUATION, NEVER, 1, 2, 3, NEVER], np.int64)[ranges]
+    space = space_label(alphabet)
+    if characters and space is not None:
+        kinds[space] = NEVER
+    return kinds
+
+
+class OpenSearch(BeamSearch):
+    """The search with an open scorer. A frame that repeats the one before it is no new evidence, and is skipped."""
+
+    HYPOTHESIS = OPEN_HYPOTHESIS
+
+    def __init__(
+        self,
+        alphabet: Alphabet,
+        settings: DecoderSettings,
+        scorer: Scorer,
+        weights: OpenWeights,
+        phrases: Phrases,
+        hot_prefixes: np.ndarray,
+    ) -> None:
+        assert scorer.open_vocabulary
+        language = make_language(scorer, phrases, alphabet, weights.alpha, weights.beta)
+        super().__init__(alphabet, settings, scorer, language)
+        tables = scorer.open_vocabulary.tables
+        label_terms = weights.length + weights.rarity * tables.rarities.astype(np.float64)
+        largest_boost = weights.alpha * scorer.ngrams.order * phrases.boosts.max()
+        may_end_unit = (np.arange(alphabet.size) == language.space) | scorer.bytes_mode
+        largest_terms = label_terms + may_end_unit * (max(weights.beta, 0) + _LIKELY_CONTEXT + largest_boost)
+        self._opened = OpenLanguage(
+            tables=tables,
+            weights=OpenWeights(*map(float, weights)),
+            unknown_log=math.log(scorer.open_vocabulary.unknown_share) + weights.unknown,
+            label_terms=label_terms,
+            largest_gains=np.exp(np.clip(largest_terms, -LARGEST_TERM, LARGEST_TERM)),
+            bytes_to_follow=_bytes_to_follow(alphabet, scorer.bytes_mode),
+            label_bits=alphabet.size.bit_length(),
+            hot_prefixes=hot_prefixes,
+            word_count=scorer.layout.counts[0],
+            least_mass=1e-3 / settings.beam_width**1.5,  # so that a wider beam is a deeper one too
+            steps=np.zeros(min(64 << (settings.beam_width - 1).bit_length(), 1 << 16), STEP),
+        )
+        self._last_frame: Optional[np.ndarray] = None
+        empty = self._buffers.beams[:, 0]
+        empty["spelling_context"] = empty["text_context"] = start_context.py_func(alphabet.size)
+        empty["ending_context"] = start_context.py_func(len(tables.endings) - 1)
+
+    def _advance(self, frames: np.ndarray, rankings: np.ndarray) -> int:
+        first = np.zeros_like(frames[0]) if self._last_frame is None else self._last_frame
+        repeats = (np.abs(frames - np.vstack([first, frames[:-1]])) <= _SAME_FRAME * frames).all(axis=1)
+        done = advance_openly(self._buffers, self._language, self._opened, frames, rankings, repeats)
+        if done > 0:
+            self._last_frame = frames[done - 1].copy()
+        return int(done)
+
+    def _add_closing_terms(self, beam: np.ndarray, scores: np.ndarray) -> None:
+        add_open_closing_terms(self._language, self._opened, beam, scores)
