@@ -11,7 +11,6 @@ class _Part0(TypedDict, total=False):
     recipe: _Text
     summary_dir: _Text
     train_files: _List
-    dev_files: _List
     metrics_files: _List
     dev_split: float | None
     dev_batch_size: int | None
@@ -68,18 +67,16 @@ class _Part0(TypedDict, total=False):
     max_to_keep: int | None
     towers: int | None
     automatic_mixed_precision: bool | None
-    worker_timeout: float | None
-    worker_start_timeout: float | None
-    worker_listen_host: _Text
-    one_shot_infer: _Text
 
 class _Part1(TypedDict, total=False):
     checkpoint_dir: _Text
+
+class _Part2(TypedDict, total=False):
     log_level: int | None
     alphabet_config_path: _Text
     bytes_output_mode: bool | None
 
-class _Part2(TypedDict, total=False):
+class _Part3(TypedDict, total=False):
     show_progressbar: bool | None
     n_hidden: int | None
     layer_norm: bool | None
@@ -90,7 +87,6 @@ class _Part2(TypedDict, total=False):
     feature_mel_limit: float | None
     source_alphabet: _Text
     network: _Text
-    save_checkpoint_dir: _Text
     load_checkpoint_dir: _Text
     load_evaluate: _Text
     train_cudnn: bool | None
@@ -100,14 +96,15 @@ class _Part2(TypedDict, total=False):
     intra_op_parallelism_threads: int | None
     use_allow_growth: bool | None
     log_placement: bool | None
-    scorer_path: _Text
-    lm_alpha: float | None
-    lm_beta: float | None
-
-class _Part3(TypedDict, total=False):
-    drop_unknown_characters: bool | None
+    vocabulary: _Text
 
 class _Part4(TypedDict, total=False):
+    dev_files: _List
+
+class _Part5(TypedDict, total=False):
+    drop_unknown_characters: bool | None
+
+class _Part6(TypedDict, total=False):
     max_clip_seconds: float | None
     read_buffer: _Text
     test_files: _List
@@ -115,17 +112,32 @@ class _Part4(TypedDict, total=False):
     limit_test: int | None
     reverse_test: bool | None
     report_count: int | None
+
+class _Part7(TypedDict, total=False):
+    save_checkpoint_dir: _Text
+    scorer_path: _Text
+    lm_alpha: float | None
+    lm_beta: float | None
+    open_weights: _Text
+
+class _Part8(TypedDict, total=False):
+    worker_timeout: float | None
+    worker_start_timeout: float | None
+    worker_listen_host: _Text
+    one_shot_infer: _Text
+
+class _Part9(TypedDict, total=False):
     test_output_file: _Text
     test_html_file: _Text
 
-class _Part5(TypedDict, total=False):
+class _Part10(TypedDict, total=False):
     decoder: _Text
     beam_width: int | None
     cutoff_prob: float | None
     cutoff_top_n: int | None
     hot_words: _Text
 
-class _Part6(TypedDict, total=False):
+class _Part11(TypedDict, total=False):
     export_tflite: bool | None
     export_dir: _Text
     export_file_name: _Text
@@ -146,25 +158,38 @@ class _Part6(TypedDict, total=False):
     export_max_ds_version: _Text
     export_description: _Text
 
-class _Part7(TypedDict, total=False):
-    output: _Text
-    default_alpha: float | None
-    default_beta: float | None
+class _Part12(TypedDict, total=False):
+    corpus_text: bool | None
+    test_split: float | None
+    data_changed: bool | None
+    lm_alpha_max: float | None
+    lm_beta_max: float | None
+    n_trials: int | None
+
+class _Part13(TypedDict, total=False):
+    open_vocabulary: bool | None
     units: _Text
     text: _List
     order: int | None
     top_k: int | None
     prune: _List
+    words: _List
+
+class _Part14(TypedDict, total=False):
+    output: _Text
+    default_alpha: float | None
+    default_beta: float | None
     lm: _Text
     vocab: _Text
 
-class _Part8(TypedDict, total=False):
+class _Part15(TypedDict, total=False):
     vad_aggressiveness: int | None
     batch_size: int | None
     batch_seconds: float | None
 
-class Train(_Part0, _Part1, _Part2, _Part3, _Part4, _Part5, _Part6): ...
-class Evaluate(_Part1, _Part2, _Part3, _Part4, _Part5): ...
-class Export(_Part1, _Part2, _Part6): ...
-class BuildScorer(_Part1, _Part3, _Part7): ...
-class LoadRecognizer(_Part1, _Part2, _Part5, _Part8): ...
+class Train(_Part0, _Part1, _Part2, _Part3, _Part4, _Part5, _Part6, _Part7, _Part8, _Part9, _Part10, _Part11): ...
+class Build(_Part0, _Part2, _Part3, _Part4, _Part5, _Part6, _Part10, _Part11, _Part12, _Part13): ...
+class Evaluate(_Part1, _Part2, _Part3, _Part5, _Part6, _Part7, _Part9, _Part10): ...
+class Export(_Part1, _Part2, _Part3, _Part7, _Part11): ...
+class BuildScorer(_Part1, _Part2, _Part4, _Part5, _Part13, _Part14): ...
+class LoadRecognizer(_Part1, _Part2, _Part3, _Part7, _Part10, _Part15): ...

@@ -117,7 +117,7 @@ def _with_unknown_words(result: SetResult, scorer: Scorer, alphabet: Alphabet) -
         replace(
             clip,
             unknown_words=count_unknown_words([clip.reference], [clip.hypothesis], scorer, alphabet),
-            outside_vocabulary=tuple(unit for unit in scorer.units(clip.reference) if not is_known(unit)),
+            outside_vocabulary=tuple(unit for unit in scorer.units(clip.reference, alphabet) if not is_known(unit)),
         )
         for clip in result.clips
     )

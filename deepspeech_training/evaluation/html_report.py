@@ -137,7 +137,7 @@ def _is_right_to_left(text: str) -> bool:
 def _is_outside_vocabulary(unit: str, clip: ClipResult, by_characters: bool) -> bool:
     """The page and the scorer may divide a text differently, one into words and the other into characters."""
     if clip.unknown_words and clip.unknown_words.unit == "character":
-        return any(character in clip.outside_vocabulary for character in unit)
+        return any(character in unit for character in clip.outside_vocabulary)
     return bool(unit) and (clip.reference if by_characters else unit) in clip.outside_vocabulary
 
 
