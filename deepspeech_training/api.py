@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
     from deepspeech_training import keywords
     from deepspeech_training.evaluation.results import SetResult
-    from deepspeech_training.jobs.build.plan import BuildResult
+    from deepspeech_training.jobs.building.plan import BuildResult
     from deepspeech_training.jobs.train import JobResult
     from deepspeech_training.scorers.package import BuiltScorer
 
@@ -95,7 +95,7 @@ def train(**flags: "Unpack[keywords.Train]") -> "JobResult":
 @_takes(building.BUILDING.groups)
 def build(data: _Path, output: _Path, **flags: "Unpack[keywords.Build]") -> "BuildResult":
     """From a folder of manifests to a model, a tuned scorer, reports and exports in `output`. Safe to repeat."""
-    from deepspeech_training.jobs.build.job import run_build  # It imports pandas, which a recogniser does without.
+    from deepspeech_training.jobs.building.job import run_build  # It imports pandas, which a recogniser does without.
 
     recipe = flags.get("recipe") or building.default_recipe(flags_from_keywords(flags, building.BUILDING.table))
     with _call(building.BUILDING, {**flags, "recipe": recipe}) as given:

@@ -13,7 +13,7 @@ from deepspeech_training.flags.parser import parse_flags
 from deepspeech_training.io.progress import RULE
 
 if TYPE_CHECKING:  # It imports pandas, which --help does without.
-    from deepspeech_training.jobs.build.plan import BuildResult
+    from deepspeech_training.jobs.building.plan import BuildResult
 
 _USAGE = """usage: deepspeech-training build DATA OUTPUT [--recipe NAME] [--text FILE]... [FLAGS]
 Trains on the manifests in the folder DATA, builds and tunes a scorer, tests, and exports, all into the folder OUTPUT.
@@ -21,19 +21,19 @@ Run it again to go on after an interruption. The recipe takes the place of many 
 _DECODINGS = {
     "without-scorer": "no scorer",
     "with-scorer": "the scorer",
-    "with-closed-scorer": "the scorer, in a stock client",
+    "with-closed-scorer": "the scorer, closed as stock clients use it",
 }
 
 
 def _table(result: "BuildResult") -> Iterator[str]:
     for name in dict.fromkeys(row.test_set for row in result.figures):
         yield f"Results on {name}"
-        yield f"  {'With':<30}{'WER':>7}{'CER':>8}{'Not in vocabulary':>20}   Report"
+        yield f"  {'With':<43}{'WER':>7}{'CER':>8}{'Unknown words':>16}   Report"
         for row in result.figures:
             if row.test_set == name:
                 unknown = "" if row.unknown_share is None else f"{row.unknown_share:.1%}"
-                figures = f"{row.wer:>7.1%}{row.cer:>8.1%}{unknown:>20}"
-                yield f"  {_DECODINGS[row.decoding]:<30}{figures}   {os.path.basename(row.report)}"
+                figures = f"{row.wer:>7.1%}{row.cer:>8.1%}{unknown:>16}"
+                yield f"  {_DECODINGS[row.decoding]:<43}{figures}   {os.path.basename(row.report)}"
 
 
 def _commands(result: "BuildResult") -> Iterator[str]:
@@ -66,7 +66,7 @@ def main(argv: List[str]) -> int:
     assert flags
     build = build_from_flags(folders[0], folders[1], flags)
     keep_freed_memory()
-    from deepspeech_training.jobs.build.job import run_build
+    from deepspeech_training.jobs.building.job import run_build
 
     print("\n".join(summary_lines(run_build(build))))
     return 0

@@ -10,13 +10,13 @@ from deepspeech_training.evaluation.settings import TuningSettings
 from deepspeech_training.flags import wiring
 from deepspeech_training.flags.table import GROUPS, SCORER_GROUPS, Command, by_name
 from deepspeech_training.flags.values import Flags, at_home
-from deepspeech_training.jobs.build.settings import BuildOptions, Output
+from deepspeech_training.jobs.building.settings import BuildOptions, Output
 from deepspeech_training.runtime.files import is_remote
 from deepspeech_training.runtime.settings import EXPORT, TEST, TRAIN
 
 if TYPE_CHECKING:  # They import pandas, which --help and a recogniser do without.
     from deepspeech_training.data.corpus import Corpus
-    from deepspeech_training.jobs.build.plan import Build
+    from deepspeech_training.jobs.building.plan import Build
 
 _SAVES = "it saves in OUTPUT/checkpoints. To fine-tune a checkpoint, give it as --load_checkpoint_dir"
 _TUNES = "it builds and tunes its own scorer. To try another afterwards, use `evaluate`"
@@ -89,7 +89,7 @@ def _scorer_flags(flags: Flags, corpus: "Corpus", output: Output) -> Flags:
 def build_from_flags(data: str, output_folder: str, flags: Flags) -> "Build":
     from deepspeech_training.data.corpus import SETS, find_corpus
     from deepspeech_training.data.holding_out import HoldOut
-    from deepspeech_training.jobs.build.plan import Build
+    from deepspeech_training.jobs.building.plan import Build
 
     _refuse_mistakes(data, output_folder, flags)
     output = Output(at_home(output_folder))

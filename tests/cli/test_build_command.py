@@ -13,8 +13,8 @@ from deepspeech_training import api
 from deepspeech_training.flags.building import BUILDING, build_from_flags, default_recipe
 from deepspeech_training.flags.parser import parse_flags
 from deepspeech_training.flags.table import TRAINING
-from deepspeech_training.jobs.build import checks, job
-from deepspeech_training.jobs.build.texts import HeldOutSentences
+from deepspeech_training.jobs.building import checks, job
+from deepspeech_training.jobs.building.texts import HeldOutSentences
 from deepspeech_training.runtime.alphabet import Alphabet, read_alphabet
 from deepspeech_training.runtime.decoding.scorer import read_scorer
 from deepspeech_training.scorers.settings import ScorerSettings
@@ -161,7 +161,7 @@ def test_a_language_without_spaces(data, tmp_path, flag, is_for_clients):
     printed = build(data, tmp_path / "out", flag, "--export_format=tflite")
     scorer = read_scorer(str(tmp_path / "out/lm.scorer"))
     assert scorer.bytes_mode and scorer.is_open and "Every character is in the scorer's vocabulary" in printed
-    assert (" --scorer " in printed) == ("in a stock client" in printed) == is_for_clients
+    assert (" --scorer " in printed) == ("as stock clients use it" in printed) == is_for_clients
     described = command("inspect", tmp_path / "out/lm.scorer", tmp_path / "out/model")
     assert ("the built-in decoder only" not in described) == is_for_clients
 

@@ -21,8 +21,8 @@ from deepspeech_training.export.clients import suits_stock_clients
 from deepspeech_training.io.folder import Folder
 from deepspeech_training.io.progress import say
 from deepspeech_training.io.storage import file_digest, replacing
-from deepspeech_training.jobs.build import checks
-from deepspeech_training.jobs.build.plan import (
+from deepspeech_training.jobs.building import checks
+from deepspeech_training.jobs.building.plan import (
     WITH_CLOSED_SCORER,
     WITH_SCORER,
     WITHOUT_SCORER,
@@ -30,8 +30,8 @@ from deepspeech_training.jobs.build.plan import (
     BuildResult,
     Figures,
 )
-from deepspeech_training.jobs.build.record import Finished, Record, digest
-from deepspeech_training.jobs.build.texts import HeldOutSentences, without_held_out
+from deepspeech_training.jobs.building.record import Finished, Record, digest
+from deepspeech_training.jobs.building.texts import HeldOutSentences, without_held_out
 from deepspeech_training.jobs.train import Job, run_job
 from deepspeech_training.jobs.tune import ScorerTuning, tune_scorer
 from deepspeech_training.loading import ModelSource

@@ -8,7 +8,7 @@ from deepspeech_training.data.corpus import Corpus
 from deepspeech_training.data.holding_out import HoldOut
 from deepspeech_training.evaluation.settings import EvaluationSettings, TuningSettings
 from deepspeech_training.export.settings import ExportSettings
-from deepspeech_training.jobs.build.settings import Output
+from deepspeech_training.jobs.building.settings import Output
 from deepspeech_training.loading import ModelSource
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
 from deepspeech_training.scorers.settings import ScorerSettings
