@@ -7,20 +7,23 @@ carries those out, or writes them into a graph or a file. docs/how-it-works.md h
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Callable, Dict, List, Mapping, NamedTuple, Optional, Tuple
 
 import numpy as np
 
 from deepspeech_training.errors import UserError
-from deepspeech_training.runtime.features import COEFFICIENTS, WINDOW_FRAMES
+from deepspeech_training.runtime.features import COEFFICIENTS, MEL_CHANNELS, TO_MEL, WINDOW_FRAMES
 
 INPUT_WIDTH = WINDOW_FRAMES * COEFFICIENTS
 LAYER_NORM_EPSILON = 1e-12
+CONVOLUTION_EPSILON = 1e-5
 
 Arrays = Dict[str, np.ndarray]
 Shapes = Dict[str, Tuple[int, ...]]
 Value = Any  # whatever a backend computes with: an array, a tensor, or the name of a node in a file
 Weights = Mapping[str, Value]
+Reshape = Callable[[Value, Tuple[int, ...]], Value]  # NumPy's, or TensorFlow's
 
 
 class Activation(NamedTuple):
@@ -38,7 +41,16 @@ class LstmState(NamedTuple):
     output: Value
 
 
-State = Dict[int, Optional[LstmState]]  # by layer number; it is empty before a clip's first frame
+# By layer number: an LSTM's state, or a convolution's history. It is empty before a clip's first frame.
+State = Dict[int, Any]
+
+
+class Convolved(NamedTuple):
+    """What `Ops.convolve` gives."""
+
+    mixed: Value
+    delayed: Value
+    history: Value
 
 
 class Ops(ABC):
@@ -65,6 +77,26 @@ class Ops(ABC):
     def add(self, rows: Value, other_rows: Value) -> Value:
         """Their sum, as for a connection that skips a layer."""
 
+    @abstractmethod
+    def product(self, rows: Value, matrix: Value) -> Value:
+        """`rows @ matrix`, inside the network, where training may round it as it does a hidden layer's."""
+
+    @abstractmethod
+    def columns(self, rows: Value, start: int, stop: int) -> Value:
+        """`rows[:, start:stop]`."""
+
+    @abstractmethod
+    def convolve(self, rows: Value, taps: Value, delay: int, history: Value) -> Convolved:
+        """Each column's own filter over its last few frames, scaled to a root mean square of 1 in each row:
+
+            sums[t] = rows[t - len(taps) + 1] * taps[0] + ... + rows[t] * taps[-1]
+            mixed[t] = sums[t] / sqrt(mean(sums[t] ** 2) + CONVOLUTION_EPSILON)
+            delayed[t] = rows[t - delay]
+
+        The history is the len(taps) - 1 frames before these, the oldest first, as [clips, frames * width]. No history
+        is one of zeros. A backend that takes only whole clips gives none back.
+        """
+
 
 @dataclass(frozen=True)
 class Layer(ABC):
@@ -82,6 +114,18 @@ class Layer(ABC):
     @abstractmethod
     def __call__(self, ops: Ops, weights: Weights, rows: Value, state: State) -> Value:
         """Its output. A layer that remembers anything keeps that in `state`, under its number."""
+
+    def initial(self, name: str, random: np.random.RandomState) -> np.ndarray:
+        """Glorot-uniform matrices, zero biases and gains of one."""
+        shape = self.shapes[name]
+        if len(shape) == 1:
+            return np.full(shape, 1 if name.endswith("gamma") else 0)
+        bound = np.sqrt(6 / sum(shape))
+        return random.uniform(-bound, bound, shape)
+
+    def operands(self, weights: Weights, reshape: Reshape) -> Weights:
+        """Those of its weights that it computes with in another form than it stores, in that form."""
+        return {}
 
 
 @dataclass(frozen=True)
@@ -151,6 +195,90 @@ class Lstm(Layer):
         return rows
 
 
+_HEARD_FRAMES = 8  # the newest of a window
+_PATCH_BANDS = 8
+_PATCH_STARTS = range(0, MEL_CHANNELS - _PATCH_BANDS + 1, 4)
+_MEL_SCALE = 0.5  # brings the logarithms of speech near a deviation of 1
+
+
+@lru_cache(maxsize=1)
+def _patches() -> np.ndarray:
+    """[frame x coefficient x patch, frame x band]: what each MFCC adds to each patch of the mel spectrogram."""
+    bands = np.stack([TO_MEL[start : start + _PATCH_BANDS] for start in _PATCH_STARTS])
+    patches = np.einsum("tu,pbc->tcpub", np.eye(_HEARD_FRAMES), bands * _MEL_SCALE)
+    return patches.reshape(-1, _HEARD_FRAMES * _PATCH_BANDS).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Bands(Layer):
+    """A convolution over time and frequency: the same small filters, slid along the mel bands of the newest frames.
+
+    MFCCs are a linear function of the bands, so all of that is one matrix, and a backend sees only a dense layer.
+    """
+
+    relu_clip: float = 20.0
+
+    @property
+    def filters(self) -> str:
+        return f"layer_{self.number}/filters"
+
+    @property
+    def bias(self) -> str:
+        return f"layer_{self.number}/bias"
+
+    @property
+    def shapes(self) -> Shapes:
+        return {
+            self.filters: (_HEARD_FRAMES * _PATCH_BANDS, self.width // len(_PATCH_STARTS)),
+            self.bias: (self.width,),
+        }
+
+    def operands(self, weights: Weights, reshape: Reshape) -> Weights:
+        return {self.filters: reshape(_patches() @ weights[self.filters], (-1, self.width))}
+
+    def __call__(self, ops: Ops, weights: Weights, rows: Value, state: State) -> Value:
+        newest = ops.columns(rows, self.inputs - _HEARD_FRAMES * COEFFICIENTS, self.inputs)
+        return ops.dense(newest, weights[self.filters], weights[self.bias], Activation(self.number, self.relu_clip, ()))
+
+
+@dataclass(frozen=True)
+class Block(Layer):
+    """A convolution over the last few frames and a wider hidden layer, whose result is added to the input.
+
+    With a `delay` it is added to an earlier frame's input, which has then been corrected by what came after it.
+    """
+
+    relu_clip: float = 20.0
+    delay: int = 0
+    tap_count: int = 7
+    widening: int = 2
+
+    def _name(self, part: str) -> str:
+        return f"layer_{self.number}/{part}"
+
+    @property
+    def shapes(self) -> Shapes:
+        wide = self.widening * self.width
+        return {
+            self._name("taps"): (self.tap_count, self.width),
+            self._name("weights"): (self.width, wide),
+            self._name("bias"): (wide,),
+            self._name("narrowing"): (wide, self.width),
+        }
+
+    def initial(self, name: str, random: np.random.RandomState) -> np.ndarray:
+        if name == self._name("taps"):
+            return random.uniform(-1, 1, self.shapes[name]) / np.sqrt(self.tap_count)
+        # A fresh block changes its input little, so that a deep stack learns from the first step.
+        return super().initial(name, random) * (0.15 if name == self._name("narrowing") else 1)
+
+    def __call__(self, ops: Ops, weights: Weights, rows: Value, state: State) -> Value:
+        taps, matrix, bias, narrowing = (weights[name] for name in self.shapes)
+        mixed, delayed, state[self.number] = ops.convolve(rows, taps, self.delay, state.get(self.number))
+        hidden = ops.dense(mixed, matrix, bias, Activation(self.number, self.relu_clip, ()))
+        return ops.add(delayed, ops.product(hidden, narrowing))
+
+
 def deepspeech(size: "Geometry") -> List[Layer]:
     """The network of DeepSpeech 0.5 to 0.9 and of Coqui STT."""
     width = size.n_hidden
@@ -164,9 +292,33 @@ def deepspeech(size: "Geometry") -> List[Layer]:
     ]
 
 
+_FILTERS = 32
+_BLOCKS = 6
+_DELAYING_BLOCKS = 4
+
+
+def convolutional(size: "Geometry") -> List[Layer]:
+    """A stack of causal convolutions, which learns a language from less speech than DeepSpeech's does."""
+    width = size.n_hidden
+    heard = _FILTERS * len(_PATCH_STARTS)
+    blocks = [
+        Block(3 + place, width, width, size.relu_clip, delay=int(place < _DELAYING_BLOCKS)) for place in range(_BLOCKS)
+    ]
+    return [
+        Bands(1, INPUT_WIDTH, heard, size.relu_clip),
+        Hidden(2, heard, width, size.relu_clip, layer_norm=True),
+        *blocks,
+        Hidden(3 + _BLOCKS, width, width, size.relu_clip, layer_norm=True),
+        Linear(4 + _BLOCKS, width, size.n_classes),
+    ]
+
+
 DEEPSPEECH = "deepspeech"
+CONVOLUTIONAL = "convolutional"
 # What --network chooses among. A checkpoint stores the name.
-NETWORKS: Dict[str, Callable[["Geometry"], List[Layer]]] = {DEEPSPEECH: deepspeech}
+NETWORKS: Dict[str, Callable[["Geometry"], List[Layer]]] = {DEEPSPEECH: deepspeech, CONVOLUTIONAL: convolutional}
+# A network with a stride of N reads every Nth window, and each row of its logits stands for N frames.
+STRIDES = {CONVOLUTIONAL: 2}
 
 
 @dataclass(frozen=True)
@@ -183,8 +335,22 @@ class Geometry:
     def layers(self) -> List[Layer]:
         return NETWORKS[self.network](self)
 
+    @property
+    def stride(self) -> int:
+        return STRIDES.get(self.network, 1)
+
+    def operands(self, weights: Weights, reshape: Reshape = np.reshape) -> Dict[str, Value]:
+        """The stored weights in the form that `forward` takes."""
+        operands = dict(weights)
+        for layer in self.layers:
+            operands.update(layer.operands(weights, reshape))
+        return operands
+
     def forward(self, ops: Ops, weights: Weights, windows: Value, state: State) -> Tuple[Value, State]:
-        """[frames, 494] to [frames, classes], and the state with which to go on to later frames."""
+        """[frames, 494] to [frames, classes], and the state with which to go on to later frames.
+
+        The weights are the `operands`. Leaving out windows for a stride, and repeating logits, is the caller's part.
+        """
         rows = windows
         state = dict(state)
         for layer in self.layers:
@@ -221,12 +387,21 @@ class Recurrent(NamedTuple):
     bias: str
 
 
+class Convolution(NamedTuple):
+    """One use of `Ops.convolve`."""
+
+    number: int  # of its layer
+    history_width: int
+    taps: str
+
+
 class Outline(Ops):
     """The simplest backend. Its rows are only widths and its weights only names, so it shows what the layers do."""
 
     def __init__(self, geometry: Geometry) -> None:
         self.activated: List[int] = []  # the layers that have an activation, and so dropout
         self.lstms: List[Recurrent] = []
+        self.convolutions: List[Convolution] = []
         self._name = geometry.network
         self._shapes: Shapes = {}
         width = INPUT_WIDTH
@@ -235,6 +410,8 @@ class Outline(Ops):
             self._require(layer.number == number, f"has the number {layer.number}")
             self._require(not self._shapes.keys() & layer.shapes.keys(), "has a weight with an earlier layer's name")
             self._shapes.update(layer.shapes)
+            blanks = {name: np.broadcast_to(np.float32(0), shape) for name, shape in layer.shapes.items()}
+            self._shapes.update({name: value.shape for name, value in layer.operands(blanks, np.reshape).items()})
             width = layer(self, {name: name for name in layer.shapes}, width, {})
         self._require(
             width == geometry.n_classes, f"is the last, and has {width} outputs for {geometry.n_classes} classes"
@@ -245,16 +422,36 @@ class Outline(Ops):
             raise UserError(f"Layer {self._number} of the network {self._name!r} {fault}.")
 
     def dense(self, rows: int, matrix: str, bias: str, activation: Optional[Activation] = None) -> int:
-        inputs, width = self._shapes[matrix]
-        self._require(inputs == rows, f"takes {inputs} inputs, and is given {rows}")
         if activation and activation.layer not in self.activated:
             self.activated.append(activation.layer)
+        return self.product(rows, matrix)
+
+    def product(self, rows: int, matrix: str) -> int:
+        inputs, width = self._shapes[matrix]
+        self._require(inputs == rows, f"takes {inputs} inputs, and is given {rows}")
         return width
+
+    def columns(self, rows: int, start: int, stop: int) -> int:
+        self._require(0 <= start < stop <= rows, f"takes columns {start} to {stop} of {rows}")
+        return stop - start
+
+    def _require_room_for_state(self) -> None:
+        is_taken = any(each.number == self._number for each in (*self.lstms, *self.convolutions))
+        self._require(not is_taken, "has two LSTMs or convolutions, and room for one state")
+
+    def convolve(self, rows: int, taps: str, delay: int, history: None) -> Convolved:
+        count, width = self._shapes[taps]
+        self._require(width == rows, f"has a convolution that does not take its {rows} inputs")
+        self._require(count > 1 and count % 2 == 1, "needs 3, 5, 7... taps, for its history to fill two equal vectors")
+        self._require(0 <= delay < count, f"has a delay of {delay}, which its taps do not reach")
+        self._require_room_for_state()
+        self.convolutions.append(Convolution(self._number, (count - 1) * width, taps))
+        return Convolved(rows, rows, None)
 
     def lstm(self, rows: int, kernel: str, bias: str, state: Optional[LstmState]) -> Tuple[int, None]:
         width = self._shapes[bias][0] // 4
         self._require(self._shapes[kernel][0] == rows + width, f"has an LSTM that does not take its {rows} inputs")
-        self._require(all(lstm.number != self._number for lstm in self.lstms), "has two LSTMs, and room for one state")
+        self._require_room_for_state()
         self.lstms.append(Recurrent(self._number, width, kernel, bias))
         return width, None
 
@@ -264,16 +461,10 @@ class Outline(Ops):
 
 
 def initial_layer(geometry: Geometry, layer: int, seed: int) -> Arrays:
-    """Glorot-uniform matrices, zero biases and gains of one, drawn by NumPy so that both stacks start alike."""
+    """Drawn by NumPy, so that both stacks start alike."""
     random = np.random.RandomState([seed % 2**32, layer])
-    values = {}
-    for name, shape in geometry.layer_shapes(layer).items():
-        if len(shape) == 2:
-            bound = np.sqrt(6 / sum(shape))
-            values[name] = random.uniform(-bound, bound, shape).astype(np.float32)
-        else:
-            values[name] = np.full(shape, 1 if name.endswith("gamma") else 0, np.float32)
-    return values
+    chosen = geometry.layers[layer - 1]
+    return {name: chosen.initial(name, random).astype(np.float32) for name in chosen.shapes}
 
 
 def initial_weights(geometry: Geometry, seed: int) -> Arrays:

@@ -36,6 +36,11 @@ class TrainedModel:
     spec: ModelSpec
     weights: Arrays
 
+    @property
+    def operands(self) -> Arrays:
+        """The weights in the form that the layers compute with."""
+        return self.spec.geometry.operands(self.weights)
+
 
 def default_alphabet() -> Alphabet:
     """In a checkout, data/alphabet.txt, which users edit for their language; otherwise English."""

@@ -1,7 +1,7 @@
 """What a backend supplies besides `network.Ops`, if it writes exports or runs tests."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, List, Sequence, Tuple
+from typing import TYPE_CHECKING, Callable, Dict, List, Sequence, Tuple
 
 import numpy as np
 
@@ -12,35 +12,51 @@ if TYPE_CHECKING:  # It imports pandas, which transcription does without.
     from deepspeech_training.data.loader import Batch
 
 
+def _state_widths(geometry: Geometry) -> Dict[int, int]:
+    """By layer number, its share of each of a client's two vectors. A convolution has half of its history in each."""
+    outline = geometry.outline
+    widths = {each.number: each.width for each in outline.lstms}
+    widths.update({each.number: each.history_width // 2 for each in outline.convolutions})
+    return widths
+
+
 def client_state_width(geometry: Geometry) -> int:
     """The clients carry two vectors from call to call, and want them even from a network that remembers nothing."""
-    return sum(layer.width for layer in geometry.lstms) or 1
+    return sum(_state_widths(geometry).values()) or 1
 
 
 class StreamOps(Ops):
     """Operations on frames that go by time, with an equal number for each clip, as a client feeds them."""
 
     @abstractmethod
-    def columns(self, rows: Value, start: int, stop: int) -> Value:
-        """`rows[:, start:stop]`."""
-
-    @abstractmethod
     def join(self, parts: Sequence[Value]) -> Value:
         """The parts side by side."""
 
+    @abstractmethod
+    def strided(self, stride: int, network: Callable[["StreamOps", Value], Value], windows: Value) -> Value:
+        """Give every `stride`th frame to `network`, with the operations for those, and repeat each that it gives."""
+
     def run(self, geometry: Geometry, weights: Weights, windows: Value, carried: LstmState) -> Tuple[Value, LstmState]:
-        """`geometry.forward` with a client's two vectors, in which the states of all the LSTMs lie side by side."""
-        lstms = geometry.lstms
+        """`geometry.forward` with a client's two vectors, in which the states of all the layers lie side by side."""
+        widths = _state_widths(geometry)
+        convolutions = {each.number for each in geometry.outline.convolutions}
         state: State = {}
         start = 0
-        for layer in lstms:
-            stop = start + layer.width
-            parts = (self.columns(part, start, stop) for part in carried)
-            state[layer.number] = LstmState(*parts) if len(lstms) > 1 else carried
-            start = stop
-        logits, state = geometry.forward(self, weights, windows, state)
-        states = [own for own in state.values() if own] or [carried]
-        return logits, LstmState(*map(self.join, zip(*states))) if len(states) > 1 else states[0]
+        for number, width in widths.items():
+            parts = [self.columns(part, start, start + width) for part in carried] if len(widths) > 1 else carried
+            state[number] = self.join(parts) if number in convolutions else LstmState(*parts)
+            start += width
+
+        def network(ops: StreamOps, rows: Value) -> Value:
+            logits, after = geometry.forward(ops, weights, rows, state)
+            state.update(after)
+            return logits
+
+        logits = self.strided(geometry.stride, network, windows) if geometry.stride > 1 else network(self, windows)
+        for number in sorted(convolutions):
+            state[number] = [self.columns(state[number], at, at + widths[number]) for at in (0, widths[number])]
+        pairs = list(state.values()) or [carried]
+        return logits, LstmState(*map(self.join, zip(*pairs)) if len(pairs) > 1 else pairs[0])
 
 
 class MeasurableModel(AcousticModel):

@@ -1,7 +1,7 @@
 """The streaming network in ONNX, under the .pb's tensor names, for any number of frames. Features are the caller's."""
 
 import json
-from typing import Any, List, Optional, Sequence, Tuple
+from typing import Any, Callable, List, Optional, Sequence, Tuple
 
 import numpy as np
 import onnx
@@ -9,7 +9,14 @@ from onnx import helper, numpy_helper
 
 from deepspeech_training import __version__
 from deepspeech_training.backends.interfaces import StreamOps, client_state_width
-from deepspeech_training.network import INPUT_WIDTH, LAYER_NORM_EPSILON, Activation, LstmState
+from deepspeech_training.network import (
+    CONVOLUTION_EPSILON,
+    INPUT_WIDTH,
+    LAYER_NORM_EPSILON,
+    Activation,
+    Convolved,
+    LstmState,
+)
 from deepspeech_training.runtime.exports import NETWORK_INPUTS, NETWORK_OUTPUTS, STATE_INPUTS, STATE_OUTPUTS, Metadata
 from deepspeech_training.runtime.features import COEFFICIENTS, WINDOW_FRAMES
 from deepspeech_training.spec import TrainedModel
@@ -17,6 +24,7 @@ from deepspeech_training.spec import TrainedModel
 # Fixed, so that the installed `onnx` does not decide which runtimes can load the file.
 _OPSET = 13
 _IR_VERSION = 7
+_END = 2**31 - 1  # of any slice
 _GATE_ORDER = [0, 3, 2, 1]  # ours is i, c, f, o; ONNX's is i, o, f, c
 
 
@@ -42,7 +50,7 @@ class OnnxOps(StreamOps):
 
     def dense(self, rows: str, matrix: np.ndarray, bias: np.ndarray, activation: Optional[Activation] = None) -> str:
         apply = self.apply
-        rows = apply("Add", apply("MatMul", rows, matrix), bias)
+        rows = apply("Add", self.product(rows, matrix), bias)
         if not activation:
             return rows
         rows = apply("Clip", rows, 0.0, activation.ceiling)
@@ -74,7 +82,32 @@ class OnnxOps(StreamOps):
         return self.apply("Add", rows, other_rows)
 
     def columns(self, rows: str, start: int, stop: int) -> str:
-        return self.apply("Slice", rows, [start], [stop], [1])
+        return self.apply("Slice", rows, [start], [stop], [-1])
+
+    def product(self, rows: str, matrix: np.ndarray) -> str:
+        return self.apply("MatMul", rows, matrix)
+
+    def convolve(self, rows: str, taps: np.ndarray, delay: int, history: str) -> Convolved:
+        apply = self.apply
+        count, width = taps.shape
+        earlier = apply("Transpose", apply("Reshape", history, [0, count - 1, width]), perm=[1, 0, 2])
+        frames = apply("Concat", earlier, rows, axis=0)
+
+        def back(lag: int) -> str:
+            return apply("Slice", frames, [count - 1 - lag], [-lag or _END], [0])
+
+        sums = apply("Sum", *(apply("Mul", back(lag), tap) for lag, tap in enumerate(taps[::-1])))
+        mean_square = apply("ReduceMean", apply("Mul", sums, sums), axes=[2])
+        mixed = apply("Div", sums, apply("Sqrt", apply("Add", mean_square, CONVOLUTION_EPSILON)))
+        last = apply("Transpose", apply("Slice", frames, [1 - count], [_END], [0]), perm=[1, 0, 2])
+        return Convolved(mixed, back(delay), apply("Reshape", last, [0, -1]))
+
+    def strided(self, stride: int, network: Callable[[StreamOps, str], str], windows: str) -> str:
+        apply = self.apply
+        logits = network(self, apply("Slice", windows, [0], [_END], [0], [stride]))
+        zero, one, divisor = (apply("Squeeze", [number], [0]) for number in (0, 1, stride))
+        frames = apply("Range", zero, apply("Gather", apply("Shape", windows), zero), one)
+        return apply("Gather", logits, apply("Div", frames, divisor), axis=0)
 
     def join(self, parts: Sequence[str]) -> str:
         return self.apply("Concat", *parts, axis=1)
@@ -83,7 +116,7 @@ class OnnxOps(StreamOps):
 def _add_network(graph: onnx.GraphProto, model: TrainedModel) -> None:
     ops = OnnxOps(graph)
     windows = ops.apply("Transpose", ops.apply("Reshape", "input_node", [0, 0, INPUT_WIDTH]), perm=[1, 0, 2])
-    logits, state = ops.run(model.spec.geometry, model.weights, windows, LstmState(*STATE_INPUTS))
+    logits, state = ops.run(model.spec.geometry, model.operands, windows, LstmState(*STATE_INPUTS))
     for part, name in zip(state, STATE_OUTPUTS):
         ops.apply("Identity", part, outputs=[name])
     ops.apply("Softmax", logits, outputs=["logits"], axis=2)

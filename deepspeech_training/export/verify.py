@@ -43,15 +43,16 @@ def _voice(sample_count: int, rate: int) -> np.ndarray:
 
 
 def run_checkpoint(model: TrainedModel, windows: np.ndarray) -> Tuple[np.ndarray, np.ndarray]:
-    """The probabilities of the whole clip in one pass, and the last output of its LSTMs."""
+    """The probabilities of the whole clip in one pass, and the second of the two vectors of state after it."""
     geometry = model.spec.geometry
+    operands = model.operands
     with tf.Graph().as_default(), tf.Session(config=tf.ConfigProto(device_count={"GPU": 0})) as session:
-        weights = {name: tf.placeholder(tf.float32, value.shape) for name, value in model.weights.items()}
+        weights = {name: tf.placeholder(tf.float32, value.shape) for name, value in operands.items()}
         zeros = tf.zeros([1, client_state_width(geometry)])
         ops = BlockStreamOps(len(windows), tf.constant([len(windows)]))
         rows = tf.constant(windows.reshape(len(windows), -1))
         logits, state = ops.run(geometry, weights, rows, LstmState(zeros, zeros))
-        feed = {weights[name]: value for name, value in model.weights.items()}
+        feed = {weights[name]: value for name, value in operands.items()}
         probabilities, last_output = session.run([tf.nn.softmax(logits), state.output[0]], feed)
     return probabilities, last_output
 

@@ -99,6 +99,8 @@ _FILTERS_IN_A_BAND = 5
 DCT = np.sqrt(2 / MEL_CHANNELS) * np.cos(
     np.pi / MEL_CHANNELS * np.outer(np.arange(COEFFICIENTS), np.arange(MEL_CHANNELS) + 0.5)
 )
+# The first row of TensorFlow's DCT is longer than the others, so the way back is not just its transpose.
+TO_MEL = np.linalg.pinv(DCT)
 
 
 def spectrogram_bins(settings: FeatureSettings) -> int:

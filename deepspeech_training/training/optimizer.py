@@ -102,6 +102,7 @@ class Optimizer:
         geometry: Geometry = Geometry(),
     ) -> None:
         self._geometry = geometry
+        self._keep_adam = {*geometry.layers[-1].shapes, *(each.taps for each in geometry.outline.convolutions)}
         self._muon_precision = storage_type(precision)
         self._variables, self._settings = variables.by_name, settings
         if normalization and INPUT_WEIGHTS in gradients:
@@ -184,8 +185,8 @@ class Optimizer:
             )
 
     def _takes_muon(self, name: str) -> bool:
-        """The hidden layers' matrices do. The output layer's columns are classes, rare and common, and keep Adam."""
-        is_hidden_matrix = len(self._variables[name].shape) == 2 and name not in self._geometry.layers[-1].shapes
+        """The hidden layers' matrices do. The output layer's columns are unlike classes, and taps are no matrix."""
+        is_hidden_matrix = len(self._variables[name].shape) == 2 and name not in self._keep_adam
         return self._settings.optimizer == "muon" and is_hidden_matrix
 
     def _direction(self, name: str, gradient: tf.Tensor, magnitude: Any = None) -> Tuple[tf.Tensor, tf.Operation]:

@@ -7,11 +7,12 @@ import numpy as np
 
 from deepspeech_training.backends.interfaces import MeasurableModel
 from deepspeech_training.backends.native import activation as activations
+from deepspeech_training.backends.native import convolution
 from deepspeech_training.backends.native.ctc import losses_alone
 from deepspeech_training.backends.native.product import Dense
 from deepspeech_training.backends.native.recurrence import Recurrence
 from deepspeech_training.errors import UserError
-from deepspeech_training.network import INPUT_WIDTH, LAYER_NORM_EPSILON, Activation, LstmState, Ops, State
+from deepspeech_training.network import INPUT_WIDTH, LAYER_NORM_EPSILON, Activation, Convolved, LstmState, Ops, State
 from deepspeech_training.runtime.cores import usable_cores
 from deepspeech_training.runtime.features import context_windows
 from deepspeech_training.spec import TrainedModel
@@ -54,6 +55,20 @@ class NativeOps(Ops):
     def add(self, rows: np.ndarray, other_rows: np.ndarray) -> np.ndarray:
         return rows + other_rows
 
+    def product(self, rows: np.ndarray, matrix: Dense) -> np.ndarray:
+        return matrix(rows)
+
+    def columns(self, rows: np.ndarray, start: int, stop: int) -> np.ndarray:
+        return np.ascontiguousarray(rows[:, start:stop])
+
+    def convolve(self, rows: np.ndarray, taps: np.ndarray, delay: int, history: Optional[np.ndarray]) -> Convolved:
+        if len(rows) > len(self._sizes):  # several clips, which are whole
+            return Convolved(*convolution.forward(rows, taps, self._sizes, delay, self._threads), None)
+        kept = len(taps) - 1
+        frames = np.concatenate([np.zeros_like(taps[1:]) if history is None else history.reshape(kept, -1), rows])
+        mixed, delayed = convolution.forward(frames, taps, np.ones(len(frames), np.int32), delay, self._threads)
+        return Convolved(mixed[kept:], delayed[kept:], frames[-kept:].reshape(1, -1).copy())
+
 
 def _softmax(logits: np.ndarray) -> np.ndarray:
     powers = np.exp(logits - logits.max(axis=-1, keepdims=True))
@@ -73,10 +88,13 @@ class NativeModel(MeasurableModel):
         self.features = model.spec.features
         self.description = str(model.spec)
         self._threads = threads or usable_cores()
-        lstm_kernels = {layer.kernel for layer in model.spec.geometry.lstms}
-        self._weights: Dict[str, Any] = dict(model.weights)
-        for name, value in model.weights.items():
-            if value.ndim == 2:
+        self.stride = model.spec.geometry.stride
+        outline = model.spec.geometry.outline
+        lstm_kernels = {each.kernel for each in outline.lstms}
+        taps = {each.taps for each in outline.convolutions}
+        self._weights: Dict[str, Any] = model.operands
+        for name, value in self._weights.items():
+            if value.ndim == 2 and name not in taps:
                 self._weights[name] = (_LstmKernel if name in lstm_kernels else Dense)(value, self._threads)
 
     def _forward(self, windows: np.ndarray, sizes: np.ndarray, state: State) -> Tuple[np.ndarray, State]:
@@ -85,7 +103,8 @@ class NativeModel(MeasurableModel):
 
     def _batch_logits(self, clips: Sequence[np.ndarray]) -> np.ndarray:
         """[time, clip, classes]."""
-        lengths = np.array([len(clip) for clip in clips], np.int64)
+        frame_counts = np.array([len(clip) for clip in clips], np.int64)
+        lengths = -(-frame_counts // self.stride)
         logits = np.zeros((lengths.max(initial=0), len(clips), self.spec.geometry.n_classes), np.float32)
         if not logits.size:
             return logits
@@ -93,9 +112,10 @@ class NativeModel(MeasurableModel):
         running = np.arange(len(logits))[:, None] < lengths[longest_first]
         times, places = np.nonzero(running)
         numbers = longest_first[places]
-        windows = np.concatenate(list(map(context_windows, clips)))[(lengths.cumsum() - lengths)[numbers] + times]
+        by_clip = np.concatenate([context_windows(clip)[:: self.stride] for clip in clips])
+        windows = by_clip[(lengths.cumsum() - lengths)[numbers] + times]
         logits[times, numbers] = self._forward(windows, running.sum(axis=1, dtype=np.int32), {})[0]
-        return logits
+        return logits.repeat(self.stride, axis=0)[: frame_counts.max()]
 
     @contextlib.contextmanager
     def _explaining_memory(self, clips: Sequence[np.ndarray], size_flag: str) -> Iterator[None]:
@@ -122,8 +142,9 @@ class NativeModel(MeasurableModel):
         return {}
 
     def step(self, windows: np.ndarray, state: State) -> Tuple[np.ndarray, State]:
-        logits, state = self._forward(windows, np.ones(len(windows), np.int32), state)
-        return _softmax(logits), state
+        read = windows[:: self.stride]
+        logits, state = self._forward(read, np.ones(len(read), np.int32), state)
+        return _softmax(logits).repeat(self.stride, axis=0)[: len(windows)], state
 
     def close(self) -> None:
         self._weights.clear()

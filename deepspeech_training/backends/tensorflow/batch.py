@@ -92,12 +92,12 @@ class StagedInputs(BatchInputs):
         return {**feed, self._arriving: self.feed(following)[self.features]}
 
 
-def packed_windows(features: tf.Tensor, packing: Packing) -> tf.Tensor:
-    """Zero-padded [clip, time, 26] features to a packed row of 19 frames around each real frame."""
+def packed_windows(features: tf.Tensor, packing: Packing, stride: int = 1) -> tf.Tensor:
+    """Zero-padded [clip, time, 26] features to a packed row of 19 frames around every `stride`th real frame."""
     padded = tf.pad(features, [[0, 0], [CONTEXT_FRAMES, CONTEXT_FRAMES], [0, 0]])
     padded_length = tf.shape(padded)[1]
     with tf.device(HOST):
-        first_frames = packing.clips * padded_length + packing.times
+        first_frames = packing.clips * padded_length + packing.times * stride
         places = first_frames[:, None] + tf.range(WINDOW_FRAMES)
     frames = tf.gather(tf.reshape(padded, [-1, COEFFICIENTS]), places)
     return tf.reshape(frames, [-1, INPUT_WIDTH])

@@ -6,7 +6,7 @@ import numpy as np
 
 from deepspeech_training.backends.interfaces import client_state_width
 from deepspeech_training.backends.tensorflow.ops import BlockStreamOps
-from deepspeech_training.network import INPUT_WIDTH, Arrays, LstmState
+from deepspeech_training.network import INPUT_WIDTH, Arrays, Geometry, LstmState
 from deepspeech_training.runtime.exports import STATE_INPUTS, STATE_OUTPUTS, Metadata
 from deepspeech_training.runtime.features import COEFFICIENTS, LOWER_MEL_HZ, MEL_CHANNELS, WINDOW_FRAMES
 from deepspeech_training.spec import ModelSpec, TrainedModel
@@ -34,13 +34,12 @@ def _add_features(spec: ModelSpec) -> None:
     tf.reshape(mfccs, [-1, COEFFICIENTS], name="mfccs")
 
 
-def _add_network(model: TrainedModel, batch_size: Optional[int], steps: int) -> None:
-    geometry = model.spec.geometry
+def _add_network(geometry: Geometry, operands: Arrays, batch_size: Optional[int], steps: int) -> None:
     windows = tf.placeholder(tf.float32, [batch_size, steps, WINDOW_FRAMES, COEFFICIENTS], "input_node")
     lengths = tf.placeholder(tf.int32, [batch_size], "input_lengths")
     state_shape = [batch_size, client_state_width(geometry)]
     state = LstmState(*(tf.placeholder(tf.float32, state_shape, name) for name in STATE_INPUTS))
-    weights = {name: tf.placeholder(tf.float32, value.shape, name) for name, value in model.weights.items()}
+    weights = {name: tf.placeholder(tf.float32, value.shape, name) for name, value in operands.items()}
     rows = tf.reshape(tf.transpose(windows, [1, 0, 2, 3]), [-1, INPUT_WIDTH])
     logits, state = BlockStreamOps(steps, lengths).run(geometry, weights, rows, state)
     for part, name in zip(state, STATE_OUTPUTS):
@@ -75,13 +74,14 @@ def _fill_in_weights(graph_def: tf.GraphDef, weights: Arrays) -> None:
 
 def client_graph(model: TrainedModel, metadata: Metadata, batch_size: Optional[int], steps: int) -> tf.GraphDef:
     """A `batch_size` of None takes any."""
+    operands = model.operands
     with tf.Graph().as_default() as graph:
         _add_features(model.spec)
-        _add_network(model, batch_size, steps)
+        _add_network(model.spec.geometry, operands, batch_size, steps)
         _add_metadata(metadata)
         zero = tf.constant(0.0, name="zero")
         # The client's TensorFlow 2.3 refuses attributes that were added since, even at their defaults.
         graph_def = tf.train.export_meta_graph(graph=graph, strip_default_attrs=True).graph_def
     _avoid_squares(graph_def, zero.op.name)
-    _fill_in_weights(graph_def, model.weights)
+    _fill_in_weights(graph_def, operands)
     return graph_def

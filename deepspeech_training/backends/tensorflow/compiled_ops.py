@@ -4,7 +4,7 @@ from typing import Any, Callable, List, Optional, Sequence, Tuple
 
 import numpy as np
 
-from deepspeech_training.backends.native import activation, recurrence
+from deepspeech_training.backends.native import activation, convolution, recurrence
 from deepspeech_training.backends.native.product import HAS_BFLOAT16_PRODUCTS
 from deepspeech_training.backends.tensorflow.batch import Packing
 from deepspeech_training.runtime.cores import usable_cores
@@ -60,6 +60,31 @@ def compiled_activation(
         return compiled_op("activation", forward, inputs, [rows])[0], gradient
 
     return activate(tf.cast(products, stored), parameters)
+
+
+def compiled_convolution(
+    rows: tf.Tensor, taps: tf.Tensor, delay: int, packing: Packing, stored: tf.DType, threads: int
+) -> List[tf.Tensor]:
+    """The mixed rows, as `stored`, and the delayed ones."""
+    mixed_type = np.uint16 if stored == tf.bfloat16 else np.float32
+
+    def forward(rows: np.ndarray, taps: np.ndarray, sizes: np.ndarray) -> Sequence[np.ndarray]:
+        return convolution.forward(rows, taps, sizes, delay, threads, mixed_type)
+
+    def backward(*arrays: Any) -> Sequence[np.ndarray]:
+        return convolution.backward(*arrays, delay=delay, threads=threads)  # type: ignore[misc]
+
+    @tf.custom_gradient
+    def convolve(rows: tf.Tensor, taps: tf.Tensor) -> Tuple[List[tf.Tensor], Callable[..., Any]]:
+        inputs = [rows, taps, packing.step_sizes]
+
+        def gradient(d_mixed: tf.Tensor, d_delayed: tf.Tensor) -> Sequence[tf.Tensor]:
+            results = [(tf.float32, rows.shape), (tf.float32, taps.shape)]
+            return compiled_op("convolution_gradient", backward, [d_mixed, d_delayed, *inputs], results)
+
+        return compiled_op("convolution", forward, inputs, [(stored, rows.shape), (tf.float32, rows.shape)]), gradient
+
+    return list(convolve(tf.cast(rows, tf.float32), taps))
 
 
 def cpu_lstm(

@@ -27,6 +27,7 @@ class TensorFlowModel(MeasurableModel):
     def __init__(self, model: TrainedModel, compute: Compute) -> None:
         self.spec, self.alphabet, self.features = model.spec, model.spec.alphabet, model.spec.features
         self.description = str(model.spec)
+        self.stride = model.spec.geometry.stride
         with tf.Graph().as_default(), tf.device(compute.devices[0]):
             variables = Variables(model.spec.geometry.shapes)
             self._inputs = BatchInputs()
@@ -39,7 +40,7 @@ class TensorFlowModel(MeasurableModel):
                 ctc_kernel="compiled",
             )
             self._probabilities = tf.nn.softmax(logits)
-            self._build_step(variables.read())
+            self._build_step(model.spec.geometry.operands(variables.read(), tf.reshape))
             self._session = tf.Session(config=compute.session_config())
         with explaining_device_errors():
             variables.assign(self._session, model.weights)

@@ -9,10 +9,24 @@ import numpy as np
 from deepspeech_training.backends.interfaces import StreamOps
 from deepspeech_training.backends.native.activation import ActivationSettings
 from deepspeech_training.backends.tensorflow.batch import BatchInputs, Packing, packed_windows
-from deepspeech_training.backends.tensorflow.compiled_ops import compiled_activation, cpu_lstm
+from deepspeech_training.backends.tensorflow.compiled_ops import (
+    compiled_activation,
+    compiled_convolution,
+    cpu_lstm,
+    storage_type,
+)
 from deepspeech_training.backends.tensorflow.ctc import ctc_losses
 from deepspeech_training.backends.tensorflow.lstm import KERNELS, run_block_lstm, split_kernel
-from deepspeech_training.network import LAYER_NORM_EPSILON, Activation, Geometry, LstmState, Ops, Weights
+from deepspeech_training.network import (
+    CONVOLUTION_EPSILON,
+    LAYER_NORM_EPSILON,
+    Activation,
+    Convolved,
+    Geometry,
+    LstmState,
+    Ops,
+    Weights,
+)
 from deepspeech_training.runtime.cores import usable_cores
 from deepspeech_training.tf_compat import COMPILES_EACH_PRODUCT_SHAPE, HOST, tf
 
@@ -54,7 +68,7 @@ class SeededDropout:
 
 
 class GraphOps(Ops):
-    """All but the LSTM, in the few ops that the stock client has. Only hidden layers multiply in `precision`."""
+    """What sees each frame alone, in the few ops that the stock client has. Only hidden layers multiply in `precision`."""
 
     def __init__(self, dropout: Optional[Dropout] = None, precision: tf.DType = tf.float32) -> None:
         self.dropout = dropout
@@ -63,9 +77,12 @@ class GraphOps(Ops):
     def dense(
         self, rows: tf.Tensor, matrix: tf.Tensor, bias: tf.Tensor, activation: Optional[Activation] = None
     ) -> tf.Tensor:
-        precision = self.precision if activation else tf.float32
-        products = tf.matmul(tf.cast(rows, precision), tf.cast(matrix, precision))
-        return self.activate(products, bias, activation) if activation else tf.nn.bias_add(products, bias)
+        if activation:
+            return self.activate(self.product(rows, matrix), bias, activation)
+        return tf.nn.bias_add(tf.matmul(tf.cast(rows, tf.float32), matrix), bias)
+
+    def product(self, rows: tf.Tensor, matrix: tf.Tensor) -> tf.Tensor:
+        return tf.matmul(tf.cast(rows, self.precision), tf.cast(matrix, self.precision))
 
     def activate(self, products: tf.Tensor, bias: tf.Tensor, activation: Activation) -> tf.Tensor:
         rows = tf.nn.bias_add(tf.cast(products, tf.float32), bias)
@@ -81,6 +98,10 @@ class GraphOps(Ops):
         return tf.cast(rows, tf.float32) + tf.cast(other_rows, tf.float32)
 
 
+def _scaled_to_one(sums: tf.Tensor) -> tf.Tensor:
+    return sums * tf.rsqrt(tf.reduce_mean(sums * sums, axis=1, keepdims=True) + CONVOLUTION_EPSILON)
+
+
 class BatchOps(GraphOps):
     """For whole clips, as `packing` lays them out, with one of the LSTM's `KERNELS`."""
 
@@ -91,6 +112,16 @@ class BatchOps(GraphOps):
 
     def lstm(self, rows: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor, state: Optional[LstmState]) -> _Recurrence:
         return self._kernel(rows, self._packing, kernel, bias, self.precision), None
+
+    def columns(self, rows: tf.Tensor, start: int, stop: int) -> tf.Tensor:
+        return rows[:, start:stop]
+
+    def convolve(self, rows: tf.Tensor, taps: tf.Tensor, delay: int, history: None) -> Convolved:
+        count = int(taps.shape[0])
+        frames = tf.pad(self._packing.pad(tf.cast(rows, tf.float32)), [[count - 1, 0], [0, 0], [0, 0]])
+        sums = tf.nn.depthwise_conv2d(frames[None], taps[:, None, :, None], [1, 1, 1, 1], "VALID")[0]
+        delayed = self._packing.pack(frames[count - 1 - delay :]) if delay else rows
+        return Convolved(_scaled_to_one(self._packing.pack(sums)), delayed, None)
 
     def logits(self, geometry: Geometry, weights: Weights, windows: tf.Tensor) -> tf.Tensor:
         with tf.get_default_graph().gradient_override_map({"Mean": "RowMean"}):
@@ -127,6 +158,10 @@ class CpuOps(BatchOps):
         rows = compiled_activation(products, tf.stack([bias, *activation.norm]), settings, key, self._threads)
         return dropout(rows, activation.layer) if dropout else rows
 
+    def convolve(self, rows: tf.Tensor, taps: tf.Tensor, delay: int, history: None) -> Convolved:
+        stored = storage_type(self.precision)
+        return Convolved(*compiled_convolution(rows, taps, delay, self._packing, stored, self._threads), None)
+
     def logits(self, geometry: Geometry, weights: Weights, windows: tf.Tensor) -> tf.Tensor:
         rows = _with_spare_rows(windows, geometry.n_hidden) if COMPILES_EACH_PRODUCT_SHAPE else windows
         rows.set_shape(windows.shape)
@@ -153,12 +188,16 @@ class BlockStreamOps(GraphOps, StreamOps):
         self._steps = steps
         self._lengths = lengths
 
+    def _clips(self) -> tf.Tensor:
+        return tf.range(self._lengths.shape.as_list()[0] or tf.reshape(tf.shape(self._lengths), []))
+
+    def _by_time(self, rows: tf.Tensor) -> tf.Tensor:
+        return tf.reshape(rows, [self._steps, -1, int(rows.shape[1])])
+
     def lstm(self, rows: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor, state: Optional[LstmState]) -> _Recurrence:
         assert state
-        by_time = tf.reshape(rows, [self._steps, -1, int(rows.shape[1])])
-        cells, outputs = run_block_lstm(by_time, tf.reduce_max(self._lengths), state, kernel, bias)
-        clips = tf.range(self._lengths.shape.as_list()[0] or tf.reshape(tf.shape(self._lengths), []))
-        last_steps = tf.stack([self._lengths - 1, clips], axis=1)
+        cells, outputs = run_block_lstm(self._by_time(rows), tf.reduce_max(self._lengths), state, kernel, bias)
+        last_steps = tf.stack([self._lengths - 1, self._clips()], axis=1)
         state = LstmState(tf.gather_nd(cells, last_steps), tf.gather_nd(outputs, last_steps))
         return tf.reshape(outputs, [-1, int(bias.shape[0]) // 4]), state
 
@@ -168,6 +207,41 @@ class BlockStreamOps(GraphOps, StreamOps):
 
     def join(self, parts: Sequence[tf.Tensor]) -> tf.Tensor:
         return tf.concat(list(parts), axis=1)
+
+    def convolve(self, rows: tf.Tensor, taps: tf.Tensor, delay: int, history: tf.Tensor) -> Convolved:
+        count, width = taps.shape.as_list()
+        earlier = tf.transpose(tf.reshape(history, [-1, count - 1, width]), [1, 0, 2])
+        frames = tf.concat([earlier, self._by_time(rows)], axis=0)
+        times = tf.expand_dims(tf.range(self._steps), 1)
+        shifted = tf.gather_nd(frames, times + np.arange(count, dtype=np.int32)[:, None, None])
+        sums = tf.reduce_sum(tf.reshape(shifted, [count, -1, width]) * tf.expand_dims(taps, 1), axis=0)
+        delayed = tf.reshape(tf.gather_nd(frames, times + (count - 1 - delay)), [-1, width])
+        ends = tf.expand_dims(tf.stack([self._lengths, self._clips()], axis=1), 1)
+        last = tf.gather_nd(frames, ends + [[later, 0] for later in range(count - 1)])
+        return Convolved(
+            _scaled_to_one(tf.reshape(sums, [-1, width])), delayed, tf.reshape(last, [-1, (count - 1) * width])
+        )
+
+    def strided(
+        self, stride: int, network: Callable[[StreamOps, tf.Tensor], tf.Tensor], windows: tf.Tensor
+    ) -> tf.Tensor:
+        def divided(counts: tf.Tensor) -> tf.Tensor:
+            return tf.cast((tf.cast(counts, tf.float32) + 0.5) * (1 / stride), tf.int32)  # the client cannot divide
+
+        def taken(rows: tf.Tensor, times: tf.Tensor) -> tf.Tensor:
+            return tf.reshape(tf.gather_nd(rows, tf.expand_dims(times, 1)), [-1, int(rows.shape[2])])
+
+        fewer = BlockStreamOps((self._steps + stride - 1) // stride, divided(self._lengths + (stride - 1)))
+        logits = network(fewer, taken(self._by_time(windows), tf.range(0, self._steps, stride)))
+        return taken(fewer._by_time(logits), divided(tf.range(self._steps)))
+
+
+def _repeated(logits: tf.Tensor, times: int, lengths: tf.Tensor) -> tf.Tensor:
+    """Each step's logits for each of its frames. The loss is then that of what a client decodes."""
+    with tf.device(HOST):
+        frames = tf.reduce_max(lengths)
+        clips = tf.shape(lengths)[0]
+    return tf.reshape(tf.stack([logits] * times, axis=1), [-1, clips, int(logits.shape[2])])[:frames]
 
 
 def logits_and_losses(
@@ -181,12 +255,16 @@ def logits_and_losses(
     ctc_kernel: str = "tensorflow",
 ) -> Tuple[tf.Tensor, tf.Tensor]:
     """Logits as [time, clip, classes], and each clip's negative log-likelihood. `threads` is for compiled code."""
-    packing = Packing(inputs.lengths)
-    windows = packed_windows(inputs.features, packing)
+    stride = geometry.stride
+    with tf.device(HOST):
+        packing = Packing((inputs.lengths + stride - 1) // stride)
+    windows = packed_windows(inputs.features, packing, stride)
     ops = (
         CpuOps(packing, dropout, precision, threads)
         if kernel == "cpu"
         else BatchOps(packing, kernel, dropout, precision)
     )
-    logits = packing.pad(ops.logits(geometry, weights, windows))
+    logits = packing.pad(ops.logits(geometry, geometry.operands(weights, tf.reshape), windows))
+    if stride > 1:
+        logits = _repeated(logits, stride, inputs.lengths)
     return logits, ctc_losses(logits, inputs.lengths, inputs.labels, inputs.label_lengths, ctc_kernel, threads)

@@ -3,13 +3,21 @@
 TensorFlow's converters are not used: that of TensorFlow 2 quantises to an operator which the client refuses.
 """
 
+from functools import reduce
 from typing import Callable, Optional, Sequence, Tuple
 
 import numpy as np
 
 from deepspeech_training.backends.interfaces import StreamOps, client_state_width
 from deepspeech_training.backends.tflite.builder import Tensor, TfliteBuilder
-from deepspeech_training.network import INPUT_WIDTH, LAYER_NORM_EPSILON, Activation, LstmState
+from deepspeech_training.network import (
+    CONVOLUTION_EPSILON,
+    INPUT_WIDTH,
+    LAYER_NORM_EPSILON,
+    Activation,
+    Convolved,
+    LstmState,
+)
 from deepspeech_training.runtime.exports import STATE_INPUTS, STATE_OUTPUTS, Metadata
 from deepspeech_training.runtime.features import (
     COEFFICIENTS,
@@ -35,7 +43,7 @@ class TfliteOps(StreamOps):
     def __init__(self, builder: TfliteBuilder, windows: Tensor, steps: int, quantize: bool) -> None:
         self._builder = builder
         self._apply = builder.apply
-        self._windows = windows
+        self._inputs = {windows}  # and any columns of them
         self._steps = steps
         self._quantize = quantize
 
@@ -62,7 +70,7 @@ class TfliteOps(StreamOps):
         self, rows: Tensor, matrix: np.ndarray, bias: np.ndarray, activation: Optional[Activation] = None
     ) -> Tensor:
         constant = self._builder.constant
-        if self._quantize and rows == self._windows:
+        if self._quantize and rows in self._inputs:
             # Normalised features leave this matrix with rows of very unequal size; eight bits would lose the small.
             ranges = _ranges(matrix, axis=1)
             rows = self._apply("MUL", rows, constant(ranges))
@@ -73,17 +81,48 @@ class TfliteOps(StreamOps):
         rows = self._apply("MINIMUM", self._apply("RELU", rows), constant([activation.ceiling]))
         return self._layer_norm(rows, *activation.norm) if activation.norm else rows
 
-    def _layer_norm(self, rows: Tensor, gain: np.ndarray, shift: np.ndarray) -> Tensor:
+    def product(self, rows: Tensor, matrix: np.ndarray) -> Tensor:
+        return self._affine(matrix, np.zeros(matrix.shape[1]))(rows)
+
+    def _mean(self, rows: Tensor) -> Tensor:
+        return self._apply("MEAN", rows, self._builder.constant([1], "int32"), shape=(rows.shape[0], 1), KeepDims=True)
+
+    def _scaled_to_one(self, rows: Tensor, epsilon: float) -> Tensor:
         apply = self._apply
+        mean_square = apply("ADD", self._mean(apply("MUL", rows, rows)), self._builder.constant([epsilon]))
+        return apply("MUL", rows, apply("RSQRT", mean_square))
+
+    def _layer_norm(self, rows: Tensor, gain: np.ndarray, shift: np.ndarray) -> Tensor:
         constant = self._builder.constant
+        normalised = self._scaled_to_one(self._apply("SUB", rows, self._mean(rows)), LAYER_NORM_EPSILON)
+        return self._apply("ADD", self._apply("MUL", normalised, constant(gain)), constant(shift))
 
-        def mean(values: Tensor) -> Tensor:
-            return apply("MEAN", values, constant([1], "int32"), shape=(values.shape[0], 1), KeepDims=True)
+    def _take(self, rows: Tensor, places: np.ndarray) -> Tensor:
+        numbers = self._builder.constant(places.ravel(), "int32")
+        return self._apply("GATHER", rows, numbers, shape=(places.size, rows.shape[1]), Axis=0)
 
-        centred = apply("SUB", rows, mean(rows))
-        variance = apply("ADD", mean(apply("MUL", centred, centred)), constant([LAYER_NORM_EPSILON]))
-        normalised = apply("MUL", centred, apply("RSQRT", variance))
-        return apply("ADD", apply("MUL", normalised, constant(gain)), constant(shift))
+    def convolve(self, rows: Tensor, taps: np.ndarray, delay: int, history: Tensor) -> Convolved:
+        apply = self._apply
+        count, width = taps.shape
+        clips = history.shape[0]
+        earlier = self._builder.reshape(history, (clips * (count - 1), width))
+        frames = apply("CONCATENATION", earlier, rows, shape=(earlier.shape[0] + rows.shape[0], width), Axis=0)
+        # Where each [time, clip] lies in `frames`: the history goes by clip, and the rows by time.
+        numbers = np.arange(frames.shape[0])
+        places = np.vstack(
+            [numbers[: earlier.shape[0]].reshape(clips, -1).T, numbers[earlier.shape[0] :].reshape(-1, clips)]
+        )
+        shifted = [self._take(frames, places[start : start + self._steps]) for start in range(count)]
+        terms = (apply("MUL", each, self._builder.constant(tap)) for each, tap in zip(shifted, taps))
+        mixed = self._scaled_to_one(reduce(self.add, terms), CONVOLUTION_EPSILON)
+        last = self._take(frames, places[self._steps :].T)
+        return Convolved(mixed, shifted[-1 - delay], self._builder.reshape(last, history.shape))
+
+    def strided(self, stride: int, network: Callable[[StreamOps, Tensor], Tensor], windows: Tensor) -> Tensor:
+        places = np.arange(windows.shape[0]).reshape(self._steps, -1)
+        fewer = self._take(windows, places[::stride])
+        logits = network(TfliteOps(self._builder, fewer, len(places[::stride]), self._quantize), fewer)
+        return self._take(logits, places[np.arange(self._steps) // stride])
 
     def lstm(
         self, rows: Tensor, kernel: np.ndarray, bias: np.ndarray, state: Optional[LstmState]
@@ -111,7 +150,10 @@ class TfliteOps(StreamOps):
 
     def columns(self, rows: Tensor, start: int, stop: int) -> Tensor:
         places = self._builder.constant(np.arange(start, stop), "int32")
-        return self._apply("GATHER", rows, places, shape=(rows.shape[0], stop - start), Axis=1)
+        taken = self._apply("GATHER", rows, places, shape=(rows.shape[0], stop - start), Axis=1)
+        if rows in self._inputs:
+            self._inputs.add(taken)
+        return taken
 
     def join(self, parts: Sequence[Tensor]) -> Tensor:
         shape = (parts[0].shape[0], sum(part.shape[1] for part in parts))
@@ -126,7 +168,7 @@ def _add_network(builder: TfliteBuilder, model: TrainedModel, batch_size: int, s
         order = builder.constant([1, 0, 2, 3], "int32")
         windows = builder.apply("TRANSPOSE", windows, order, shape=(steps, batch_size, *windows.shape[2:]))
     windows = builder.reshape(windows, (steps * batch_size, INPUT_WIDTH))
-    logits, state = TfliteOps(builder, windows, steps, quantize).run(geometry, model.weights, windows, state)
+    logits, state = TfliteOps(builder, windows, steps, quantize).run(geometry, model.operands, windows, state)
     for part, name in zip(state, STATE_OUTPUTS):
         builder.reshape(part, part.shape, name)
     builder.apply("SOFTMAX", logits, output="logits", Beta=1.0)

@@ -12,7 +12,7 @@ import numpy as np
 from deepspeech_training.data.augment.noise import NoiseSource
 from deepspeech_training.data.opus import opus_round_trip
 from deepspeech_training.runtime.audio import reading
-from deepspeech_training.runtime.features import DCT, MEL_CHANNELS
+from deepspeech_training.runtime.features import DCT, MEL_CHANNELS, TO_MEL
 
 # In the order in which they apply. The first two both hold the waveform.
 SAMPLE, SIGNAL, SPECTROGRAM, FEATURES = DOMAINS = ("sample", "signal", "spectrogram", "features")
@@ -27,8 +27,6 @@ _LARGEST_POWER = 1e12  # of a chain of them, so that float32 does not overflow
 _MEL_KNEE = 700 / 8000  # of the highest frequency
 _EQUALIZER_WAVES, _NOISE_WAVES, _NOISE_RIPPLE_DB = 8, 3, 7.5
 _LARGEST_VALUE = 1e9  # so that no chain of multiplications overflows float32 in the spectrogram
-# The first row of TensorFlow's DCT is longer than the others, so the way back is not just its transpose.
-_TO_MEL = np.linalg.pinv(DCT)
 
 
 @dataclass(frozen=True)
@@ -268,7 +266,7 @@ def specaugment(features: np.ndarray, context: Context, spans: float, ms: float,
     for size in random.integers(width + 1, size=bands):
         start = random.integers(MEL_CHANNELS - size + 1)
         hidden[start : start + size] = True
-    projection = np.einsum("cm,md->cd", DCT[:, hidden], _TO_MEL[hidden]).astype(np.float32)
+    projection = np.einsum("cm,md->cd", DCT[:, hidden], TO_MEL[hidden]).astype(np.float32)
     masked = features - np.einsum("td,cd->tc", features - mean, projection)
     for _ in range(_rounded_at_random(context, spans * len(features) / context.rows_per_second)):
         size = min(_rounded_at_random(context, random.random() * ms / 1000 * context.rows_per_second), len(masked) - 1)
