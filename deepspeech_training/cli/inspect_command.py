@@ -24,6 +24,7 @@ from deepspeech_training.runtime.files import is_file, is_folder, open_file, rea
 
 _SCORER = ".scorer"
 _LANGUAGE_MODELS = (_SCORER, ".arpa")  # The second gets the scorer's advice on packaging it.
+_BUILT_EXPORTS = "model"  # where `build` puts them, beside its scorer
 _NO_MODEL = "not checked, since a scorer does not store its alphabet; name a model with --model"
 
 
@@ -66,7 +67,11 @@ def _items(path: str, cleanup: contextlib.ExitStack) -> List[_Item]:
         return list(_unzipped(path, cleanup.enter_context(tempfile.TemporaryDirectory())))
     held = names_in(path) if is_folder(path) else []
     paths = [posixpath.join(path, name) for name in _for_clients(held)]
-    if not paths or any(name.endswith(names.INDEX) for name in held):
+    if paths and _BUILT_EXPORTS in held:
+        below = posixpath.join(path, _BUILT_EXPORTS)
+        paths += [posixpath.join(below, name) for name in _for_clients(names_in(below))]
+    # With no export it is taken for a checkpoint, and if it is none, the error lists what it holds.
+    if not any(map(is_export, paths)) or any(name.endswith(names.INDEX) for name in held):
         paths.insert(0, path)
     return [_Item(each, each) for each in paths]
 

@@ -162,7 +162,8 @@ def test_a_language_without_spaces(data, tmp_path, flag, is_for_clients):
     scorer = read_scorer(str(tmp_path / "out/lm.scorer"))
     assert scorer.bytes_mode and scorer.is_open and "Every character is in the scorer's vocabulary" in printed
     assert (" --scorer " in printed) == ("as stock clients use it" in printed) == is_for_clients
-    described = command("inspect", tmp_path / "out/lm.scorer", tmp_path / "out/model")
+    described = command("inspect", tmp_path / "out")
+    assert f"fits {tmp_path}/out/model/output_graph.tflite" in described
     assert ("the built-in decoder only" not in described) == is_for_clients
 
 
