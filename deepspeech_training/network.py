@@ -149,6 +149,30 @@ class Linear(Layer):
 
 
 @dataclass(frozen=True)
+class Frames(Linear):
+    """A last layer that gives the logits of several frames side by side, so that the others need run only so often.
+
+    Each frame has its own, because a decoder takes a repeated frame for twice the evidence, and a fast speaker or
+    bytes mode may need a label in every one. As stored, the weights still have a column for each class.
+    """
+
+    frames: int = 2
+
+    @property
+    def shapes(self) -> Shapes:
+        return {self.matrix: (self.inputs * self.frames, self.width), self.bias: (self.frames, self.width)}
+
+    def initial(self, name: str, random: np.random.RandomState) -> np.ndarray:
+        return super().initial(name, random) if name == self.matrix else np.zeros(self.shapes[name])
+
+    def operands(self, weights: Weights, reshape: Reshape) -> Weights:
+        return {
+            self.matrix: reshape(weights[self.matrix], (self.inputs, -1)),
+            self.bias: reshape(weights[self.bias], (-1,)),
+        }
+
+
+@dataclass(frozen=True)
 class Hidden(Linear):
     """A matrix and a bias with an activation. It sees each frame alone."""
 
@@ -309,7 +333,7 @@ def convolutional(size: "Geometry") -> List[Layer]:
         Hidden(2, heard, width, size.relu_clip, layer_norm=True),
         *blocks,
         Hidden(3 + _BLOCKS, width, width, size.relu_clip, layer_norm=True),
-        Linear(4 + _BLOCKS, width, size.n_classes),
+        Frames(4 + _BLOCKS, width, size.n_classes),
     ]
 
 
@@ -317,8 +341,6 @@ DEEPSPEECH = "deepspeech"
 CONVOLUTIONAL = "convolutional"
 # What --network chooses among. A checkpoint stores the name.
 NETWORKS: Dict[str, Callable[["Geometry"], List[Layer]]] = {DEEPSPEECH: deepspeech, CONVOLUTIONAL: convolutional}
-# A network with a stride of N reads every Nth window, and each row of its logits stands for N frames.
-STRIDES = {CONVOLUTIONAL: 2}
 
 
 @dataclass(frozen=True)
@@ -337,7 +359,9 @@ class Geometry:
 
     @property
     def stride(self) -> int:
-        return STRIDES.get(self.network, 1)
+        """With a stride of N it reads every Nth window, and each row that it gives holds the logits of N frames."""
+        last = self.layers[-1]
+        return last.frames if isinstance(last, Frames) else 1
 
     def operands(self, weights: Weights, reshape: Reshape = np.reshape) -> Dict[str, Value]:
         """The stored weights in the form that `forward` takes."""
@@ -349,7 +373,7 @@ class Geometry:
     def forward(self, ops: Ops, weights: Weights, windows: Value, state: State) -> Tuple[Value, State]:
         """[frames, 494] to [frames, classes], and the state with which to go on to later frames.
 
-        The weights are the `operands`. Leaving out windows for a stride, and repeating logits, is the caller's part.
+        The weights are the `operands`. The caller leaves out the windows that the `stride` skips.
         """
         rows = windows
         state = dict(state)
@@ -413,8 +437,9 @@ class Outline(Ops):
             blanks = {name: np.broadcast_to(np.float32(0), shape) for name, shape in layer.shapes.items()}
             self._shapes.update({name: value.shape for name, value in layer.operands(blanks, np.reshape).items()})
             width = layer(self, {name: name for name in layer.shapes}, width, {})
+        outputs = width // geometry.stride
         self._require(
-            width == geometry.n_classes, f"is the last, and has {width} outputs for {geometry.n_classes} classes"
+            outputs == geometry.n_classes, f"is the last, and has {outputs} outputs for {geometry.n_classes} classes"
         )
 
     def _require(self, holds: bool, fault: str) -> None:

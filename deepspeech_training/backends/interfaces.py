@@ -34,7 +34,7 @@ class StreamOps(Ops):
 
     @abstractmethod
     def strided(self, stride: int, network: Callable[["StreamOps", Value], Value], windows: Value) -> Value:
-        """Give every `stride`th frame to `network`, with the operations for those, and repeat each that it gives."""
+        """Give every `stride`th frame to `network`, with the operations for those, and cut its rows into frames."""
 
     def run(self, geometry: Geometry, weights: Weights, windows: Value, carried: LstmState) -> Tuple[Value, LstmState]:
         """`geometry.forward` with a client's two vectors, in which the states of all the layers lie side by side."""

@@ -105,9 +105,10 @@ class OnnxOps(StreamOps):
     def strided(self, stride: int, network: Callable[[StreamOps, str], str], windows: str) -> str:
         apply = self.apply
         logits = network(self, apply("Slice", windows, [0], [_END], [0], [stride]))
-        zero, one, divisor = (apply("Squeeze", [number], [0]) for number in (0, 1, stride))
-        frames = apply("Range", zero, apply("Gather", apply("Shape", windows), zero), one)
-        return apply("Gather", logits, apply("Div", frames, divisor), axis=0)
+        by_frame = apply("Transpose", apply("Reshape", logits, [0, 0, stride, -1]), perm=[0, 2, 1, 3])
+        shape = apply("Concat", [-1], apply("Slice", apply("Shape", by_frame), [2], [4]), axis=0)
+        frame_count = apply("Slice", apply("Shape", windows), [0], [1])
+        return apply("Slice", apply("Reshape", by_frame, shape), [0], frame_count, [0])
 
     def join(self, parts: Sequence[str]) -> str:
         return self.apply("Concat", *parts, axis=1)

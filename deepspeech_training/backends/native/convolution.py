@@ -95,7 +95,7 @@ def _backward(
     d_rows: np.ndarray,
     d_taps: np.ndarray,
 ) -> None:
-    """The first step finds the gradient of every frame's sums, and the second gathers it from each row's later frames."""
+    """The first step finds the gradient of all the sums, and the second gathers it from each row's later frames."""
     time_count = len(starts) - 1
     while True:
         step, part = begin_part(board, thread, steps)

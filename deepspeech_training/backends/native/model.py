@@ -104,18 +104,21 @@ class NativeModel(MeasurableModel):
     def _batch_logits(self, clips: Sequence[np.ndarray]) -> np.ndarray:
         """[time, clip, classes]."""
         frame_counts = np.array([len(clip) for clip in clips], np.int64)
+        classes = self.spec.geometry.n_classes
         lengths = -(-frame_counts // self.stride)
-        logits = np.zeros((lengths.max(initial=0), len(clips), self.spec.geometry.n_classes), np.float32)
+        logits = np.zeros((lengths.max(initial=0), len(clips), self.stride, classes), np.float32)
         if not logits.size:
-            return logits
+            return np.zeros((0, len(clips), classes), np.float32)
         longest_first = np.argsort(-lengths, kind="stable")
         running = np.arange(len(logits))[:, None] < lengths[longest_first]
         times, places = np.nonzero(running)
         numbers = longest_first[places]
         by_clip = np.concatenate([context_windows(clip)[:: self.stride] for clip in clips])
         windows = by_clip[(lengths.cumsum() - lengths)[numbers] + times]
-        logits[times, numbers] = self._forward(windows, running.sum(axis=1, dtype=np.int32), {})[0]
-        return logits.repeat(self.stride, axis=0)[: frame_counts.max()]
+        logits[times, numbers] = self._forward(windows, running.sum(axis=1, dtype=np.int32), {})[0].reshape(
+            -1, self.stride, classes
+        )
+        return logits.swapaxes(1, 2).reshape(-1, len(clips), classes)[: frame_counts.max()]
 
     @contextlib.contextmanager
     def _explaining_memory(self, clips: Sequence[np.ndarray], size_flag: str) -> Iterator[None]:
@@ -144,7 +147,7 @@ class NativeModel(MeasurableModel):
     def step(self, windows: np.ndarray, state: State) -> Tuple[np.ndarray, State]:
         read = windows[:: self.stride]
         logits, state = self._forward(read, np.ones(len(read), np.int32), state)
-        return _softmax(logits).repeat(self.stride, axis=0)[: len(windows)], state
+        return _softmax(logits.reshape(-1, self.spec.geometry.n_classes)[: len(windows)]), state
 
     def close(self) -> None:
         self._weights.clear()

@@ -68,7 +68,7 @@ class SeededDropout:
 
 
 class GraphOps(Ops):
-    """What sees each frame alone, in the few ops that the stock client has. Only hidden layers multiply in `precision`."""
+    """What sees one frame, in the few ops that the stock client has. Only hidden layers multiply in `precision`."""
 
     def __init__(self, dropout: Optional[Dropout] = None, precision: tf.DType = tf.float32) -> None:
         self.dropout = dropout
@@ -225,23 +225,22 @@ class BlockStreamOps(GraphOps, StreamOps):
     def strided(
         self, stride: int, network: Callable[[StreamOps, tf.Tensor], tf.Tensor], windows: tf.Tensor
     ) -> tf.Tensor:
-        def divided(counts: tf.Tensor) -> tf.Tensor:
-            return tf.cast((tf.cast(counts, tf.float32) + 0.5) * (1 / stride), tf.int32)  # the client cannot divide
+        def taken(by_time: tf.Tensor, every: int) -> tf.Tensor:
+            times = tf.expand_dims(tf.range(0, self._steps, every), 1)
+            return tf.reshape(tf.gather_nd(by_time, times), [-1, int(by_time.shape[-1])])
 
-        def taken(rows: tf.Tensor, times: tf.Tensor) -> tf.Tensor:
-            return tf.reshape(tf.gather_nd(rows, tf.expand_dims(times, 1)), [-1, int(rows.shape[2])])
+        # The stock client cannot divide.
+        lengths = tf.cast((tf.cast(self._lengths, tf.float32) + (stride - 0.5)) * (1 / stride), tf.int32)
+        fewer = BlockStreamOps((self._steps + stride - 1) // stride, lengths)
+        logits = fewer._by_time(network(fewer, taken(self._by_time(windows), stride)))
+        return taken(_frame_by_frame(logits, fewer._steps, stride), 1)
 
-        fewer = BlockStreamOps((self._steps + stride - 1) // stride, divided(self._lengths + (stride - 1)))
-        logits = network(fewer, taken(self._by_time(windows), tf.range(0, self._steps, stride)))
-        return taken(fewer._by_time(logits), divided(tf.range(self._steps)))
 
-
-def _repeated(logits: tf.Tensor, times: int, lengths: tf.Tensor) -> tf.Tensor:
-    """Each step's logits for each of its frames. The loss is then that of what a client decodes."""
-    with tf.device(HOST):
-        frames = tf.reduce_max(lengths)
-        clips = tf.shape(lengths)[0]
-    return tf.reshape(tf.stack([logits] * times, axis=1), [-1, clips, int(logits.shape[2])])[:frames]
+def _frame_by_frame(logits: tf.Tensor, steps: Union[int, tf.Tensor], stride: int) -> tf.Tensor:
+    """[step, clip, stride x classes] to [time, clip, classes]."""
+    classes = int(logits.shape[2]) // stride
+    by_frame = tf.transpose(tf.reshape(logits, [steps, -1, stride, classes]), [0, 2, 1, 3])
+    return tf.reshape(by_frame, [steps * stride, -1, classes])
 
 
 def logits_and_losses(
@@ -266,5 +265,7 @@ def logits_and_losses(
     )
     logits = packing.pad(ops.logits(geometry, geometry.operands(weights, tf.reshape), windows))
     if stride > 1:
-        logits = _repeated(logits, stride, inputs.lengths)
+        with tf.device(HOST):
+            frame_count = tf.reduce_max(inputs.lengths)
+        logits = _frame_by_frame(logits, packing.step_count, stride)[:frame_count]
     return logits, ctc_losses(logits, inputs.lengths, inputs.labels, inputs.label_lengths, ctc_kernel, threads)

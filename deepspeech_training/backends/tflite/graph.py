@@ -122,7 +122,9 @@ class TfliteOps(StreamOps):
         places = np.arange(windows.shape[0]).reshape(self._steps, -1)
         fewer = self._take(windows, places[::stride])
         logits = network(TfliteOps(self._builder, fewer, len(places[::stride]), self._quantize), fewer)
-        return self._take(logits, places[np.arange(self._steps) // stride])
+        frames = self._builder.reshape(logits, (logits.shape[0] * stride, logits.shape[1] // stride))
+        by_time = np.arange(frames.shape[0]).reshape(-1, places.shape[1], stride).swapaxes(1, 2)
+        return self._take(frames, by_time.ravel()[: places.size])
 
     def lstm(
         self, rows: Tensor, kernel: np.ndarray, bias: np.ndarray, state: Optional[LstmState]
