@@ -37,6 +37,7 @@ class _Part0(TypedDict, total=False):
     best_by: _Text
     validate_every: int | None
     learning_rate_width: int | None
+    first_dev_step: int | None
     train_batch_size: int | None
     train_batch_seconds: float | None
     batch_order: _Text
@@ -44,6 +45,7 @@ class _Part0(TypedDict, total=False):
     shuffle_start: int | None
     random_seed: int | None
     skip_batch_test: bool | None
+    size_from_data: bool | None
     dropout_rate: float | None
     dropout_rate2: float | None
     dropout_rate3: float | None

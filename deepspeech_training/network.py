@@ -339,6 +339,7 @@ def convolutional(size: "Geometry") -> List[Layer]:
 
 DEEPSPEECH = "deepspeech"
 CONVOLUTIONAL = "convolutional"
+CONVOLUTIONAL_WIDTH = 160  # its default
 # What --network chooses among. A checkpoint stores the name.
 NETWORKS: Dict[str, Callable[["Geometry"], List[Layer]]] = {DEEPSPEECH: deepspeech, CONVOLUTIONAL: convolutional}
 

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from typing import Optional
 
-from deepspeech_training.network import DEEPSPEECH, NETWORKS, Arrays, Geometry
+from deepspeech_training.network import CONVOLUTIONAL, CONVOLUTIONAL_WIDTH, DEEPSPEECH, NETWORKS, Arrays, Geometry
 from deepspeech_training.runtime.alphabet import Alphabet, read_alphabet
 from deepspeech_training.runtime.features import FeatureSettings, Framing
 from deepspeech_training.runtime.settings import ABOVE_ZERO, Settings, given_or, setting
@@ -111,7 +111,7 @@ class ModelRequest(Settings):
         alphabet = Alphabet.utf8_bytes() if self.bytes_output_mode else self.alphabet or default_alphabet()
         defaults = Geometry()
         geometry = Geometry(
-            given_or(self.n_hidden, defaults.n_hidden),
+            given_or(self.n_hidden, CONVOLUTIONAL_WIDTH if self.network == CONVOLUTIONAL else defaults.n_hidden),
             alphabet.size + 1,
             given_or(self.layer_norm, defaults.layer_norm),
             given_or(self.relu_clip, defaults.relu_clip),

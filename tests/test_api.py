@@ -105,7 +105,7 @@ def test_mistakes(keywords, message):
         (lambda: DataSettings(("a.csv",), ("b.csv",), dev_split=0.1), "stands in for"),
         (lambda: LoaderSettings(augment=("echo",)), "echo"),
         (
-            lambda: TrainSettings(DataSettings("a.csv"), CheckpointSettings("run"), StepSettings(frozen_layers=(7,))),
+            lambda: TrainSettings(DataSettings("a.csv"), CheckpointSettings("run"), StepSettings(frozen_layers=(99,))),
             "list some",
         ),
     ],

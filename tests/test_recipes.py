@@ -24,7 +24,7 @@ def test_a_recipe_is_its_flag_file_under_any_other_flags(name):
 
 
 def test_an_unknown_recipe_gets_the_list():
-    assert "choose one of fine-tune, small-data" in command("train", "--recipe", "tiny", status=1)
+    assert "choose one of fine-tune, new-language, small-data" in command("train", "--recipe", "tiny", status=1)
 
 
 def test_the_recipes_need_only_paths_and_both_learn(tones, tmp_path):

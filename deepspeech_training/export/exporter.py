@@ -61,9 +61,19 @@ def _check_size(spec: ModelSpec, settings: ExportSettings) -> None:
             )
 
 
+def _check_steps(spec: ModelSpec, settings: ExportSettings) -> None:
+    stride = spec.geometry.stride
+    if settings.n_steps % stride:
+        raise UserError(
+            f"--n_steps is {settings.n_steps}, and the network {spec.geometry.network!r} takes {stride} frames at a time. "
+            f"Give a multiple of {stride}."
+        )
+
+
 def check_export(spec: ModelSpec, settings: ExportSettings) -> None:
     """Find what would spoil the export. It needs no weights, so it can come before training."""
     _check_size(spec, settings)
+    _check_steps(spec, settings)
     if settings.zip and settings.scorer_path:
         from deepspeech_training.runtime.decoding.scorer import check_alphabet, read_scorer
 
@@ -121,6 +131,7 @@ def export(model: TrainedModel, settings: ExportSettings) -> List[str]:
     broken = [name for name, value in model.weights.items() if not np.isfinite(value).all()]
     if broken:
         raise UserError(f"The checkpoint's {broken[0]} holds NaN or infinity. Export one from before it diverged.")
+    _check_steps(model.spec, settings)
     reference = Reference.of(model, settings.n_steps)
     destination = Destination(settings.directory)
     destination.folder.create()

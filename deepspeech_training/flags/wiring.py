@@ -22,7 +22,13 @@ from deepspeech_training.runtime.alphabet import Alphabet, read_alphabet
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
 from deepspeech_training.scorers.settings import ScorerSettings
 from deepspeech_training.spec import ModelRequest, default_alphabet
-from deepspeech_training.training.settings import CheckpointSettings, ScheduleSettings, StepSettings, TrainSettings
+from deepspeech_training.training.settings import (
+    SIZE_FLAGS,
+    CheckpointSettings,
+    ScheduleSettings,
+    StepSettings,
+    TrainSettings,
+)
 from deepspeech_training.transcription.settings import OneShotSettings
 
 if TYPE_CHECKING:  # It imports pandas, which a recogniser does without.
@@ -135,6 +141,7 @@ def train_settings(flags: Flags, check: CheckSettings) -> TrainSettings:
         schedule=flags.make(ScheduleSettings),
         show_progress=flags.make(Shorthands).show_progressbar,
         flag_lines=flags.as_flagfile(),
+        given_sizes=tuple(name for name in SIZE_FLAGS if name in flags.given and flags.size_from_data),
     )
     if settings.summary_dir:
         return settings

@@ -3,6 +3,7 @@
 import datetime
 import io
 import logging
+import math
 import os
 import shutil
 import sys
@@ -10,7 +11,7 @@ import threading
 import time
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from typing import Any, Iterator, List, Optional, TextIO
+from typing import Any, Callable, Iterator, List, Optional, TextIO, Tuple
 
 from tqdm import tqdm
 
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 
 RULE = "-" * 80
 SECONDS_BETWEEN_LINES = 30
+_SETTLING_SECONDS = 15  # the first steps compile code and decode audio
 _STDERR = 2
 _terminals: List[TextIO] = []  # the real standard error, once for each thread that has silenced it
 _terminals_lock = threading.Lock()
@@ -26,6 +28,31 @@ _prints_reports = ContextVar("prints_reports", default=True)
 
 def _clock(seconds: float) -> str:
     return str(datetime.timedelta(seconds=int(seconds)))
+
+
+class Forecast:
+    """Says once how long the rest of a run will take, as soon as its pace has settled."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._started: Optional[float] = None
+        self._settled: Optional[Tuple[float, float]] = None  # the time then, and the work that was left
+        self._has_spoken = False
+
+    def note(self, work_left: float) -> None:
+        """After each step. The work may be in any unit."""
+        now = self._clock()
+        self._started = now if self._started is None else self._started
+        if self._has_spoken or now - self._started < _SETTLING_SECONDS:
+            return
+        self._settled = self._settled or (now, work_left)
+        seconds, work = now - self._settled[0], self._settled[1] - work_left
+        if seconds >= _SETTLING_SECONDS and work > 0:
+            self._has_spoken = True
+            minutes = math.ceil(work_left * seconds / work / 60)
+            span = f"{minutes} min" if minutes < 120 else f"{minutes / 60:.1f} hours"
+            end = datetime.datetime.now() + datetime.timedelta(minutes=minutes)
+            log.info("At this pace, the rest of the training takes about %s, until %s.", span, f"{end:%Y-%m-%d %H:%M}")
 
 
 class Progress:

@@ -4,7 +4,7 @@ from typing import Any, Callable, Optional, Tuple
 
 from deepspeech_training.backends.tensorflow.batch import Packing
 from deepspeech_training.backends.tensorflow.lstm import split_kernel
-from deepspeech_training.backends.tensorflow.ops import CpuOps, Dropout, GraphOps
+from deepspeech_training.backends.tensorflow.ops import BatchOps, CpuOps, Dropout
 from deepspeech_training.checkpoints.mapping import LSTM_KERNEL
 from deepspeech_training.network import Activation, Geometry, Hidden, Weights
 from deepspeech_training.released import OUTPUT_LAYER
@@ -24,14 +24,15 @@ def logits(
     precision: tf.DType = tf.float32,
     activate: Optional[Activate] = None,
 ) -> tf.Tensor:
-    class GivenOps(GraphOps):
+    class GivenOps(BatchOps):
         def lstm(self, rows: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor, state: Any) -> Tuple[tf.Tensor, None]:
             return lstm(rows, kernel, bias), None
 
         def activate(self, products: tf.Tensor, bias: tf.Tensor, activation: Activation) -> tf.Tensor:
             return activate(products, activation.layer) if activate else super().activate(products, bias, activation)
 
-    return geometry.forward(GivenOps(dropout, precision), weights, windows, {})[0]
+    ops = GivenOps(None, "block", dropout, precision)  # type: ignore[arg-type]
+    return geometry.forward(ops, weights, windows, {})[0]
 
 
 def cpu_logits(

@@ -88,6 +88,10 @@ class TrainingData:
     dev: List[PlannedSet]
     metrics: List[PlannedSet]
 
+    def with_batch_seconds(self, seconds: float) -> "TrainingData":
+        plan_settings = replace(self.train.plan_settings, batch_seconds=seconds)
+        return replace(self, train=replace(self.train, plan_settings=plan_settings))
+
     @property
     def dev_identity(self) -> str:
         return _digest(*sorted(planned.clips.fingerprint for planned in self.dev)) if self.dev else ""

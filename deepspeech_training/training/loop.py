@@ -17,7 +17,7 @@ from deepspeech_training.cluster.ring import Ring
 from deepspeech_training.cluster.team import ALONE
 from deepspeech_training.data.plan import heaviest_step
 from deepspeech_training.errors import Interrupted, UserError, WorkerFailed
-from deepspeech_training.io.progress import RULE, Progress, say
+from deepspeech_training.io.progress import RULE, Forecast, Progress, say
 from deepspeech_training.network import Arrays
 from deepspeech_training.signals import Interruption
 from deepspeech_training.spec import ModelRequest
@@ -62,6 +62,7 @@ class Loop:
         )
         self._saver = Saver(store, towers, settings.checkpoints.checkpoint_secs)
         self._data_wait = DataWait(settings.data.loader)
+        self._forecast = Forecast()
         self.state = state
         self._can_save = True
 
@@ -151,6 +152,8 @@ class Loop:
                 self._train_step(loaded, len(plan))
                 progress.step(loaded.step_seconds, self._epoch_loss())
                 self._saver.after_step(self.state)
+                self._forecast.note(self._settings.schedule.epochs - epoch - self.state.position / len(plan))
+                self._validation.after_step(self._data.dev)
         log.info("Finished training epoch %d - loss: %f", epoch, self._epoch_loss())
         self._summaries.add("train", self.state.step, epoch_loss=self._epoch_loss())
 

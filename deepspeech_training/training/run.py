@@ -14,8 +14,9 @@ from deepspeech_training.cluster.ring import Ring, open_ring
 from deepspeech_training.cluster.team import ALONE, Team
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.folder import Folder
-from deepspeech_training.network import Linear
+from deepspeech_training.network import Linear, initial_weights
 from deepspeech_training.spec import ModelRequest
+from deepspeech_training.training import sizing
 from deepspeech_training.training.data import TrainingData, open_data
 from deepspeech_training.training.loop import Loop
 from deepspeech_training.training.normalization import Normalization, sample_windows
@@ -87,6 +88,12 @@ def _chiefs_start(team: Team, start: Optional[Start]) -> Start:
     return start or Start(sidecar.spec, {}, sidecar.state, is_fresh=is_fresh)
 
 
+def _with_width(fresh: Start, width: int, seed: int) -> Start:
+    geometry = replace(fresh.spec.geometry, n_hidden=width)
+    variables = initial_weights(geometry, seed) if fresh.variables else {}
+    return replace(fresh, spec=replace(fresh.spec, geometry=geometry), variables=variables)
+
+
 @contextlib.contextmanager
 def open_run(settings: TrainSettings, request: ModelRequest, team: Optional[Team] = None) -> Iterator[TrainingRun]:
     """Lock the save folder, load the starting point and check the data. Only a team's chief touches the folder."""
@@ -100,12 +107,16 @@ def open_run(settings: TrainSettings, request: ModelRequest, team: Optional[Team
             start = find_start(folder, settings, request)
         start = _chiefs_start(team, start) if team else start
         assert start
-        log.info("Model: %s", start.spec)
+        chooses_width = settings.size_from_data and start.is_fresh and request.n_hidden is None
+        if not chooses_width:
+            log.info("Model: %s", start.spec)
         settings = settings.for_network(start.spec.geometry)
-        yield TrainingRun(
-            settings,
-            folder,
-            start,
-            stack.enter_context(open_data(start.spec, settings.data.seeded(settings.seed))),
-            team,
-        )
+        data = stack.enter_context(open_data(start.spec, settings.data.seeded(settings.seed)))
+        hours = data.train.clips.durations.sum() / 3600
+        if chooses_width:
+            start = _with_width(start, sizing.width_for(hours), settings.seed)
+            log.info("Model: %s", start.spec)
+        if settings.size_from_data:
+            settings = sizing.sized(settings, start.spec.geometry, hours)
+            data = data.with_batch_seconds(settings.data.plan.batch_seconds)
+        yield TrainingRun(settings, folder, start, data, team)

@@ -22,6 +22,7 @@ from deepspeech_training.runtime.settings import (
 )
 
 DEFAULT_LEARNING_RATE = 0.001
+SIZE_FLAGS = ("epochs", "validate_every", "train_batch_size", "train_batch_seconds", "weight_decay")
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class StepSettings(Settings):
     epsilon: float = setting(1e-8, "constant in Adam's denominator", ABOVE_ZERO)
     gradient_accumulation: int = setting(1, "batches that each tower adds up for one step", POSITIVE)
     frozen_layers: Tuple[Union[int, str], ...] = setting(
-        (), "layers not to train, of 1,2,3,lstm,5,6", flag="freeze_layers"
+        (), "layers not to train, by number; DeepSpeech's are 1,2,3,lstm,5,6", flag="freeze_layers"
     )
     clip_gradient_norm: float = setting(0.0, "scale a gradient down to this global norm; 0 for no limit")
     weight_decay: float = setting(0.0, "each step shrinks the matrices by this times its rate, as in AdamW", (0, 10))
@@ -112,6 +113,9 @@ class ScheduleSettings(Settings):
     )
     validate_every: int = setting(1, "validate and save after every Nth epoch, and the last", POSITIVE)
     learning_rate_width: int = setting(0, "a model wider than this gets --learning_rate lowered in proportion")
+    first_dev_step: int = setting(
+        0, "show dev figures after this many steps, if none have come; they steer nothing", needs=DEV
+    )
 
 
 @dataclass(frozen=True)
@@ -135,7 +139,7 @@ class CheckpointSettings(Settings):
     load_train: str = setting("auto", "what training starts from", choices=("auto", "best", "last", "init"))
     must_load: bool = False  # whether finding nothing in load_dir is an error
     resume: bool = setting(False, "start the run, finish it, or find it done: safe to repeat", common=True)
-    drop_source_layers: int = setting(0, "start the source's top N layers afresh, 1 to 5", common=True)
+    drop_source_layers: int = setting(0, "start the source's top N layers afresh; all but one at most", common=True)
     checkpoint_secs: float = setting(600.0, "seconds between saves within an epoch; 0 for none", ANY)
     max_to_keep: int = setting(5, "recent checkpoints to keep, besides the best; 0 for all")
 
@@ -163,6 +167,8 @@ class TrainSettings(Settings):
     show_progress: bool = True
     flag_lines: str = ""  # recorded in flags.txt
     summary_dir_is_shared: bool = False  # whether each run gets a folder of its own in summary_dir
+    size_from_data: bool = setting(False, "choose the width, epochs, batch and weight decay by the hours of speech")
+    given_sizes: Tuple[str, ...] = ()  # those of `SIZE_FLAGS` that were given, and so are not chosen
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -4,7 +4,7 @@ import logging
 import math
 from dataclasses import astuple, dataclass
 from functools import partial
-from typing import List, Optional, Sequence, Tuple
+from typing import Iterator, List, Optional, Sequence, Tuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from deepspeech_training.evaluation.results import ErrorCounts, count_errors
 from deepspeech_training.io.progress import Progress
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.signals import Interruption
-from deepspeech_training.training.data import PlannedSet
+from deepspeech_training.training.data import LoadedStep, PlannedSet
 from deepspeech_training.training.settings import TrainSettings
 from deepspeech_training.training.summaries import Summaries
 from deepspeech_training.training.towers import Towers
@@ -71,15 +71,42 @@ class Validation:
         self._workers = workers
         self._alphabet, self._towers, self._summaries, self._interruption = alphabet, towers, summaries, interruption
         self._shows_progress, self._counts_errors = settings.show_progress, settings.schedule.best_by == "wer"
+        self._first_dev_step = settings.schedule.first_dev_step
+        self._steps_done = 0
+        self._has_scored = False
 
     def score(self, feeds: List[PlannedSet], phase: str, epoch: int, step: int) -> Optional[Score]:
         """Over all the clips of these sets (`feeds`), if there are any. `phase` is dev or metrics."""
         if not feeds:
             return None
+        self._has_scored = True
         score = sum((self._score_set(planned, phase, epoch, step) for planned in feeds), Score())
         rates = {"wer": score.errors.wer, "cer": score.errors.cer} if self._counts_errors else {}
         self._summaries.add(phase, step, epoch_loss=score.loss, **rates)
         return score
+
+    def after_step(self, feeds: List[PlannedSet]) -> None:
+        """At --first_dev_step, show how the dev sets fare, unless that has been shown. Nothing is recorded."""
+        self._steps_done += 1
+        if self._has_scored or self._steps_done != self._first_dev_step:
+            return
+        for planned in feeds:
+            score = sum((self._score_step(loaded) for loaded in self._steps(planned)), Score())
+            rates = f", WER: {score.errors.wer:f}, CER: {score.errors.cer:f}" if self._counts_errors else ""
+            log.info(
+                "First look at %s, after %d steps - loss: %f%s", planned.clips.name, self._steps_done, score.loss, rates
+            )
+
+    def _steps(self, planned: PlannedSet) -> Iterator[LoadedStep]:
+        return planned.loaded_steps(planned.plan(0, self._towers.count * self._workers.size), self._workers)
+
+    def _score_step(self, loaded: LoadedStep) -> Score:
+        batches = loaded.batches
+        with explaining_failures(batches, "--dev_batch_size"):
+            losses, errors = self._interruption.abandonable(partial(self._run_together, batches))
+        if not np.isfinite(losses).all():
+            log.error("These clips gave a non-finite loss: %s", faulty_clips(batches, losses, self._workers))
+        return Score(float(losses.sum()), len(losses), errors)
 
     def _score_set(self, planned: PlannedSet, phase: str, epoch: int, step: int) -> Score:
         title, opening, closing = _PHRASES[phase]
@@ -87,14 +114,10 @@ class Validation:
         if not shown:
             log.info("%s epoch %d on %s...", opening, epoch, name)
         with Progress(f"Epoch {epoch} | {title:>10}", planned.clips.durations.sum(), shown, name) as progress:
-            for loaded in planned.loaded_steps(planned.plan(0, self._towers.count * self._workers.size), self._workers):
-                batches = loaded.batches
-                with explaining_failures(batches, "--dev_batch_size"):
-                    losses, errors = self._interruption.abandonable(partial(self._run_together, batches))
-                if not np.isfinite(losses).all():
-                    log.error("These clips gave a non-finite loss: %s", faulty_clips(batches, losses, self._workers))
-                score += Score(float(losses.sum()), len(losses), errors)
-                self._summaries.add(phase, step, step_loss=losses.mean())
+            for loaded in self._steps(planned):
+                of_step = self._score_step(loaded)
+                score += of_step
+                self._summaries.add(phase, step, step_loss=of_step.loss)
                 progress.step(loaded.step_seconds, score.loss)
         log.info("%s epoch %d on %s - loss: %f", closing, epoch, name, score.loss)
         if self._counts_errors:

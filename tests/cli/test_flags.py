@@ -79,8 +79,8 @@ def test_a_flagfile_as_people_save_it(tmp_path):
         ("--lm_binary_path lm.binary", "--scorer_path"),
         ("--es_steps 9", "--es_epochs"),
         ("--train_files a.csv --train_cudnn --lstm_kernel cpu", "contradicts"),
-        ("--train_files a.csv --freeze_layers 7", "list some of"),
-        ("--train_files a.csv --freeze_layers 6 --drop_source_layers 1", "random"),
+        ("--train_files a.csv --freeze_layers 99", "list some of"),
+        ("--train_files a.csv --freeze_layers 6 --drop_source_layers 9", "random"),
         ("--train_files a.csv", "Cannot read --train_files a.csv"),
     ],
 )

@@ -1,0 +1,63 @@
+"""--size_from_data: a width, a length and a batch that suit the hours of speech. No TensorFlow.
+
+The rules were set on an hour and a half, and follow powers of the hours from there. docs/recipes.md has the table.
+"""
+
+import logging
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from deepspeech_training.network import CONVOLUTIONAL_WIDTH, Geometry
+from deepspeech_training.training.settings import TrainSettings
+
+log = logging.getLogger(__name__)
+
+_USUAL_HOURS = 1.35
+_USUAL_BATCH_SECONDS = 64
+_USUAL_WEIGHT_DECAY = 0.2
+_WIDTHS = (96, 512)
+_WIDTH_STEP = 32  # whole vector registers, and whole panels of a product
+_BATCH_SECONDS = (24, 240)
+_FEWEST_EPOCHS = 20
+_VALIDATIONS = 12
+# The CPU time of an epoch grows as the weights that each frame meets, plus this many for all that is not a product.
+_WEIGHTS_WORTH_OF_OVERHEAD = 350_000
+_WEIGHTS_TIMES_EPOCHS = 105_000_000  # which takes about as long as the small-data recipe does on the same speech
+
+
+def width_for(hours: float) -> int:
+    width = CONVOLUTIONAL_WIDTH * (hours / _USUAL_HOURS) ** 0.25
+    return int(np.clip(round(width / _WIDTH_STEP) * _WIDTH_STEP, *_WIDTHS))
+
+
+def epochs_for(geometry: Geometry) -> int:
+    """More speech gets a wider network, and so fewer epochs."""
+    cost = geometry.parameter_count / geometry.stride + _WEIGHTS_WORTH_OF_OVERHEAD
+    return max(_FEWEST_EPOCHS, 10 * round(_WEIGHTS_TIMES_EPOCHS / cost / 10))
+
+
+def sized(settings: TrainSettings, geometry: Geometry, hours: float) -> TrainSettings:
+    """With a value for each of the sizes that the user has not given."""
+    given = settings.given_sizes
+    growth = hours / _USUAL_HOURS
+    schedule, plan, step = settings.schedule, settings.data.plan, settings.step
+    if "epochs" not in given:
+        schedule = replace(schedule, epochs=epochs_for(geometry))
+    if "validate_every" not in given:
+        schedule = replace(schedule, validate_every=max(1, math.ceil(schedule.epochs / _VALIDATIONS)))
+    if not {"train_batch_size", "train_batch_seconds"} & set(given):
+        plan = replace(plan, batch_seconds=float(np.clip(round(_USUAL_BATCH_SECONDS * growth**0.3), *_BATCH_SECONDS)))
+    if "weight_decay" not in given:
+        step = replace(step, weight_decay=round(_USUAL_WEIGHT_DECAY / math.sqrt(max(growth, 1)), 3))
+    batch = (
+        f"--train_batch_seconds {plan.batch_seconds:g}"
+        if plan.batch_seconds
+        else f"--train_batch_size {plan.batch_size}"
+    )
+    log.info(
+        "For %.2f hours of speech: --n_hidden %d --epochs %d %s --weight_decay %g --validate_every %d",
+        *(hours, geometry.n_hidden, schedule.epochs, batch, step.weight_decay, schedule.validate_every),
+    )
+    return replace(settings, schedule=schedule, step=step, data=replace(settings.data, plan=plan))
