@@ -97,6 +97,12 @@ class Ops(ABC):
         is one of zeros. A backend that takes only whole clips gives none back.
         """
 
+    def feed_forward(
+        self, rows: Value, matrix: Value, bias: Value, activation: Activation, narrowing: Value, skipped: Value
+    ) -> Value:
+        """Three operations in a row, which a backend may fuse."""
+        return self.add(skipped, self.product(self.dense(rows, matrix, bias, activation), narrowing))
+
 
 @dataclass(frozen=True)
 class Layer(ABC):
@@ -299,8 +305,7 @@ class Block(Layer):
     def __call__(self, ops: Ops, weights: Weights, rows: Value, state: State) -> Value:
         taps, matrix, bias, narrowing = (weights[name] for name in self.shapes)
         mixed, delayed, state[self.number] = ops.convolve(rows, taps, self.delay, state.get(self.number))
-        hidden = ops.dense(mixed, matrix, bias, Activation(self.number, self.relu_clip, ()))
-        return ops.add(delayed, ops.product(hidden, narrowing))
+        return ops.feed_forward(mixed, matrix, bias, Activation(self.number, self.relu_clip, ()), narrowing, delayed)
 
 
 def deepspeech(size: "Geometry") -> List[Layer]:

@@ -65,7 +65,7 @@ def _check_steps(spec: ModelSpec, settings: ExportSettings) -> None:
     stride = spec.geometry.stride
     if settings.n_steps % stride:
         raise UserError(
-            f"--n_steps is {settings.n_steps}, and the network {spec.geometry.network!r} takes {stride} frames at a time. "
+            f"--n_steps is {settings.n_steps}, and this network takes {stride} frames at a time. "
             f"Give a multiple of {stride}."
         )
 

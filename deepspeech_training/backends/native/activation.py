@@ -62,7 +62,7 @@ def _activate(products: np.ndarray, frame: int, parameters: np.ndarray, settings
 
 
 @inner
-def _dropped(value: Any, rate: float, key: int, frame: int, unit: int) -> Any:
+def dropped(value: Any, rate: float, key: int, frame: int, unit: int) -> Any:
     if rate == 0:
         return value
     frame_key = (key + frame) * 0x5851F42D4C957F2D
@@ -94,7 +94,7 @@ def _forward(
                 value = load(row, (unit,))
                 if len(parameters) > 1:
                     value = value * scale * load(parameters, (GAMMA, unit)) + load(parameters, (BETA, unit))
-                store(outputs, (frame, unit), _dropped(value, settings[2], key, frame, unit))
+                store(outputs, (frame, unit), dropped(value, settings[2], key, frame, unit))
         end_part(board)
 
 
@@ -129,7 +129,7 @@ def _backward(
             scale = _activate(products, frame, parameters, settings, row) if normalises else 1.0
             along_mean = along_row = filled(0)
             for unit in range(0, width, LANES):
-                gradient = _dropped(load(d_outputs, (frame, unit)), settings[2], key, frame, unit)
+                gradient = dropped(load(d_outputs, (frame, unit)), settings[2], key, frame, unit)
                 if normalises:
                     normalised = load(row, (unit,)) * scale
                     _accumulate(sums, BETA, unit, gradient)

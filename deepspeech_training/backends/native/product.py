@@ -5,7 +5,7 @@ Here it is packed once, into blocks that are read in the order in which they lie
 [depth block, panel, word of depth, column of the panel, value of the word]; a 32-bit word holds two bfloat16.
 """
 
-from typing import Any
+from typing import Any, Callable
 
 import numpy as np
 from llvmlite import binding, ir
@@ -22,24 +22,27 @@ from deepspeech_training.backends.native.vectors import (
     LANES,
     Typed,
     address,
+    aligned,
     aligned_zeros,
     broadcast,
     call,
+    filled,
+    load,
+    store_words,
 )
 from deepspeech_training.runtime.jit import inner
 
 HAS_BFLOAT16_PRODUCTS = "+avx512bf16" in CPU_FEATURES
 PANEL = 2 * LANES  # columns
 _TILE_ROWS = 8 if LANES == 16 else 6  # as many as the registers hold sums for
-_BLOCK_WORDS = 128  # so that a block stays in the first-level cache while every tile of rows passes over it
+BLOCK_WORDS = 128  # so that a block stays in the first-level cache while every tile of rows passes over it
 _CACHED_VALUES = 2**22  # a larger matrix comes from memory at every call
 
 
-def empty_packed(depth: int, columns: int, dtype: Any) -> np.ndarray:
+def empty_packed(depth: int, columns: int, dtype: Any, make: Callable[..., np.ndarray] = np.zeros) -> np.ndarray:
     per_word = 4 // np.dtype(dtype).itemsize
-    return aligned_zeros(
-        (-(-depth // (_BLOCK_WORDS * per_word)), columns // PANEL, _BLOCK_WORDS, PANEL, per_word), dtype
-    )
+    blocks = -(-depth // (BLOCK_WORDS * per_word))
+    return aligned((blocks, columns // PANEL, BLOCK_WORDS, PANEL, per_word), dtype, make)
 
 
 @intrinsic
@@ -52,7 +55,7 @@ def pack_row(packed: np.ndarray, depth: int, panel: int, values: np.ndarray) -> 
     """One row of the matrix, across one panel."""
     per_word = _values_per_word(packed)
     word = depth // per_word
-    target = packed[word // _BLOCK_WORDS, panel, word % _BLOCK_WORDS].reshape(-1)
+    target = packed[word // BLOCK_WORDS, panel, word % BLOCK_WORDS].reshape(-1)
     first = depth % per_word
     for column in range(len(values)):
         target[np.uintp(first + column * per_word)] = values[column]
@@ -63,10 +66,24 @@ def pack_column(packed: np.ndarray, depth: int, column: int, values: np.ndarray)
     """Up to a panel's width of one column of the matrix, from a `depth` that is a multiple of that width."""
     per_word = _values_per_word(packed)
     word = depth // per_word
-    target = packed[word // _BLOCK_WORDS, column // PANEL].reshape(-1)
-    first = (word % _BLOCK_WORDS * PANEL + column % PANEL) * per_word
+    target = packed[word // BLOCK_WORDS, column // PANEL].reshape(-1)
+    first = (word % BLOCK_WORDS * PANEL + column % PANEL) * per_word
     for place in range(len(values)):
         target[np.uintp(first + place // per_word * PANEL * per_word + place % per_word)] = values[place]
+
+
+@inner
+def pack_rows(packed: np.ndarray, rows: np.ndarray) -> int:
+    """The first rows of the matrix, which may be of either type. Gives their number, rounded up to whole words."""
+    per_word = _values_per_word(packed)
+    words = -(-len(rows) // per_word)
+    for word in range(words):
+        row = word * per_word
+        for column in range(0, rows.shape[1], LANES):
+            second = load(rows, (row + 1, column)) if per_word == 2 and row + 1 < len(rows) else filled(0)
+            place = (word // BLOCK_WORDS, column // PANEL, word % BLOCK_WORDS, column % PANEL, 0)
+            store_words(packed, place, load(rows, (row, column)), second)
+    return words * per_word
 
 
 def _multiply_add(builder: Any, sums: Any, left: Any, right: Any, in_pairs: bool) -> Any:
@@ -80,8 +97,12 @@ def _multiply_add(builder: Any, sums: Any, left: Any, right: Any, in_pairs: bool
 
 @intrinsic
 def _add_tile(typing: Any, sums: Any, rows: Any, packed: Any, place: Any) -> Typed:
-    """sums[tile of rows, panel] += rows[tile, depth block] @ packed[depth block, panel], with the sums in registers."""
+    """sums[tile of rows, panel] += rows[tile, depth block] @ packed[depth block, panel], with the sums in registers.
+
+    `rows` may also be one panel of one block of a packed matrix, which stands for that panel's transpose.
+    """
     per_word = 32 // packed.dtype.bitwidth
+    is_transposed = rows.ndim == 3
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         first_row, row_count, block, panel, word_count, tile = cgutils.unpack_tuple(builder, arguments[3])
@@ -97,10 +118,11 @@ def _add_tile(typing: Any, sums: Any, rows: Any, packed: Any, place: Any) -> Typ
         def emit(count: int) -> None:
             matrix = pointer(2, [block, panel, number(0), number(0), number(0)], FLOATS)
             # Each tile fetches a part of the next block from memory, so that it arrives at an even pace.
-            ahead = at(matrix, builder.mul(builder.add(tile, number(2)), number(_BLOCK_WORDS)))
+            ahead = at(matrix, builder.mul(builder.add(tile, number(2)), number(BLOCK_WORDS)))
             numbers = [builder.add(first_row, number(row)) for row in range(count)]
-            column, depth = builder.mul(panel, number(PANEL)), builder.mul(block, number(_BLOCK_WORDS * per_word))
-            sources = [pointer(1, [row, depth], ir.FloatType()) for row in numbers]
+            column, depth = builder.mul(panel, number(PANEL)), builder.mul(block, number(BLOCK_WORDS * per_word))
+            firsts = ([number(0), row, number(0)] if is_transposed else [row, depth] for row in numbers)
+            sources = [pointer(1, first, ir.FloatType()) for first in firsts]
             targets = [at(pointer(0, [row, column], FLOATS), half) for row in numbers for half in (0, 1)]
             registers = [cgutils.alloca_once_value(builder, builder.load(target, align=4)) for target in targets]
             with cgutils.for_range(builder, word_count) as loop:
@@ -108,8 +130,9 @@ def _add_tile(typing: Any, sums: Any, rows: Any, packed: Any, place: Any) -> Typ
                 call(builder, "llvm.prefetch.p0i8", ir.VoidType(), [line, INT32(0), INT32(2), INT32(1)])
                 pair = at(matrix, builder.add(loop.index, loop.index))
                 halves = [builder.load(at(pair, half), align=4) for half in (0, 1)]
+                word = builder.mul(loop.index, number(PANEL if is_transposed else 1))
                 for row, source in enumerate(sources):
-                    left = broadcast(builder, builder.load(at(source, loop.index)))
+                    left = broadcast(builder, builder.load(at(source, word)))
                     for register, right in zip(registers[2 * row :], halves):
                         builder.store(
                             _multiply_add(builder, builder.load(register), left, right, per_word == 2), register
@@ -137,11 +160,18 @@ def multiply(
         tiles = max(tiles, 2)  # it takes two to fetch a whole block ahead; with fewer rows, that gains nothing
     for number in range(len(packed)):
         block = len(packed) - 1 - number if turn % 2 else number
-        block_words = min(_BLOCK_WORDS, words - block * _BLOCK_WORDS)
+        block_words = min(BLOCK_WORDS, words - block * BLOCK_WORDS)
         for panel in range(first, stop):
             for tile in range(tiles):
                 row = count * tile // tiles
                 _add_tile(sums, rows, packed, (row, count * (tile + 1) // tiles - row, block, panel, block_words, tile))
+
+
+@inner
+def multiply_transposed(sums: np.ndarray, left: np.ndarray, right: np.ndarray, depth: int) -> None:
+    """sums += left[:depth].T @ right[:depth], of two packed matrices that are one block deep."""
+    for panel in range(left.shape[1]):
+        multiply(sums[panel * PANEL :], left[0, panel], PANEL, depth, right, 0, right.shape[1], 0)
 
 
 _ROWS_AT_ONCE = 96  # with their sums for a few panels, they stay in the second-level cache

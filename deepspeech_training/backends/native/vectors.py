@@ -5,6 +5,7 @@ LLVM's own vectoriser gives up on loops that touch as many arrays as an LSTM's d
 
 import math
 import operator
+from functools import reduce
 from typing import Any, Callable, Sequence, Tuple
 
 import numba
@@ -188,18 +189,38 @@ def load(typing: Any, array: Any, index: Any) -> Typed:
     return _VECTOR(array, index), generate
 
 
+def _as_bfloat16(builder: Any, value: Any) -> Any:
+    """In the low half of each lane."""
+    bits = builder.bitcast(value, WORDS)
+    # Rounding could carry a NaN over into zero.
+    rounded = builder.select(builder.fcmp_ordered("ord", value, value), builder.add(bits, _words(0x8000)), bits)
+    return builder.lshr(rounded, _words(16))
+
+
 @intrinsic
 def store(typing: Any, array: Any, index: Any, vector: Any) -> Typed:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         value = arguments[2]
         if array.dtype != types.float32:
-            bits = builder.bitcast(value, WORDS)
-            # Rounding could carry a NaN over into zero.
-            rounded = builder.select(builder.fcmp_ordered("ord", value, value), builder.add(bits, _words(0x8000)), bits)
-            value = builder.trunc(builder.lshr(rounded, _words(16)), _HALVES)
+            value = builder.trunc(_as_bfloat16(builder, value), _HALVES)
         _access(context, builder, signature, arguments, value)
 
     return types.none(array, index, vector), generate
+
+
+@intrinsic
+def store_words(typing: Any, array: Any, index: Any, first: Any, second: Any) -> Typed:
+    """A whole register from `array[index]` on: the two vectors in turn if it holds bfloat16, or else the first."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        words = builder.bitcast(arguments[2], WORDS)
+        if array.dtype != types.float32:
+            low, high = (_as_bfloat16(builder, value) for value in arguments[2:])
+            words = builder.or_(low, builder.shl(high, _words(16)))
+        start = address(context, builder, array, arguments[0], cgutils.unpack_tuple(builder, arguments[1]))
+        builder.store(words, builder.bitcast(start, WORDS.as_pointer()), 4)
+
+    return types.none(array, types.UniTuple(types.intp, array.ndim), first, second), generate
 
 
 # The network's nonlinear functions are good to about 2e-7. NaN stays NaN, so that a diverged step shows.
@@ -251,7 +272,7 @@ _LINE = 64
 
 def aligned(shape: Sequence[int], dtype: Any = np.float32, make: Callable[..., np.ndarray] = np.empty) -> np.ndarray:
     """An array that starts on a cache line. TensorFlow takes it over without a copy, and no load straddles two."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = reduce(operator.mul, shape, np.dtype(dtype).itemsize)
     block = make(size + _LINE, np.uint8)
     start = -block.ctypes.data % _LINE
     return block[start : start + size].view(dtype).reshape(shape)

@@ -7,11 +7,13 @@ from typing import Callable, Mapping, Optional, Sequence, Tuple, Union
 import numpy as np
 
 from deepspeech_training.backends.interfaces import StreamOps
+from deepspeech_training.backends.native import feed_forward
 from deepspeech_training.backends.native.activation import ActivationSettings
 from deepspeech_training.backends.tensorflow.batch import BatchInputs, Packing, packed_windows
 from deepspeech_training.backends.tensorflow.compiled_ops import (
     compiled_activation,
     compiled_convolution,
+    compiled_feed_forward,
     cpu_lstm,
     storage_type,
 )
@@ -145,18 +147,39 @@ class CpuOps(BatchOps):
         super().__init__(packing, "cpu", dropout, precision)
         self._threads = threads or usable_cores()
         self._kernel = partial(cpu_lstm, threads=self._threads)
+        self._other_dropout = None if isinstance(dropout, SeededDropout) else dropout  # which compiled code cannot draw
 
     def activate(self, products: tf.Tensor, bias: tf.Tensor, activation: Activation) -> tf.Tensor:
-        dropout = self.dropout
-        rate = 0.0
-        key = tf.constant(0, tf.int64)
-        if isinstance(dropout, SeededDropout):
-            rate = dropout.rates[activation.layer]
-            key = tf.reduce_sum(dropout.layer_seed(activation.layer) * _SEED_MIXERS)
-            dropout = None
-        settings = ActivationSettings(activation.ceiling, LAYER_NORM_EPSILON, rate)
-        rows = compiled_activation(products, tf.stack([bias, *activation.norm]), settings, key, self._threads)
-        return dropout(rows, activation.layer) if dropout else rows
+        parameters = tf.stack([bias, *activation.norm])
+        rows = compiled_activation(products, parameters, *self._compiled_settings(activation), self._threads)
+        return self._other_dropout(rows, activation.layer) if self._other_dropout else rows
+
+    def _compiled_settings(self, activation: Activation) -> Tuple[ActivationSettings, tf.Tensor]:
+        """With the key of the dropout's mask."""
+        if not isinstance(self.dropout, SeededDropout):
+            return ActivationSettings(activation.ceiling, LAYER_NORM_EPSILON, 0.0), tf.constant(0, tf.int64)
+        key = tf.reduce_sum(self.dropout.layer_seed(activation.layer) * _SEED_MIXERS)
+        return ActivationSettings(activation.ceiling, LAYER_NORM_EPSILON, self.dropout.rates[activation.layer]), key
+
+    def feed_forward(
+        self,
+        rows: tf.Tensor,
+        matrix: tf.Tensor,
+        bias: tf.Tensor,
+        activation: Activation,
+        narrowing: tf.Tensor,
+        skipped: tf.Tensor,
+    ) -> tf.Tensor:
+        inputs, wide = matrix.shape.as_list()
+        if (
+            activation.norm
+            or self._other_dropout
+            or inputs != int(narrowing.shape[1])
+            or not feed_forward.suits(inputs, wide)
+        ):
+            return super().feed_forward(rows, matrix, bias, activation, narrowing, skipped)
+        operands = rows, matrix, bias, narrowing, skipped
+        return compiled_feed_forward(operands, *self._compiled_settings(activation), self.precision, self._threads)
 
     def convolve(self, rows: tf.Tensor, taps: tf.Tensor, delay: int, history: None) -> Convolved:
         stored = storage_type(self.precision)
