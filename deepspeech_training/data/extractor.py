@@ -69,7 +69,7 @@ class Extractor:
         if self._stage != FEATURES:
             data = self._augmenter.augment(SPECTROGRAM, data, self._frame_rate, draw, needed_frames)
             data = mfcc_from_spectrogram(data, self._settings)
-        return self._augmenter.augment(FEATURES, data, self._frame_rate, draw)
+        return self._augmenter.augment(FEATURES, data, self._frame_rate, draw, needed_frames)
 
     def _spectrogram(self, samples: np.ndarray, draw: Draw) -> np.ndarray:
         return spectrogram(self._augmenter.augment_waveform(samples, self._settings.sample_rate, draw), self._settings)

@@ -73,7 +73,7 @@ def test_one_string_may_hold_several_and_a_path_may_hold_spaces_and_brackets():
         ("tempo[factor=1~-1]", "0 or more"),
         ("tempo[p=50]", "p must be from 0 to 1"),
         ("tempo[p=0:1]", "a plain number"),
-        ("tempo[domain=signal]", "no tempo key 'domain'"),
+        ("tempo[domain=signal]", "spectrogram, features"),
         ("add[domain=sample]", "signal, spectrogram, features"),
         ("time_mask[n=2.5]", "whole numbers"),
         ("warp[nt=1,num_t=2]", "nt is given twice"),

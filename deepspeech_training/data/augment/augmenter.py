@@ -63,7 +63,7 @@ class Augmenter:
     def most_stretch(self) -> float:
         """The most times longer that a clip can come out."""
         stretch = 1.0
-        for each in self._by_domain[SPECTROGRAM]:
+        for each in (*self._by_domain[SPECTROGRAM], *self._by_domain[FEATURES]):
             if each.name == "tempo":
                 stretch /= min(each.ranges["factor"].lowest, 1)
         return min(stretch, MOST_STRETCH)
@@ -85,7 +85,7 @@ class Augmenter:
             if random.random() < each.chance:
                 keys = {key: span.value(draw.clock, random.random()) for key, span in each.ranges.items()}
                 source = {"source": each.source} if each.source else {}
-                data = KINDS[each.name].effect(data, context, **keys, **source)
+                data = KINDS[each.name].effect_in(domain)(data, context, **keys, **source)
         return data
 
 

@@ -125,11 +125,16 @@ def pitch(power: np.ndarray, context: Context, pitch: float) -> np.ndarray:
     return scaled
 
 
+def _warped(frequencies: np.ndarray, top: float, factor: float) -> np.ndarray:
+    """Where `vtlp` takes each frequency from."""
+    knee = _VTLP_KNEE * top * min(factor, 1)
+    return np.interp(frequencies, [0, knee, top], [0, knee / factor, top])
+
+
 def vtlp(power: np.ndarray, context: Context, factor: float) -> np.ndarray:
     """Vocal tract length perturbation: scale frequencies up to a knee, and fit the rest into the band that is left."""
     top = power.shape[1] - 1
-    knee = _VTLP_KNEE * top * min(factor, 1)
-    return _read_bins(power, np.interp(np.arange(top + 1), [0, knee, top], [0, knee / factor, top]))
+    return _read_bins(power, _warped(np.arange(top + 1), top, factor))
 
 
 def tempo(power: np.ndarray, context: Context, factor: float, max_time: float, wobble: float = 0.0) -> np.ndarray:
@@ -149,10 +154,13 @@ def tempo(power: np.ndarray, context: Context, factor: float, max_time: float, w
 
 def trim(power: np.ndarray, context: Context, quiet: float) -> np.ndarray:
     """Cut a random part of the silence at each end. Silence is `quiet` dB below the loudest frame."""
-    levels = power.sum(axis=1)
+    return _trimmed(power, power.sum(axis=1), context, quiet)
+
+
+def _trimmed(data: np.ndarray, levels: np.ndarray, context: Context, quiet: float) -> np.ndarray:
     sounding = np.flatnonzero(levels >= levels.max() * 10 ** (-quiet / 10))
-    start, stop = context.random.integers(sounding[0] + 1), context.random.integers(sounding[-1], len(power)) + 1
-    return power[start:stop] if stop - start >= context.fewest_rows else power
+    start, stop = context.random.integers(sounding[0] + 1), context.random.integers(sounding[-1], len(data)) + 1
+    return data[start:stop] if stop - start >= context.fewest_rows else data
 
 
 def _cubic_weights(size: int, inner_points: int) -> np.ndarray:
@@ -191,22 +199,25 @@ def _widths(bins: int) -> np.ndarray:
     return 1 + np.linspace(0, 1, bins) / _MEL_KNEE
 
 
-def _random_curve(context: Context, bins: int, waves: int, gain: float, ripple: float) -> np.ndarray:
+def _random_curve(context: Context, widths: np.ndarray, waves: int, gain: float, ripple: float) -> np.ndarray:
     """A factor on each bin's power, smooth on the mel scale. In dB, its mean is `gain` and its deviation `ripple`."""
-    mel = np.log(_widths(bins))
+    mel = np.log(widths)
     cosines = np.cos(np.pi / mel[-1] * np.arange(1, waves + 1)[:, None] * mel)
     heights = context.random.normal(0, ripple * np.sqrt(2 / waves), (waves, 1))
     return 10 ** ((gain + (heights * cosines).sum(axis=0)).clip(-_LARGEST_DB, _LARGEST_DB) / 10)
 
 
 def equalizer(power: np.ndarray, context: Context, gain: float, ripple: float) -> np.ndarray:
-    filtered = power * _random_curve(context, power.shape[1], _EQUALIZER_WAVES, gain, ripple).astype(np.float32)
+    filtered = power * _random_curve(context, _widths(power.shape[1]), _EQUALIZER_WAVES, gain, ripple).astype(
+        np.float32
+    )
     return np.minimum(filtered, _LARGEST_POWER, out=filtered)
 
 
 def noise(power: np.ndarray, context: Context, snr: float) -> np.ndarray:
     """Gaussian noise of a random colour, falling with frequency as a room's does, `snr` below the mean power."""
-    colour = _random_curve(context, power.shape[1], _NOISE_WAVES, 0, _NOISE_RIPPLE_DB) / _widths(power.shape[1]) ** 2
+    widths = _widths(power.shape[1])
+    colour = _random_curve(context, widths, _NOISE_WAVES, 0, _NOISE_RIPPLE_DB) / widths**2
     noisy = context.random.standard_exponential(power.shape, dtype=np.float32)
     noisy *= (colour / colour.mean() * min(power.mean() * 10 ** (-snr / 10), _LARGEST_POWER)).astype(np.float32)
     noisy += power
@@ -279,3 +290,42 @@ def jitter(features: np.ndarray, context: Context, share: float) -> np.ndarray:
     """Gaussian noise, of that share of each coefficient's deviation over the clip."""
     deviations = features.std(axis=0) * np.float32(share)
     return features + context.random.standard_normal(features.shape, np.float32) * deviations
+
+
+# With `domain=features`, these stand in for the spectrogram's effects. They take the 40 mel bands that MFCCs stand for
+# in place of its 257 bins, which is coarser and several times cheaper. A band holds the logarithm of a magnitude.
+_BAND_WIDTHS = (1 + 1 / _MEL_KNEE) ** (np.arange(1, MEL_CHANNELS + 1) / (MEL_CHANNELS + 1))
+_BAND_FREQUENCIES = (_BAND_WIDTHS - 1) * _MEL_KNEE  # as shares of the highest
+_FROM_BANDS, _TO_BANDS = np.ascontiguousarray(DCT, np.float32), np.ascontiguousarray(TO_MEL, np.float32)
+_LARGEST_BAND = 30.0  # so that its power fits float32
+_NOISE_FLICKER = 0.5  # the deviation of the logarithm of a band's power
+
+
+def _band_powers(features: np.ndarray) -> np.ndarray:
+    return np.exp(2 * np.einsum("tc,bc->tb", features, _TO_BANDS).clip(-_LARGEST_BAND, _LARGEST_BAND))
+
+
+def trim_features(features: np.ndarray, context: Context, quiet: float) -> np.ndarray:
+    return _trimmed(features, np.einsum("tb,b->t", _band_powers(features), 1 / _BAND_WIDTHS), context, quiet)
+
+
+def vtlp_features(features: np.ndarray, context: Context, factor: float) -> np.ndarray:
+    sources = np.interp(_warped(_BAND_FREQUENCIES, 1, factor), _BAND_FREQUENCIES, np.arange(MEL_CHANNELS))
+    warping = np.einsum("cb,db->cd", _FROM_BANDS, _read_bins(_TO_BANDS.T, sources))
+    return np.einsum("td,cd->tc", features, warping)
+
+
+def equalizer_features(features: np.ndarray, context: Context, gain: float, ripple: float) -> np.ndarray:
+    curve = _random_curve(context, _BAND_WIDTHS, _EQUALIZER_WAVES, gain, ripple)
+    return features + np.einsum("cb,b->c", DCT, np.log(curve) / 2).astype(np.float32)
+
+
+def noise_features(features: np.ndarray, context: Context, snr: float) -> np.ndarray:
+    """A band sums its bins' magnitudes, so noise that falls as `noise`'s does is level across the bands."""
+    powers = _band_powers(features)
+    colour = _random_curve(context, _BAND_WIDTHS, _NOISE_WAVES, 0, _NOISE_RIPPLE_DB)
+    levels = colour * ((powers.mean(axis=0) / _BAND_WIDTHS).sum() / (colour / _BAND_WIDTHS).sum() * 10 ** (-snr / 10))
+    flicker = _NOISE_FLICKER * context.random.standard_normal(powers.shape, np.float32)
+    excess = flicker + np.log(levels).astype(np.float32) - np.log(powers)
+    gains = np.where(excess > _LARGEST_BAND, excess, np.log1p(np.exp(np.minimum(excess, _LARGEST_BAND))))
+    return features + np.einsum("tb,cb->tc", gains / 2, _FROM_BANDS)

@@ -7,7 +7,7 @@ import difflib
 import math
 import re
 from dataclasses import dataclass
-from typing import Callable, Dict, Iterable, List, Mapping, Sequence, Tuple
+from typing import Callable, Dict, Iterable, List, Mapping, Optional, Sequence, Tuple
 
 import numpy as np
 
@@ -44,6 +44,15 @@ class Kind:
     keys: Mapping[str, Key]
     takes_domain: bool = False
     takes_source: bool = False
+    on_features: Optional[Callable[..., np.ndarray]] = None  # a spectrogram effect's stand-in, for `domain=features`
+
+    @property
+    def domains(self) -> Sequence[str]:
+        """Those that the `domain` key may name, if it has that key."""
+        return DOMAINS[1:] if self.takes_domain else (SPECTROGRAM, FEATURES) if self.on_features else ()
+
+    def effect_in(self, domain: str) -> Callable[..., np.ndarray]:
+        return self.on_features if self.on_features and domain == FEATURES else self.effect
 
 
 CHANCE = Key("1", 0, 1, ranged=False)
@@ -65,7 +74,7 @@ KINDS: Mapping[str, Kind] = {
     "codec": Kind(effects.codec, SAMPLE, {"bitrate": Key("3200", 500, 512_000, whole=True)}),
     "volume": Kind(effects.volume, SAMPLE, {"dbfs": Key(str(effects.FULL_SCALE_DB), -200, 100)}),
     "pitch": Kind(effects.pitch, SPECTROGRAM, {"pitch": Key("1.075~0.125", 0.1, 10)}),
-    "vtlp": Kind(effects.vtlp, SPECTROGRAM, {"factor": Key("1~0.1", 0.5, 2)}),
+    "vtlp": Kind(effects.vtlp, SPECTROGRAM, {"factor": Key("1~0.1", 0.5, 2)}, on_features=effects.vtlp_features),
     "tempo": Kind(
         effects.tempo,
         SPECTROGRAM,
@@ -74,10 +83,16 @@ KINDS: Mapping[str, Kind] = {
             "max_time": Key("-1", -1, 1e9, ranged=False),
             "wobble": Key("0", 0, 1),
         },
+        on_features=effects.tempo,
     ),
-    "trim": Kind(effects.trim, SPECTROGRAM, {"quiet": Key("30", 1, 200)}),
-    "equalizer": Kind(effects.equalizer, SPECTROGRAM, {"gain": Key("0~10", -100, 100), "ripple": Key("4", 0, 40)}),
-    "noise": Kind(effects.noise, SPECTROGRAM, {"snr": Key("25~15", -100, 200)}),
+    "trim": Kind(effects.trim, SPECTROGRAM, {"quiet": Key("30", 1, 200)}, on_features=effects.trim_features),
+    "equalizer": Kind(
+        effects.equalizer,
+        SPECTROGRAM,
+        {"gain": Key("0~10", -100, 100), "ripple": Key("4", 0, 40)},
+        on_features=effects.equalizer_features,
+    ),
+    "noise": Kind(effects.noise, SPECTROGRAM, {"snr": Key("25~15", -100, 200)}, on_features=effects.noise_features),
     "warp": Kind(
         effects.warp,
         SPECTROGRAM,
@@ -181,10 +196,12 @@ def _parse_one(name: str, keys: str) -> Augmentation:
     if name not in KINDS:
         raise _unknown("augmentation", name, list(KINDS))
     kind = KINDS[name]
-    given = _parse_keys(keys, name, ["p", *kind.keys] + ["domain"] * kind.takes_domain + ["source"] * kind.takes_source)
+    given = _parse_keys(
+        keys, name, ["p", *kind.keys] + ["domain"] * bool(kind.domains) + ["source"] * kind.takes_source
+    )
     domain = given.get("domain", kind.domain).lower()
-    if kind.takes_domain and domain not in DOMAINS[1:]:
-        raise _unknown("domain", domain, DOMAINS[1:])
+    if kind.domains and domain not in kind.domains:
+        raise _unknown("domain", domain, kind.domains)
     if kind.takes_source and not given.get("source"):
         raise UserError(f"{name} needs the clips to mix in: {name}[source=noise.csv].")
     return Augmentation(
