@@ -11,7 +11,6 @@ class _Part0(TypedDict, total=False):
     recipe: _Text
     summary_dir: _Text
     train_files: _List
-    dev_files: _List
     metrics_files: _List
     dev_split: float | None
     dev_batch_size: int | None
@@ -102,11 +101,16 @@ class _Part2(TypedDict, total=False):
     scorer_path: _Text
     lm_alpha: float | None
     lm_beta: float | None
+    vocabulary: _Text
+    open_weights: _Text
 
 class _Part3(TypedDict, total=False):
-    drop_unknown_characters: bool | None
+    dev_files: _List
 
 class _Part4(TypedDict, total=False):
+    drop_unknown_characters: bool | None
+
+class _Part5(TypedDict, total=False):
     max_clip_seconds: float | None
     read_buffer: _Text
     test_files: _List
@@ -117,14 +121,14 @@ class _Part4(TypedDict, total=False):
     test_output_file: _Text
     test_html_file: _Text
 
-class _Part5(TypedDict, total=False):
+class _Part6(TypedDict, total=False):
     decoder: _Text
     beam_width: int | None
     cutoff_prob: float | None
     cutoff_top_n: int | None
     hot_words: _Text
 
-class _Part6(TypedDict, total=False):
+class _Part7(TypedDict, total=False):
     export_tflite: bool | None
     export_dir: _Text
     export_file_name: _Text
@@ -145,25 +149,27 @@ class _Part6(TypedDict, total=False):
     export_max_ds_version: _Text
     export_description: _Text
 
-class _Part7(TypedDict, total=False):
+class _Part8(TypedDict, total=False):
     output: _Text
     default_alpha: float | None
     default_beta: float | None
+    open_vocabulary: bool | None
     units: _Text
     text: _List
     order: int | None
     top_k: int | None
     prune: _List
+    words: _List
     lm: _Text
     vocab: _Text
 
-class _Part8(TypedDict, total=False):
+class _Part9(TypedDict, total=False):
     vad_aggressiveness: int | None
     batch_size: int | None
     batch_seconds: float | None
 
-class Train(_Part0, _Part1, _Part2, _Part3, _Part4, _Part5, _Part6): ...
-class Evaluate(_Part1, _Part2, _Part3, _Part4, _Part5): ...
-class Export(_Part1, _Part2, _Part6): ...
-class BuildScorer(_Part1, _Part3, _Part7): ...
-class LoadRecognizer(_Part1, _Part2, _Part5, _Part8): ...
+class Train(_Part0, _Part1, _Part2, _Part3, _Part4, _Part5, _Part6, _Part7): ...
+class Evaluate(_Part1, _Part2, _Part4, _Part5, _Part6): ...
+class Export(_Part1, _Part2, _Part7): ...
+class BuildScorer(_Part1, _Part3, _Part4, _Part8): ...
+class LoadRecognizer(_Part1, _Part2, _Part6, _Part9): ...

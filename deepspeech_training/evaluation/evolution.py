@@ -21,9 +21,9 @@ def evolve(
     high: np.ndarray,
     budget: int,
 ) -> np.ndarray:
-    """The centre after at most `budget` calls of `cost`. Each row of `directions` is a first step. The draws are seeded.
+    """The centre after at most `budget` calls of `cost`. Each row of `directions` is a first step.
 
-    A step grows while the centre keeps moving along it, so the answer may lie far from the start.
+    The draws are seeded. A step grows while the centre keeps moving along it, so it may go far from the start.
     """
     random, count = np.random.RandomState(0), len(directions)
     centre, steps, drift = np.clip(start, low, high), np.ones(count), np.zeros(count)

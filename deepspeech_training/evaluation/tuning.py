@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Callable, Dict, List, Optional, Sequence, Tuple
 
 import numpy as np
@@ -16,12 +16,14 @@ from deepspeech_training.runtime.decoding.settings import LARGEST_WEIGHT, OpenWe
 from deepspeech_training.runtime.settings import given_or
 
 _GRID_SIDE = 5
-_FINEST_STEP = 0.01  # of each range
-# Frames times beam width in one trial. Past that the search uses a narrower beam, and the decoder's own only at its end.
+_BELOW_THE_GRID = (0.2, 0.6)  # negative betas, as shares of its range
+_FINEST_STEP, _FINEST_NARROW_STEP = 0.01, 0.04  # of each range
+# Frames times beam width in one trial. Past that, only the last trials have the decoder's own beam.
 _CLOSED_WORK, _OPEN_WORK = 2_000_000, 1_200_000
 _NARROWEST_BEAM = 32
-_LAST_TRIALS = 8  # of a closed vocabulary, with the decoder's own beam
-_LAST_STEPS = ((0.2, 0), (0, -0.75), (0, 0.75), (-0.15, 0))  # in those: a share of alpha, and an amount of beta
+_LAST_TRIALS = 12  # of a closed vocabulary, with the decoder's own beam
+_ALPHA_GROWTH = 0.15  # The best alpha grows about as this power of the beam's width.
+_LAST_STEPS = ((0.2, 0), (-0.15, 0), (0, -0.75), (0, 0.75))  # in those: a share of alpha, and an amount of beta
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,21 @@ Point = Tuple[float, ...]  # alpha and beta, or all the open weights
 def combined_rate(errors: ErrorCounts, by_characters: bool) -> float:
     """Words and characters together are a steadier guide than words alone, of which a dev set has few."""
     return errors.cer if by_characters else errors.wer + errors.cer
+
+
+def gain_in_standard_errors(
+    references: Sequence[str], old: Sequence[str], new: Sequence[str], by_characters: bool
+) -> float:
+    """How far the new texts' combined rate lies below the old ones', measured by its spread over the clips."""
+    lengths = sum(map(count_errors, references, references), ErrorCounts())
+
+    def shares(texts: Sequence[str]) -> np.ndarray:
+        clips = map(count_errors, references, texts)
+        pooled = (replace(clip, char_length=lengths.char_length, word_length=lengths.word_length) for clip in clips)
+        return np.array([combined_rate(errors, by_characters) for errors in pooled])
+
+    gains = shares(old) - shares(new)
+    return float(gains.sum() / np.linalg.norm(gains)) if gains.any() else 0.0
 
 
 class _Trials:
@@ -162,8 +179,11 @@ def _search_closed(trials: _Trials, alpha_range: float, beta_range: float) -> Tr
     trials.attempt(trials.own, width)
     for row, column in itertools.product(range(side), repeat=2):
         trials.attempt((alpha_range * (row + 0.5) / side, beta_range * (column + 0.5) / side), width, sparing)
+    alpha = trials.best(width).alpha
+    for share in _BELOW_THE_GRID:
+        trials.attempt((alpha, -share * beta_range), width, sparing)
     step, best, moves = 0.5 / max(side, 3), trials.best(width), 0
-    while step >= _FINEST_STEP:
+    while step >= (_FINEST_NARROW_STEP if sparing else _FINEST_STEP):
         for across, along in itertools.product((-step, 0, step), repeat=2):
             trials.attempt((best.alpha + across * alpha_range, best.beta + along * beta_range), width, sparing)
         previous, best = best, trials.best(width)
@@ -178,7 +198,8 @@ def _search_closed(trials: _Trials, alpha_range: float, beta_range: float) -> Tr
 def _refine_at_full_width(trials: _Trials, start: Trial) -> None:
     """A wider beam can bear a heavier language model, so the best of a narrow one is only near its best."""
     sparing = trials.left - _LAST_TRIALS
-    trials.attempt((start.alpha, start.beta), trials.full_width)
+    heavier = (trials.full_width / trials.narrow_width) ** _ALPHA_GROWTH
+    trials.attempt((round(start.alpha * heavier, 3), start.beta), trials.full_width)
     for across, along in _LAST_STEPS:
         best = None
         while best is not trials.best(trials.full_width):
@@ -206,12 +227,12 @@ def _search_open(trials: _Trials, labels_per_unit: float) -> Optional[Trial]:
     """Minimise the word and character error rates together; for a scorer of characters, the latter."""
 
     def cost(point: np.ndarray) -> float:
-        trial = trials.attempt(point.round(3), trials.narrow_width)
+        trial = trials.attempt(point.round(3).tolist(), trials.narrow_width)
         return trials.rank(trial)[0] if trial else math.inf
 
     directions = _open_directions(OpenWeights(*trials.own), labels_per_unit, trials.by_characters)
     centre = evolve(cost, np.array(trials.own), directions, trials.low, trials.high, trials.left - 1)
-    return trials.attempt(centre.round(3), trials.full_width)
+    return trials.attempt(centre.round(3).tolist(), trials.full_width)
 
 
 def _labels_per_unit(decoder: Decoder, references: Sequence[str]) -> float:

@@ -12,14 +12,17 @@ from deepspeech_training.data.tars import shards
 from deepspeech_training.errors import UserError
 from deepspeech_training.evaluation.evaluation import read_test_set, run_network
 from deepspeech_training.evaluation.settings import EvaluationSettings, TuningSettings
-from deepspeech_training.evaluation.tuning import Trial, Tuning, combined_rate, tune_weights
+from deepspeech_training.evaluation.tuning import Trial, Tuning, gain_in_standard_errors, tune_weights
 from deepspeech_training.evaluation.unknown_words import UnknownWords, count_unknown_words
 from deepspeech_training.io.progress import Progress
 from deepspeech_training.loading import ModelSource, open_network
 from deepspeech_training.runtime.decoding.decoder import Decoder, make_decoder
 from deepspeech_training.runtime.files import file_stamp, is_remote
+from deepspeech_training.scorers.coverage import HIGH_IF_CLOSED
 
 log = logging.getLogger(__name__)
+
+_CLEAR_GAIN = 2.0  # standard errors
 
 
 @dataclass(frozen=True)
@@ -104,16 +107,22 @@ def _kept(tuning: Tuning) -> Trial:
     return tuning.before if tuning.is_worse else tuning.best
 
 
-def _choose_vocabulary(tunings: Dict[str, Tuning], asked: str, by_characters: bool) -> str:
-    """Where the two do equally well the closed one is taken, as it can make no word up."""
-    if len(tunings) == 1:
-        return next(iter(tunings))
-    closed, opened = _kept(tunings["closed"]), _kept(tunings["open"])
-    log.info("With a closed vocabulary, as in the stock clients: %s", _describe(closed))
-    log.info("With an open one, whose weights --open_weights takes: %s", _describe(opened))
-    is_open_better = combined_rate(opened.errors, by_characters) < combined_rate(closed.errors, by_characters)
-    log.info("The %s.", "open vocabulary does better" if is_open_better else "closed vocabulary does as well or better")
-    return "open" if is_open_better or asked == "open" else "closed"
+def _is_open_better(tunings: Dict[str, Tuning], references: List[str], closed: Decoder) -> bool:
+    """Where nearly every word is known, only a clear gain counts: it had more weights to fit, and can make words up."""
+    assert closed.scorer
+    log.info("With a closed vocabulary, as in the stock clients: %s", _describe(_kept(tunings["closed"])))
+    log.info("With an open one, whose weights --open_weights takes: %s", _describe(_kept(tunings["open"])))
+    texts = tunings["closed"].texts
+    gain = gain_in_standard_errors(references, texts, tunings["open"].texts, closed.scorer.bytes_mode)
+    is_covered = count_unknown_words(references, texts, closed.scorer, closed.alphabet).share < HIGH_IF_CLOSED
+    if gain <= 0:
+        log.info("The closed vocabulary does as well or better.")
+    elif is_covered and gain < _CLEAR_GAIN:
+        log.info("The closed vocabulary is the safer: it has nearly every word, and the difference may be chance.")
+    else:
+        log.info("The open vocabulary does better.")
+        return True
+    return False
 
 
 def _store(job: ScorerTuning, tunings: Dict[str, Tuning], vocabulary: str) -> None:
@@ -139,7 +148,8 @@ def tune_scorer(job: ScorerTuning) -> TunedScorer:
         probabilities, references = _probabilities(network, job.sets)
     tunings = {name: _tune(decoders[name], probabilities, references, job.search) for name in sorted(decoders)}
     by_characters = decoders["closed"].scorer is not None and decoders["closed"].scorer.bytes_mode
-    vocabulary = _choose_vocabulary(tunings, job.sets.decoder.vocabulary, by_characters)
+    is_open_better = "open" in tunings and _is_open_better(tunings, references, decoders["closed"])
+    vocabulary = "open" if is_open_better or job.sets.decoder.vocabulary == "open" else "closed"
     tuning, decoder = tunings[vocabulary], decoders[vocabulary]
     assert decoder.scorer
     unknown = count_unknown_words(references, tuning.texts, decoder.scorer, decoder.alphabet)

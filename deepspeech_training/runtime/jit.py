@@ -72,6 +72,11 @@ def inner(function: Callable[..., Any]) -> Any:
     return numba.njit(**{**_OPTIONS, "no_cpython_wrapper": True})(function)
 
 
+def inlined(function: Callable[..., Any]) -> Any:
+    """The same, where passing the arguments would take longer than the work: a tuple of arrays is passed by value."""
+    return numba.njit(**{**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True})(function)
+
+
 def entry_compiler(sources: Iterable[Path]) -> Callable[[Callable[..., Any]], Any]:
     """A decorator for functions that Python calls. numba caches them beside the source, or in the user's cache folder.
 

@@ -32,17 +32,21 @@ class Corpus:
     dev: Optional[np.ndarray]  # what the weights of a mixture are chosen on
     lists: Sequence[np.ndarray] = ()  # each list's count of every word
 
+    def counts(self) -> np.ndarray:
+        """How often each word occurs in all the texts."""
+        return np.sum([np.bincount(text, minlength=len(self.words)) for text in self.texts], axis=0)
+
     @property
     def new_word_share(self) -> float:
         """How often a word of more such text would be new: by Good and Turing, as often as one occurs just once."""
-        counts = sum(np.bincount(text, minlength=len(self.words)) for text in self.texts)
-        counts = np.delete(counts, [self.words.index(word) for word in (UNKNOWN, START, END)])
+        counts = np.delete(self.counts(), [self.words.index(word) for word in (UNKNOWN, START, END)])
         return float(((counts == 1).sum() + 1) / (counts.sum() + 2))
 
 
 def read_dev(settings: ScorerSettings, alphabet: Alphabet) -> List[List[str]]:
     """The units of each sentence of the dev files."""
-    cleaner, sentences = Cleaner(alphabet, settings.drop_unknown_characters), []
+    cleaner = Cleaner(alphabet, settings.drop_unknown_characters)
+    sentences: List[List[str]] = []
     for path in settings.dev_files:
         units = [split_units(cleaner.sentence(line), alphabet, settings.characters) for line in read_sentences(path)]
         if not any(units):

@@ -7,7 +7,7 @@ from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.decoding.scorer import Scorer, stored_spelling
 
 # A closed scorer gets every such word wrong, and often a neighbour too. An open one gets many of them right.
-_HIGH_IF_CLOSED = 0.03
+HIGH_IF_CLOSED = 0.03
 _HIGH_IF_OPEN = 0.10
 
 
@@ -29,7 +29,7 @@ def advice_on_unknown_words(share: float, is_open: bool, can_open: bool = False)
     more = "add text of the same kind with --text, or a word list with --words"
     if is_open:
         return f"To have fewer of them to spell out, {more}." if share >= _HIGH_IF_OPEN else ""
-    if share < _HIGH_IF_CLOSED:
+    if share < HIGH_IF_CLOSED:
         return ""
     cure = "Decode with --vocabulary open" if can_open else "Build the scorer with --open_vocabulary"
     return f"A closed vocabulary can never output them. {cure}; for the stock clients, {more}."

@@ -24,7 +24,7 @@ _LONGEST_ENDING = 3
 _ENDING_ORDER = 2
 _RAREST_ENDING = 1 / 1000  # of the running words
 _MOST_LABEL_NGRAMS = 32_000_000  # labels times order. More text is sampled, so these models' cost has a ceiling.
-_WORD_WEIGHTS = OpenWeights(alpha=0.6, beta=-1.3, unknown=-1.7, letters=0.27, length=1.3, rarity=0.3, endings=0.4)
+_WORD_WEIGHTS = OpenWeights(alpha=0.56, beta=-1.0, unknown=-2.0, letters=0.35, length=1.35, rarity=0.5, endings=0.4)
 _CHARACTER_WEIGHTS = OpenWeights(alpha=0.2, beta=0.0, unknown=0.0, letters=0.6, length=1.3, rarity=0.3, endings=0.0)
 
 Spellings = Sequence[Sequence[int]]  # the symbols of each word id
@@ -43,7 +43,7 @@ def build_open_vocabulary(
     marks = _marks(alphabet.size)
     marks[UNKNOWN] += space
     spellings = [labels.get(word) or marks.get(word, marks[UNKNOWN]) for word in corpus.words]
-    counts = sum(np.bincount(text, minlength=len(spellings)) for text in corpus.texts)
+    counts = corpus.counts()
     labels_per_character = _labels_per_character(corpus.words, counts, alphabet)
 
     def in_labels(length: int) -> int:
@@ -87,9 +87,11 @@ def _sampled(texts: Sequence[np.ndarray], start: int, spellings: Spellings, orde
     """The texts as symbols. If they are too much, the longest lose sentences evenly."""
     lengths = np.array([len(spelling) for spelling in spellings], np.int16)
     sizes = [int(lengths[text].sum(dtype=np.int64)) for text in texts]
-    room, samples = _MOST_LABEL_NGRAMS // order, {}
+    room = _MOST_LABEL_NGRAMS // order
+    samples: Dict[int, np.ndarray] = {}
     for index in np.argsort(sizes, kind="stable"):
-        text, share = texts[index], min(room / (len(texts) - len(samples)) / sizes[index], 1.0)
+        text = texts[index]
+        share = min(room / (len(texts) - len(samples)) / sizes[index], 1.0)
         is_start = text == start
         is_kept = np.diff(np.ceil(np.arange(is_start.sum() + 1) * share)) > 0
         samples[index] = _spelt(text[is_kept[np.cumsum(is_start, dtype=np.int32) - 1]], spellings)

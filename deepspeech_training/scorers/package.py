@@ -166,7 +166,7 @@ def _estimate(settings: ScorerSettings, alphabet: Alphabet, dev: Sequence[Sequen
     if len(settings.text) > 1 and not dev:
         log.info("The texts are pooled. With --dev_files, each would get the weight that suits those.")
     if set(map(os.path.realpath, settings.text)) & set(map(os.path.realpath, settings.dev_files)):
-        raise UserError("A file of --dev_files is also a --text, so it would get all the weight. Leave it out of one.")
+        log.warning("A file of --dev_files is also a --text, so it gets too much weight and no word seems unknown.")
     corpus = read_corpus(settings, alphabet, dev)
     model = word_model(corpus, settings)
     if len(model.levels) < 2:

@@ -177,3 +177,47 @@ def test_no_path_is_a_pattern(build, tmp_path):
     (tmp_path / "[c]lean*.txt").write_text("only")
     assert build("--text", "[c]lean*.txt", "--output", "[a]?/*.scorer") == 0
     assert read_scorer("[a]?/*.scorer").layout.word_count == 3
+
+
+def test_dev_text_weighs_the_files_and_shows_what_the_vocabulary_lacks(build, tmp_path, capsys):
+    (tmp_path / "dev.txt").write_text("Turn the lamp off!\nTurn the heater on, please.\n")
+    (tmp_path / "list.txt").write_text("lamp\n")
+    assert build("--text", "clean.txt", "--text", DATA / "corpus.txt", "--dev_files", "dev.txt") == 0
+    output = capsys.readouterr().out
+    assert float(re.search(r"Mixing weights: ([\d.]+)% clean.txt, [\d.]+% .*corpus.txt", output)[1]) > 60
+    assert "33.3% of the words (3 of 9) are outside" in output and "Build the scorer with --open_vocabulary" in output
+    assert build("--text", "clean.txt", "--words", "list.txt", "--dev_files", "dev.txt", "--open_vocabulary") == 0
+    output = capsys.readouterr().out
+    assert "22.2% of the words (2 of 9) are outside" in output and "To have fewer of them to spell out" in output
+    assert decoder_for("out.scorer").decode_batch([spoken("turn the heater on")]) == ["turn the heater on"]
+
+
+def test_dev_text_that_is_also_counted_gets_a_warning(build, capsys):
+    assert build("--text", "clean.txt", "--dev_files", "./clean.txt") == 0
+    assert "W A file of --dev_files is also a --text" in capsys.readouterr().out
+
+
+def test_an_alphabet_without_a_space_gets_an_open_scorer_of_its_labels(build, tmp_path, capsys):
+    (tmp_path / "alphabet.txt").write_text("a\nch\nt\n")
+    (tmp_path / "text.txt").write_text("Chat, at 12!\ntach")
+    flags = "--text", "text.txt", "--alphabet_config_path", "alphabet.txt"
+    assert build(*flags) == 1 and "add --open_vocabulary" in capsys.readouterr().out
+    assert build(*flags, "--open_vocabulary") == 0 and "a vocabulary of 3 characters" in capsys.readouterr().out
+    alphabet = read_alphabet("alphabet.txt")
+    assert decoder_for("out.scorer", alphabet).decode_batch([spoken("tachat", alphabet)]) == ["tachat"]
+
+
+@pytest.mark.parametrize(
+    "flags, message",
+    [
+        (("--words", "clean.txt"), "--words widens the vocabulary of --text"),
+        (("--text", "clean.txt", "--words", "absent.txt"), "Cannot read absent.txt"),
+        (("--text", "clean.txt", "--dev_files", "empty.txt"), "There is no text in empty.txt"),
+        (("--text", "clean.txt", "empty.txt", "--dev_files", DATA / "corpus.txt"), "There is no text in empty.txt"),
+        (("--text", *["clean.txt"] * 17, "--dev_files", "empty.txt"), "Join those of a kind"),
+    ],
+)
+def test_mistakes_in_mixing(build, tmp_path, capsys, flags, message):
+    (tmp_path / "empty.txt").write_text("\n")
+    assert build(*flags) == 1 and message in capsys.readouterr().out
+    assert not (tmp_path / "out.scorer").exists()

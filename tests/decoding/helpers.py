@@ -49,6 +49,26 @@ def query(scorer, words):
     return log10_probability(scorer.ngrams, ids, len(ids))
 
 
+def label_log(tree, labels):
+    """ln P(labels[1:] | labels[0]) in a model of labels, by plain recursion and without its `shorter` links."""
+
+    def find(ngram):
+        node = 0
+        for label in ngram:
+            children = range(*tree["first"][node : node + 2])
+            node = next((child for child in children if tree["label"][child] == label), None)
+            if node is None:
+                break
+        return node
+
+    def log(ngram):
+        if find(ngram) is not None:
+            return float(tree["log_probability"][find(ngram)])
+        return (0 if find(ngram[:-1]) is None else float(tree["log_backoff"][find(ngram[:-1])])) + log(ngram[1:])
+
+    return sum(log(labels[:end]) for end in range(2, len(labels) + 1))
+
+
 class Arpa:
     def __init__(self, path):
         rows = [line.split("\t") for line in path.read_text().splitlines() if "\t" in line]

@@ -4,7 +4,7 @@ Node 0 is the root. The children of node i are the nodes from `first[i]` up to `
 labels, so a spare node ends the array. Logs are natural.
 """
 
-from typing import List, Sequence, Tuple
+from typing import Any, List, Sequence, Tuple
 
 import numpy as np
 
@@ -49,13 +49,13 @@ def child(tree: np.ndarray, node: int, label: int) -> int:
     while low < high:
         middle = (low + high) >> 1
         if tree[middle].label == label:
-            return middle
+            return int(middle)
         low, high = (middle + 1, high) if tree[middle].label < label else (low, middle)
     return NO_NODE
 
 
 @inner
-def predict(model: np.ndarray, context: int, label: int) -> Tuple[float, int]:
+def predict(model: np.ndarray, context: Any, label: int) -> Tuple[float, int]:
     """ln P(label | context), and the context after it."""
     total = 0.0
     while context != ROOT:

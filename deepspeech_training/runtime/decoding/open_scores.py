@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Tuple
 
 import numpy as np
 
-from ..jit import inner
+from ..jit import inlined, inner
 from .label_trees import END_OFFSET, NO_NODE, ROOT, child, predict, start_context
 from .ngram_lookup import UNKNOWN_WORD, entry, log10_probability
 from .open_vocabulary import Tables
@@ -36,6 +36,7 @@ OPEN_FIELDS = [
 # What one more label does to a hypothesis.
 STEP = np.dtype([("key", "u8"), ("gain", "f8"), *_SHARED_FIELDS, ("word", "i4"), ("phrase", "i4")], align=True)
 CONTINUATION, NEVER = -1, -2
+_UNWANTED = -100.0  # A hot word with no positive boost has no mass, which is stored as a log far below this.
 _LN_10 = math.log(10)
 
 
@@ -55,13 +56,13 @@ class OpenLanguage(NamedTuple):
     steps: np.ndarray  # recent results; its size is a power of two
 
 
-@inner
+@inlined
 def _log_sum(one: float, other: float) -> float:
     high, low = (one, other) if one > other else (other, one)
     return high + math.log1p(math.exp(low - high))
 
 
-@inner
+@inlined
 def may_follow(language: Language, opened: OpenLanguage, before: Any, label: int) -> bool:
     """No word is empty, and no character broken."""
     kind = opened.bytes_to_follow[label]
@@ -70,17 +71,17 @@ def may_follow(language: Language, opened: OpenLanguage, before: Any, label: int
     return bool(kind >= 0 and (label != language.space or before.spelled > 0))
 
 
-@inner
+@inlined
 def _missing_after(opened: OpenLanguage, before: Any, label: int) -> int:
     return int(before.missing - 1 if before.missing else opened.bytes_to_follow[label])
 
 
-@inner
+@inlined
 def _ends_unit(language: Language, opened: OpenLanguage, before: Any, label: int) -> bool:
     return label == language.space if language.space >= 0 else _missing_after(opened, before, label) == 0
 
 
-@inner
+@inlined
 def _ngram_log(language: Language, before: Any, word: int, order: int) -> float:
     """ln P(word | the units of `before`), by n-grams up to this order. It is NaN if the scorer is damaged."""
     language.words[0] = word
@@ -92,7 +93,7 @@ def _ngram_log(language: Language, before: Any, word: int, order: int) -> float:
     return UNKNOWN_SCORE if log < UNKNOWN_SCORE else np.nan if log > -UNKNOWN_SCORE else log
 
 
-@inner
+@inlined
 def _ending_log(opened: OpenLanguage, before: Any) -> Tuple[float, int]:
     """ln of how much likelier the word's ending is after those before it than elsewhere, and the next context."""
     endings, labels, node = opened.tables.endings, before.ending, np.int64(ROOT)
@@ -105,7 +106,7 @@ def _ending_log(opened: OpenLanguage, before: Any) -> Tuple[float, int]:
     return log - endings[node].log_mass, context
 
 
-@inner
+@inlined
 def _end_unit(language: Language, opened: OpenLanguage, before: Any, step: Any) -> float:
     """The term for a unit whose last label `step` has taken. Leaves `step` at the start of the next."""
     order, unknown = language.ngrams.order, np.int64(UNKNOWN_WORD)
@@ -117,20 +118,22 @@ def _end_unit(language: Language, opened: OpenLanguage, before: Any, step: Any) 
     if step.word != UNKNOWN_WORD:
         log = _log_sum(log, _ngram_log(language, before, np.int64(step.word), order))
     elif step.hot_prefix != NO_NODE:
-        # However oddly a wanted word is spelt, it is as likely as a known one on average.
         hot = opened.hot_prefixes[step.hot_prefix]
         hot_word = np.int64(hot.word)
-        log = _log_sum(log, min(np.float64(hot.log_mass), -math.log(opened.word_count)))
+        if hot.log_mass > _UNWANTED:
+            # However oddly a wanted word is spelt, it is as likely as the average known one.
+            log = _log_sum(log, -math.log(opened.word_count))
     step.phrase = next_phrase(language.phrases, np.int64(before.phrases[0]), hot_word)
-    log += order * language.phrases.boosts[step.phrase]
+    weights = opened.weights
+    boost = (weights.alpha + weights.letters) * order * language.phrases.boosts[step.phrase]
     ending_log, step.ending_context = _ending_log(opened, before)
     step.spelling_log = step.advance = 0.0
     step.prefix = step.hot_prefix = ROOT
     step.spelling_context = start_context(len(opened.label_terms))
-    return opened.weights.alpha * log + opened.weights.beta + opened.weights.endings * ending_log
+    return weights.alpha * log + weights.beta + weights.endings * ending_log + boost
 
 
-@inner
+@inlined
 def _advance(opened: OpenLanguage, step: Any) -> float:
     log = opened.unknown_log + step.spelling_log
     if step.prefix != NO_NODE:
@@ -156,7 +159,7 @@ def _work_out(language: Language, opened: OpenLanguage, before: Any, label: int,
     step.gain = math.exp(LARGEST_TERM if term > LARGEST_TERM else -LARGEST_TERM if term < -LARGEST_TERM else term)
 
 
-@inner
+@inlined
 def take_step(language: Language, opened: OpenLanguage, before: Any, label: int) -> Any:
     """The record of what `label` does, which is valid until the next call. Its gain is NaN if the scorer is damaged."""
     key = mix(mix(before.spelling_key, label), np.int64(before.text_context))
@@ -169,7 +172,7 @@ def take_step(language: Language, opened: OpenLanguage, before: Any, label: int)
     return step
 
 
-@inner
+@inlined
 def spell_openly(language: Language, opened: OpenLanguage, before: Any, label: int, after: Any) -> None:
     """Bring the language state of `after`, a copy of `before`, past `label`."""
     step = take_step(language, opened, before, label)

@@ -49,9 +49,11 @@ class OpenSearch(BeamSearch):
         super().__init__(alphabet, settings, scorer, language)
         tables = scorer.open_vocabulary.tables
         label_terms = weights.length + weights.rarity * tables.rarities.astype(np.float64)
-        largest_boost = weights.alpha * scorer.ngrams.order * phrases.boosts.max()
+        largest_boost = (weights.alpha + weights.letters) * scorer.ngrams.order * phrases.boosts.max()
         may_end_unit = (np.arange(alphabet.size) == language.space) | scorer.bytes_mode
-        largest_terms = label_terms + may_end_unit * (max(weights.beta, 0) + _LIKELY_CONTEXT + largest_boost)
+        # What a rare label gains by its rarity, the language model as a rule takes back.
+        largest_terms = np.minimum(label_terms, weights.length)
+        largest_terms += may_end_unit * (max(weights.beta, 0) + _LIKELY_CONTEXT + largest_boost)
         self._opened = OpenLanguage(
             tables=tables,
             weights=OpenWeights(*map(float, weights)),
@@ -62,8 +64,8 @@ class OpenSearch(BeamSearch):
             label_bits=alphabet.size.bit_length(),
             hot_prefixes=hot_prefixes,
             word_count=scorer.layout.counts[0],
-            least_mass=1e-3 / settings.beam_width**1.5,  # so that a wider beam is a deeper one too
-            steps=np.zeros(min(64 << (settings.beam_width - 1).bit_length(), 1 << 16), STEP),
+            least_mass=1e-3 / settings.beam_width,  # so that a wider beam is a deeper one too
+            steps=np.zeros(min(64 << (settings.beam_width - 1).bit_length(), 1 << 15), STEP),
         )
         self._last_frame: Optional[np.ndarray] = None
         empty = self._buffers.beams[:, 0]

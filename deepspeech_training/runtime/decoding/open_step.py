@@ -14,7 +14,8 @@ from .ngram_lookup import entry
 from .open_scores import OPEN_FIELDS, OpenLanguage, may_follow, take_step
 from .unit_scores import Language, mix
 
-OPEN_HYPOTHESIS = np.dtype([*((name, HYPOTHESIS[name]) for name in HYPOTHESIS.names or ()), *OPEN_FIELDS], align=True)
+# Its own fields come first, or numba would take it for a subtype of the other, and warn.
+OPEN_HYPOTHESIS = np.dtype([*OPEN_FIELDS, *((name, HYPOTHESIS[name]) for name in HYPOTHESIS.names or ())], align=True)
 
 
 @inner
@@ -47,7 +48,8 @@ def _extend(
                 candidates[count].mass, candidates[count].source, candidates[count].label = mass, index, label
                 count += 1
                 bar = max(bar, mass * opened.least_mass)
-                if count == len(candidates):
+                # Often, since a low bar costs a query of the language model for each candidate that it lets through.
+                if count > width + width // 4:
                     bar, count = max(bar, keep_best(candidates, count, width)), width
     if count > width:
         keep_best(candidates, count, width)
