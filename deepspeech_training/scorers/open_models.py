@@ -25,7 +25,7 @@ _ENDING_ORDER = 2
 _RAREST_ENDING = 1 / 1000  # of the running words
 _MOST_LABEL_NGRAMS = 32_000_000  # labels times order. More text is sampled, so these models' cost has a ceiling.
 _WORD_WEIGHTS = OpenWeights(alpha=0.56, beta=-1.0, unknown=-2.0, letters=0.35, length=1.35, rarity=0.5, endings=0.4)
-_CHARACTER_WEIGHTS = OpenWeights(alpha=0.2, beta=0.0, unknown=0.0, letters=0.6, length=1.3, rarity=0.3, endings=0.0)
+_CHARACTER_WEIGHTS = OpenWeights(alpha=0.15, beta=0.0, unknown=0.0, letters=0.68, length=1.3, rarity=0.4, endings=0.0)
 
 Spellings = Sequence[Sequence[int]]  # the symbols of each word id
 

@@ -13,12 +13,13 @@ log = logging.getLogger(__name__)
 
 _SAMPLED_ROWS = 1000
 _MOST_HEADINGS = 10
+_FEWEST_TO_TOTAL = 6  # rows; in a shorter list, the last count may be the sum of the others by chance
 _SEPARATORS = "\t;|,"
-_NUMBER = re.compile(r"[-+]?[.,]?[0-9][0-9.,'\u2019\s]*([eE][-+]?[0-9]+)?")
+_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?")
 _GROUPING = re.compile(r"['\u2019\s]")
-_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}([.,][0-9]{3})+")
-_SPACED_DECIMAL = re.compile(r"[^,]*[^,\s] +[0-9]+,[0-9]+|[0-9]+,[0-9]+ +[^,]+")
-_HEADING = re.compile(r"words?|tokens?|terms?|vocabulary|word ?list|sep=.?", re.IGNORECASE)
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}([.,]\d{3})+")
+_SPACED_DECIMAL = re.compile(r"[^,]*[^,\s] +\d+,\d+|\d+,\d+ +[^,]+")
+_HEADING = re.compile(r"words?|tokens?|terms?|vocabulary|word ?list", re.IGNORECASE)
 _FORM = "Give one word to a line, with or without a count before or after it."
 
 
@@ -38,6 +39,8 @@ def read_word_list(path: str, cleaner: Cleaner) -> Dict[str, float]:
     column = _count_column(rows, path)
     rows = _without_headings(rows, column, path)
     counts = [1.0] * len(rows) if column is None else _counts(rows, column, path)
+    if column is not None and len(rows) >= _FEWEST_TO_TOTAL and counts[-1] == sum(counts[:-1]):
+        log.info("%s:%d is taken for the total of the counts.", path, rows.pop().line)
     words: Dict[str, float] = {}
     for row, count in zip(rows, counts):
         # What follows a slash in a spelling dictionary is the word's affix classes.
@@ -53,7 +56,7 @@ def read_word_list(path: str, cleaner: Cleaner) -> Dict[str, float]:
 
 def _rows(path: str) -> List[_Row]:
     lines = [(number, line.strip("\r\n")) for number, line in read_lines(path)]
-    lines = [(number, line) for number, line in lines if line.strip(_SEPARATORS + ' "') and line.lstrip()[:1] != "#"]
+    lines = [(number, line) for number, line in lines if line.strip(_SEPARATORS + ' "`') and line.lstrip()[:1] != "#"]
     sample = [line for _, line in lines[-_SAMPLED_ROWS:] if not _SPACED_DECIMAL.fullmatch(line)]
     most = len(lines[-_SAMPLED_ROWS:]) / 2
     separator = next((mark for mark in _SEPARATORS if sum(mark in line for line in sample) > most), "")
@@ -90,7 +93,7 @@ def _count_column(rows: Sequence[_Row], path: str) -> Optional[int]:
 
 
 def _is_numbering(cells: Sequence[str]) -> bool:
-    numbers = [int(cell.rstrip(".")) for cell in cells if re.fullmatch(r"[0-9]{1,18}\.?", cell)]
+    numbers = [int(cell.rstrip(".")) for cell in cells if re.fullmatch(r"\d{1,18}\.?", cell)]
     return len(numbers) > 2 and all(later == earlier + 1 for earlier, later in zip(numbers, numbers[1:]))
 
 
@@ -99,15 +102,20 @@ def _without_headings(rows: List[_Row], column: Optional[int], path: str) -> Lis
     sample = rows[-_SAMPLED_ROWS:]
     has_single_words = 2 * sum(" " not in " ".join(row.cells).strip() for row in sample) > len(sample)
 
-    def is_heading(row: _Row) -> bool:
+    def is_title(row: _Row) -> bool:
         if column is not None:
             return not _NUMBER.fullmatch(row.cell(column))
-        is_title = has_single_words and " " in " ".join(row.cells).strip() and len(rows) > _MOST_HEADINGS
-        return is_title or any(_HEADING.fullmatch(cell.strip('"')) for cell in row.cells)
+        return has_single_words and " " in " ".join(row.cells).strip() and len(rows) > _MOST_HEADINGS
 
-    headings = [index for index, row in enumerate(rows[: min(_MOST_HEADINGS, len(rows) - 1)]) if is_heading(row)]
-    count = next((index for index, found in enumerate(headings) if index != found), len(headings))
-    if count:
+    count = 0
+    for row in rows[:_MOST_HEADINGS]:
+        names_columns = any(_HEADING.fullmatch(cell.strip('"')) for cell in row.cells[:2])
+        if not (is_title(row) or (names_columns and column is None)):
+            break
+        count += 1
+        if names_columns:
+            break
+    if 0 < count < len(rows):
         log.info("%s: the list is taken to start at line %d, after its heading.", path, rows[count].line)
     return rows[count:]
 
