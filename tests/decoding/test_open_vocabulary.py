@@ -220,6 +220,13 @@ def test_ds_ctcdecoder_takes_it_as_closed(open_scorer):
     assert not stock.scorer.is_open and stock.decode_batch(clips) == ours.decode_batch(clips)
 
 
+@pytest.mark.parametrize("alphabet", [BYTES, Alphabet(tuple("你好们"))], ids=["bytes", "no space"])
+def test_ds_ctcdecoder_loads_an_open_scorer_of_characters(tmp_path, alphabet):
+    pytest.importorskip("ds_ctcdecoder")
+    scorer = scorer_from_text(tmp_path, "你好\n你们好", alphabet, characters=True, open_vocabulary=True)
+    assert decoder_for(scorer, alphabet, decoder="ds_ctcdecoder").decode_batch([spoken("你好", alphabet)]) == ["你好"]
+
+
 def test_both_sets_of_weights_are_stored_and_flags_replace_those_in_use(tmp_path):
     path = scorer_from_text(tmp_path, TEXT, open_vocabulary=True)
     write_weights(str(path), 2, 3, WEIGHTS)
