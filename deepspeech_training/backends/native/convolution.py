@@ -7,12 +7,15 @@ any rows past the last time are spare, and give zeros.
 from typing import Any, Tuple
 
 import numpy as np
+from numba.cpython.unsafe.tuple import tuple_setitem
 
 from deepspeech_training.backends.native import entry
 from deepspeech_training.backends.native.threads import begin_part, end_part, run_threads
 from deepspeech_training.backends.native.vectors import LANES, aligned, aligned_zeros, filled, load, store, total
 from deepspeech_training.network import CONVOLUTION_EPSILON
 from deepspeech_training.runtime.jit import inner
+
+Rows = Tuple[int, ...]
 
 _TIMES_IN_A_GROUP = 32  # gradients are summed by group, so that they do not depend on the number of threads
 _VALUES_PER_THREAD = 1 << 19
@@ -26,13 +29,29 @@ def _times(board: np.ndarray, part: int, count: int) -> Tuple[int, int]:
 
 
 @inner
-def _sum(rows: np.ndarray, taps: np.ndarray, starts: np.ndarray, time: int, place: int, sums: np.ndarray) -> float:
+def _neighbours(starts: np.ndarray, time: int, place: int, direction: int, lags: Rows) -> Rows:
+    """The clip's row at each lag before or after this time, or -1 where it has none."""
+    found = lags
+    for lag in range(len(lags)):
+        other = time + direction * lag
+        is_there = 0 <= other < len(starts) - 1 and starts[other] + place < starts[other + 1]
+        found = tuple_setitem(found, lag, starts[other] + place if is_there else -1)
+    return found
+
+
+@inner
+def _row_or_zeros(rows: np.ndarray, row: int, unit: int) -> Any:
+    return load(rows, (row, unit)) if row >= 0 else filled(0)
+
+
+@inner
+def _sum(rows: np.ndarray, taps: np.ndarray, earlier: Rows, sums: np.ndarray) -> float:
     """Put a frame's sums in `sums`. Gives the factor that scales them to one."""
     squares = filled(0)
     for unit in range(0, len(sums), LANES):
         value = filled(0)
-        for lag in range(min(len(taps), time + 1)):
-            value += load(rows, (starts[time - lag] + place, unit)) * load(taps, (len(taps) - 1 - lag, unit))
+        for lag in range(len(earlier)):
+            value += _row_or_zeros(rows, earlier[lag], unit) * load(taps, (len(earlier) - 1 - lag, unit))
         store(sums, (unit,), value)
         squares += value * value
     return 1 / np.sqrt(total(squares) / len(sums) + CONVOLUTION_EPSILON)
@@ -45,6 +64,7 @@ def _forward(
     steps: int,
     rows: np.ndarray,
     taps: np.ndarray,
+    lags: Rows,
     starts: np.ndarray,
     delay: int,
     scratch: np.ndarray,
@@ -59,12 +79,12 @@ def _forward(
         first, stop = _times(board, part, len(starts) - 1)
         for time in range(first, stop):
             for place in range(starts[time + 1] - starts[time]):
-                row = starts[time] + place
-                scale = _sum(rows, taps, starts, time, place, sums)
+                earlier = _neighbours(starts, time, place, -1, lags)
+                scale = _sum(rows, taps, earlier, sums)
+                row, late = earlier[0], earlier[delay]
                 for unit in range(0, len(sums), LANES):
                     store(mixed, (row, unit), load(sums, (unit,)) * scale)
-                    earlier = load(rows, (starts[time - delay] + place, unit)) if time >= delay else filled(0)
-                    store(delayed, (row, unit), earlier)
+                    store(delayed, (row, unit), _row_or_zeros(rows, late, unit))
         end_part(board)
 
 
@@ -86,6 +106,7 @@ def _backward(
     steps: int,
     rows: np.ndarray,
     taps: np.ndarray,
+    lags: Rows,
     starts: np.ndarray,
     delay: int,
     scratch: np.ndarray,
@@ -93,33 +114,33 @@ def _backward(
     d_delayed: np.ndarray,
     d_sums: np.ndarray,
     d_rows: np.ndarray,
-    d_taps: np.ndarray,
+    by_group: np.ndarray,
 ) -> None:
     """The first step finds the gradient of all the sums, and the second gathers it from each row's later frames."""
-    time_count = len(starts) - 1
     while True:
         step, part = begin_part(board, thread, steps)
         if step < 0:
             return
         sums = scratch[part]
-        first, stop = _times(board, part, time_count)
+        first, stop = _times(board, part, len(starts) - 1)
         for time in range(first, stop):
+            d_taps = by_group[time // _TIMES_IN_A_GROUP]
             for place in range(starts[time + 1] - starts[time]):
                 row = starts[time] + place
                 if step == 0:
-                    _through_the_scaling(d_mixed, row, sums, _sum(rows, taps, starts, time, place, sums), d_sums)
+                    scale = _sum(rows, taps, _neighbours(starts, time, place, -1, lags), sums)
+                    _through_the_scaling(d_mixed, row, sums, scale, d_sums)
                     continue
-                reach = min(len(taps), time_count - time)
-                while starts[time + reach] - starts[time + reach - 1] <= place:
-                    reach -= 1
+                later = _neighbours(starts, time, place, 1, lags)
+                late = later[delay]
                 for unit in range(0, len(sums), LANES):
                     value = load(rows, (row, unit))
-                    gradient = load(d_delayed, (starts[time + delay] + place, unit)) if delay < reach else filled(0)
-                    for lag in range(reach):
-                        later = load(d_sums, (starts[time + lag] + place, unit))
-                        gradient += later * load(taps, (len(taps) - 1 - lag, unit))
-                        tap = (time // _TIMES_IN_A_GROUP, len(taps) - 1 - lag, unit)
-                        store(d_taps, tap, load(d_taps, tap) + later * value)
+                    gradient = _row_or_zeros(d_delayed, late, unit)
+                    for lag in range(len(lags)):
+                        d_sum = _row_or_zeros(d_sums, later[lag], unit)
+                        tap = (len(lags) - 1 - lag, unit)
+                        gradient += d_sum * load(taps, tap)
+                        store(d_taps, tap, load(d_taps, tap) + d_sum * value)
                     store(d_rows, (row, unit), gradient)
         end_part(board)
 
@@ -137,7 +158,8 @@ def _run(
     threads = max(1, min(threads, rows.size // _VALUES_PER_THREAD))
     starts = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=starts[1:])
-    run_threads(work, threads, steps, rows, taps, starts, delay, aligned((threads, rows.shape[1])), *arrays)
+    lags = tuple(range(len(taps)))  # a tuple's length is known to the compiler, which unrolls the loops
+    run_threads(work, threads, steps, rows, taps, lags, starts, delay, aligned((threads, rows.shape[1])), *arrays)
 
 
 def _like(rows: np.ndarray, sizes: np.ndarray, dtype: Any = np.float32) -> np.ndarray:
