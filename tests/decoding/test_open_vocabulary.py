@@ -134,15 +134,6 @@ def test_a_stream_gives_the_same_however_it_is_cut(open_scorer, monkeypatch, pie
     assert stream.transcripts(3) == decoder.decode(frames, 3) and len(frames) > 600
 
 
-def test_frames_given_twice_count_once_and_keep_their_times(open_scorer):
-    decoder, frames = decoder_for(open_scorer), spoken("the marmot sees a cat", noise=3)
-    twice = np.repeat(frames, 2, axis=0)
-    twice[1::2] = np.nextafter(twice[1::2], 0)
-    once, doubled = decoder.decode(frames)[0], decoder.decode(twice)[0]
-    assert (doubled.text, doubled.score) == (once.text, once.score)
-    assert [word.start for word in doubled.words] == [2 * word.start for word in once.words]
-
-
 def test_a_narrow_beam_is_not_filled_by_variants_of_the_past(open_scorer):
     frames = spoken(" ".join(SENTENCES[:10]), noise=2.5)
     narrow, wide = (decoder_for(open_scorer, beam_width=width).decode(frames)[0] for width in (24, 2000))

@@ -59,7 +59,7 @@ def test_a_large_set_is_searched_with_a_narrow_beam_and_judged_with_the_decoders
     assert tuning.best.errors.wer < tuning.before.errors.wer
 
 
-def test_all_open_weights_are_tuned_and_repeated_frames_change_nothing(tmp_path):
+def test_all_open_weights_are_tuned(tmp_path):
     scorer = scorer_from_text(tmp_path, "\n".join(SENTENCES[3:]), open_vocabulary=True)
     decoder = decoder_for(scorer, beam_width=8, open_weights="alpha=0.1,letters=0.05,length=2.5")
     tuning = tune_weights(decoder, CLIPS, REFERENCES, TuningSettings(trials=60))
@@ -69,8 +69,6 @@ def test_all_open_weights_are_tuned_and_repeated_frames_change_nothing(tmp_path)
     assert (
         tuned.decode_batch(CLIPS) == list(tuning.texts) and errors_with(tuned, CLIPS, REFERENCES) == tuning.best.errors
     )
-    doubled = [np.repeat(clip, 2, axis=0) for clip in CLIPS]
-    assert tune_weights(decoder, doubled, REFERENCES, TuningSettings(trials=60)) == tuning
 
 
 def test_evolution_reaches_a_far_minimum_keeps_to_its_limits_and_stays_put_on_a_plain():

@@ -271,3 +271,38 @@ def test_jitter_follows_each_coefficients_deviation():
     np.testing.assert_allclose(
         (apply("jitter[share=0.3]", CEPSTRA) - CEPSTRA).std(axis=0), 0.3 * np.arange(1, 27), rtol=0.15
     )
+
+
+def voiced(seconds=2):
+    """A spectrogram with two humps like formants, and a quiet third at each end."""
+    bins = np.arange(257)
+    humps = 0.001 + np.exp(-(((bins - 25) / 12) ** 2)) + 0.1 * np.exp(-(((bins - 75) / 20) ** 2))
+    loudness = np.repeat([1e-6, 1, 1e-6], 50 * seconds // 3 + 1)
+    return (loudness[:, None] * humps).astype(np.float32)
+
+
+@pytest.mark.parametrize(
+    "spec", ["vtlp[factor=1.15", "vtlp[factor=0.85", "equalizer[gain=6,ripple=0", "tempo[factor=1.3", "noise[snr=10"]
+)
+def test_an_effect_on_features_is_near_the_one_on_the_spectrogram(spec):
+    plain = mfcc_from_spectrogram(voiced(), SETTINGS)
+    exact = np.mean([mfcc_from_spectrogram(apply(f"{spec}]", voiced(), clip), SETTINGS) for clip in range(60)], axis=0)
+    coarse = np.mean([apply(f"{spec},domain=features]", plain, clip) for clip in range(60)], axis=0)
+    change = np.linalg.norm(exact - plain[: len(exact)])
+    assert np.linalg.norm(coarse - exact) < 0.25 * change
+
+
+def test_on_features_trim_cuts_only_silence_and_tempo_leaves_room_for_the_transcript():
+    plain = mfcc_from_spectrogram(voiced(), SETTINGS)
+    trimmed = [apply("trim[domain=features]", plain, clip) for clip in range(20)]
+    assert {(each[:, 0] > plain[:, 0].mean()).sum() for each in trimmed} == {len(plain) // 3}
+    assert len({len(each) for each in trimmed}) > 10
+    assert len(apply("tempo[factor=9,domain=features]", plain, needed=70)) == 70
+    assert Augmenter(parse_augmentations(["tempo[factor=0.5,domain=features]"]), 0).most_stretch() == 2
+
+
+@pytest.mark.parametrize("level", [0, 1e-30, 1e12])
+def test_effects_on_features_stay_finite_on_silence_and_on_a_roar(level):
+    features = mfcc_from_spectrogram(ONES * np.float32(level), SETTINGS)
+    for spec in ("noise[snr=-100", "noise[snr=200", "equalizer[gain=100,ripple=40", "vtlp[factor=2", "trim[quiet=1"):
+        assert np.isfinite(apply(f"{spec},domain=features]", features)).all()

@@ -311,8 +311,9 @@ def trim_features(features: np.ndarray, context: Context, quiet: float) -> np.nd
 
 def vtlp_features(features: np.ndarray, context: Context, factor: float) -> np.ndarray:
     sources = np.interp(_warped(_BAND_FREQUENCIES, 1, factor), _BAND_FREQUENCIES, np.arange(MEL_CHANNELS))
+    widening = (np.arange(MEL_CHANNELS) - sources) * np.log(_BAND_WIDTHS[0])  # a wider band sums more bins
     warping = np.einsum("cb,db->cd", _FROM_BANDS, _read_bins(_TO_BANDS.T, sources))
-    return np.einsum("td,cd->tc", features, warping)
+    return np.einsum("td,cd->tc", features, warping) + np.einsum("cb,b->c", DCT, widening).astype(np.float32)
 
 
 def equalizer_features(features: np.ndarray, context: Context, gain: float, ripple: float) -> np.ndarray:

@@ -1,7 +1,6 @@
 """A beam search that can output any word: what it is given, and where it departs from the closed one."""
 
 import math
-from typing import Optional
 
 import numpy as np
 
@@ -14,7 +13,6 @@ from .scorer import Scorer, space_label
 from .settings import DecoderSettings, OpenWeights
 from .unit_scores import LARGEST_TERM, Phrases
 
-_SAME_FRAME = 1e-4  # Relative to each probability. A softmax of equal rows may differ in its last bits.
 _LIKELY_CONTEXT = 3.0  # the most, as a rule, that a unit's score gains over its advance
 
 
@@ -31,7 +29,7 @@ def _bytes_to_follow(alphabet: Alphabet, characters: bool) -> np.ndarray:
 
 
 class OpenSearch(BeamSearch):
-    """The search with an open scorer. A frame that repeats the one before it is no new evidence, and is skipped."""
+    """The search with an open scorer."""
 
     HYPOTHESIS = OPEN_HYPOTHESIS
 
@@ -67,18 +65,12 @@ class OpenSearch(BeamSearch):
             least_mass=1e-3 / settings.beam_width,  # so that a wider beam is a deeper one too
             steps=np.zeros(min(64 << (settings.beam_width - 1).bit_length(), 1 << 15), STEP),
         )
-        self._last_frame: Optional[np.ndarray] = None
         empty = self._buffers.beams[:, 0]
         empty["spelling_context"] = empty["text_context"] = start_context.py_func(alphabet.size)
         empty["ending_context"] = start_context.py_func(len(tables.endings) - 1)
 
     def _advance(self, frames: np.ndarray, rankings: np.ndarray) -> int:
-        first = np.zeros_like(frames[0]) if self._last_frame is None else self._last_frame
-        repeats = (np.abs(frames - np.vstack([first, frames[:-1]])) <= _SAME_FRAME * frames).all(axis=1)
-        done = advance_openly(self._buffers, self._language, self._opened, frames, rankings, repeats)
-        if done > 0:
-            self._last_frame = frames[done - 1].copy()
-        return int(done)
+        return int(advance_openly(self._buffers, self._language, self._opened, frames, rankings))
 
     def _add_closing_terms(self, beam: np.ndarray, scores: np.ndarray) -> None:
         add_open_closing_terms(self._language, self._opened, beam, scores)

@@ -1,7 +1,7 @@
 """The compiled frame step of the search with an open vocabulary.
 
-It need not give the clients' results, so it does three things that they do not. It drops hypotheses that are far
-behind, keeps only the best of those that the language model can no longer tell apart, and skips a repeated frame.
+It need not give the clients' results, so it does two things that they do not. It drops hypotheses that are far
+behind, and keeps only the best of those that the language model can no longer tell apart.
 """
 
 from typing import Any, Tuple
@@ -87,24 +87,14 @@ def _recombine(buffers: Buffers) -> None:
 
 @entry
 def advance_openly(
-    buffers: Buffers,
-    language: Language,
-    opened: OpenLanguage,
-    frames: np.ndarray,
-    rankings: np.ndarray,
-    repeats: np.ndarray,
+    buffers: Buffers, language: Language, opened: OpenLanguage, frames: np.ndarray, rankings: np.ndarray
 ) -> Any:
-    """As `advance`. The frames that are marked as repeats only count towards the time."""
+    """As `advance`."""
     status, width = buffers.status[0], len(buffers.masses)
     for done in range(len(frames)):
         if status.nodes + width > len(buffers.history):
             return done
         beam, frame = buffers.beams[status.frame & 1], frames[done]
-        if repeats[done]:
-            status.frame += 1
-            for index in range(status.size):
-                buffers.beams[status.frame & 1][index] = beam[index]
-            continue
         least = carry_over(buffers, beam, status.size, frame, np.float64(0))
         count, sound = _extend(buffers, language, opened, frame, rankings[done], least * (status.size == width))
         if not sound:

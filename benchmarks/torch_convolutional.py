@@ -1,0 +1,104 @@
+"""The convolutional network and its step in PyTorch, as the peer of benchmarks.recipe_step.
+
+It takes PyTorch's fast paths: autocast, channels-last convolutions, fused Adam, flushed denormals and, with
+--compile, torch.compile. Its Muon makes as few iterations as ours. For each line of input it prints one of results.
+"""
+
+import argparse
+import json
+import sys
+import time
+from pathlib import Path
+from typing import Dict, List
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+Weights = Dict[str, torch.Tensor]
+RELU_CLIP = 20.0
+
+
+def activated(sums: torch.Tensor) -> torch.Tensor:
+    return functional.hardtanh(sums, 0, RELU_CLIP)
+
+
+def hidden(rows: torch.Tensor, weights: Weights, layer: str, dropout: float) -> torch.Tensor:
+    rows = activated(functional.linear(rows, weights[f"{layer}/weights"].T, weights[f"{layer}/bias"]))
+    norm = weights[f"{layer}/LayerNorm/gamma"], weights[f"{layer}/LayerNorm/beta"]
+    return functional.dropout(functional.layer_norm(rows, rows.shape[-1:], *norm, eps=1e-12), dropout)
+
+
+def block(rows: torch.Tensor, weights: Weights, layer: str, delay: int, dropout: float) -> torch.Tensor:
+    taps = weights[f"{layer}/taps"]
+    padded = functional.pad(rows, (0, 0, len(taps) - 1, 0))
+    sums = functional.conv2d(padded.permute(0, 2, 1)[:, :, None], taps.T[:, None, None], groups=taps.shape[1])
+    mixed = functional.rms_norm(sums[:, :, 0].permute(0, 2, 1), rows.shape[-1:], eps=1e-5)
+    wide = activated(functional.linear(mixed, weights[f"{layer}/weights"].T, weights[f"{layer}/bias"]))
+    skipped = padded[:, len(taps) - 1 - delay : padded.shape[1] - delay]
+    return skipped + functional.dropout(wide, dropout) @ weights[f"{layer}/narrowing"]
+
+
+def logits(bands: torch.Tensor, weights: Weights, delays: List[int], dropout: float) -> torch.Tensor:
+    """[clip, time, 40] to [time, clip, classes]."""
+    frames = bands.shape[1]
+    patches = functional.pad(bands, (0, 0, 0, 9))[:, 2:].unfold(1, 8, 2).unfold(2, 8, 4).flatten(3)
+    rows = activated((patches @ weights["layer_1/filters"]).flatten(2) + weights["layer_1/bias"])
+    rows = hidden(functional.dropout(rows, dropout), weights, "layer_2", dropout)
+    for number, delay in enumerate(delays, 3):
+        rows = block(rows, weights, f"layer_{number}", delay, dropout)
+    rows = hidden(rows, weights, f"layer_{len(delays) + 3}", dropout)
+    matrix, bias = (weights[f"layer_{len(delays) + 4}/{part}"] for part in ("weights", "bias"))
+    pairs = functional.linear(rows, matrix.reshape(rows.shape[-1], -1).T, bias.flatten())
+    return pairs.reshape(len(bands), -1, bias.shape[1])[:, :frames].transpose(0, 1)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--compile", action="store_true")
+    options = parser.parse_args()
+    torch.set_flush_denormal(True)
+    facts = json.loads((options.folder / "facts.json").read_text())
+    weights = {
+        name: torch.tensor(value, requires_grad=True) for name, value in np.load(options.folder / "weights.npz").items()
+    }
+    paths = sorted(options.folder.glob("batch-*.npz"))
+    batches = [{name: torch.from_numpy(array) for name, array in np.load(path).items()} for path in paths]
+    rates = {"lr": facts["learning_rate"], "weight_decay": facts["weight_decay"]}
+    muon = torch.optim.Muon(
+        [weights[name] for name in facts["muon"]], ns_steps=3, adjust_lr_fn="match_rms_adamw", **rates
+    )
+    adam = torch.optim.AdamW(
+        [value for name, value in weights.items() if name not in facts["muon"]], fused=True, **rates
+    )
+    to_bands = torch.tensor(facts["to_bands"])
+    network = torch.compile(logits, dynamic=True) if options.compile else logits
+
+    def losses(batch: Weights, logs: torch.Tensor) -> torch.Tensor:
+        lengths = batch["lengths"], batch["label_lengths"]
+        return functional.ctc_loss(logs, batch["labels"].long(), *lengths, blank=logs.shape[2] - 1, reduction="none")
+
+    def step(batch: Weights) -> None:
+        bands = batch["features"] @ to_bands
+        with torch.autocast("cpu", torch.bfloat16, facts["precision"] == "bfloat16"):
+            logs = network(bands, weights, facts["delays"], facts["dropout"]).float().log_softmax(-1)
+        objective = losses(batch, logs).sum() + facts["confidence_penalty"] * (logs.exp() * logs).sum()
+        (objective / logs.shape[1]).backward()
+        torch.nn.utils.clip_grad_norm_(weights.values(), facts["clip_gradient_norm"], foreach=True)
+        for optimizer in (muon, adam):
+            optimizer.step()
+            optimizer.zero_grad()
+
+    with torch.no_grad():
+        first = logits(batches[0]["features"] @ to_bands, weights, facts["delays"], 0.0).log_softmax(-1)
+        print(losses(batches[0], first).mean().item(), flush=True)
+    for _ in sys.stdin:
+        started = time.perf_counter()
+        for batch in batches:
+            step(batch)
+        print(time.perf_counter() - started, flush=True)
+
+
+if __name__ == "__main__":
+    main()
