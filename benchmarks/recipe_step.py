@@ -14,7 +14,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import List
+from typing import Any, Dict, List
 
 import numpy as np
 
@@ -60,7 +60,7 @@ def main() -> None:
     with open_data(spec, job.train.data) as data:
         settings = sized(job.train, geometry, data.train.clips.durations.sum() / 3600)
         batches = first_batches(data.with_batch_seconds(settings.data.plan.batch_seconds))
-    weights = initial_weights(geometry, 0)
+    weights: Dict[str, Any] = initial_weights(geometry, 0)
     rate = settings.schedule.learning_rate
     assert rate
     facts = {

@@ -467,7 +467,7 @@ class Outline(Ops):
         return stop - start
 
     def _require_room_for_state(self) -> None:
-        is_taken = any(each.number == self._number for each in (*self.lstms, *self.convolutions))
+        is_taken = any(each.number == self._number for users in (self.lstms, self.convolutions) for each in users)
         self._require(not is_taken, "has two LSTMs or convolutions, and room for one state")
 
     def convolve(self, rows: int, taps: str, delay: int, history: None) -> Convolved:

@@ -234,7 +234,7 @@ def test_fine_tuning_to_another_alphabet_keeps_both_frames_of_each_shared_label(
     (tmp_path / "alphabet.txt").write_text("".join(f"{label}\n" for label in new.labels), "utf-8")
     flags = ("--load_checkpoint_dir", trained, "--alphabet_config_path", tmp_path / "alphabet.txt")
     flags += ("--train_files", tones / "train.csv", "--epochs", 1, "--learning_rate", 1e-7, "--freeze_layers", "1,3")
-    command("train", *flags, "--save_checkpoint_dir", tmp_path / "new")
+    command("train", "--recipe", "fine-tune", *flags, "--save_checkpoint_dir", tmp_path / "new")
     before, after = (
         api.evaluate(folder, test_files=tones / "train.csv", beam_width=4)[0] for folder in (trained, tmp_path / "new")
     )

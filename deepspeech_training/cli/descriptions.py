@@ -52,12 +52,13 @@ def describe_checkpoint(checkpoint: Checkpoint) -> Iterator[str]:
     adam = "present, and kept in training" if mapped.optimizer else "absent: it starts fresh, with a warm-up"
     rate_used = f"{rate:g}, unless --learning_rate gives another" if rate else "absent: --learning_rate applies"
     unrecorded = f"{geometry.n_classes - 1} labels, not recorded: loading needs --alphabet_config_path"
+    has_norm = any(name.endswith("gamma") for name in geometry.shapes)
     facts = {
         "Checkpoint": checkpoint.prefix,
         "Written by": _origin(checkpoint),
         "Network": f"{network}{geometry.n_hidden} units, {geometry.n_classes} classes, "
         f"{geometry.parameter_count:,} parameters, "
-        f"{'' if geometry.layer_norm else 'no '}layer norm, ReLU clipped at {geometry.relu_clip:g}",
+        f"{'' if has_norm else 'no '}layer norm, ReLU clipped at {geometry.relu_clip:g}",
         "Alphabet": _labels(checkpoint.alphabet) if checkpoint.alphabet else unrecorded,
         "Features": str(features),
         "Step": str(mapped.step),

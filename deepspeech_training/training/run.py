@@ -12,7 +12,6 @@ from deepspeech_training.checkpoints.sidecar import RunState, Sidecar, parse_sid
 from deepspeech_training.checkpoints.store import NoStore, RunStore, locked
 from deepspeech_training.cluster.ring import Ring, open_ring
 from deepspeech_training.cluster.team import ALONE, Team
-from deepspeech_training.errors import UserError
 from deepspeech_training.io.folder import Folder
 from deepspeech_training.network import Linear, initial_weights
 from deepspeech_training.spec import ModelRequest
@@ -73,7 +72,8 @@ class TrainingRun:
         if not self._settings.step.normalize_features:
             return None
         if not isinstance(self.spec.geometry.layers[0], Linear):
-            raise UserError("--normalize_features needs a network whose first layer is a dense one. Leave it out.")
+            log.info("Features are not normalised: that is for a network whose first layer is a dense one.")
+            return None
         if 1 in self._settings.step.frozen_layers and not self._start.is_fresh:
             log.warning("--normalize_features has no effect while layer 1 is frozen.")
             return None
@@ -111,6 +111,8 @@ def open_run(settings: TrainSettings, request: ModelRequest, team: Optional[Team
         if not chooses_width:
             log.info("Model: %s", start.spec)
         settings = settings.for_network(start.spec.geometry)
+        if settings.step.recurrent_dropout and not start.spec.geometry.lstms:
+            log.warning("--recurrent_dropout has no effect on a network without an LSTM.")
         data = stack.enter_context(open_data(start.spec, settings.data.seeded(settings.seed)))
         hours = data.train.clips.durations.sum() / 3600
         if chooses_width:

@@ -46,7 +46,7 @@ def _pack(packed: np.ndarray, matrix: np.ndarray) -> None:
 
 
 def _packed(matrix: np.ndarray, dtype: Any) -> np.ndarray:
-    packed = empty_packed(*matrix.shape, dtype, make=np.empty)
+    packed = empty_packed(len(matrix), matrix.shape[1], dtype, make=np.empty)
     _pack(packed, np.array(matrix, order="C"))
     return packed
 

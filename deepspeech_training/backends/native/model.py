@@ -92,7 +92,7 @@ class NativeModel(MeasurableModel):
         outline = model.spec.geometry.outline
         lstm_kernels = {each.kernel for each in outline.lstms}
         taps = {each.taps for each in outline.convolutions}
-        self._weights: Dict[str, Any] = model.operands
+        self._weights: Dict[str, Any] = {**model.operands}
         for name, value in self._weights.items():
             if value.ndim == 2 and name not in taps:
                 self._weights[name] = (_LstmKernel if name in lstm_kernels else Dense)(value, self._threads)

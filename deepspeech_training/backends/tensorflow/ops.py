@@ -121,8 +121,10 @@ class BatchOps(GraphOps):
     def convolve(self, rows: tf.Tensor, taps: tf.Tensor, delay: int, history: None) -> Convolved:
         count = int(taps.shape[0])
         frames = tf.pad(self._packing.pad(tf.cast(rows, tf.float32)), [[count - 1, 0], [0, 0], [0, 0]])
-        sums = tf.nn.depthwise_conv2d(frames[None], taps[:, None, :, None], [1, 1, 1, 1], "VALID")[0]
-        delayed = self._packing.pack(frames[count - 1 - delay :]) if delay else rows
+        # As plain products, since cuDNN would search for its best convolution anew at every shape of batch.
+        shifted = [frames[start : start + 1 - count or None] for start in range(count)]
+        sums = tf.add_n([each * tap for each, tap in zip(shifted, tf.unstack(taps))])
+        delayed = self._packing.pack(shifted[-1 - delay]) if delay else rows
         return Convolved(_scaled_to_one(self._packing.pack(sums)), delayed, None)
 
     def logits(self, geometry: Geometry, weights: Weights, windows: tf.Tensor) -> tf.Tensor:
@@ -183,7 +185,8 @@ class CpuOps(BatchOps):
 
     def convolve(self, rows: tf.Tensor, taps: tf.Tensor, delay: int, history: None) -> Convolved:
         stored = storage_type(self.precision)
-        return Convolved(*compiled_convolution(rows, taps, delay, self._packing, stored, self._threads), None)
+        mixed, delayed = compiled_convolution(rows, taps, delay, self._packing, stored, self._threads)
+        return Convolved(mixed, delayed, None)
 
     def logits(self, geometry: Geometry, weights: Weights, windows: tf.Tensor) -> tf.Tensor:
         rows = _with_spare_rows(windows, geometry.n_hidden) if COMPILES_EACH_PRODUCT_SHAPE else windows
