@@ -11,6 +11,7 @@ from deepspeech_training.backends.tensorflow.client_graph import client_graph
 from deepspeech_training.backends.tensorflow.graph_files import write_pbmm
 from deepspeech_training.errors import UserError
 from deepspeech_training.export.card import card_name, card_text
+from deepspeech_training.export.clients import suits_stock_clients
 from deepspeech_training.export.destination import ARCHIVE, Destination
 from deepspeech_training.export.settings import ExportSettings
 from deepspeech_training.export.verify import FLOAT_TOLERANCE, QUANTISED_TOLERANCE, Mismatch, Reference, client_traps
@@ -77,7 +78,14 @@ def check_export(spec: ModelSpec, settings: ExportSettings) -> None:
     if settings.zip and settings.scorer_path:
         from deepspeech_training.runtime.decoding.scorer import check_alphabet, read_scorer
 
-        check_alphabet(read_scorer(settings.scorer_path), spec.alphabet)
+        scorer = read_scorer(settings.scorer_path)
+        check_alphabet(scorer, spec.alphabet)
+        if not suits_stock_clients(scorer):
+            log.warning(
+                "The stock clients score characters only in bytes mode, so %s is for the built-in decoder alone. "
+                "For them, train and build the scorer with --bytes_output_mode.",
+                settings.scorer_path,
+            )
     _check_destination(settings)
     for trap in client_traps(spec.features, settings):
         log.warning("%s", trap)

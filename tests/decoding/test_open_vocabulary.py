@@ -211,11 +211,18 @@ def test_ds_ctcdecoder_takes_it_as_closed(open_scorer):
     assert not stock.scorer.is_open and stock.decode_batch(clips) == ours.decode_batch(clips)
 
 
-@pytest.mark.parametrize("alphabet", [BYTES, Alphabet(tuple("你好们"))], ids=["bytes", "no space"])
-def test_ds_ctcdecoder_loads_an_open_scorer_of_characters(tmp_path, alphabet):
+def test_ds_ctcdecoder_follows_an_open_scorer_of_characters_in_bytes_mode(tmp_path):
     pytest.importorskip("ds_ctcdecoder")
+    scorer = scorer_from_text(tmp_path, "你好们你们\n" * 50 + "们的", BYTES, characters=True, open_vocabulary=True)
+    frames = 0.4 * spoken("你好们你们", BYTES) + 0.6 * spoken("你的们你们", BYTES)
+    assert decoder_for(scorer, BYTES, decoder="ds_ctcdecoder", lm_alpha=2).decode_batch([frames]) == ["你好们你们"]
+
+
+def test_ds_ctcdecoder_is_refused_characters_that_are_labels(tmp_path):
+    alphabet = Alphabet(tuple("你好们"))
     scorer = scorer_from_text(tmp_path, "你好\n你们好", alphabet, characters=True, open_vocabulary=True)
-    assert decoder_for(scorer, alphabet, decoder="ds_ctcdecoder").decode_batch([spoken("你好", alphabet)]) == ["你好"]
+    with pytest.raises(UserError, match="only in bytes mode"):
+        decoder_for(scorer, alphabet, decoder="ds_ctcdecoder")
 
 
 def test_both_sets_of_weights_are_stored_and_flags_replace_those_in_use(tmp_path):

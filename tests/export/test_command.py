@@ -10,9 +10,11 @@ from deepspeech_training.errors import UserError
 from deepspeech_training.export.exporter import check_export
 from deepspeech_training.export.settings import ExportSettings
 from deepspeech_training.network import Geometry
+from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.exports import RECORD
 from deepspeech_training.runtime.files import filesystem
 from tests.data.full_disk import room_for
+from tests.decoding.helpers import scorer_from_text
 from tests.export.models import SENTENCE, random_model
 from tests.trainer import command, digests, saved, train
 
@@ -99,6 +101,14 @@ def test_a_flag_without_effect_says_so_in_one_line(run, flags, line):
 def test_a_trap_of_the_stock_clients_is_said_before_training(tones, tmp_path, folder, flags, trap):
     output = train(tones, tmp_path / "run", "--export_dir", folder, *flags)
     assert output.index(trap) < output.index("STARTING Optimization") < output.index("Models exported")
+
+
+@pytest.mark.parametrize("alphabet", [Alphabet(tuple("你好")), Alphabet.utf8_bytes()], ids=["no space", "bytes"])
+def test_a_zipped_scorer_that_the_stock_clients_misread_is_one_too(tmp_path, folder, caplog, alphabet):
+    scorer = scorer_from_text(tmp_path, "你好\n", alphabet, characters=True, open_vocabulary=True)
+    settings = ExportSettings(str(folder), formats=("tflite",), zip=True, scorer_path=str(scorer))
+    check_export(random_model(alphabet).spec, settings)
+    assert ("for the built-in decoder alone" in caplog.text) == (not alphabet.bytes_mode)
 
 
 def test_onnx_has_none_of_those_traps(run):

@@ -57,6 +57,9 @@ class Decoder:
         if settings.decoder == "ds_ctcdecoder":
             if any(len(units) > 1 for units in hot_phrases):
                 raise UserError("ds_ctcdecoder boosts single words only. For phrases, leave out --decoder.")
+            if self.scorer and self.scorer.bytes_mode and not alphabet.bytes_mode:
+                # It would take each label for a byte, and from the 128th on leave out the language model.
+                raise UserError("ds_ctcdecoder scores characters only in bytes mode. Leave out --decoder.")
             if self.scorer:
                 self.scorer.check_every_ngram()
             self._stock = StockDecoder(alphabet, settings, {units[0]: boost for units, boost in hot_phrases.items()})
