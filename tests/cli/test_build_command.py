@@ -174,6 +174,13 @@ def test_sentences_without_spaces_get_a_warning_and_commands_do_not(caplog):
     assert "--bytes_output_mode" in caplog.text
 
 
+def test_so_do_sentences_with_spaces_only_between_phrases(caplog):
+    checks._warn_if_written_without_spaces(["gerçekleştirebileceklerimizi bu akşam konuşalım", "çok güzel oldu bence"])
+    assert not caplog.text
+    checks._warn_if_written_without_spaces(["วันนี้อากาศดีมากเลยนะครับ เราไปเดินเล่นที่สวนกันไหม", "ขอบคุณ ครับ"])
+    assert "--bytes_output_mode" in caplog.text
+
+
 def test_two_corpora_are_not_mixed_up(built, tmp_path):
     data, output, _ = built
     other = shutil.copytree(data, tmp_path / "other")
@@ -253,3 +260,16 @@ def test_a_long_sentence_is_found_inside_a_line_and_a_short_one_only_alone(line,
     settings = ScorerSettings("unused", text=("unused",))
     held_out = HeldOutSentences(["yes", "the cat sat on the mat", ""], Alphabet.english(), settings)
     assert held_out.occur_in(line) == is_held_out
+
+
+@pytest.mark.parametrize(
+    "alphabet, characters, sentence, line",
+    [
+        (Alphabet(tuple("今天气很好")), True, "今天天气很好", "今天，天气很好。"),
+        (Alphabet.utf8_bytes(), True, "今天天气很好", "“今天，天气很好。”"),
+        (Alphabet.utf8_bytes(), False, "bạn có khỏe không", "Bạn có khỏe không?"),
+    ],
+)
+def test_a_sentence_is_found_whatever_marks_the_scorer_would_keep(alphabet, characters, sentence, line):
+    held_out = HeldOutSentences([sentence], alphabet, ScorerSettings("unused", ("unused",), characters=characters))
+    assert held_out.occur_in(line) and not held_out.occur_in(line[2:])

@@ -28,6 +28,7 @@ from deepspeech_training.scorers.text import read_sentences
 log = logging.getLogger(__name__)
 
 _LONGEST_USUAL_WORD = 8  # characters; a list of commands has shorter ones, or repeats them
+_LONGEST_WORD = 20  # Even where words are long, most of a text is in shorter ones.
 
 
 @contextlib.contextmanager
@@ -124,9 +125,12 @@ def check_same_corpus(build: Build, stored: str, present: str) -> None:
 
 def _warn_if_written_without_spaces(transcripts: Sequence[str]) -> None:
     sentences = {text for text in transcripts if " " not in text and len(text) > _LONGEST_USUAL_WORD}
-    if 2 * len(sentences) > len(transcripts):
+    # Thai, Lao, Khmer and Burmese have spaces, but between phrases.
+    words = [word for text in transcripts for word in text.split(" ")]
+    phrases = {word for word in words if len(word) > _LONGEST_WORD}
+    if 2 * len(sentences) > len(transcripts) or 2 * sum(map(len, phrases)) > sum(map(len, words)):
         log.warning(
-            "Most transcripts have no space, so the scorer would take each for one word. For a language that is "
+            "The transcripts have few spaces, so the scorer would take whole phrases for words. For a language that is "
             "written without spaces, begin again in a new OUTPUT with --bytes_output_mode, which the stock clients "
             "run, or with --units characters."
         )

@@ -2,8 +2,11 @@
 
 import logging
 import os
+import sys
 from collections import defaultdict
+from functools import lru_cache
 from typing import Dict, Iterable, List, Set, Tuple
+from unicodedata import category
 
 from deepspeech_training.io.storage import replacing
 from deepspeech_training.runtime.alphabet import Alphabet
@@ -17,6 +20,11 @@ _LONG_IN_WORDS = 6
 _LONG_IN_CHARACTERS = 12
 
 _Units = Tuple[str, ...]
+
+
+@lru_cache(maxsize=1)
+def _without_punctuation() -> Dict[int, None]:
+    return dict.fromkeys(point for point in range(sys.maxunicode) if category(chr(point))[0] == "P")
 
 
 class HeldOutSentences:
@@ -33,7 +41,8 @@ class HeldOutSentences:
                 self._by_start[units[: self._long]].append(units)
 
     def _units(self, sentence: str) -> _Units:
-        text = self._cleaner.sentence(sentence)
+        # The cleaner leaves marks inside a word, as all are in a line without spaces, and in bytes mode every one.
+        text = self._cleaner.sentence(sentence).translate(_without_punctuation()).casefold()
         return tuple(text.replace(" ", "") if self._characters else text.split())
 
     def occur_in(self, line: str) -> bool:
