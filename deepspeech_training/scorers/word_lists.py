@@ -19,6 +19,7 @@ _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?")
 _GROUPING = re.compile(r"['\u2019\s]")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}([.,]\d{3})+")
 _SPACED_DECIMAL = re.compile(r"[^,]*[^,\s] +\d+,\d+|\d+,\d+ +[^,]+")
+_NUMBERED_AFFIXES = re.compile(r"[^,/]*[^,/\d]/\d+(,\d+)+")  # as in the Turkish spelling dictionary
 _HEADING = re.compile(r"words?|tokens?|terms?|vocabulary|word ?list", re.IGNORECASE)
 _FORM = "Give one word to a line, with or without a count before or after it."
 
@@ -54,10 +55,14 @@ def read_word_list(path: str, cleaner: Cleaner) -> Dict[str, float]:
     return words
 
 
+def _has_commas_of_its_own(line: str) -> bool:
+    return bool(_SPACED_DECIMAL.fullmatch(line) or _NUMBERED_AFFIXES.fullmatch(line))
+
+
 def _rows(path: str) -> List[_Row]:
     lines = [(number, line.strip("\r\n")) for number, line in read_lines(path)]
     lines = [(number, line) for number, line in lines if line.strip(_SEPARATORS + ' "`') and line.lstrip()[:1] != "#"]
-    sample = [line for _, line in lines[-_SAMPLED_ROWS:] if not _SPACED_DECIMAL.fullmatch(line)]
+    sample = [line for _, line in lines[-_SAMPLED_ROWS:] if not _has_commas_of_its_own(line)]
     most = len(lines[-_SAMPLED_ROWS:]) / 2
     separator = next((mark for mark in _SEPARATORS if sum(mark in line for line in sample) > most), "")
     return [_Row(number, _cells(line, separator)) for number, line in lines]

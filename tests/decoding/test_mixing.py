@@ -137,6 +137,7 @@ def test_a_frequency_list_in_any_layout(tmp_path, content):
         "Words\n\nThe\n cat \nthe\nsat\n",
         "the, cat, sat",
         "3\nthe\ncat/SM\nsat/X",
+        "3\nthe/7,12\ncat/1,2,30\nsat/4,5",
         "the\tD\ncat\tN\nsat\tV",
     ],
 )
