@@ -70,8 +70,8 @@ def _items(path: str, cleanup: contextlib.ExitStack) -> List[_Item]:
     if paths and _BUILT_EXPORTS in held:
         below = posixpath.join(path, _BUILT_EXPORTS)
         paths += [posixpath.join(below, name) for name in _for_clients(names_in(below))]
-    # With no export it is taken for a checkpoint, and if it is none, the error lists what it holds.
-    if not any(map(is_export, paths)) or any(name.endswith(names.INDEX) for name in held):
+    # With nothing else it is taken for a checkpoint, and if it is none, the error lists what it holds.
+    if not paths or any(name.endswith(names.INDEX) for name in held):
         paths.insert(0, path)
     return [_Item(each, each) for each in paths]
 

@@ -109,6 +109,11 @@ def test_a_folder_and_a_zip_are_described_file_by_file(folder):
     assert found["Alphabet"] == f"fits {folder}/model.zip:output_graph.tflite"
 
 
+def test_a_folder_that_has_only_a_scorer(folder, tmp_path):
+    (tmp_path / "my.scorer").write_bytes((folder / "lm.scorer").read_bytes())
+    assert facts(tmp_path)["Scorer"] == f"{tmp_path}/my.scorer"
+
+
 def test_only_a_graph_takes_tensorflow(folder):
     script = "import sys; from deepspeech_training.cli.main import main; sys.modules['tensorflow'] = None; exit(main())"
     paths = folder / "model.zip", folder / "model/output_graph.onnx"
