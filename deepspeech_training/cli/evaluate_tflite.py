@@ -26,7 +26,7 @@ def evaluate_tflite(argv: List[str]) -> None:
     dumps = {f"{options.dump}.txt": "reference", f"{options.dump}.out": "hypothesis"} if options.dump else {}
     check_destinations(((path, "--dump") for path in dumps), [options.model, options.scorer, options.csv])
     with open_exported_model(options.model) as network:
-        decoder = DecoderSettings(beam_width=network.beam_width, scorer_path=options.scorer)
+        decoder = DecoderSettings(beam_width=network.beam_width, scorer_path=options.scorer, vocabulary="closed")
         (result,) = Evaluation(network, EvaluationSettings((options.csv,), decoder=decoder)).run_on(network)
     clips = sorted(result.clips, key=lambda clip: clip.clip_id)
     for path, side in dumps.items():

@@ -72,6 +72,13 @@ def _describe(trial: Trial) -> str:
     return f"{weights}: WER {trial.errors.wer:.2%}, CER {trial.errors.cer:.2%}"
 
 
+def _as_flags(trial: Trial) -> str:
+    """An open scorer has two alphas and betas, so those alone might go to the wrong vocabulary."""
+    if trial.open_weights:
+        return f"--vocabulary open --open_weights {trial.open_weights}"
+    return f"--vocabulary closed --lm_alpha={trial.alpha:g} --lm_beta={trial.beta:g}"
+
+
 def _decoders(own: Decoder) -> Dict[str, Decoder]:
     """By vocabulary. Weights that were given as flags belong to the one that they would be used with."""
     decoders = {"open" if own.open_weights else "closed": own}
@@ -133,6 +140,8 @@ def _store(job: ScorerTuning, tunings: Dict[str, Tuning], vocabulary: str) -> No
         log.warning("The weights from before lie outside the range and do better, so %s is unchanged.", path)
     elif not job.write_scorer:
         log.info("%s is unchanged; --write_scorer stores the weights in it.", path)
+        if "open" in tunings:
+            log.info("Until then, decode with: %s", _as_flags(_kept(tunings[vocabulary])))
     else:
         closed = _kept(tunings["closed"])
         open_weights = _kept(tunings["open"]).open_weights if "open" in tunings else None

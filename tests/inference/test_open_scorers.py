@@ -5,6 +5,7 @@ import re
 import pytest
 
 from deepspeech_training import api
+from deepspeech_training.cli.evaluate_tflite import evaluate_tflite
 from deepspeech_training.runtime.decoding.scorer import read_scorer
 from tests.export.models import run_client
 from tests.inference.tones import manifest, record
@@ -35,6 +36,22 @@ def test_tune_stores_both_sets_of_weights_and_the_better_vocabulary(run, exports
     assert f"as in the stock clients: alpha {scorer.alpha:g}, beta {scorer.beta:g}: WER" in output
     assert f"--open_weights takes: {scorer.open_vocabulary.weights}: WER 0.00%" in output
     assert "33.3% of the words (2 of 6) are outside the scorer's vocabulary; 0.0% of those are wrong" in output
+
+
+@pytest.mark.parametrize("text, vocabulary", [("cab abc", "closed"), ("cab bac", "open")])
+def test_tune_gives_the_flags_for_weights_that_it_does_not_store(run, exports, open_scorer, tmp_path, text, vocabulary):
+    clips = manifest(tmp_path, [(text, 0.1, text, 0.1)])
+    flags = "--model", exports["onnx"], "--scorer_path", open_scorer, "--beam_width", 16
+    output = run("tune", *flags, "--dev_files", clips, "--n_trials", 4)
+    advised = re.search("decode with: (.*)", output).group(1).split()
+    output = run("evaluate", *flags, "--test_files", clips, *advised)
+    assert f"{open_scorer}, {vocabulary}, alpha" in output and " - WER: 0.000000" in output
+
+
+def test_evaluate_tflite_decodes_it_closed_as_a_client_does(exports, open_scorer, tmp_path, capsys):
+    clips = manifest(tmp_path, [("cab bac", 0.1, "cab bac", 0.1)])
+    evaluate_tflite(["--model", str(exports["onnx"]), "--scorer", str(open_scorer), "--csv", str(clips)])
+    assert "100.0% of those are wrong" in capsys.readouterr().out
 
 
 def test_tuning_a_closed_scorer_says_what_it_cannot_output(run, exports, scorer, tmp_path):
