@@ -101,6 +101,8 @@ def _write_scorer(settings: ScorerSettings, alphabet: Alphabet) -> BuiltScorer:
         entries = (unit_labels(alphabet, unit, settings.characters) for unit in units)
         file.write(serialize_vocabulary(entries, file.tell()))
         unknown_share = _report_unknown_words(dev, units, settings) if dev else None
+        if source.corpus and not (dev or settings.words or settings.open_vocabulary):
+            _foresee_unknown_words(source.corpus, settings)
         if settings.open_vocabulary:
             for part in _open_vocabulary(settings, alphabet, source, units, dev).serialized(file.tell()):
                 file.write(part)
@@ -120,6 +122,15 @@ def _report_unknown_words(dev: Sequence[Sequence[str]], units: Sequence[str], se
     if advice:
         log.log(logging.INFO if settings.open_vocabulary else logging.WARNING, "%s", advice)
     return unknown / total
+
+
+def _foresee_unknown_words(corpus: Corpus, settings: ScorerSettings) -> None:
+    share = corpus.new_word_share
+    advice = advice_on_unknown_words(share, False)
+    if advice:
+        units = "characters" if settings.characters else "words"
+        log.info("In more such text, about %.0f%% of the %s would be new; --dev_files counts them.", 100 * share, units)
+        log.info("%s", advice)
 
 
 def _open_vocabulary(

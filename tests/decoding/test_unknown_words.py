@@ -38,3 +38,11 @@ def test_a_scorer_says_what_it_knows_and_holds(tmp_path):
         "Vocabulary: closed",
         "Weights: alpha 0.5, beta 2",
     ]
+
+
+def test_without_dev_text_the_share_is_foreseen_from_the_words_that_occur_once(tmp_path, caplog):
+    caplog.set_level("INFO", "deepspeech_training")
+    scorer_from_text(tmp_path, "lights on\nlights off\n" * 20)
+    assert "would be new" not in caplog.text
+    scorer_from_text(tmp_path, "the cat sat\nthe cat ran\nthe dog\n")
+    assert "about 40% of the words would be new" in caplog.text and "--open_vocabulary" in caplog.text
