@@ -58,7 +58,7 @@ def main() -> None:
     geometry = spec.geometry
     compute = choose_compute(job.compute)
     with open_data(spec, job.train.data) as data:
-        settings = sized(job.train, geometry, data.train.clips.durations.sum() / 3600)
+        settings = sized(job.train, geometry, data.hours)
         batches = first_batches(data.with_batch_seconds(settings.data.plan.batch_seconds))
     weights: Dict[str, Any] = initial_weights(geometry, 0)
     rate = settings.schedule.learning_rate

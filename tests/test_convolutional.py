@@ -93,7 +93,8 @@ def test_the_gradients_in_bfloat16(width):
     assert_near(network_gradients(sized(width), "cpu", tf.bfloat16), network_gradients(sized(width), "block"), 0.25)
 
 
-def test_the_fused_products_drop_and_clip_as_the_separate_ones_on_any_number_of_threads():
+def test_the_fused_products_drop_and_clip_as_the_separate_ones_on_any_number_of_threads(monkeypatch):
+    monkeypatch.setattr(feed_forward, "_PRODUCTS_PER_THREAD", 1)
     random = np.random.RandomState(0)
     rows, skipped, d_outputs, matrix, bias, narrowing = (
         random.normal(0, 0.5, shape).astype(np.float32) for shape in [*[(1201, 32)] * 3, (32, 160), 160, (160, 32)]
@@ -218,6 +219,13 @@ def test_an_odd_number_of_steps_is_refused_before_training(tones, tmp_path):
     with pytest.raises(api.UserError, match="--n_steps is 15.*multiple of 2"):
         train(tones, tmp_path, export_dir=tmp_path / "model", n_steps=15)
     assert not list(tmp_path.glob("*.index"))
+
+
+def test_a_build_that_fine_tunes_it_refuses_them_too(trained, tones, tmp_path):
+    sets = {"train_files": "train.csv", "dev_files": "dev.csv", "test_files": "dev.csv"}
+    with pytest.raises(api.UserError, match="--n_steps is 15"):
+        api.build(tones, tmp_path, load_checkpoint_dir=trained, n_steps=15, **sets)
+    assert not list(tmp_path.glob("checkpoints/*.index"))
 
 
 def test_it_resumes_exactly(tones, tmp_path):

@@ -88,6 +88,11 @@ class TrainingData:
     dev: List[PlannedSet]
     metrics: List[PlannedSet]
 
+    @property
+    def hours(self) -> float:
+        """Of the training clips."""
+        return float(self.train.clips.durations.sum()) / 3600
+
     def with_batch_seconds(self, seconds: float) -> "TrainingData":
         plan_settings = replace(self.train.plan_settings, batch_seconds=seconds)
         return replace(self, train=replace(self.train, plan_settings=plan_settings))

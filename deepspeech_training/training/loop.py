@@ -64,6 +64,7 @@ class Loop:
         self._data_wait = DataWait(settings.data.loader)
         self._forecast = Forecast()
         self.state = state
+        self._steps_from_start = None if self._epoch or state.position else 0  # a resumed command does not count them
         self._can_save = True
 
     def _fitted_to_data(self, state: RunState) -> RunState:
@@ -153,9 +154,17 @@ class Loop:
                 progress.step(loaded.step_seconds, self._epoch_loss())
                 self._saver.after_step(self.state)
                 self._forecast.note(self._settings.schedule.epochs - epoch - self.state.position / len(plan))
-                self._validation.after_step(self._data.dev)
+                self._look_at_dev_early()
         log.info("Finished training epoch %d - loss: %f", epoch, self._epoch_loss())
         self._summaries.add("train", self.state.step, epoch_loss=self._epoch_loss())
+
+    def _look_at_dev_early(self) -> None:
+        rules = self._settings.schedule
+        if self._steps_from_start is None:
+            return
+        self._steps_from_start += 1
+        if self._steps_from_start == rules.first_dev_step and self._epoch < rules.validate_every:
+            self._validation.glance(self._data.dev, self._steps_from_start)
 
     def _epoch_loss(self) -> float:
         return self.state.loss_sum / self.state.loss_clips if self.state.loss_clips else math.nan

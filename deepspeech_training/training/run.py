@@ -13,8 +13,8 @@ from deepspeech_training.checkpoints.store import NoStore, RunStore, locked
 from deepspeech_training.cluster.ring import Ring, open_ring
 from deepspeech_training.cluster.team import ALONE, Team
 from deepspeech_training.io.folder import Folder
-from deepspeech_training.network import Linear, initial_weights
-from deepspeech_training.spec import ModelRequest
+from deepspeech_training.network import Linear
+from deepspeech_training.spec import ModelRequest, ModelSpec
 from deepspeech_training.training import sizing
 from deepspeech_training.training.data import TrainingData, open_data
 from deepspeech_training.training.loop import Loop
@@ -88,37 +88,37 @@ def _chiefs_start(team: Team, start: Optional[Start]) -> Start:
     return start or Start(sidecar.spec, {}, sidecar.state, is_fresh=is_fresh)
 
 
-def _with_width(fresh: Start, width: int, seed: int) -> Start:
-    geometry = replace(fresh.spec.geometry, n_hidden=width)
-    variables = initial_weights(geometry, seed) if fresh.variables else {}
-    return replace(fresh, spec=replace(fresh.spec, geometry=geometry), variables=variables)
-
-
 @contextlib.contextmanager
 def open_run(settings: TrainSettings, request: ModelRequest, team: Optional[Team] = None) -> Iterator[TrainingRun]:
     """Lock the save folder, load the starting point and check the data. Only a team's chief touches the folder."""
     folder, start = Folder(folder_for_saving(settings.checkpoints.save_dir)), None
+    data: Optional[TrainingData] = None
     with contextlib.ExitStack() as stack:
+
+        def data_for(spec: ModelSpec) -> TrainingData:
+            """Opened once. It does not depend on the model's width."""
+            nonlocal data
+            data = data or stack.enter_context(open_data(spec, settings.data.seeded(settings.seed)))
+            return data
+
+        def at_the_datas_width(spec: ModelSpec) -> ModelSpec:
+            return replace(spec, geometry=replace(spec.geometry, n_hidden=sizing.width_for(data_for(spec).hours)))
+
         if team and not team.is_chief:
             settings = replace(settings, summary_dir="")
         else:
             log.info("Checkpoint folder: %s", folder.path)
             stack.enter_context(locked(folder))
-            start = find_start(folder, settings, request)
+            chooses_width = settings.size_from_data and request.n_hidden is None
+            start = find_start(folder, settings, request, at_the_datas_width if chooses_width else None)
         start = _chiefs_start(team, start) if team else start
         assert start
-        chooses_width = settings.size_from_data and start.is_fresh and request.n_hidden is None
-        if not chooses_width:
-            log.info("Model: %s", start.spec)
+        log.info("Model: %s", start.spec)
         settings = settings.for_network(start.spec.geometry)
         if settings.step.recurrent_dropout and not start.spec.geometry.lstms:
             log.warning("--recurrent_dropout has no effect on a network without an LSTM.")
-        data = stack.enter_context(open_data(start.spec, settings.data.seeded(settings.seed)))
-        hours = data.train.clips.durations.sum() / 3600
-        if chooses_width:
-            start = _with_width(start, sizing.width_for(hours), settings.seed)
-            log.info("Model: %s", start.spec)
+        data = data_for(start.spec)
         if settings.size_from_data:
-            settings = sizing.sized(settings, start.spec.geometry, hours)
+            settings = sizing.sized(settings, start.spec.geometry, data.hours)
             data = data.with_batch_seconds(settings.data.plan.batch_seconds)
         yield TrainingRun(settings, folder, start, data, team)

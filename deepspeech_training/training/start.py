@@ -4,7 +4,7 @@ import logging
 import os
 import uuid
 from dataclasses import dataclass, replace
-from typing import Optional
+from typing import Callable, Optional
 
 from deepspeech_training.checkpoints import names
 from deepspeech_training.checkpoints.catalog import Catalog, Entry, folder_for_saving, is_archive, singled_out
@@ -20,6 +20,8 @@ from deepspeech_training.training.schedule import warming_up
 from deepspeech_training.training.settings import DEFAULT_LEARNING_RATE, CheckpointSettings, TrainSettings
 
 log = logging.getLogger(__name__)
+
+Resize = Callable[[ModelSpec], ModelSpec]
 
 
 @dataclass(frozen=True)
@@ -159,11 +161,13 @@ def _fine_tune(source: Checkpoint, settings: TrainSettings, request: ModelReques
     return Start(spec, variables, state)
 
 
-def _fresh(settings: TrainSettings, request: ModelRequest) -> Start:
+def _fresh(settings: TrainSettings, request: ModelRequest, resize: Optional[Resize]) -> Start:
     log.info("Fresh run.")
     log.info("Initializing all variables.")
     spec = request.new_model()
-    if spec.geometry.layer_norm and spec.geometry.shapes == replace(spec.geometry, layer_norm=False).shapes:
+    spec = resize(spec) if resize else spec
+    other_way = replace(spec.geometry, layer_norm=not spec.geometry.layer_norm)
+    if request.layer_norm is not None and spec.geometry.shapes == other_way.shapes:
         log.warning("--layer_norm has no effect on the network %r.", spec.geometry.network)
     dropped = settings.checkpoints.dropped_from(spec.geometry)
     if dropped or request.source_alphabet:
@@ -176,7 +180,10 @@ def _fresh(settings: TrainSettings, request: ModelRequest) -> Start:
     return Start(spec, initial_weights(spec.geometry, settings.seed), state, is_fresh=True)
 
 
-def find_start(folder: Folder, settings: TrainSettings, request: ModelRequest) -> Start:
+def find_start(
+    folder: Folder, settings: TrainSettings, request: ModelRequest, resize: Optional[Resize] = None
+) -> Start:
+    """`resize` has the last word on a fresh run's model."""
     options, catalog = settings.checkpoints, Catalog(folder)
     if catalog.holds_run:
         reason = _reason_to_begin_again(folder, catalog.newest, options) if catalog.newest else ""
@@ -184,14 +191,14 @@ def find_start(folder: Folder, settings: TrainSettings, request: ModelRequest) -
             return _continue(folder, settings, request)
         log.warning("The run in %s is set aside for a new one (%s). Its checkpoints stay.", folder.path, reason)
     if options.load_train == "init":
-        return _fresh(settings, request)
+        return _fresh(settings, request, resize)
     location = options.load_dir or options.save_dir
     try:
         source = load_checkpoint(location, options.load_train, request)
     except NoCheckpoint as error:
         if options.must_load or options.load_train != "auto" or is_archive(location):
             raise UserError(f"{error}\nTo train from fresh weights, give --load_train init.") from error
-        return _fresh(settings, request)
+        return _fresh(settings, request, resize)
     if not options.must_load and not Folder(folder_for_saving(location)).is_same(folder):
         log.warning(
             "No source was named, so as in DeepSpeech it is the default folder. --load_train init starts fresh."

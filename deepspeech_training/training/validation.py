@@ -71,31 +71,22 @@ class Validation:
         self._workers = workers
         self._alphabet, self._towers, self._summaries, self._interruption = alphabet, towers, summaries, interruption
         self._shows_progress, self._counts_errors = settings.show_progress, settings.schedule.best_by == "wer"
-        self._first_dev_step = settings.schedule.first_dev_step
-        self._steps_done = 0
-        self._has_scored = False
 
     def score(self, feeds: List[PlannedSet], phase: str, epoch: int, step: int) -> Optional[Score]:
         """Over all the clips of these sets (`feeds`), if there are any. `phase` is dev or metrics."""
         if not feeds:
             return None
-        self._has_scored = True
         score = sum((self._score_set(planned, phase, epoch, step) for planned in feeds), Score())
         rates = {"wer": score.errors.wer, "cer": score.errors.cer} if self._counts_errors else {}
         self._summaries.add(phase, step, epoch_loss=score.loss, **rates)
         return score
 
-    def after_step(self, feeds: List[PlannedSet]) -> None:
-        """At --first_dev_step, show how the dev sets fare, unless that has been shown. Nothing is recorded."""
-        self._steps_done += 1
-        if self._has_scored or self._steps_done != self._first_dev_step:
-            return
+    def glance(self, feeds: List[PlannedSet], steps_done: int) -> None:
+        """Show how the dev sets fare in the middle of an epoch. Nothing is recorded."""
         for planned in feeds:
             score = sum((self._score_step(loaded) for loaded in self._steps(planned)), Score())
             rates = f", WER: {score.errors.wer:f}, CER: {score.errors.cer:f}" if self._counts_errors else ""
-            log.info(
-                "First look at %s, after %d steps - loss: %f%s", planned.clips.name, self._steps_done, score.loss, rates
-            )
+            log.info("First look at %s, after %d steps - loss: %f%s", planned.clips.name, steps_done, score.loss, rates)
 
     def _steps(self, planned: PlannedSet) -> Iterator[LoadedStep]:
         return planned.loaded_steps(planned.plan(0, self._towers.count * self._workers.size), self._workers)

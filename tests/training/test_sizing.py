@@ -64,6 +64,12 @@ def test_the_first_look_at_dev_comes_early_and_changes_nothing(tones, tmp_path):
     )
     assert "First look" not in run(tones, tmp_path / "plain", *flags, "--first_dev_step", 0)
     assert_same_variables(tmp_path / "looks", tmp_path / "plain")
+    assert "First look" not in run(tones, tmp_path / "looks", *flags, "--first_dev_step", 1, "--epochs", 3, "--resume")
+
+
+def test_the_rate_is_lowered_for_the_width_that_is_chosen(tones, tmp_path):
+    run(tones, tmp_path, "--epochs", 0, "--learning_rate", 0.002, "--learning_rate_width", 48)
+    assert saved(tmp_path).state.learning_rate == pytest.approx(0.001)
 
 
 @pytest.mark.parametrize("work, expected", [(630, "10 min"), (36_030, "10.0 hours")])

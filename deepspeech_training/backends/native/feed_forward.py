@@ -24,6 +24,7 @@ from deepspeech_training.runtime.jit import inner
 
 _ROWS_AT_ONCE = BLOCK_WORDS  # as many as one packed block holds, in either type
 _ROWS_IN_A_GROUP = 4 * _ROWS_AT_ONCE  # gradients are summed by group, so that they do not depend on the threads
+_PRODUCTS_PER_THREAD = 1 << 26  # for fewer, waking a thread costs more than it saves
 _BFLOAT16_ROUNDING = 2**-8
 
 
@@ -162,6 +163,10 @@ def _group_count(rows: np.ndarray) -> int:
     return max(1, -(-len(rows) // _ROWS_IN_A_GROUP))
 
 
+def _thread_count(rows: np.ndarray, matrix: np.ndarray, most: int) -> int:
+    return max(1, min(most, _group_count(rows), len(rows) * matrix.size // _PRODUCTS_PER_THREAD))
+
+
 def forward(
     rows: np.ndarray,
     matrix: np.ndarray,
@@ -173,7 +178,7 @@ def forward(
     threads: int,
 ) -> Tuple[np.ndarray, np.ndarray]:
     """The outputs, and the hidden rows for `backward`. The dropout mask is the one that `activation` draws."""
-    threads = min(threads, _group_count(rows))
+    threads = _thread_count(rows, matrix, threads)
     weights = _packed(matrix, rows.dtype), bias, _packed(narrowing, rows.dtype)
     numbers = float(settings.relu_clip), float(settings.dropout_rate)
     scratch = aligned((threads, _ROWS_AT_ONCE, len(bias)))
@@ -193,7 +198,7 @@ def backward(
     threads: int,
 ) -> Gradients:
     groups = _group_count(rows)
-    threads = min(threads, groups)
+    threads = _thread_count(rows, matrix, threads)
     dtype = rows.dtype
     widths = hidden.shape[1], rows.shape[1]
     transposes = _packed(matrix.T, dtype), _packed(narrowing.T, dtype)

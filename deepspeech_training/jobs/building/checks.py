@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Iterator, NamedTuple, Optional, Sequence
 
 from deepspeech_training.checkpoints.catalog import Catalog
-from deepspeech_training.checkpoints.load import load_checkpoint
+from deepspeech_training.checkpoints.load import Checkpoint, load_checkpoint
 from deepspeech_training.data.augment import Augmenter, parse_augmentations
 from deepspeech_training.data.clips import ClipSet
 from deepspeech_training.data.manifests import read_manifest
@@ -89,16 +89,24 @@ def check_machine_and_export(build: Build) -> None:
         find_hardware(compute.lstm_kernel == "cudnn", compute.require_gpu)
     from deepspeech_training.export.exporter import check_export  # after that, which explains a broken TensorFlow
 
-    check_export(build.model.request.new_model(), replace(build.export, scorer_path=""))
+    spec, source = build.model.request.new_model(), _source(build)
+    if source:
+        spec = replace(spec, geometry=source.geometry, features=source.features)
+    check_export(spec, replace(build.export, scorer_path=""))
 
 
-def check_source(build: Build) -> Optional[Alphabet]:
-    """Any checkpoint that is yet to be fine-tuned can be loaded. Gives its alphabet, if that is known."""
+def _source(build: Build) -> Optional[Checkpoint]:
     options = build.train.checkpoints
     if not options.must_load or options.load_train == "init" or Catalog(Folder(options.save_dir)).holds_run:
         return None
     with _quietly():
-        return load_checkpoint(options.load_dir, options.load_train, build.model.request, False).alphabet
+        return load_checkpoint(options.load_dir, options.load_train, build.model.request, False)
+
+
+def check_source(build: Build) -> Optional[Alphabet]:
+    """Any checkpoint that is yet to be fine-tuned can be loaded. Gives its alphabet, if that is known."""
+    source = _source(build)
+    return source.alphabet if source else None
 
 
 def _contents(clips: ClipSet) -> str:
