@@ -15,8 +15,8 @@ from deepspeech_training.training.settings import TrainSettings
 log = logging.getLogger(__name__)
 
 _USUAL_HOURS = 1.35
-_USUAL_BATCH_SECONDS = 64
-_USUAL_WEIGHT_DECAY = 0.2
+_USUAL_BATCH_SECONDS = 48
+_USUAL_WEIGHT_DECAY = 0.5
 _WIDTHS = (96, 512)
 _WIDTH_STEP = 32  # whole vector registers, and whole panels of a product
 _BATCH_SECONDS = (24, 240)
@@ -24,7 +24,7 @@ _FEWEST_EPOCHS = 20
 _VALIDATIONS = 12
 # The CPU time of an epoch grows as the weights that each frame meets, plus this many for all that is not a product.
 _WEIGHTS_WORTH_OF_OVERHEAD = 350_000
-_WEIGHTS_TIMES_EPOCHS = 105_000_000  # which takes about as long as the small-data recipe does on the same speech
+_WEIGHTS_TIMES_EPOCHS = 85_000_000  # which takes about as long as the small-data recipe does on the same speech
 
 
 def width_for(hours: float) -> int:
