@@ -143,7 +143,7 @@ def test_a_flagfile_line_with_a_comment_a_second_flag_or_a_tilde(tmp_path):
 def test_the_commands_that_argparse_reads_ignore_an_empty_argument(tones, tmp_path):
     command("", "check", tones / "dev.csv", "", "--force", "")
     command("scorer", "--text", tones / "train.csv", "", "--lm", "", "--output", tmp_path / "a.scorer", "")
-    assert str(tmp_path) in command("inspect", tmp_path, "", status=1)
+    assert "a.scorer" in command("inspect", tmp_path, "")
 
 
 def test_an_empty_argument_is_ignored_unless_it_is_a_flags_value():
