@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Tuple
 import numpy as np
 
 from deepspeech_training.backends.native import entry
-from deepspeech_training.backends.native.threads import begin_part, end_part, run_threads
+from deepspeech_training.backends.native.threads import begin_part, end_part, run_threads, share_of
 from deepspeech_training.backends.native.vectors import (
     LANES,
     aligned,
@@ -34,13 +34,6 @@ class ActivationSettings(NamedTuple):
     relu_clip: float
     epsilon: float
     dropout_rate: float
-
-
-@inner
-def _groups(board: np.ndarray, part: int, frames: int) -> Tuple[int, int]:
-    """A part's first frame and the one past its last."""
-    groups, parts = -(-frames // _FRAMES_IN_A_GROUP), len(board) - 1
-    return groups * part // parts * _FRAMES_IN_A_GROUP, min(groups * (part + 1) // parts * _FRAMES_IN_A_GROUP, frames)
 
 
 @inner
@@ -87,7 +80,7 @@ def _forward(
         if step < 0:
             return
         row = rows[part, 0]
-        first, stop = _groups(board, part, len(products))
+        first, stop = share_of(board, part, len(products), _FRAMES_IN_A_GROUP)
         for frame in range(first, stop):
             scale = _activate(products, frame, parameters, settings, row)
             for unit in range(0, len(row), LANES):
@@ -123,7 +116,7 @@ def _backward(
         if step < 0:
             return
         row, d_row = rows[part, 0], rows[part, 1]
-        first, stop = _groups(board, part, len(products))
+        first, stop = share_of(board, part, len(products), _FRAMES_IN_A_GROUP)
         for frame in range(first, stop):
             sums = d_parameters[frame // _FRAMES_IN_A_GROUP]
             scale = _activate(products, frame, parameters, settings, row) if normalises else 1.0

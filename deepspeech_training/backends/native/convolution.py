@@ -10,7 +10,7 @@ import numpy as np
 from numba.cpython.unsafe.tuple import tuple_setitem
 
 from deepspeech_training.backends.native import entry
-from deepspeech_training.backends.native.threads import begin_part, end_part, run_threads
+from deepspeech_training.backends.native.threads import begin_part, end_part, run_threads, share_of
 from deepspeech_training.backends.native.vectors import LANES, aligned, aligned_zeros, filled, load, store, total
 from deepspeech_training.network import CONVOLUTION_EPSILON
 from deepspeech_training.runtime.jit import inner
@@ -19,13 +19,6 @@ Rows = Tuple[int, ...]
 
 _TIMES_IN_A_GROUP = 32  # gradients are summed by group, so that they do not depend on the number of threads
 _VALUES_PER_THREAD = 1 << 19
-
-
-@inner
-def _times(board: np.ndarray, part: int, count: int) -> Tuple[int, int]:
-    """A part's first time and the one past its last."""
-    groups, parts = -(-count // _TIMES_IN_A_GROUP), len(board) - 1
-    return groups * part // parts * _TIMES_IN_A_GROUP, min(groups * (part + 1) // parts * _TIMES_IN_A_GROUP, count)
 
 
 @inner
@@ -76,7 +69,7 @@ def _forward(
         if step < 0:
             return
         sums = scratch[part]
-        first, stop = _times(board, part, len(starts) - 1)
+        first, stop = share_of(board, part, len(starts) - 1, _TIMES_IN_A_GROUP)
         for time in range(first, stop):
             for place in range(starts[time + 1] - starts[time]):
                 earlier = _neighbours(starts, time, place, -1, lags)
@@ -122,7 +115,7 @@ def _backward(
         if step < 0:
             return
         sums = scratch[part]
-        first, stop = _times(board, part, len(starts) - 1)
+        first, stop = share_of(board, part, len(starts) - 1, _TIMES_IN_A_GROUP)
         for time in range(first, stop):
             d_taps = by_group[time // _TIMES_IN_A_GROUP]
             for place in range(starts[time + 1] - starts[time]):

@@ -18,7 +18,7 @@ from deepspeech_training.backends.native.product import (
     multiply_transposed,
     pack_rows,
 )
-from deepspeech_training.backends.native.threads import begin_part, end_part, run_threads
+from deepspeech_training.backends.native.threads import begin_part, end_part, run_threads, share_of
 from deepspeech_training.backends.native.vectors import LANES, aligned, aligned_zeros, clipped, if_above, load, store
 from deepspeech_training.runtime.jit import inner
 
@@ -50,13 +50,6 @@ def _packed(matrix: np.ndarray, dtype: Any) -> np.ndarray:
     packed = empty_packed(len(matrix), matrix.shape[1], dtype, make=np.empty)
     _pack(packed, np.array(matrix, order="C"))
     return packed
-
-
-@inner
-def _share(board: np.ndarray, part: int, rows: int) -> Tuple[int, int]:
-    """A part's first row and the one past its last."""
-    groups, parts = -(-rows // _ROWS_IN_A_GROUP), len(board) - 1
-    return groups * part // parts * _ROWS_IN_A_GROUP, min(groups * (part + 1) // parts * _ROWS_IN_A_GROUP, rows)
 
 
 @inner
@@ -93,7 +86,7 @@ def _forward(
         if step < 0:
             return
         sums = scratch[part]
-        first, last = _share(board, part, len(rows))
+        first, last = share_of(board, part, len(rows), _ROWS_IN_A_GROUP)
         for start in range(first, last, _ROWS_AT_ONCE):
             stop = min(start + _ROWS_AT_ONCE, last)
             sums[:] = 0
@@ -130,7 +123,7 @@ def _backward(
         if step < 0:
             return
         wide_block, narrow_block = wide_blocks[part], narrow_blocks[part]
-        first, last = _share(board, part, len(rows))
+        first, last = share_of(board, part, len(rows), _ROWS_IN_A_GROUP)
         for start in range(first, last, _ROWS_AT_ONCE):
             stop = min(start + _ROWS_AT_ONCE, last)
             count, group = stop - start, start // _ROWS_IN_A_GROUP

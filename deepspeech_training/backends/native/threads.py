@@ -65,6 +65,13 @@ def begin_part(board: np.ndarray, thread: int, steps: int) -> Tuple[int, int]:
 
 
 @inner
+def share_of(board: np.ndarray, part: int, count: int, group_size: int) -> Tuple[int, int]:
+    """A part's first item and the one past its last, of `count` items that are dealt out in whole groups."""
+    groups, parts = -(-count // group_size), len(board) - 1
+    return groups * part // parts * group_size, min(groups * (part + 1) // parts * group_size, count)
+
+
+@inner
 def end_part(board: np.ndarray) -> None:
     parts = len(board) - 1
     while not _advance(board, parts, _read(board, parts)):
