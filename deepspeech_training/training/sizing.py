@@ -1,6 +1,6 @@
 """--size_from_data: a width, a length and a batch that suit the hours of speech. No TensorFlow.
 
-The rules were set on an hour and a half, and follow powers of the hours from there. docs/recipes.md has the table.
+The rules were set on 1.3 hours, and follow powers of the hours from there. docs/recipes.md has the table.
 """
 
 import logging
@@ -24,7 +24,7 @@ _FEWEST_EPOCHS = 20
 _VALIDATIONS = 12
 # The CPU time of an epoch grows as the weights that each frame meets, plus this many for all that is not a product.
 _WEIGHTS_WORTH_OF_OVERHEAD = 350_000
-_WEIGHTS_TIMES_EPOCHS = 85_000_000  # which takes about as long as the small-data recipe does on the same speech
+_WEIGHTS_TIMES_EPOCHS = 85_000_000  # 120 epochs at the usual width, as the small-data recipe has
 
 
 def width_for(hours: float) -> int:
