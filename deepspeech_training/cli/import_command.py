@@ -3,11 +3,10 @@
 from typing import List
 
 from deepspeech_training.cli.arguments import Parser, without_leading_empties
+from deepspeech_training.cli.text_options import add_text_options, text_settings
 from deepspeech_training.data.importers import common_voice, folder, kaldi, ldc93s1, librispeech, voxforge
 from deepspeech_training.data.importers.pipeline import ImportSettings, Shares
-from deepspeech_training.data.importers.transcripts import TextSettings, load_validator
 from deepspeech_training.errors import UserError
-from deepspeech_training.runtime.alphabet import read_alphabet
 from deepspeech_training.runtime.files import is_remote
 
 KINDS = {
@@ -38,13 +37,7 @@ def main(argv: List[str]) -> int:
     if is_remote(given.target):
         raise UserError(f"TARGET must be a folder on this machine, not {given.target}.")
 
-    text = TextSettings(
-        normalize=given.normalize,
-        validator=load_validator(given.validate_label_locale) if given.validate_label_locale else None,
-        alphabet=read_alphabet(given.filter_alphabet) if given.filter_alphabet else None,
-        space_after_every_character=given.space_after_every_character,
-    )
-    job = (given.source, given.target, ImportSettings(text, given.max_seconds))
+    job = (given.source, given.target, ImportSettings(text_settings(given), given.max_seconds))
     if kind == "common_voice":
         common_voice.import_common_voice(*job, audio_dir=given.audio_dir)
     elif kind == "librispeech":
@@ -77,8 +70,5 @@ def _parser(kind: str) -> Parser:
             meaning = f"fraction for {name} (%(default)s)"
             add(f"--{name}_fraction", type=float, default=default, metavar="F", help=meaning)
     add("--max_seconds", type=float, metavar="S", help="skip longer clips (60; scripted Common Voice 18, VoxForge 20)")
-    add("--filter_alphabet", metavar="FILE", help="skip transcripts that this alphabet cannot spell")
-    add("--normalize", action="store_true", help="strip accents, and drop what is then not ASCII")
-    add("--space_after_every_character", action="store_true", help="make every character a word")
-    add("--validate_label_locale", metavar="FILE.py", help="run this file; its validate_label(text) cleans the text")
+    add_text_options(parser)
     return parser

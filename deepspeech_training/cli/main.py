@@ -31,6 +31,8 @@ COMMANDS = {
     "doctor": "Why the GPU is or is not usable, and the fix",
     "check": "What is wrong with a data set, and its statistics",
     "import": "A public corpus or a folder of recordings to manifests",
+    "align": "Long recordings and their running text to clips and a manifest",
+    "label": "Untranscribed recordings to clips that a model has labelled",
     "convert": "Between CSV and SDB, with optional augmentation",
     "scorer": "Text to a .scorer",
 }
