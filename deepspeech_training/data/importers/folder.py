@@ -5,7 +5,7 @@ import os
 import re
 from collections import defaultdict
 from pathlib import Path
-from typing import Dict, Iterator, List, Sequence, Tuple
+from typing import Callable, Dict, Iterator, List, NamedTuple, Sequence, Tuple
 
 from deepspeech_training.data.check import DUPLICATE
 from deepspeech_training.data.importers.audio_files import Utterance, file_name, wav_name
@@ -24,6 +24,15 @@ MAX_TEXT_BYTES = 16 << 20
 TEXT = (".srt", ".vtt", ".txt")  # in order of preference
 # What may come between a recording's name and a text's extension: talk.wav.txt, talk.cy.srt, talk.pt-BR.vtt.
 _TAG = re.compile(r"\.[a-z0-9]{2,4}(-[a-z]+)*$")
+
+Skip = Callable[[str, str, str], None]  # takes a file, a kind of fault and the reason, as `Importer.skip` does
+
+
+class FoundRecording(NamedTuple):
+    """An audio file, and the texts of its name beside it that have the most preferred of the extensions asked for."""
+
+    audio: Path
+    texts: List[Path]
 
 
 def import_folder(source: str, target: str, settings: ImportSettings, shares: Shares = SHARES) -> List[Path]:
@@ -62,40 +71,52 @@ def import_folder(source: str, target: str, settings: ImportSettings, shares: Sh
     return importer.import_and_split(utterances, shares)
 
 
-def _find_pairs(root: Path, output: Path, importer: Importer) -> Iterator[Tuple[Path, Path]]:
-    found_audio = False
-    for files in _files_by_folder(root, output, importer):
+def find_recordings(root: Path, output: Path, skip: Skip, text_extensions: Sequence[str] = ()) -> List[FoundRecording]:
+    """The files in and below `root` that have one of `EXTENSIONS`, in order, less hidden ones and those in `output`.
+
+    Of recordings with one name in one folder, the least lossy is taken. `skip` is told of all that is passed over.
+    """
+    found: List[FoundRecording] = []
+    has_audio = False
+    for files in _files_by_folder(root, output, skip):
         recordings: Dict[str, List[Path]] = defaultdict(list)
         for path in _of_kinds(files, EXTENSIONS):
             # The ffmpeg command in our own messages writes talk.converted.wav.
             recordings[re.sub(r"\.converted$", "", path.stem.lower())].append(path)
         texts: Dict[str, List[Path]] = defaultdict(list)
-        for path in _of_kinds(files, TEXT):
+        for path in _of_kinds(files, text_extensions):
             stem = path.stem.lower()
             texts[stem if stem in recordings else _TAG.sub("", stem)].append(path)
-        found_audio = found_audio or bool(recordings)
+        has_audio = has_audio or bool(recordings)
 
         for stem, (audio, *copies) in sorted(recordings.items()):
             choices = [path for path in texts[stem] if path.suffix.lower() == texts[stem][0].suffix.lower()]
             for copy in copies:
-                importer.skip(str(copy), DUPLICATE, f"{audio.name} has the same name")
+                skip(str(copy), DUPLICATE, f"{audio.name} has the same name")
             if re.search("[\ud800-\udfff]", str(audio.relative_to(root))):
-                importer.skip(str(audio), "bad name", "it is not UTF-8; rename it")
-            elif len(choices) == 1:
-                yield audio, choices[0]
-            elif choices:
-                importer.skip(str(audio), "several texts", f"keep one of {', '.join(path.name for path in choices)}")
+                skip(str(audio), "bad name", "it is not UTF-8; rename it")
             else:
-                importer.skip(str(audio), "no text", f"there is no {audio.stem}.txt, .srt or .vtt beside it")
+                found.append(FoundRecording(audio, choices))
         for stem in sorted(set(texts) - set(recordings)):
-            importer.skip(str(texts[stem][0]), MISSING, "there is no recording of that name beside it")
-    if not found_audio:
+            skip(str(texts[stem][0]), MISSING, "there is no recording of that name beside it")
+    if not has_audio:
         raise UserError(f"{root} has no audio file in it or below it.")
+    return found
 
 
-def _files_by_folder(root: Path, output: Path, importer: Importer) -> Iterator[List[Path]]:
+def _find_pairs(root: Path, output: Path, importer: Importer) -> Iterator[Tuple[Path, Path]]:
+    for audio, texts in find_recordings(root, output, importer.skip, TEXT):
+        if len(texts) == 1:
+            yield audio, texts[0]
+        elif texts:
+            importer.skip(str(audio), "several texts", f"keep one of {', '.join(path.name for path in texts)}")
+        else:
+            importer.skip(str(audio), "no text", f"there is no {audio.stem}.txt, .srt or .vtt beside it")
+
+
+def _files_by_folder(root: Path, output: Path, skip: Skip) -> Iterator[List[Path]]:
     def report(error: OSError) -> None:
-        importer.skip(error.filename, "unreadable folder", error.strerror or "")
+        skip(error.filename, "unreadable folder", error.strerror or "")
 
     seen = {os.path.realpath(output)}  # links may lead to a folder twice, or round in a circle
     for parent, folders, names in os.walk(root, onerror=report, followlinks=True):

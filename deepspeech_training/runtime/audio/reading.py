@@ -43,7 +43,10 @@ READABLE_EXTENSIONS = (
     *(".ogg", ".oga", ".opus", ".mp3", ".mp2"),
 )
 # These cannot be read, and get the command that converts them.
-EXTENSIONS_TO_CONVERT = (".m4a", ".aac", ".amr", ".3gp", ".wma", ".wv", ".mp4", ".mov", ".mkv", ".webm", ".avi")
+EXTENSIONS_TO_CONVERT = (
+    *(".wv", ".m4a", ".m4b", ".aac", ".mka", ".weba", ".wma", ".amr", ".awb", ".3ga"),
+    *(".webm", ".mp4", ".m4v", ".mov", ".mkv", ".3gp", ".3gpp", ".3g2", ".wmv", ".asf", ".avi"),
+)
 EXTENSIONS = READABLE_EXTENSIONS + EXTENSIONS_TO_CONVERT
 
 _BLOCK_VALUES = 1 << 20
