@@ -12,6 +12,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Callable, Dict, Iterator, Optional, Tuple
 
+from deepspeech_training.data.number_words import ANY_DIGIT, number_writer
+from deepspeech_training.data.replacements import Replacements
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.alphabet import Alphabet, describe_character
 from deepspeech_training.runtime.files import decode_text, read_head, refuse_other_kind
@@ -118,9 +120,25 @@ class TextSettings:
     validator: Optional[Validator] = None  # takes the place of the corpus's own rule
     alphabet: Optional[Alphabet] = None
     space_after_every_character: bool = False
+    language: str = ""  # in which numbers are written out, if it has number words
+    replacements: Replacements = Replacements()
+
+    def spoken(self, text: str) -> str:
+        """The text with the replacements made and its numbers written out. Doubtful numbers stay as digits."""
+        text = self.replacements.apply(text)
+        if not (self.language and ANY_DIGIT.search(text)):
+            return text
+        has_hyphen = self.alphabet is not None and not self.alphabet.unknown_characters("-")
+        writer = number_writer(self.language, has_hyphen)
+        return writer.write_out(text) if writer else text
 
     def clean(self, text: str, rule: Validator) -> str:
         """The transcript to train on. Raises `Rejected`."""
+        text = self.spoken(text)
+        # Not left to the rule, since some rules keep digits and some drop them.
+        if self.language and ANY_DIGIT.search(text) and number_writer(self.language):
+            doubtful = next(word for word in text.split() if ANY_DIGIT.search(word))
+            raise Rejected(f"it has the number {doubtful[:40]!r}, and how that was spoken is unknown")
         text = self._by_rule(to_ascii(text) if self.normalize else text, rule)
         if not text.strip():
             raise Rejected("validate_label refused it" if self.validator else "it is empty")

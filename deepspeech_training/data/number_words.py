@@ -1,0 +1,108 @@
+"""Writing out the numbers of a text whose reading is sure. Those that could be read in several ways stay digits."""
+
+import re
+from functools import lru_cache
+from typing import Match, Optional
+from unicodedata import category
+
+from deepspeech_training.data.number_languages import Language, number_language
+from deepspeech_training.data.words import is_unspaced
+
+_FIXED_SPACES = "\u00a0\u2009\u202f"
+# Digits, with all that joins them to more digits: a time, a date, a range, a fraction or groups of thousands.
+_NUMERAL = re.compile(r"\d+(?:(?:[^\w\s]|\s{0,2}[-‐-―−:/]\s{0,2}|\s(?=\d{3}(?!\d)))\d+)*")
+_GROUPED = re.compile(r"\d{1,3}(\D)\d{3}(?:\1\d{3})*")
+# Fractions and powers too, which `\d` does not match.
+ANY_DIGIT = re.compile(r"[\d²³¹¼-¾⁰⁴-⁹₀-₉⅐-⅟]")
+_LONGEST_BARE = 6  # more digits without groups are a telephone number or a code, unless they are round
+_LONGEST = 15
+_CONTEXT = 24  # characters that are looked at on each side
+_SPOKEN_MARKS = "%‰‱٪％#§&@*/\\′″"  # which Unicode counts as punctuation, not as symbols
+_JOINED_BEFORE = re.compile(r"(?:[-‐‑‒–]|(?<![^\W\d]{2})(?<!\.)[.,]|\w['’:])\Z")
+_JOINED_AFTER = re.compile(r"[-‐‑]|['’:]\w")
+_DOT_AND_MORE = re.compile(r"\.\s*([\w,)(-])")
+_FEET_OR_INCHES = re.compile(r"['’\"”]")
+_QUOTE = re.compile(r"(?<!\w)['\"‘“„]")
+
+
+class NumberWriter:
+    """Writes a text's numbers in one language."""
+
+    def __init__(self, language: Language, keeps_hyphens: bool) -> None:
+        self._language = language
+        self._hyphen = "-" if keeps_hyphens else " "
+        self._ordinal_before = re.compile(rf"\s+(?:{language.ordinal_before or '(?!)'})(?!\w)", re.IGNORECASE)
+        self._ordinal_after = re.compile(rf"(?<!\w)(?:{language.ordinal_after or '(?!)'})\s+\Z", re.IGNORECASE)
+        self._words = lru_cache(1 << 14)(self._convert)
+
+    def write_out(self, text: str) -> str:
+        is_in_capitals = text.isupper()
+
+        def written(numeral: Match[str]) -> str:
+            value = self._value(numeral[0])
+            if value is None or self._is_changed_by_neighbours(numeral):
+                return numeral[0]
+            return self._words(value).upper() if is_in_capitals else self._words(value)
+
+        return _NUMERAL.sub(written, text)
+
+    def _value(self, numeral: str) -> Optional[int]:
+        """The count that the numeral stands for, if it can be nothing else."""
+        if len(numeral) > _LONGEST or (len(numeral) > 1 and int(numeral[0]) == 0):
+            return None
+        if numeral.isdecimal():
+            value = int(numeral)
+            is_year = value in self._language.years and value % 1000 != 0
+            is_count = not is_year and (len(numeral) <= _LONGEST_BARE or value % 1000 == 0)
+        else:
+            grouped = _GROUPED.fullmatch(numeral)
+            if not grouped:
+                return None
+            mark, groups = grouped[1], numeral.split(grouped[1])
+            value = int("".join(groups))
+            # 1.234 may be a fraction, and 100 200 two numbers.
+            is_count = (
+                mark in _FIXED_SPACES
+                or (mark.isspace() and (int(groups[-1][0]) == 0 or len(groups[0]) < 3))
+                or (mark in self._language.thousands and (len(groups) > 2 or value % 100 == 0))
+            )
+        return value if is_count and value < self._language.below else None
+
+    def _is_changed_by_neighbours(self, numeral: Match[str]) -> bool:
+        before = numeral.string[max(numeral.start() - _CONTEXT, 0) : numeral.start()]
+        after = numeral.string[numeral.end() : numeral.end() + _CONTEXT]
+        if _is_part_of_word(before[-1:]) or _is_part_of_word(after[:1]):
+            return True
+        if _JOINED_BEFORE.search(before) or _JOINED_AFTER.match(after):
+            return True
+        if _is_spoken_sign(before.rstrip()[-1:]) or _is_spoken_sign(after.lstrip()[:1]):
+            return True
+        dot = _DOT_AND_MORE.match(after)
+        if dot and (self._language.ordinal_dot or dot[1].islower() or not before.strip()):
+            return True
+        return bool(self._ordinal_before.match(after) or self._ordinal_after.search(before))
+
+    def _convert(self, value: int) -> str:
+        from num2words import num2words
+
+        words: str = num2words(value, lang=self._language.converter).lower().replace(",", "")
+        for pattern, mended in self._language.mends:
+            words = re.sub(pattern, mended, words)
+        return " ".join(words.replace("-", self._hyphen).split())
+
+
+def _is_part_of_word(character: str) -> bool:
+    return bool(character) and category(character)[0] in "LMN" and not is_unspaced(character)
+
+
+def _is_spoken_sign(character: str) -> bool:
+    return bool(character) and (
+        character in _SPOKEN_MARKS or category(character) in ("Sc", "Sm") or character in "°№℃℉^"
+    )
+
+
+@lru_cache(maxsize=None)
+def number_writer(language: str, keeps_hyphens: bool = False) -> Optional[NumberWriter]:
+    """None for a language that has no number words here."""
+    known = number_language(language)
+    return NumberWriter(known, keeps_hyphens) if known else None

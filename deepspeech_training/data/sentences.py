@@ -1,0 +1,167 @@
+"""Finding the sentences of running prose, as it is found: wrapped or not, with headings, dialogue and abbreviations."""
+
+import re
+from typing import Collection, FrozenSet, Iterator, List, Match, Optional, Sequence, Tuple
+from unicodedata import east_asian_width
+
+from deepspeech_training.data.number_languages import base_language, number_language
+
+Span = Tuple[int, int]
+
+_SPACED_STOPS = ".!?…‼⁇⁈⁉‽\u037e؟۔։።፧᙮"
+_FULL_STOPS = "。！？｡।॥။។།"  # which need no space after them, and end no abbreviation
+_CLOSERS = "\"'”“’‘»«›‹)\\]）」』》】*_"
+# A run of stops is tried from its start alone, or a row of dots would take quadratic time.
+_STOP = re.compile(
+    rf"(?<![{_SPACED_STOPS}])([{_SPACED_STOPS}]+)[{_CLOSERS}]{{0,4}}(?:[ \u00a0\u202f]»(?!\w))?(?!\S)"
+    rf"|[{_FULL_STOPS}]+[”’»)）」』》】]{{0,4}}"
+)
+_ENDS_IN_STOP = re.compile(rf"[{_SPACED_STOPS}{_FULL_STOPS}][ {_CLOSERS}]{{0,4}}\Z")
+_FIRST_CHARACTER = re.compile(r"[\W_]{0,12}([^\W_])")
+_LAST_WORD = re.compile(r"(?:[^\W_]|(?<=\w)\.)*\Z")
+_LONGEST_ABBREVIATION = 16
+_LINE = re.compile(r"[^\n\r\f\u2028\u2029]+")
+_DOTTED = re.compile(r"(?:[^\W\d]{1,2}\.)+[^\W\d]{1,2}")
+# No word is without a vowel, though in Czech and its neighbours r or l may stand for one between consonants.
+_NO_VOWEL = re.compile(
+    r"[b-df-hj-np-tv-xzčřšžбвгджзклмнпрстфхцчшщ][b-df-hjkmnpqstvwxzčřšžбвгджзклмнпрстфхцчшщ]{0,2}[rl]?"
+)
+# Those that stand before a name or a number, so that the capital after them starts no sentence.
+_TITLES = "mrs prof ing mag rev sra srta mme mlle cf fig vol"
+_ABBREVIATIONS = {
+    "cs": "např doc judr mudr phdr rndr mvdr gen plk kpt por pí ul nám resp popř zejm mj odst obr",
+    "de": "bzw ca hr inkl sog vgl evtl geb abs str",
+    "en": "capt col gen gov hon lieut maj messrs sen rep pres ave approx viz",
+    "es": "av avda dra dña lic ud uds pág",
+    "fr": "av mgr ste env",
+    "it": "avv dott geom on sig sigg pag",
+    "nl": "drs ir dhr mevr mej bijv blz ca resp",
+    "pl": "ul al gen inż im św ks płk hab ok",
+    "pt": "av dra eng exmo exma pág",
+    "ru": "ул им проф акад доц ген тов пер пос оз напр англ лат рис",
+    "sk": "napr doc judr mudr phdr rndr gen ul nám resp",
+    "uk": "вул ім проф акад доц ген тов пров напр англ",
+}
+_WIDTHS = range(20, 200)  # at which text is wrapped
+_FULL_LINE = 0.8  # of that width, with the next line's first word: type is not all equally wide
+_MOST_LINES_TO_A_SENTENCE = 12  # on average
+
+
+def _width(text: str) -> int:
+    return len(text) if max(text, default="") < "\u1100" else sum(1 + (east_asian_width(each) in "WF") for each in text)
+
+
+def _is_full(line: str, next_line: str, width: int) -> bool:
+    """Whether the line ends because the next word did not fit."""
+    return _width(line) + 1 + min(len(next_line.split(None, 1)[0]), width // 3) > _FULL_LINE * width
+
+
+def _starts_small(text: str, position: int = 0) -> bool:
+    first = _FIRST_CHARACTER.match(text, position)
+    return first is not None and first[1].islower()
+
+
+class SentenceFinder:
+    """Finds sentences by their stops, and by where lines end. `abbreviations` are more that end no sentence."""
+
+    def __init__(self, language: str = "", abbreviations: Collection[str] = ()) -> None:
+        known = number_language(language)
+        self._ordinal_digits = 2 if known is None else 3 if known.ordinal_dot else 0
+        own = _ABBREVIATIONS.get(base_language(language), "") if language else " ".join(_ABBREVIATIONS.values())
+        given = (written.split()[-1].rstrip(".").lower() for written in abbreviations)
+        self._abbreviations: FrozenSet[str] = frozenset([*_TITLES.split(), *own.split(), *given])
+
+    def spans(self, text: str) -> List[Span]:
+        return [span for start, end in self.paragraphs(text) for span in self.within(text, start, end)]
+
+    def wrap_width(self, lines: Sequence[str]) -> Optional[int]:
+        """The width at which these lines were wrapped. None if their ends mean something."""
+        lines = [line.rstrip() for line in lines]
+        broken = [
+            (line, following)
+            for line, following in zip(lines, lines[1:])
+            if line and following and not _ENDS_IN_STOP.search(line[-6:])
+        ]
+        if not broken:
+            return None
+        width = sorted(_width(line) for line, _ in broken)[len(broken) * 9 // 10]
+        if width not in _WIDTHS or sum(_is_full(*pair, width) for pair in broken) < 0.7 * len(broken):
+            return None
+        # Commands or headlines may be of one length too, but they hold no sentence's end.
+        sentences = sum(len(list(self.within(line))) - 1 for line in lines if line)
+        if 2 * sum(_starts_small(following) for _, following in broken) > len(broken):
+            stops = sum(_ENDS_IN_STOP.search(line[-6:]) is not None for line in lines)
+            sentences += min(stops, sum(line.lstrip()[:1].isupper() for line in lines))
+        return width if _MOST_LINES_TO_A_SENTENCE * sentences >= len(broken) else None
+
+    def paragraphs(self, text: str) -> Iterator[Span]:
+        """The stretches that no sentence runs out of. A heading is one."""
+        width = self.wrap_width(text.splitlines())
+        start = 0
+        last: Optional[Match[str]] = None
+        for line in _LINE.finditer(text):
+            if line[0].isspace():
+                continue
+            if last is None:
+                start = line.start()
+            elif not self._runs_on(text, start, last, line, width):
+                yield start, last.end()
+                start = line.start()
+            last = line
+        if last:
+            yield start, last.end()
+
+    @staticmethod
+    def _runs_on(text: str, start: int, line: Match[str], following: Match[str], width: Optional[int]) -> bool:
+        if text[line.end() : following.start()] not in ("\n", "\r\n", "\r"):
+            return False
+        words = line[0].rstrip()
+        if width and _is_full(words, following[0], width):
+            return True
+        is_open = _ENDS_IN_STOP.search(words[-6:]) is None
+        return is_open and following[0].lstrip()[0].islower() and not _starts_small(text, start)
+
+    def within(self, text: str, start: int = 0, end: Optional[int] = None) -> Iterator[Span]:
+        """The sentences of one paragraph, without the spaces around them."""
+        end = len(text) if end is None else end
+        cuts = [start]
+        for stop in _STOP.finditer(text, start, end):
+            if self._ends_sentence(stop, cuts[-1]):
+                cuts.append(stop.end())
+        for first, last in zip(cuts, [*cuts[1:], end]):
+            sentence = text[first:last]
+            if sentence.strip():
+                yield last - len(sentence.lstrip()), first + len(sentence.rstrip())
+
+    def _ends_sentence(self, stop: Match[str], start: int) -> bool:
+        text = stop.string
+        following = _FIRST_CHARACTER.match(text, stop.end(), stop.endpos)
+        if not following:
+            return False
+        if not stop[1]:
+            return True
+        # A small letter carries the sentence on, unless this text starts its sentences so.
+        if following[1].islower() and not _starts_small(text, start):
+            return False
+        earliest = max(stop.start() - _LONGEST_ABBREVIATION, start)
+        before = text[earliest : stop.start()]
+        if earliest == start and not any(map(str.isalpha, before)) and stop[0] == ".":
+            return False  # the number of an item in a list
+        if stop[0] != ".":
+            return True
+        word = _LAST_WORD.findall(before)[0]
+        if word.isdecimal():
+            return len(word) > self._ordinal_digits
+        return not (self._is_abbreviation(word) or (following[1].isdecimal() and word.lower() in ("no", "art", "str")))
+
+    def _is_abbreviation(self, word: str) -> bool:
+        if word.lower() in self._abbreviations or _DOTTED.fullmatch(word):
+            return True
+        if word.isupper():
+            return len(word) == 1
+        return _NO_VOWEL.fullmatch(word.lower()) is not None
+
+
+def sentence_spans(text: str, language: str = "", abbreviations: Collection[str] = ()) -> List[Span]:
+    """Where each sentence starts and ends, in order. Together they hold all of the text but the spaces between them."""
+    return SentenceFinder(language, abbreviations).spans(text)
