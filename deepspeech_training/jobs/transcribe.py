@@ -2,18 +2,15 @@
 
 import itertools
 import logging
-import os
 from dataclasses import dataclass
 from typing import Iterator, List, NamedTuple, Optional, Sequence, Tuple, Union
-
-import soundfile
 
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import Progress
 from deepspeech_training.loading import ModelSource, open_recognizer
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.audio.faults import AudioError
-from deepspeech_training.runtime.audio.reading import read_blocks
+from deepspeech_training.runtime.audio.reading import read_blocks, stated_seconds
 from deepspeech_training.runtime.decoding.decoder import make_decoder
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
 from deepspeech_training.runtime.model import AcousticModel
@@ -25,8 +22,6 @@ from deepspeech_training.transcription.settings import FileSettings, OneShotSett
 from deepspeech_training.transcription.tasks import Task, plan_tasks
 
 log = logging.getLogger(__name__)
-
-_LONGEST_BELIEVABLE_SECONDS = 1e7  # a file that was written to a pipe states the largest length there is
 
 
 @dataclass(frozen=True)
@@ -56,25 +51,13 @@ def transcribe_files(settings: TranscriptionSettings) -> TranscriptionResult:
     result = TranscriptionResult([], [])
     if not tasks:
         return result
-    lengths = [_stated_seconds(task.audio) for task in tasks]
+    lengths = [stated_seconds(task.audio) for task in tasks]
     with open_recognizer(settings.model, settings.decoder, settings.cutting) as recognizer:  # noqa: SIM117
         with Progress("Transcribing", sum(lengths), settings.show_progress) as progress:
             for index, events in itertools.groupby(_recognized(recognizer, tasks), key=lambda event: event[0]):
                 segments = _segments((outcome for _, outcome in events), tasks[index], lengths[index], progress)
                 _write(tasks[index], segments, result)
     return result
-
-
-def _stated_seconds(path: str) -> float:
-    """For the progress line alone, so 0 will do where the header does not say."""
-    if not os.path.isfile(path):
-        return 0.0
-    try:
-        # By descriptor, since soundfile asks for the rate of any file that is named .raw.
-        seconds = float(soundfile.info(os.open(path, os.O_RDONLY)).duration)
-    except (OSError, RuntimeError):
-        return 0.0
-    return seconds if seconds < _LONGEST_BELIEVABLE_SECONDS else 0.0
 
 
 # A recording gives its pieces, or their segments, and then its ending: the error that stopped it, or None.

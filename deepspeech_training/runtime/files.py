@@ -24,13 +24,24 @@ class FileKind(NamedTuple):
 # No text that a person would write starts as one of these does.
 LFS_POINTER = FileKind(rb"version https://git-lfs", "a Git LFS pointer", "Fetch the real file with `git lfs pull`.")
 TAR = FileKind(rb".{257}ustar(\0|  \0)", "a tar archive", "Unpack it first.")
-PARQUET = FileKind(rb"PAR1\x15", "a Parquet file", "Write its rows out as audio files and a CSV, or as plain text.")
+PARQUET = FileKind(
+    rb"PAR1\x15", "a Parquet file", "Import its audio with `deepspeech-training import table`, or save its text."
+)
 COMPRESSED = FileKind(rb"\x1f\x8b|BZh[1-9]1AY&SY|\xfd7zXZ\0|\x28\xb5\x2f\xfd", "a compressed file", "Unpack it first.")
 ZIP = FileKind(
     rb"PK\x03\x04|\xd0\xcf\x11\xe0", "a spreadsheet or a zip archive", 'Save it as "CSV UTF-8", or unpack it.'
 )
+# The formats that FFmpeg reads for us, by its names for them. Bare AAC is not here: samples can start as it does.
+MEDIA_SIGNATURES = {
+    "mov": rb"\0...(?:ftyp|moov|wide|free)",  # with MP4, M4A and 3GP
+    "matroska": rb"\x1aE\xdf\xa3",  # with WebM
+    "asf": rb"0&\xb2u\x8ef\xcf\x11",  # WMA and WMV
+    "amr": rb"#!AMR(?:-WB)?\n",
+    "avi": rb"RIFF.{4}AVI ",
+    "wv": rb"wvpk...\0",
+}
 AUDIO = FileKind(
-    rb"RIFF.{4}WAVE|fLaC[\0\x80]|OggS\0|ID3[\x02-\x04]|NIST_1A\n",
+    b"|".join([rb"RIFF.{4}WAVE|fLaC[\0\x80]|OggS\0|ID3[\x02-\x04]|NIST_1A\n", *MEDIA_SIGNATURES.values()]),
     "audio",
     "Check the path. To use it as data, list it in a manifest with its transcript.",
 )

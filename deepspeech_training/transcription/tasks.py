@@ -8,7 +8,7 @@ from typing import Any, Dict, Iterator, List, NamedTuple, Sequence
 
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.storage import check_destinations
-from deepspeech_training.runtime.audio.reading import EXTENSIONS_TO_CONVERT, READABLE_EXTENSIONS
+from deepspeech_training.runtime.audio.reading import EXTENSIONS
 from deepspeech_training.runtime.files import decode_text, exists, filesystem, is_folder, is_remote, open_file
 from deepspeech_training.transcription.formats import FORMATS
 from deepspeech_training.transcription.settings import FileSettings
@@ -16,7 +16,7 @@ from deepspeech_training.transcription.settings import FileSettings
 log = logging.getLogger(__name__)
 
 # Of files that differ only in these, the first is taken: importers leave a WAV beside each MP3.
-AUDIO_EXTENSIONS = READABLE_EXTENSIONS
+AUDIO_EXTENSIONS = EXTENSIONS
 _MANIFESTS = (".csv", ".tsv", ".json", ".jsonl", ".sdb")
 _NAMED = 5
 
@@ -93,10 +93,6 @@ def _folder_tasks(settings: FileSettings) -> Iterator[Task]:
     folder = settings.source
     names = [os.path.splitext(path) for path in _listing(folder, settings.recursive)]
     audio = [(stem, extension) for stem, extension in names if extension.lower() in AUDIO_EXTENSIONS]
-    stems = {stem for stem, _ in audio}
-    others = [stem + ending for stem, ending in names if ending.lower() in EXTENSIONS_TO_CONVERT and stem not in stems]
-    if others:
-        log.warning("Passed over until converted, as by `ffmpeg -i NAME.m4a NAME.wav`: %s", _some(sorted(others)))
     if not audio:
         deeper = "" if settings.recursive else " To look in its subfolders, add --recursive."
         raise UserError(f"{folder} holds no audio ({', '.join(AUDIO_EXTENSIONS)}).{deeper}")

@@ -1,7 +1,9 @@
 """Small recordings and manifests for tests."""
 
 import io
+import subprocess
 
+import imageio_ffmpeg
 import numpy as np
 import soundfile
 
@@ -22,6 +24,13 @@ def encoded(samples, rate=RATE, format="WAV", subtype=None, **options):
     exact = to_pcm16(samples) if subtype not in ("FLOAT", "DOUBLE") else samples
     soundfile.write(file, exact, rate, subtype, format=format, **options)
     return file.getvalue()
+
+
+def recoded(path, samples, options="", before=""):
+    """Write a file with FFmpeg, in the format of its name. `before` may give inputs that come before the samples."""
+    command = [imageio_ffmpeg.get_ffmpeg_exe(), "-v", "error", *before.split(), "-f", "wav", "-i", "-"]
+    subprocess.run([*command, *options.split(), str(path)], input=encoded(samples), check=True)
+    return str(path)
 
 
 def relative_error(samples, expected):

@@ -156,8 +156,8 @@ def test_spans():
     [
         (b"", "empty: the file has no bytes"),
         (WAV[:44], "empty: it has a header and no samples"),
-        (b"\0\0\0\x20ftypM4A " + bytes(99), "MP4 or M4A.*ffmpeg -i"),
-        (b"\x1aE\xdf\xa3" + bytes(99), "WebM.*ffmpeg -i"),
+        (b"\0\0\0\x20ftypM4A " + bytes(99), "truncated: it lacks its index"),
+        (b"\x1aE\xdf\xa3" + bytes(99), "undecodable: FFmpeg says"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (b"<!DOCTYPE html><html>", "web page"),
         (encoded(SOUND * 32768, subtype="FLOAT"), "scale them"),

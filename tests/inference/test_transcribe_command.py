@@ -4,6 +4,7 @@ import shutil
 import pytest
 import soundfile
 
+from tests.data.sounds import recoded
 from tests.inference.tones import RATE, manifest, record, say
 
 SPEECH = 1.0, "ab cab", 2.0, "cc", 1.0
@@ -92,12 +93,11 @@ def test_a_folder_goes_on_past_a_broken_file_a_silent_one_and_a_twin(transcribe,
     assert "b.wav: undecodable" in output and "a.flac (for a.wav)" in output and "No words" in output
 
 
-def test_a_folder_names_the_recordings_that_need_converting(transcribe, tmp_path):
-    record(tmp_path / "a.wav", 0.3, "a")
-    for name in "a.m4a", "b.M4A", "notes.doc":
-        (tmp_path / name).write_bytes(b"\0\0\0 ftypM4A ")
-    (warning,) = [line for line in transcribe(tmp_path).splitlines() if line.startswith("W ")]
-    assert warning.endswith(": b.M4A") and "ffmpeg" in warning
+def test_a_folder_of_phone_recordings(transcribe, tmp_path):
+    for name, text in ("a.M4A", "ab"), ("b.webm", "c"):
+        recoded(tmp_path / name, say(0.3, text, 0.3))
+    transcribe(tmp_path)
+    assert {name: heard(tmp_path / name) for name in written(tmp_path)} == {"a.tlog": "ab", "b.tlog": "c"}
 
 
 def test_audio_is_told_by_its_content_even_if_it_is_named_raw(transcribe, tmp_path):

@@ -36,13 +36,6 @@ UNKNOWN_LENGTH = 1 << 62
 
 _LONG_FILE_BYTES = 1 << 20
 _OTHER_FORMATS = (
-    (rb"....ftyp", "MP4 or M4A"),
-    (rb"\x1aE\xdf\xa3", "WebM or Matroska"),
-    (rb"0&\xb2u", "WMA"),
-    (rb"#!AMR", "AMR"),
-    (rb"\xff[\xf0\xf1\xf8\xf9]", "AAC"),
-    (rb"RIFF....AVI ", "AVI"),
-    (rb"wvpk", "WavPack"),
     (rb"OggS.*Speex", "Speex"),
     (rb"NIST_1A.*shorten", "NIST SPHERE compressed with Shorten"),
 )
@@ -156,6 +149,8 @@ def why_undecodable(name: str, head: bytes, error: soundfile.LibsndfileError) ->
         return f"it is {kind.name}, not audio. {advice.rstrip('.')}"
     if head.lstrip().lower().startswith((b"<!doctype", b"<html", b"<?xml")):
         return "it is a web page, probably from a download that failed"
+    if head.startswith((b"#EXTM3U", b"ffconcat", b"[playlist]")):
+        return "it is a playlist, and the files or addresses in one are never opened"
     for signature, format_name in _OTHER_FORMATS:
         if re.match(signature, head, re.DOTALL):
             return f"it is {format_name}, which libsndfile does not read; {conversion_advice(name)}"

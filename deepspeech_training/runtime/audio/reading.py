@@ -1,4 +1,4 @@
-"""Audio of any format that libsndfile knows, told by its content, as mono float32 at the rate asked for."""
+"""Audio of any format that libsndfile or `media` knows, told by content, as mono float32 at the rate asked for."""
 
 import io
 import logging
@@ -30,6 +30,7 @@ from .faults import (
     unreadable_file,
     why_undecodable,
 )
+from .media import MediaFile, MediaSound, media_format
 from .mp3_header import with_length_tag
 from .wav_header import open_ended
 
@@ -38,22 +39,20 @@ log = logging.getLogger(__name__)
 MAX_CLIP_SECONDS = 600.0
 MIN_RATE, MAX_RATE = 1000, 384000
 # What a recording may be called, where files are picked by name. Lossless formats come first.
-READABLE_EXTENSIONS = (
-    *(".wav", ".flac", ".aiff", ".aif", ".aifc", ".caf", ".w64", ".rf64", ".au", ".sph", ".nist"),
-    *(".ogg", ".oga", ".opus", ".mp3", ".mp2"),
-)
-# These cannot be read, and get the command that converts them.
-EXTENSIONS_TO_CONVERT = (
-    *(".wv", ".m4a", ".m4b", ".aac", ".mka", ".weba", ".wma", ".amr", ".awb", ".3ga"),
+EXTENSIONS = (
+    *(".wav", ".flac", ".aiff", ".aif", ".aifc", ".caf", ".w64", ".rf64", ".au", ".sph", ".nist", ".wv"),
+    *(".ogg", ".oga", ".opus", ".mp3", ".mp2", ".m4a", ".m4b", ".aac", ".mka", ".weba", ".wma", ".amr", ".awb", ".3ga"),
     *(".webm", ".mp4", ".m4v", ".mov", ".mkv", ".3gp", ".3gpp", ".3g2", ".wmv", ".asf", ".avi"),
 )
-EXTENSIONS = READABLE_EXTENSIONS + EXTENSIONS_TO_CONVERT
 
 _BLOCK_VALUES = 1 << 20
 # An MP3 frame keeps some of its bits in earlier frames, and decodes to silence if those were jumped over.
 _MP3_RUN_UP_SECONDS = 3
 # Float files may overshoot 1 a little; far beyond that, they hold integers that nobody scaled.
 _MAX_PEAK = 16.0
+_LONGEST_BELIEVABLE_SECONDS = 1e7  # A file that was written to a pipe states the largest length there is.
+
+_Sound = Union[soundfile.SoundFile, MediaSound]
 
 
 class Recording(NamedTuple):
@@ -66,7 +65,7 @@ class Recording(NamedTuple):
 
 
 class AudioInfo(NamedTuple):
-    """What can be told of a file without decoding it. Format and subtype have libsndfile's names."""
+    """A file's form, length and known damage. Format and subtype have libsndfile's names, or else FFmpeg's."""
 
     format: str
     subtype: str
@@ -107,6 +106,8 @@ def read_blocks(
     """
     with _open_sound(path, path) as (sound, head, damage):
         rate = sound.samplerate
+        if stop_at_hole and isinstance(sound, MediaSound):
+            damage = sound.file.survey().damage
         resampler = None if rate == sample_rate else soxr.ResampleStream(rate, sample_rate, 1, "float32", "HQ")
         wanted = round(damage.intact_seconds * rate) if damage and stop_at_hole else UNKNOWN_LENGTH
         decoded = 0
@@ -115,16 +116,30 @@ def read_blocks(
             yield resampler.resample_chunk(block) if resampler else block
         if resampler:
             yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
-        truncation = damage.reason if damage else missing_samples(sound, head, decoded)
+        truncation = damage.reason if damage else _shortfall(sound, head, decoded)
     if truncation:
         on_damage(path, truncation)
 
 
 def audio_info(path: str) -> AudioInfo:
-    """Raises AudioError. Damage to a FLAC shows only as it is decoded."""
+    """Raises AudioError. Damage to a FLAC shows only as it is decoded. Only `media`'s formats are decoded here."""
     with _open_sound(path, path) as (sound, _, damage):
         seconds = sound.frames / sound.samplerate
+        if isinstance(sound, MediaSound):
+            seconds, damage = sound.file.survey()
         return AudioInfo(sound.format, sound.subtype, sound.channels, sound.samplerate, seconds, damage)
+
+
+def stated_seconds(path: str) -> float:
+    """The length by the header, for a progress line. 0 if it gives none, or the file is remote or unreadable."""
+    if not os.path.isfile(path):
+        return 0.0
+    try:
+        with _open_sound(path, path, finds_damage=False) as (sound, _, _):
+            seconds = sound.stated_seconds if isinstance(sound, MediaSound) else sound.frames / sound.samplerate
+    except AudioError:
+        return 0.0
+    return float(seconds) if seconds < _LONGEST_BELIEVABLE_SECONDS else 0.0
 
 
 def resample(samples: np.ndarray, from_rate: int, to_rate: int) -> np.ndarray:
@@ -169,7 +184,7 @@ def decode(
     The channels are mixed, unless `channel` picks one, counting from 0.
     """
     name = name or str(source)
-    with _open_sound(source, name) as (sound, head, damage):
+    with _open_sound(source, name, start) as (sound, head, damage):
         rate, stated = sound.samplerate, sound.frames
         first = round(start * rate)
         if first and first >= stated:
@@ -184,12 +199,13 @@ def decode(
             _advance(sound, name, first)
         blocks = list(_mono_blocks(sound, name, min(wanted, limit + 1), channel))
         if not blocks:
-            raise AudioError(name, EMPTY, "it has a header and no samples")
+            reason = f"the offset, {start:g} s, is past the end" if first else "it has a header and no samples"
+            raise AudioError(name, EMPTY, reason)
         samples = blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
         if len(samples) > limit:
             raise too_long
         end = first + len(samples)
-        truncation = missing_samples(sound, head, end) if to_the_end else ""
+        truncation = _shortfall(sound, head, end) if to_the_end or isinstance(sound, MediaSound) else ""
         if start + seconds > end / rate + SPAN_TOLERANCE:
             truncation = f"the audio ends at {end / rate:.2f} s, and the manifest asks for {start + seconds:.2f} s"
         if damage and (to_the_end or start + seconds > damage.intact_seconds):
@@ -198,8 +214,11 @@ def decode(
 
 
 @contextmanager
-def _open_sound(source: Union[str, bytes], name: str) -> Iterator[tuple]:
-    """The decoder of a file, its first bytes and any known damage. Any failure within becomes an AudioError."""
+def _open_sound(source: Union[str, bytes], name: str, start: float = 0.0, finds_damage: bool = True) -> Iterator[tuple]:
+    """The decoder of a file, its first bytes and any known damage. Any failure within becomes an AudioError.
+
+    A decoder that cannot seek later begins at `start` seconds, or before.
+    """
     with ExitStack() as stack:
         file: IO[bytes]
         local = isinstance(source, str) and not is_remote(source)
@@ -209,13 +228,20 @@ def _open_sound(source: Union[str, bytes], name: str) -> Iterator[tuple]:
             else:
                 file = stack.enter_context(io.FileIO(source) if local else open_file(source))
             head = file.read(1024)
+            format = media_format(file, head)
+            media = format and MediaFile(file, format, name, source if isinstance(source, str) else "")
             file.seek(0)
-            repaired = open_ended(file) or with_length_tag(file)
+            repaired = None if media else open_ended(file) or with_length_tag(file)
             if is_chained_ogg(file, head):
                 raise AudioError(name, UNDECODABLE, f"it is several Ogg streams in a row; {conversion_advice(name)}")
             file.seek(0)
         except OSError as error:
             raise unreadable_file(name, error) from None
+        if media:
+            track = stack.enter_context(media.sound(start))
+            _check_rate(track, name)
+            yield track, head, None
+            return
         if not head:
             raise AudioError(name, EMPTY, "the file has no bytes")
         if head.startswith(b"RIFF") and len(head) < 1024 and head[-8:-4] == b"data":
@@ -226,11 +252,10 @@ def _open_sound(source: Union[str, bytes], name: str) -> Iterator[tuple]:
         except soundfile.LibsndfileError as error:
             raise AudioError(name, UNDECODABLE, why_undecodable(name, head, error)) from None
         with sound:
-            if not MIN_RATE <= sound.samplerate <= MAX_RATE:
-                reason = f"its rate, {sound.samplerate} Hz, is outside {MIN_RATE} to {MAX_RATE} Hz"
-                raise AudioError(name, UNDECODABLE, reason)
+            _check_rate(sound, name)
+            path = source if isinstance(source, str) else None
             try:
-                damage = damage_before_decoding(sound, file, head, source if isinstance(source, str) else None)
+                damage = damage_before_decoding(sound, file, head, path) if finds_damage else None
             except OSError as error:
                 raise unreadable_file(name, error) from None
             try:
@@ -240,18 +265,27 @@ def _open_sound(source: Union[str, bytes], name: str) -> Iterator[tuple]:
                 raise AudioError(name, TRUNCATED, f"{reason}; {damage.reason}" if damage else reason) from None
 
 
-def _advance(sound: soundfile.SoundFile, name: str, frames: int) -> None:
+def _check_rate(sound: _Sound, name: str) -> None:
+    if not MIN_RATE <= sound.samplerate <= MAX_RATE:
+        raise AudioError(name, UNDECODABLE, f"its rate, {sound.samplerate} Hz, is outside {MIN_RATE} to {MAX_RATE} Hz")
+
+
+def _shortfall(sound: _Sound, head: bytes, decoded: int) -> str:
+    return sound.truncation() if isinstance(sound, MediaSound) else missing_samples(sound, head, decoded)
+
+
+def _advance(sound: _Sound, name: str, frames: int) -> None:
     """Go forward by seeking as far as that is possible (in GSM it is not) and exact, then by reading."""
-    if soundfile.SoundFile.seekable(sound):
+    if isinstance(sound, MediaSound):
+        frames -= sound.position
+    elif soundfile.SoundFile.seekable(sound):
         run_up = min(frames, _MP3_RUN_UP_SECONDS * sound.samplerate) if sound.format == "MP3" else 0
         sound.seek(frames - run_up)
         frames = run_up
     deque(_mono_blocks(sound, name, frames), maxlen=0)
 
 
-def _mono_blocks(
-    sound: soundfile.SoundFile, name: str, frames: int, channel: Optional[int] = None
-) -> Iterator[np.ndarray]:
+def _mono_blocks(sound: _Sound, name: str, frames: int, channel: Optional[int] = None) -> Iterator[np.ndarray]:
     if channel is not None and channel >= sound.channels:
         raise AudioError(name, MISSING, f"it has no channel {channel + 1}, counting from 1, but only {sound.channels}")
     # Stated lengths are not trusted with an allocation.
