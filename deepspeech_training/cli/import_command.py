@@ -1,11 +1,12 @@
-"""`deepspeech-training import`: a public corpus or a folder of recordings to manifests."""
+"""`deepspeech-training import`: a public corpus, a table or a folder of recordings to manifests."""
 
 from typing import List
 
 from deepspeech_training.cli.arguments import Parser, without_leading_empties
 from deepspeech_training.cli.text_options import add_text_options, text_settings
-from deepspeech_training.data.importers import common_voice, folder, kaldi, ldc93s1, librispeech, voxforge
+from deepspeech_training.data.importers import common_voice, folder, kaldi, ldc93s1, librispeech, table, voxforge
 from deepspeech_training.data.importers.pipeline import ImportSettings, Shares
+from deepspeech_training.data.importers.table_rows import Columns
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.files import is_remote
 
@@ -15,11 +16,12 @@ KINDS = {
     "voxforge": "VoxForge, downloaded unless SOURCE is a folder",
     "ldc93s1": "The smoke run's one recording, downloaded unless SOURCE is a folder",
     "kaldi": "A Kaldi data folder",
-    "folder": "Recordings with .txt, .srt or .vtt files beside them",
+    "folder": "Recordings with .txt, .srt, .vtt, .eaf or .TextGrid files beside them",
+    "table": "A table of audio and text: Parquet, metadata.csv, LJSpeech's id|text, or any other",
 }
 _SPELLINGS = {"cv": "common_voice", "cv2": "common_voice", "commonvoice": "common_voice", "librivox": "librispeech"}
 _URLS = {"librispeech": librispeech.URL, "voxforge": voxforge.URL, "ldc93s1": ldc93s1.URL}
-_SHARES = {"voxforge": voxforge.SHARES, "kaldi": kaldi.SHARES, "folder": folder.SHARES}
+_SHARES = {"voxforge": voxforge.SHARES, "kaldi": kaldi.SHARES, "folder": folder.SHARES, "table": table.SHARES}
 
 
 def main(argv: List[str]) -> int:
@@ -44,8 +46,13 @@ def main(argv: List[str]) -> int:
         librispeech.import_librispeech(*job, parts=given.parts.replace(",", " ").split())
     elif kind == "ldc93s1":
         ldc93s1.import_ldc93s1(*job)
+    elif kind == "folder":
+        folder.import_folder(*job, Shares(given.dev_fraction, given.test_fraction), list(filter(None, given.tier)))
+    elif kind == "table":
+        columns = Columns(given.audio_column, given.text_column, given.speaker_column)
+        table.import_table(*job, Shares(given.dev_fraction, given.test_fraction), columns, given.audio_dir)
     else:
-        run = {"voxforge": voxforge.import_voxforge, "kaldi": kaldi.import_kaldi, "folder": folder.import_folder}[kind]
+        run = {"voxforge": voxforge.import_voxforge, "kaldi": kaldi.import_kaldi}[kind]
         run(*job, Shares(given.dev_fraction, given.test_fraction))
     return 0
 
@@ -55,6 +62,8 @@ def _parser(kind: str) -> Parser:
     add = parser.add_argument
     if kind in _URLS:
         add("source", metavar="SOURCE", nargs="?", default=_URLS[kind], help=f"a mirror or a folder ({_URLS[kind]})")
+    elif kind == "table":
+        add("source", metavar="FILE", help="the table, or a folder of Parquet or metadata files")
     else:
         add("source", metavar="SOURCE", help="the folder to read")
     if kind == "common_voice":
@@ -64,6 +73,14 @@ def _parser(kind: str) -> Parser:
         add("target", metavar="TARGET", help="the folder to write")
     if kind == "librispeech":
         add("--parts", default="", help=f"some of {', '.join(librispeech.PARTS)}, with commas between (all)")
+    if kind == "folder":
+        meaning = "an ELAN or Praat tier to read, or a pattern such as 'tx@*'; may be repeated (the clear transcripts)"
+        add("--tier", action="append", default=[], metavar="NAME", help=meaning)
+    if kind == "table":
+        for name in ("audio", "text", "speaker"):
+            meaning = f"the {name}'s column: its name or, with no header, its number (found by the usual names)"
+            add(f"--{name}_column", default="", metavar="C", help=meaning)
+        add("--audio_dir", default="", metavar="DIR", help="the folder from which the table's paths start (its own)")
     if kind in _SHARES:
         for name in ("dev", "test"):
             default = getattr(_SHARES[kind], name)

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Any, Dict, Iterator, List, Mapping, NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 import pandas as pd
@@ -34,18 +34,47 @@ class Table(NamedTuple):
     common_voice: bool = False
 
 
+class Header(NamedTuple):
+    """The line that names a delimited table's columns."""
+
+    line: int
+    position: int  # in the text
+    separator: str
+    names: List[str]  # as `plain_name` gives them
+
+
 def read_table(text: str, path: str, other_columns: Sequence[str] = ()) -> Table:
     """Those of `other_columns` that a CSV or a TSV has are kept too, under their own names."""
+    if is_json_lines(text, path):
+        return _read_json_lines(text)
+    header = find_header(text, _NAMES["audio"])
+    if not header:
+        raise _no_header(text, path)
+    names = header.names
+    fields = locate_fields(names, path, _NAMES)
+    fields.update({name: names.index(name) for name in other_columns if name in names})
+    common_voice = names[fields["audio"]] == "path" and "sentence" in names
+    # In Common Voice's own files a quote is text.
+    quoted = not (common_voice and header.separator == "\t") or text.startswith('"', header.position)
+    return read_delimited(text, path, header, fields, quoted)._replace(common_voice=common_voice)
+
+
+def is_json_lines(text: str, path: str) -> bool:
     if re.match(r"\s*\[\s*[{\]]", text):
         raise UserError(f"{path} is a JSON array. Write it as JSON Lines: one object to a line, with no commas.")
-    is_json = re.search(r"""^[ \t]*\{\s*["']""", text[:1000], re.MULTILINE)
-    return _read_json_lines(text) if is_json else _read_delimited(text, path, other_columns)
+    return bool(re.search(r"""^[ \t]*\{\s*["']""", text[:1000], re.MULTILINE))
 
 
-def _locate_fields(names: List[str], path: str) -> Dict[str, int]:
+def plain_name(name: str) -> str:
+    """A column's name as it is compared."""
+    return re.sub(r"[\s-]+", "_", name.strip().lower())
+
+
+def locate_fields(names: Sequence[str], path: str, choices: Mapping[str, Sequence[str]]) -> Dict[str, int]:
+    """The column of each field that is there, under the first of its `choices` of name that is."""
     fields = {}
-    for field, choices in _NAMES.items():
-        name = next((choice for choice in choices if choice in names), None)
+    for field in choices:
+        name = next((choice for choice in choices[field] if choice in names), None)
         if name is not None:
             if names.count(name) > 1:
                 raise UserError(f"{path} has two columns named {name}. Remove or rename one.")
@@ -53,35 +82,35 @@ def _locate_fields(names: List[str], path: str) -> Dict[str, int]:
     return fields
 
 
-def _find_header(text: str, path: str) -> Tuple[int, int, str, List[str]]:
-    """The header's line number, its position in the text, its separator and its column names."""
+def find_header(text: str, *choices: Sequence[str]) -> Optional[Header]:
+    """The first line, below any title, that has one name out of each of the `choices`."""
     number, position = 1, 0
     for _, line in zip(range(_TITLE_LINES), re.finditer(r"[^\n]+", text)):
         number, position = number + text.count("\n", position, line.start()), line.start()
         for separator in sorted(_SEPARATORS, key=line[0].count, reverse=True):
-            cells = next(csv.reader([line[0]], delimiter=separator, skipinitialspace=True))
-            names = [re.sub(r"[\s-]+", "_", cell.strip().lower()) for cell in cells]
-            if set(names) & set(_NAMES["audio"]):
-                return number, position, separator, names
+            cells = next(csv.reader([line[0][:MAX_LINE_BYTES]], delimiter=separator, skipinitialspace=True))
+            names = [plain_name(cell) for cell in cells]
+            if all(set(names) & set(each) for each in choices):
+                return Header(number, position, separator, names)
+    return None
+
+
+def _no_header(text: str, path: str) -> UserError:
     if not text.strip():
-        raise UserError(f"{path} is empty.")
+        return UserError(f"{path} is empty.")
     first_line = text.lstrip()[:80].split("\n")[0]
-    raise UserError(
+    return UserError(
         f"{path} has no header with a wav_filename column; it starts with {first_line!r}. A manifest is a CSV that "
         "starts with wav_filename,wav_filesize,transcript, a Common Voice TSV, a NeMo JSON Lines file, an SDB "
-        "or a WebDataset tar."
+        "or a WebDataset tar. `deepspeech-training import table` reads other tables."
     )
 
 
-def _read_delimited(text: str, path: str, other_columns: Sequence[str]) -> Table:
-    header_line, position, separator, names = _find_header(text, path)
+def read_delimited(text: str, path: str, header: Header, fields: Mapping[str, int], quoted: bool) -> Table:
+    """`fields` gives the column of `audio`, and of each other field to keep. Unless `quoted`, a quote is text."""
+    header_line, position, separator, names = header
     if len(names) > MAX_COLUMNS:
         raise UserError(f"{path}:{header_line} has {len(names)} columns, over the limit of {MAX_COLUMNS}.")
-    fields = _locate_fields(names, path)
-    fields.update({name: names.index(name) for name in other_columns if name in names})
-    common_voice = names[fields["audio"]] == "path" and "sentence" in names
-    # In Common Voice's own files a quote is text.
-    quoted = not (common_voice and separator == "\t") or text.startswith('"', position)
     # Spare columns catch the overflow from a separator that is not in quotes.
     width = max(index for index, name in enumerate(names) if name) + 1
     columns = list(range(len(names) + _SPARE_COLUMNS))
@@ -109,7 +138,7 @@ def _read_delimited(text: str, path: str, other_columns: Sequence[str]) -> Table
 
     rows = pd.DataFrame({"line": lines, **{field: cells[column] for field, column in fields.items()}})
     if not quoted and '""' in text:
-        rows["transcript"] = rows["transcript"].map(_undo_spreadsheet_quoting)
+        rows["transcript"] = rows["transcript"].map(undo_spreadsheet_quoting)
     overflows = np.zeros(len(cells), bool)
     for column in columns[width:]:
         overflows |= _filled(cells[column].to_numpy())
@@ -123,10 +152,10 @@ def _read_delimited(text: str, path: str, other_columns: Sequence[str]) -> Table
     ]
     # Manifests that were joined with `cat` repeat their header.
     repeated_header = rows["audio"].to_numpy() == names[fields["audio"]]
-    return Table(rows[has_audio & ~overflows & ~repeated_header], sorted(malformed), common_voice)
+    return Table(rows[has_audio & ~overflows & ~repeated_header], sorted(malformed))
 
 
-def _undo_spreadsheet_quoting(cell: str) -> str:
+def undo_spreadsheet_quoting(cell: str) -> str:
     """A spreadsheet wraps a cell that has quotes in quotes and doubles the inner ones, which no sentence does."""
     inner = cell[1:-1]
     wrapped = cell.startswith('"') and cell.endswith('"') and '""' in inner and '"' not in inner.replace('""', "")
@@ -160,27 +189,39 @@ def _unclosed_quote(path: str, line: int) -> UserError:
     )
 
 
-def _read_json_lines(text: str) -> Table:
-    rows, malformed = [], []
+def json_objects(text: str, malformed: List[Tuple[int, str, str]]) -> Iterator[Tuple[int, Dict[str, Any]]]:
+    """Each object with its line, with keys in lower case and no nulls. Other lines are added to `malformed`."""
     for number, line in enumerate(text.split("\n"), 1):
-        if line.strip():
-            try:
-                rows.append((number, *_parse_json_row(line)))
-            except json.JSONDecodeError as error:
-                malformed.append((number, "", f"it is not one JSON object ({error.msg})"))
-            except (ValueError, RecursionError) as error:
-                malformed.append((number, "", str(error)))
+        if not line.strip():
+            continue
+        try:
+            entry = _JSON.decode(line)
+        except json.JSONDecodeError as error:
+            malformed.append((number, "", f"it is not one JSON object ({error.msg})"))
+        except RecursionError as error:
+            malformed.append((number, "", str(error)))
+        else:
+            if isinstance(entry, dict):
+                yield number, {key.lower(): value for key, value in entry.items() if value is not None}
+            else:
+                malformed.append((number, "", "it is not a JSON object"))
+
+
+def _read_json_lines(text: str) -> Table:
+    rows = []
+    malformed: List[Tuple[int, str, str]] = []
+    for number, entry in json_objects(text, malformed):
+        try:
+            rows.append((number, *_parse_json_row(entry)))
+        except ValueError as error:
+            malformed.append((number, "", str(error)))
     table = pd.DataFrame(rows, columns=["line", "audio", "transcript", "speaker", "start", "seconds"], dtype=object)
     if rows and table["transcript"].isna().all():
         return Table(table.drop(columns="transcript"), malformed)
     return Table(table.assign(transcript=[transcript or "" for transcript in table["transcript"]]), malformed)
 
 
-def _parse_json_row(line: str) -> Tuple[str, Optional[str], str, float, float]:
-    entry = _JSON.decode(line)
-    if not isinstance(entry, dict):
-        raise ValueError("it is not a JSON object")
-    entry = {key.lower(): value for key, value in entry.items() if value is not None}
+def _parse_json_row(entry: Dict[str, Any]) -> Tuple[str, Optional[str], str, float, float]:
     audio, transcript, speaker = (
         next((entry[name] for name in names if name in entry), None) for names in _NAMES.values()
     )

@@ -31,6 +31,7 @@ class Utterance(NamedTuple):
     speaker: str = ""
     span: Optional[Tuple[float, float]] = None  # seconds into `audio`; the end may be infinite
     channel: Optional[int] = None  # from 0; None mixes them all
+    content: Optional[bytes] = None  # the audio itself, where it has no file; `audio` then only tells it from others
 
 
 class Written(NamedTuple):
@@ -66,6 +67,10 @@ def write_recording(
     Once `stop` is set, no more clips are cut.
     """
     audio, channel = utterances[0].audio, utterances[0].channel
+    if utterances[0].content is not None:
+        wav = utterances[0].wav  # named by the content
+        seconds = _seconds_if_ready(wav)
+        return {wav: Written(wav, seconds, is_new=False) if seconds else _convert(utterances[0], wav, max_seconds)}
     if not os.path.isfile(audio):
         return {utterance.wav: AudioError(audio, MISSING, "no such file") for utterance in utterances}
     outcomes = _spans_past_damage(utterances)  # even those that an earlier run has written
@@ -80,7 +85,7 @@ def write_recording(
         if seconds:
             outcomes[utterance.wav] = Written(wav, seconds, is_new=False)
         elif utterance.span is None:
-            outcomes[utterance.wav] = _convert(audio, wav, max_seconds, channel)
+            outcomes[utterance.wav] = _convert(utterance, wav, max_seconds)
         elif max_seconds < utterance.span[1] - utterance.span[0] < math.inf:
             outcomes[wav] = _too_long(audio, max_seconds)
         else:
@@ -134,9 +139,10 @@ def _write(wav: str, samples: np.ndarray) -> Written:
     return Written(wav, len(samples) / SAMPLE_RATE, is_new=True)
 
 
-def _convert(audio: str, wav: str, max_seconds: float, channel: Optional[int]) -> Outcome:
+def _convert(utterance: Utterance, wav: str, max_seconds: float) -> Outcome:
+    audio = utterance.audio
     try:
-        recording = decode(audio, max_seconds=max_seconds, channel=channel)
+        recording = decode(utterance.content or audio, audio, max_seconds=max_seconds, channel=utterance.channel)
     except AudioError as error:
         return _too_long(audio, max_seconds) if error.kind == TOO_LONG else error
     if recording.truncation:

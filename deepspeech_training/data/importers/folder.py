@@ -1,4 +1,4 @@
-"""A folder of recordings, each with its transcript (.txt) or its subtitles (.srt, .vtt) beside it."""
+"""A folder of recordings, each with its transcript (.txt), subtitles (.srt, .vtt) or annotations (.eaf, .TextGrid)."""
 
 import logging
 import os
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Callable, Dict, Iterator, List, NamedTuple, Sequence, Tuple
 
 from deepspeech_training.data.check import DUPLICATE
+from deepspeech_training.data.importers.annotated import ELAN, PRAAT, AnnotationReader, Passage
 from deepspeech_training.data.importers.audio_files import Utterance, file_name, wav_name
 from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, ImportSettings, Shares, existing_folder
 from deepspeech_training.data.importers.subtitles import parse_subtitles
@@ -21,7 +22,8 @@ log = logging.getLogger(__name__)
 RULES = CorpusRules(plain_sentence)
 SHARES = Shares(dev=0.1, test=0.1)
 MAX_TEXT_BYTES = 16 << 20
-TEXT = (".srt", ".vtt", ".txt")  # in order of preference
+TEXT = (ELAN, PRAAT, ".srt", ".vtt", ".txt")  # in order of preference
+_NO_RECORDING = "there is no recording of that name beside it"
 # What may come between a recording's name and a text's extension: talk.wav.txt, talk.cy.srt, talk.pt-BR.vtt.
 _TAG = re.compile(r"\.[a-z0-9]{2,4}(-[a-z]+)*$")
 
@@ -35,18 +37,21 @@ class FoundRecording(NamedTuple):
     texts: List[Path]
 
 
-def import_folder(source: str, target: str, settings: ImportSettings, shares: Shares = SHARES) -> List[Path]:
-    """Each subfolder is one speaker. A recording outside any is a speaker of its own."""
+def import_folder(
+    source: str, target: str, settings: ImportSettings, shares: Shares = SHARES, tiers: Sequence[str] = ()
+) -> List[Path]:
+    """Each subfolder is one speaker, and a recording outside any is a speaker of its own, unless tiers name theirs.
+
+    `tiers` are the names, or patterns for them, of the tiers to read from ELAN and Praat files.
+    """
     root = existing_folder(source)
     importer = Importer(file_name(root.name), Path(os.path.abspath(target)), RULES, settings)
     wavs = importer.folder / f"{importer.name}-wav"
-    pairs = list(_find_pairs(root, wavs, importer))
+    found, strays = _search(root, wavs, importer.skip, TEXT)
+    annotations = AnnotationReader(root, (audio for audio, _ in found), tiers, importer)
+    pairs = list(_pairs(found, strays, annotations, importer.skip))
     # Speakers begin where the paths part, so that SOURCE/audio/anna and SOURCE/audio/ben are two.
     common = Path(os.path.commonpath([audio.parent for audio, _ in pairs])) if pairs else root
-    if shares != Shares() and common == root and sum(audio.parent == common for audio, _ in pairs) > 1:
-        log.warning(
-            "Each recording directly in %s counts as a speaker. To keep voices apart, give each a folder.", common
-        )
 
     utterances: List[Utterance] = []
     for audio, text in pairs:
@@ -54,21 +59,32 @@ def import_folder(source: str, target: str, settings: ImportSettings, shares: Sh
         in_one_speakers_folder = audio.parent == common != root
         speaker = common.name if in_one_speakers_folder else audio.relative_to(common).parts[0]
         try:
-            content = read_text(text, MAX_TEXT_BYTES)
-            if text.suffix.lower() == ".txt":
-                utterances.append(Utterance(str(text), str(audio), wav_name(name, str(audio)), content, speaker))
-                continue
-            cues, faults = parse_subtitles(content, str(text), keeps_spaces=True)
+            for origin, transcript, span, named in _passages(text, audio, annotations, importer.skip):
+                wav = wav_name(name, str(audio), span)
+                utterances.append(Utterance(origin, str(audio), wav, transcript, named or speaker, span))
         except UserError as error:
             importer.skip("", "unreadable text", str(error))
-            continue
-        for line, fault in faults:
-            importer.skip(f"{text}:{line}", "bad cue", fault)
-        for cue in cues:
-            span = (cue.start, cue.end)
-            wav = wav_name(name, str(audio), span)
-            utterances.append(Utterance(f"{text}:{cue.line}", str(audio), wav, cue.text, speaker, span))
+    annotations.report()
+    loose = {audio.name for audio, _ in pairs if audio.parent == root}
+    if shares != Shares() and len(loose & {utterance.speaker for utterance in utterances}) > 1:
+        log.warning(
+            "Each recording directly in %s counts as a speaker. To keep voices apart, give each a folder.", root
+        )
     return importer.import_and_split(utterances, shares)
+
+
+def _passages(text: Path, audio: Path, annotations: AnnotationReader, skip: Skip) -> Iterator[Passage]:
+    """Raises UserError if the text cannot be read."""
+    kind = text.suffix.lower()
+    if kind in (ELAN, PRAAT):
+        yield from annotations.passages(text, audio)
+    elif kind == ".txt":
+        yield Passage(str(text), read_text(text, MAX_TEXT_BYTES))
+    else:
+        cues, faults = parse_subtitles(read_text(text, MAX_TEXT_BYTES), str(text), keeps_spaces=True)
+        for line, fault in faults:
+            skip(f"{text}:{line}", "bad cue", fault)
+        yield from (Passage(f"{text}:{cue.line}", cue.text, (cue.start, cue.end)) for cue in cues)
 
 
 def find_recordings(root: Path, output: Path, skip: Skip, text_extensions: Sequence[str] = ()) -> List[FoundRecording]:
@@ -76,7 +92,18 @@ def find_recordings(root: Path, output: Path, skip: Skip, text_extensions: Seque
 
     Of recordings with one name in one folder, the least lossy is taken. `skip` is told of all that is passed over.
     """
+    found, strays = _search(root, output, skip, text_extensions)
+    for texts in strays:
+        skip(str(texts[0]), MISSING, _NO_RECORDING)
+    return found
+
+
+def _search(
+    root: Path, output: Path, skip: Skip, text_extensions: Sequence[str]
+) -> Tuple[List[FoundRecording], List[List[Path]]]:
+    """The recordings, and the texts of each name that no recording beside them has."""
     found: List[FoundRecording] = []
+    strays: List[List[Path]] = []
     has_audio = False
     for files in _files_by_folder(root, output, skip):
         recordings: Dict[str, List[Path]] = defaultdict(list)
@@ -97,21 +124,34 @@ def find_recordings(root: Path, output: Path, skip: Skip, text_extensions: Seque
                 skip(str(audio), "bad name", "it is not UTF-8; rename it")
             else:
                 found.append(FoundRecording(audio, choices))
-        for stem in sorted(set(texts) - set(recordings)):
-            skip(str(texts[stem][0]), MISSING, "there is no recording of that name beside it")
+        strays += [texts[stem] for stem in sorted(set(texts) - set(recordings))]
     if not has_audio:
         raise UserError(f"{root} has no audio file in it or below it.")
-    return found
+    return found, strays
 
 
-def _find_pairs(root: Path, output: Path, importer: Importer) -> Iterator[Tuple[Path, Path]]:
-    for audio, texts in find_recordings(root, output, importer.skip, TEXT):
+def _pairs(
+    found: Sequence[FoundRecording], strays: Sequence[List[Path]], annotations: AnnotationReader, skip: Skip
+) -> Iterator[Tuple[Path, Path]]:
+    linking = defaultdict(list)  # An ELAN file names its recording, so its own name is free.
+    for texts in strays:
+        elan_files = _of_kinds(texts, [ELAN])
+        for path in elan_files:
+            linking[annotations.linked_recording(path)].append(path)
+        if not elan_files:
+            skip(str(texts[0]), MISSING, _NO_RECORDING)
+    for audio, texts in found:
+        if _of_kinds(texts, [ELAN]):
+            for path in linking[audio]:
+                skip(str(path), DUPLICATE, f"it links {audio.name}, which has {texts[0].name}")
+        else:
+            texts = linking[audio] or texts
         if len(texts) == 1:
             yield audio, texts[0]
         elif texts:
-            importer.skip(str(audio), "several texts", f"keep one of {', '.join(path.name for path in texts)}")
+            skip(str(audio), "several texts", f"keep one of {', '.join(path.name for path in texts)}")
         else:
-            importer.skip(str(audio), "no text", f"there is no {audio.stem}.txt, .srt or .vtt beside it")
+            skip(str(audio), "no text", f"there is no {audio.stem}.txt, .srt, .vtt, .eaf or .TextGrid beside it")
 
 
 def _files_by_folder(root: Path, output: Path, skip: Skip) -> Iterator[List[Path]]:

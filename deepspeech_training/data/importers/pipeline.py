@@ -7,6 +7,7 @@ import os
 import threading
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -94,8 +95,11 @@ class Importer:
         message = ": ".join(filter(None, (origin, kind, reason)))
         self._skips.append(message if message.isprintable() else ascii(message)[1:-1])
 
-    def convert(self, utterances: Iterable[Utterance]) -> List[Row]:
-        """Write the WAV files that are not there yet, and return the rows that are fit to train on."""
+    def convert(self, utterances: Iterable[Utterance], progress: Optional[tqdm] = None) -> List[Row]:
+        """Write the WAV files that are not there yet, and return the rows that are fit to train on.
+
+        Calls that each bring a batch of one job can share a bar, as `progress`.
+        """
         accepted = []
         recordings: Dict[Tuple[str, Optional[int]], List[Utterance]] = defaultdict(list)
         for utterance in utterances:
@@ -106,13 +110,14 @@ class Importer:
                 continue
             accepted.append(utterance._replace(transcript=transcript))
             recordings[utterance.audio, utterance.channel].append(accepted[-1])
-        outcomes = _write_in_parallel(list(recordings.values()), self._max_seconds)
+        with counting("Converting", len(recordings), "file") if progress is None else nullcontext(progress) as bar:
+            outcomes = _write_in_parallel(list(recordings.values()), self._max_seconds, bar)
         rows = [self._row(utterance, outcomes[utterance.wav]) for utterance in accepted]
         return [row for row in rows if row]
 
     def _row(self, utterance: Utterance, outcome: Outcome) -> Optional[Row]:
         if isinstance(outcome, AudioError):
-            named = "" if utterance.audio == utterance.origin else f" ({utterance.audio})"
+            named = "" if utterance.content or utterance.audio == utterance.origin else f" ({utterance.audio})"
             self.skip(utterance.origin, outcome.kind, outcome.reason + named)
             return None
         self._converted += outcome.is_new
@@ -168,21 +173,21 @@ class Importer:
         return list(self._manifests)
 
 
-def _write_in_parallel(recordings: List[List[Utterance]], max_seconds: float) -> Dict[str, Outcome]:
+def _write_in_parallel(recordings: List[List[Utterance]], max_seconds: float, progress: tqdm) -> Dict[str, Outcome]:
     outcomes: Dict[str, Outcome] = {}
     stop = threading.Event()
     waiting = iter(recordings)  # shared, since a future for each of a million clips would take gigabytes
     cores = usable_cores()
 
-    def work(progress: tqdm) -> None:
+    def work() -> None:
         for utterances in itertools.takewhile(lambda _: not stop.is_set(), waiting):
             outcomes.update(write_recording(utterances, max_seconds, stop))
             progress.update()
 
     # libsndfile and soxr release the GIL, so threads use every core.
-    with counting("Converting", len(recordings), "file") as progress, ThreadPoolExecutor(cores) as pool:
+    with ThreadPoolExecutor(cores) as pool:
         try:
-            running = {pool.submit(work, progress) for _ in range(cores)}
+            running = {pool.submit(work) for _ in range(cores)}
             while running:
                 # A signal that comes just as a wait begins is not seen until it ends.
                 finished, running = wait(running, timeout=0.2)

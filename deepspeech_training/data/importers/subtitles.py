@@ -3,7 +3,7 @@
 import html
 import re
 from itertools import groupby
-from typing import List, NamedTuple, Tuple
+from typing import Dict, Iterable, List, NamedTuple, Tuple
 
 from deepspeech_training.errors import UserError
 
@@ -85,13 +85,18 @@ def _spoken_lines(lines: List[str], is_vtt: bool, is_last: bool) -> List[str]:
     return [line.strip() for line in plain if line.strip()]
 
 
-def _without_overlaps(cues: List[Cue]) -> Tuple[List[Cue], List[Tuple[int, str]]]:
-    cues = sorted(cues, key=lambda cue: cue.start)
+def find_overlaps(cues: Iterable[Cue]) -> Dict[int, int]:
+    """The line of each cue that overlaps another, with the line of one such."""
     overlapped = {}
     latest = None  # of the cues so far, the one that ends last
-    for cue in cues:
+    for cue in sorted(cues, key=lambda cue: cue.start):
         if latest and latest.end - cue.start > MAX_OVERLAP_SECONDS:
             overlapped.update({cue.line: latest.line, latest.line: cue.line})
         latest = latest if latest and latest.end > cue.end else cue
+    return overlapped
+
+
+def _without_overlaps(cues: List[Cue]) -> Tuple[List[Cue], List[Tuple[int, str]]]:
+    overlapped = find_overlaps(cues)
     faults = [(line, f"it overlaps the cue of line {other}") for line, other in overlapped.items()]
-    return [cue for cue in cues if cue.line not in overlapped], faults
+    return sorted((cue for cue in cues if cue.line not in overlapped), key=lambda cue: cue.start), faults

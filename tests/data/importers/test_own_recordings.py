@@ -106,7 +106,7 @@ def test_every_unusable_file_is_named(tmp_path):
         "alone.wav: no text",
         "orphan.txt: missing",
         "old.txt:1 is not UTF-8",
-        "phone.txt: truncated: it lacks its index",
+        "phone.txt: undecodable: FFmpeg says",
         "late.srt:7: bad cue",
     ]
     expected += ["late.srt:4: truncated", "twice.wav: several texts", "video.mp4: duplicate"]

@@ -1,0 +1,191 @@
+"""A table of audio and text, or a folder of them, as Hugging Face, LJSpeech and spreadsheets lay them out."""
+
+import hashlib
+import itertools
+import logging
+import os
+import re
+from collections import Counter, defaultdict
+from pathlib import Path, PurePosixPath
+from typing import Dict, Iterator, List, Optional, Sequence, Tuple
+
+from deepspeech_training.data.clips import MALFORMED
+from deepspeech_training.data.importers.audio_files import Utterance, file_name, wav_name
+from deepspeech_training.data.importers.pipeline import (
+    CorpusRules,
+    Importer,
+    ImportSettings,
+    Row,
+    Shares,
+    existing_folder,
+    write_splits,
+)
+from deepspeech_training.data.importers.table_rows import BATCH_ROWS, Columns, DamagedTable, TableRow, read_rows
+from deepspeech_training.data.importers.transcripts import plain_sentence
+from deepspeech_training.errors import UserError
+from deepspeech_training.io.progress import counting
+from deepspeech_training.io.storage import check_destinations
+from deepspeech_training.runtime.audio.faults import MISSING
+from deepspeech_training.runtime.audio.reading import EXTENSIONS
+from deepspeech_training.runtime.files import is_remote
+
+log = logging.getLogger(__name__)
+
+RULES = CorpusRules(plain_sentence)
+SHARES = Shares(dev=0.1, test=0.1)
+
+_SET_OF_WORD = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("dev", "devel", "development", "val", "valid", "validation"), "dev"),
+    **dict.fromkeys(("test", "testing", "eval"), "test"),
+    **{name: name for name in ("validated", "invalidated", "other")},  # Common Voice's, which `build` passes over
+}
+_METADATA = ("metadata.csv", "metadata.jsonl", "metadata.tsv")  # in order of preference
+_AUDIO_FOLDERS = ("", "wavs", "wav", "clips", "audio", "audios")
+_SHARD_NUMBER = re.compile(r"(^|[-_.])\d+(-of-\d+.*)?$")
+
+
+def import_table(
+    source: str,
+    target: str,
+    settings: ImportSettings,
+    shares: Shares = SHARES,
+    columns: Columns = Columns(),  # noqa: B008
+    audio_dir: str = "",
+) -> List[Path]:
+    """Splits that the files' names or a `split` column give are kept. Without any, `shares` are held out."""
+    path = Path(os.path.abspath(source))
+    if not (path.is_file() or path.is_dir()):
+        raise UserError(f"{source} is not a file or a folder on this machine.")
+    tables = _tables_in(path) if path.is_dir() else {path: _split_of_file(path)}
+    is_named_by_folder = path.is_file() and _SHARD_NUMBER.sub("", path.stem).lower() in ("", "metadata")
+    name = path.name if path.is_dir() else path.parent.name if is_named_by_folder else _SHARD_NUMBER.sub("", path.stem)
+    importer = Importer(file_name(name), Path(os.path.abspath(target)), RULES, settings)
+    _refuse_replacing(importer, tables)
+    folders = [existing_folder(audio_dir)] if audio_dir else []
+
+    sets: Dict[str, List[Row]] = defaultdict(list)
+    for table, split in tables.items():
+        places = folders or [table.parent, path if path.is_dir() else table.parent.parent]
+        for row_split, rows in _import_rows(table, columns, places, importer):
+            sets[split or row_split] += rows
+    if set(sets) <= {""}:
+        write_splits(importer, sets[""], shares)
+        return importer.finish()
+    if shares != SHARES:
+        log.warning("The table has splits of its own, so --dev_fraction and --test_fraction do nothing.")
+    if "" in sets:
+        sets["other" if "train" in sets else "train"] += sets.pop("")
+    for split, rows in sets.items():
+        importer.write(f"{split}.csv", rows, with_speakers=True)
+    return importer.finish()
+
+
+def _refuse_replacing(importer: Importer, tables: Dict[Path, str]) -> None:
+    stems = {importer.name, *(f"{importer.name}-{each}" for each in ("train", "dev", "test")), *_SET_OF_WORD.values()}
+    check_destinations([(str(importer.folder / f"{stem}.csv"), "TARGET") for stem in stems], map(str, tables))
+
+
+def _split_in(name: str) -> str:
+    """The first word that names one counts, as in train.other.500."""
+    words = re.findall(r"[^\W\d_]+", name.lower())
+    return next((_SET_OF_WORD[word] for word in words if word in _SET_OF_WORD), "")
+
+
+def _split_of_file(path: Path) -> str:
+    """Of a file that is given alone, whose name may be anything: train-00000-of-00002.parquet, test/metadata.csv."""
+    name = _SHARD_NUMBER.sub("", path.stem).lower()
+    return _SET_OF_WORD.get(path.parent.name.lower() if name in ("", "metadata") else name, "")
+
+
+def _tables_in(root: Path) -> Dict[Path, str]:
+    """Its Parquet files, or else its metadata files, each with the split that its name or its folders give."""
+    shards, metadata = [], []
+    for parent, folders, names in os.walk(root):
+        folders[:] = sorted(name for name in folders if name[0] != ".")
+        shards += [Path(parent, name) for name in sorted(names) if name[0] != "." and name.lower().endswith(".parquet")]
+        metadata += [Path(parent, name) for kind in _METADATA for name in names if name.lower() == kind][:1]
+    if not (shards or metadata):
+        raise UserError(
+            f"{root} has no .parquet file, {' or '.join(_METADATA)} in it or below it. Give the table itself."
+        )
+    subsets = {tuple(part for part in path.parent.relative_to(root).parts if not _split_in(part)) for path in shards}
+    if len(subsets) > 1:  # They are often languages.
+        listed = ", ".join(sorted("/".join(subset) or "." for subset in subsets)[:20])
+        raise UserError(f"{root} has Parquet files of {len(subsets)} subsets: {listed}. Give the folder of one.")
+    parts = {path: path.relative_to(root).parts for path in shards or metadata}
+    return {
+        path: next(filter(None, map(_split_in, reversed(parts[path]))), _SET_OF_WORD.get(root.name.lower(), ""))
+        for path in parts
+    }
+
+
+def _import_rows(
+    table: Path, columns: Columns, places: Sequence[Path], importer: Importer
+) -> Iterator[Tuple[str, List[Row]]]:
+    """Clips with the split that their rows give. Audio that is inside the table is held only a batch at a time."""
+    rows = _readable_rows(table, columns, importer)
+    listed: List[TableRow] = []
+    with counting(table.name, None, "row") as progress:
+        for batch in iter(lambda: list(itertools.islice(rows, BATCH_ROWS)), []):
+            listed += [row for row in batch if isinstance(row.audio, str)]
+            for split, members in _by_split([row for row in batch if isinstance(row.audio, bytes)]):
+                yield split, importer.convert((_embedded(row, importer) for row in members), progress)
+    # Many tables give times with clips that are cut already. Times count where rows share a recording.
+    uses = Counter(row.audio for row in listed)
+    has_spans = any(row.span and row.span[0] and uses[row.audio] > 1 for row in listed)
+    for split, members in _by_split(listed):
+        utterances = (_listed(row, has_spans, places, importer) for row in members)
+        yield split, importer.convert(filter(None, utterances))
+
+
+def _readable_rows(table: Path, columns: Columns, importer: Importer) -> Iterator[TableRow]:
+    try:
+        yield from read_rows(table, columns, lambda origin, reason: importer.skip(origin, MALFORMED, reason))
+    except DamagedTable as error:
+        importer.skip("", "unreadable table", str(error))
+
+
+def _by_split(rows: Sequence[TableRow]) -> Iterator[Tuple[str, List[TableRow]]]:
+    sets = defaultdict(list)
+    for row in rows:
+        sets[_split_in(row.split) or "other" * bool(row.split.strip())].append(row)
+    yield from sets.items()
+
+
+def _embedded(row: TableRow, importer: Importer) -> Utterance:
+    """Named by its content, so that nothing in the table says where it is written."""
+    assert isinstance(row.audio, bytes)
+    digest = hashlib.sha256(row.audio).hexdigest()[:24]
+    wav = importer.folder / f"{importer.name}-wav" / digest[:2] / f"{digest}.wav"
+    return Utterance(row.origin, digest, str(wav), row.transcript, row.speaker, content=row.audio)
+
+
+def _listed(row: TableRow, has_spans: bool, places: Sequence[Path], importer: Importer) -> Optional[Utterance]:
+    assert isinstance(row.audio, str)
+    if is_remote(row.audio):
+        importer.skip(row.origin, MISSING, f"{row.audio} is an address, and nothing is downloaded")
+        return None
+    audio = next(filter(os.path.isfile, _possible_paths(row.audio, places)), None)
+    if audio is None:
+        importer.skip(row.origin, MISSING, f"{places[0]} has no {row.audio[:200]}; --audio_dir names another folder")
+        return None
+    if has_spans and not row.span:
+        importer.skip(row.origin, MALFORMED, "it has no start and end in seconds, as other rows do")
+        return None
+    span = row.span if has_spans else None
+    # Recordings in different folders often share a name. A long name is shortened, to leave room for the rest.
+    stem = os.fsencode(Path(audio).stem)[:60].decode("utf-8", "ignore")
+    name = f"{file_name(stem)}-{hashlib.sha256(os.fsencode(audio)).hexdigest()[:8]}"
+    wav = importer.folder / f"{importer.name}-wav" / wav_name(name, audio, span)
+    return Utterance(row.origin, audio, str(wav), row.transcript, row.speaker, span)
+
+
+def _possible_paths(name: str, places: Sequence[Path]) -> Iterator[str]:
+    """A path from another machine is tried with fewer and fewer of its folders. An identifier gets each extension."""
+    path = PurePosixPath(name.replace("\\", "/"))
+    is_absolute = re.match(r"/|[A-Za-z]:/", str(path))
+    tails = [path, *(PurePosixPath(*path.parts[start:]) for start in range(1, len(path.parts)) if is_absolute)]
+    endings = ("",) if path.suffix.lower() in EXTENSIONS else ("", *EXTENSIONS, ".WAV")
+    for ending, tail, place, folder in itertools.product(endings, tails, places, _AUDIO_FOLDERS):
+        yield os.path.normpath(place / folder / tail) + ending

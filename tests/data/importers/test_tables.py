@@ -1,0 +1,208 @@
+"""`import table`."""
+
+import io
+import json
+import os
+import pickle
+import subprocess
+import sys
+import tracemalloc
+
+import numpy as np
+import pyarrow
+import pyarrow.parquet
+import pytest
+
+from deepspeech_training.data.corpus import find_corpus
+from tests.data.importers.corpora import column, lay_out, noise, run_import, samples, sound, stamps
+from tests.data.sounds import chirp, recoded
+
+CLIPS = {"wavs/a.wav": sound(seed=1), "wavs/b.wav": sound(seed=2)}
+
+
+def parquet(group_rows=None, **columns):
+    file = io.BytesIO()
+    pyarrow.parquet.write_table(pyarrow.table(columns), file, row_group_size=group_rows)
+    return file.getvalue()
+
+
+def embedded(*seeds, path="clip.wav"):
+    return [{"bytes": sound(form="FLAC", seed=seed), "path": path} for seed in seeds]
+
+
+def sets_for_build(folder):
+    corpus = find_corpus(str(folder), {})
+    return [[os.path.basename(path) for path in paths] for paths in (corpus.train, corpus.dev, corpus.test)]
+
+
+def test_shards_keep_their_splits_and_build_finds_them(tmp_path, capsys):
+    shards = {
+        "data/train-00000-of-00002.parquet": parquet(audio=embedded(0), sentence=["One."], speaker_id=[7]),
+        "data/train-00001-of-00002.parquet": parquet(audio=embedded(1), sentence=["Two"], speaker_id=[0]),
+        "data/validation/0000.parquet": parquet(audio=embedded(2), sentence=["Three"]),
+        "data/test-00000-of-00002.parquet": parquet(audio=embedded(3), sentence=["Four"]),
+        "data/test-00001-of-00002.parquet": parquet(audio=embedded(4), sentence=["Cut"])[:-99],
+        "data/invalidated-00000-of-00001.parquet": parquet(audio=embedded(5), sentence=["Wrong"]),
+    }
+    out = tmp_path / "out"
+    assert run_import("table", lay_out(tmp_path / "set", shards), out) == 0
+    assert sets_for_build(out) == [["train.csv"], ["dev.csv"], ["test.csv"]]
+    assert [column(out / f"{name}.csv") for name in ("train", "dev", "test")] == [["one", "two"], ["three"], ["four"]]
+    assert column(out / "train.csv", "speaker") == ["7", "0"]
+    np.testing.assert_array_equal(samples(out / "dev.csv")[0], noise(1, seed=2))
+    assert "test-00001-of-00002.parquet cannot be read" in capsys.readouterr().out
+    before = stamps(out)
+    assert run_import("table", tmp_path / "set", out) == 0 and stamps(out) == before
+
+
+def test_a_table_with_no_splits_has_speakers_held_out(tmp_path):
+    table = parquet(clip=embedded(*range(10)), text=["yes"] * 10, client_id=list("aabbccddee"))
+    assert run_import("table", lay_out(tmp_path, {"my test.parquet": table}) / "my test.parquet", tmp_path / "out") == 0
+    sets = sets_for_build(tmp_path / "out")
+    assert sets == [["my test-train.csv"], ["my test-dev.csv"], ["my test-test.csv"]]
+    assert [len(set(column(tmp_path / "out" / name, "speaker"))) for (name,) in sets] == [3, 1, 1]
+
+
+@pytest.mark.parametrize(
+    "audio",
+    [
+        sound(seed=1),
+        "wavs/a.wav",
+        {"bytes": None, "path": "/gone/cache/wavs/a.wav"},
+        {"bytes": sound(seed=1), "path": "../../escaped.wav"},
+        {"array": noise(1, seed=1) / 32768, "sampling_rate": 16000, "path": "gone.wav"},
+        {"array": noise(1, seed=1).tolist(), "sampling_rate": 16000},
+        {"array": [noise(1, seed=1) / 32768] * 2, "sampling_rate": 16000},
+        noise(1, seed=1),
+    ],
+    ids=range(8),
+)
+def test_each_way_in_which_parquet_holds_audio(tmp_path, audio):
+    files = lay_out(
+        tmp_path / "set",
+        {"a.parquet": parquet(audio=[audio], text=["yes"], tags=[["a"]], sample_rate=[16000]), **CLIPS},
+    )
+    assert run_import("table", files / "a.parquet", tmp_path / "out") == 0
+    np.testing.assert_array_equal(samples(tmp_path / "out/a.csv"), [noise(1, seed=1)])
+    assert not list(tmp_path.rglob("escaped*"))
+
+
+def test_each_bad_row_of_a_parquet_file_is_named(tmp_path):
+    phone = tmp_path / "a.m4a"
+    recoded(phone, chirp())
+    audio = [{"bytes": content, "path": None} for content in (phone.read_bytes(), b"junk", None, sound())] + [None]
+    lay_out(tmp_path, {"a.parquet": parquet(audio=audio, text=["yes", "no", "no", None, "no"])})
+    assert run_import("table", tmp_path / "a.parquet", tmp_path) == 0 and column(tmp_path / "a.csv") == ["yes"]
+    report = (tmp_path / "a-skipped.log").read_text()
+    for words in "row 2: undecodable", "row 3: malformed row: it has no audio", "row 4: rejected", "row 5: malformed":
+        assert words in report
+
+
+def test_audio_inside_is_not_held_all_at_once(tmp_path):
+    clip = sound(4)
+    table = parquet(20, audio=[clip[:-2] + bytes([index, 0]) for index in range(250)], text=["yes"] * 250)
+    lay_out(tmp_path, {"a.parquet": table, "warm.parquet": parquet(audio=[clip], text=["yes"])})
+    assert run_import("table", tmp_path / "warm.parquet", tmp_path) == 0
+    tracemalloc.start()
+    assert run_import("table", tmp_path / "a.parquet", tmp_path) == 0
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(column(tmp_path / "a.csv")) == 250 and peak < 250 * len(clip) / 2
+
+
+class MakesAFolder:
+    def __reduce__(self):
+        return os.mkdir, ("unpickled",)
+
+
+def test_a_pickled_column_type_is_not_loaded(tmp_path):
+    extension = {"ARROW:extension:name": "arrow.py_extension_type"}
+    extension["ARROW:extension:metadata"] = pickle.dumps(MakesAFolder(), 0)
+    schema = pyarrow.schema([pyarrow.field("audio", pyarrow.binary(), metadata=extension), ("text", pyarrow.string())])
+    pyarrow.parquet.write_table(pyarrow.table([[sound()], ["yes"]], schema=schema), str(tmp_path / "a.parquet"))
+    # In a process of its own, where no other test has put the guard in place.
+    command = [sys.executable, "-m", "deepspeech_training", "import", "table", "a.parquet", "out"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert not (tmp_path / "unpickled").exists() and "Traceback" not in result.stderr
+    assert result.returncode == 0 or "py_extension_type" in result.stdout + result.stderr
+
+
+@pytest.mark.parametrize(
+    "content, options",
+    [
+        ('file_name,transcription\nwavs/a.wav,"""One"", two"\nwavs/b.wav,Three\n', ""),
+        ("\ufeffMy clips\r\n\r\nText;File Name;\r\nOne two;wavs\\a.wav;\r\n;;\r\nThree;b.wav;\r\n", ""),
+        ('{"file_name": "wavs/a.wav", "text": "One two"}\n{"text": "Three", "file_name": "wavs/b.wav"}', ""),
+        ('a|"One, two\n\nb|Three"\n', ""),
+        ('a|"1, 2|"One, two\nb|3|Three\n', ""),
+        ("a|1, 2|One, two\nb|Three|\nb||\n", ""),
+        ("a|Al|One, two\nb|Jo|Three\nb|Jo|\n", ""),
+        ('id|text\na|"One two\nb|Three\n', "--audio_column id"),
+        ("a\tOne, two\nb\tThree\n", ""),
+        ("wavs/a.wav|One two|0\nwavs/b.wav|Three|1\n", "--text_column 2"),
+        ('7,"One, two",a.wav\n8,Three,b.wav\n', "--audio_column 3 --text_column 2"),
+        ("Rec\tText\tWhat was said\na\tun\tOne two\nb\tdau\tThree\n", "--audio_column rec --text_column what_was_said"),
+        ("path,text,start,end\na.wav,One two,30,31\nb.wav,Three,40,41\n", ""),
+    ],
+    ids=range(13),
+)
+def test_tables_of_text(tmp_path, content, options):
+    files = lay_out(tmp_path / "set", {"metadata.csv": content, **CLIPS})
+    assert run_import("table", files / "metadata.csv", tmp_path, *options.split()) == 0
+    assert column(tmp_path / "set.csv") == ["one two", "three"]
+    np.testing.assert_array_equal(samples(tmp_path / "set.csv"), [noise(1, seed=1), noise(1, seed=2)])
+
+
+def test_a_folder_with_metadata_for_each_split(tmp_path):
+    files = {"train/metadata.csv": "file_name,text\na.wav,one", "train/a.wav": sound(seed=1), "test/a.wav": sound()}
+    files["test/metadata.jsonl"] = json.dumps({"file_name": "a.wav", "text": "two"})
+    assert run_import("table", lay_out(tmp_path / "set", files), tmp_path / "out") == 0
+    assert sets_for_build(tmp_path / "out") == [["train.csv"], [], ["test.csv"]]
+    np.testing.assert_array_equal(samples(tmp_path / "out/train.csv"), [noise(1, seed=1)])
+
+
+def test_columns_of_splits_speakers_and_times(tmp_path):
+    table = "file;text;who;split;start;end\nlong;one;Ann;Train;0;1\nlong;two;Ben;valid;1,5;2,5\nlong;no;Ben;train;;\n"
+    lay_out(tmp_path, {"list.csv": table, "elsewhere/long.flac": sound(3, "FLAC")})
+    options = "--speaker_column", "who", "--audio_dir", tmp_path / "elsewhere"
+    assert run_import("table", tmp_path / "list.csv", tmp_path / "out", *options) == 0
+    assert column(tmp_path / "out/train.csv", "speaker") == ["Ann"]
+    np.testing.assert_array_equal(samples(tmp_path / "out/dev.csv"), [noise(3)[24000:40000]])
+    assert "list.csv:4: malformed row" in (tmp_path / "out/list-skipped.log").read_text()
+
+
+def test_no_path_in_a_table_is_written_to_or_fetched(tmp_path, server):
+    table = f"file_name,text\n../a.wav,one\n{tmp_path}/b.flac,two\n{server.url}/c.wav,three\n"
+    lay_out(tmp_path, {"set/list.csv": table, "a.wav": sound(rate=8000), "b.flac": sound(form="FLAC")})
+    before, out = stamps(tmp_path), tmp_path / "deep/out"
+    assert run_import("table", tmp_path / "set/list.csv", out) == 0 and column(out / "list.csv") == ["one", "two"]
+    assert {path: stamp for path, stamp in stamps(tmp_path).items() if out not in path.parents} == before
+    assert not server.requests and "nothing is downloaded" in (out / "list-skipped.log").read_text()
+
+
+def test_the_table_is_never_replaced(tmp_path, capsys):
+    lay_out(tmp_path, {"list.csv": "a|one", **CLIPS})
+    assert run_import("table", tmp_path / "list.csv", tmp_path) == 1
+    assert "would replace an input" in capsys.readouterr().out and (tmp_path / "list.csv").read_text() == "a|one"
+
+
+@pytest.mark.parametrize(
+    "files, options, message",
+    [
+        ({"metadata.csv": "rec,said\na,one"}, "", "Give --audio_column one of: 'rec', 'said'"),
+        ({"metadata.csv": "file_name,said\na,one"}, "", "Give --text_column one of: 'file_name', 'said'"),
+        ({"metadata.csv": "file_name,text\na,one"}, "--speaker_column who", "no column 'who'"),
+        ({"metadata.csv": "a|one two|ann\nb|three four|ben"}, "", "Give --text_column the number"),
+        ({"metadata.csv": "a|one"}, "--text_column 3", "a number from 1 to 2"),
+        ({"metadata.csv": "a|one|x\nc|two\nd|three"}, "", "metadata.csv:1: malformed row: it has 3 fields"),
+        ({"metadata.csv": "\n"}, "", "is empty"),
+        ({"a.parquet": parquet(audio=embedded(0), translation=["un"])}, "", "one of: 'audio', 'translation'"),
+        ({"a.parquet": "version https://git-lfs.github.com/spec/v1\n"}, "", "git lfs pull"),
+        ({"cy/train.parquet": "", "ga/train/0.parquet": ""}, "", "2 subsets: cy, ga"),
+        ({}, "", "Give the table itself"),
+    ],
+    ids=range(11),
+)
+def test_a_table_that_is_unclear_says_what_to_do(tmp_path, capsys, files, options, message):
+    assert run_import("table", lay_out(tmp_path / "set", {**files, **CLIPS}), tmp_path / "out", *options.split()) == 1
+    assert message in capsys.readouterr().out
