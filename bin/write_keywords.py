@@ -15,7 +15,7 @@ from typing import Sequence
 from typing_extensions import TypedDict
 
 _Text = str | PathLike[str] | None
-_List = _Text | int | Sequence[str | PathLike[str] | int]
+_List = _Text | float | Sequence[str | PathLike[str] | float]
 """
 _TYPES = {bool: "bool | None", int: "int | None", float: "float | None", str: "_Text", Sequence[str]: "_List"}
 

@@ -5,7 +5,7 @@ from typing import Sequence
 from typing_extensions import TypedDict
 
 _Text = str | PathLike[str] | None
-_List = _Text | int | Sequence[str | PathLike[str] | int]
+_List = _Text | float | Sequence[str | PathLike[str] | float]
 
 class _Part0(TypedDict, total=False):
     recipe: _Text
@@ -17,6 +17,7 @@ class _Part0(TypedDict, total=False):
     limit_train: int | None
     limit_dev: int | None
     reverse_dev: bool | None
+    train_weights: _List
     bad_clips: _Text
     augment: _List
     feature_cache: _Text

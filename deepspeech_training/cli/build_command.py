@@ -34,6 +34,8 @@ def _table(result: "BuildResult") -> Iterator[str]:
                 unknown = "" if row.unknown_share is None else f"{row.unknown_share:.1%}"
                 figures = f"{row.wer:>7.1%}{row.cer:>8.1%}{unknown:>16}"
                 yield f"  {_DECODINGS[row.decoding]:<43}{figures}   {os.path.basename(row.report)}"
+        if any(row.model_labelled for row in result.figures if row.test_set == name):
+            yield "  The set has model-labelled clips, so these figures measure agreement with a model, not accuracy."
 
 
 def _commands(result: "BuildResult") -> Iterator[str]:

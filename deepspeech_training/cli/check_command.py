@@ -1,6 +1,7 @@
-"""`deepspeech-training check`: what is wrong with a data set, and its statistics."""
+"""`deepspeech-training check`: what is wrong with a data set, its statistics, and what a model disputes in it."""
 
 import argparse
+import contextlib
 import os
 from typing import List, Optional
 
@@ -10,15 +11,21 @@ from deepspeech_training.cli.arguments import Parser
 from deepspeech_training.data import report
 from deepspeech_training.data.check import REMARKS, CheckResult, check_set, find_shared_clips
 from deepspeech_training.data.clips import ClipSet, Finding
+from deepspeech_training.data.label_census import MOST_LISTED, LabelCensus
 from deepspeech_training.data.manifests import manifest_form, write_manifest
-from deepspeech_training.data.prepare import alphabet_from_manifests, save_findings
+from deepspeech_training.data.prepare import alphabet_from_manifests, report_path, save_findings
 from deepspeech_training.data.settings import CheckSettings
 from deepspeech_training.data.tars import shards
 from deepspeech_training.errors import UserError
-from deepspeech_training.io.storage import replacing
+from deepspeech_training.io.storage import check_destinations, replacing
 from deepspeech_training.runtime.alphabet import Alphabet, read_alphabet
-from deepspeech_training.runtime.features import FeatureSettings
+from deepspeech_training.runtime.features import FeatureSettings, Framing
 from deepspeech_training.runtime.files import exists, is_remote
+from deepspeech_training.runtime.model import AcousticModel
+from deepspeech_training.runtime.settings import given_or
+
+_USUAL_PAGE_CLIPS = 100
+_MOST_PAGE_CLIPS = 1000  # A browser makes only so many players.
 
 
 def _parser() -> Parser:
@@ -30,18 +37,24 @@ def _parser() -> Parser:
     add = parser.add_argument
     add("sets", nargs="+", metavar="MANIFEST", help="CSV, Common Voice TSV, JSON Lines or SDB; a,b is one set of two")
     labels = parser.add_mutually_exclusive_group().add_argument
-    labels("--alphabet_config_path", metavar="FILE", help="the alphabet (default: English)")
+    labels("--alphabet_config_path", metavar="FILE", help="the alphabet (default: the model's, or English)")
     labels("--bytes_output_mode", action="store_true", help="check for a model that outputs UTF-8 bytes")
     labels("--write_alphabet", metavar="FILE", help="make an alphabet from the transcripts, and check against it")
     add("--drop_unknown_characters", action="store_true", help="remove characters that the alphabet lacks")
     add("--write_clean", metavar="FILE", help="the last set less its bad, repeated and shared clips")
     add("--write_findings", metavar="FILE", help="every finding, as CSV (default: in the cache folder)")
     add("--force", action="store_true", help="replace output files that exist; an input is never replaced")
-    add = parser.add_argument_group("as in training").add_argument
+    add = parser.add_argument_group("finding wrong transcripts").add_argument
+    add("--model", metavar="M", help="rank the clips whose transcript this checkpoint or export disputes")
+    add("--write_ranking", metavar="FILE", help="the whole ranking, as CSV (default: in the cache folder)")
+    add("--write_page", metavar="FILE", help="its top, as an HTML page with the audio (default: in the cache folder)")
+    add("--page_clips", type=int, metavar="N", help=f"clips of each set on that page ({_USUAL_PAGE_CLIPS})")
+    add = parser.add_argument_group("as in training; a model's own values need no flag").add_argument
     add("--max_clip_seconds", type=float, default=CheckSettings.max_clip_seconds, metavar="S", help="(%(default)g)")
-    add("--audio_sample_rate", type=int, default=FeatureSettings.sample_rate, metavar="HZ", help="(%(default)d)")
-    add("--feature_win_len", type=int, default=FeatureSettings.window_ms, metavar="MS", help="(%(default)d)")
-    add("--feature_win_step", type=int, default=FeatureSettings.step_ms, metavar="MS", help="(%(default)d)")
+    add("--audio_sample_rate", type=int, metavar="HZ", help=f"({FeatureSettings.sample_rate})")
+    add("--feature_win_len", type=int, metavar="MS", help=f"({FeatureSettings.window_ms})")
+    add("--feature_win_step", type=int, metavar="MS", help=f"({FeatureSettings.step_ms})")
+    add("--feature_mel_limit", type=float, metavar="HZ", help="for a --model from DeepSpeech 0.5 or 0.6: 4000")
     return parser
 
 
@@ -49,12 +62,28 @@ def main(argv: List[str]) -> int:
     options = _parser().read(argv, intermixed=True)
     sets = [[name] if exists(name) else list(filter(None, name.split(","))) for name in options.sets]
     manifests = [path for paths in sets for path in paths]
-    rate = options.audio_sample_rate
-    framing = FeatureSettings(rate, options.feature_win_len, options.feature_win_step, rate / 2).framing
     settings = CheckSettings("skip", options.drop_unknown_characters, options.max_clip_seconds)
     _check_paths(options, manifests)
-    alphabet = _alphabet(options, manifests)
+    _settle_ranking_options(options, manifests, len(sets))
+    alphabet = _given_alphabet(options)
+    with _open_model(options, alphabet) if options.model else contextlib.nullcontext() as network:
+        framing = _framing(options, network.features if network else FeatureSettings())
+        if options.write_alphabet:
+            alphabet = _write_alphabet(options.write_alphabet, manifests)
+        alphabet = alphabet or (network.alphabet if network else Alphabet.english())
+        results = _check(sets, alphabet, framing, settings, options.write_findings)
+        if network:
+            _rank(network, results, options)
+    if options.write_clean:
+        clean = _cleaned(results.pop(), results)
+        write_manifest(options.write_clean, clean)
+        print(f"Wrote {options.write_clean}: {report.summarize(clean)}")
+    return int(any(result.unusable_count or not result.row_count for result in results))
 
+
+def _check(
+    sets: List[List[str]], alphabet: Alphabet, framing: Framing, settings: CheckSettings, findings_path: Optional[str]
+) -> List[CheckResult]:
     results: List[CheckResult] = []
     findings: List[Finding] = []
     for paths in sets:
@@ -64,16 +93,33 @@ def main(argv: List[str]) -> int:
         results.append(result)
         findings += result.findings + shared
 
-    if options.write_findings:
-        report.write_findings(options.write_findings, findings)
-        print(f"All findings are in {options.write_findings}")
+    if findings_path:
+        report.write_findings(findings_path, findings)
+        print(f"All findings are in {findings_path}")
     elif findings:
-        print(save_findings(",".join(manifests), findings))
-    if options.write_clean:
-        clean = _cleaned(results.pop(), results)
-        write_manifest(options.write_clean, clean)
-        print(f"Wrote {options.write_clean}: {report.summarize(clean)}")
-    return int(any(result.unusable_count or not result.row_count for result in results))
+        print(save_findings(",".join(path for paths in sets for path in paths), findings))
+    return results
+
+
+def _rank(network: AcousticModel, results: List[CheckResult], options: argparse.Namespace) -> None:
+    """Each set by itself: a model disputes a set that it was trained on far less than another."""
+    from deepspeech_training.evaluation.dispute_report import ranking_lines, write_page, write_ranking
+    from deepspeech_training.evaluation.disputes import rank_disputes  # numba takes half a second to import
+
+    rankings = []
+    for result in results:
+        durations = result.clips.durations
+        clips = result.clips.select((durations > 0) & (durations <= options.max_clip_seconds))
+        if len(clips) < result.row_count:
+            left_out = report.counted(result.row_count - len(clips), "row")
+            print(f"The ranking leaves out {left_out} of {clips.name}, whose audio is unreadable or too long.")
+        if len(clips):
+            rankings.append(rank_disputes(network, clips))
+            print("\n".join(["", *ranking_lines(rankings[-1])]))
+    if rankings:
+        write_ranking(options.write_ranking, rankings)
+        write_page(options.write_page, rankings, f"{options.model} ({network.description})", options.page_clips)
+        print(f"\nThe whole ranking is in {options.write_ranking}\nListen to its top in {options.write_page}")
 
 
 def _check_paths(options: argparse.Namespace, manifests: List[str]) -> None:
@@ -85,8 +131,8 @@ def _check_paths(options: argparse.Namespace, manifests: List[str]) -> None:
     for path in shards(manifests):
         if not exists(path):
             raise UserError(f"Cannot read the manifest {path}: there is no such file.")
-    taken = set(map(identity, [*shards(manifests), options.alphabet_config_path]))
-    for flag in ("write_alphabet", "write_clean", "write_findings"):
+    taken = set(map(identity, [*shards(manifests), options.alphabet_config_path, options.model]))
+    for flag in ("write_alphabet", "write_clean", "write_findings", "write_ranking", "write_page"):
         path = getattr(options, flag)
         if not path:
             continue
@@ -99,17 +145,62 @@ def _check_paths(options: argparse.Namespace, manifests: List[str]) -> None:
         manifest_form(options.write_clean)
 
 
-def _alphabet(options: argparse.Namespace, manifests: List[str]) -> Alphabet:
+def _settle_ranking_options(options: argparse.Namespace, manifests: List[str], set_count: int) -> None:
+    """Check them, and fill in their defaults."""
+    if not options.model:
+        for flag in ("write_ranking", "write_page", "page_clips", "feature_mel_limit"):
+            if getattr(options, flag) is not None:
+                raise UserError(f"--{flag} needs --model, the checkpoint or export that judges the transcripts.")
+        return
+    most = max(1, _MOST_PAGE_CLIPS // set_count)
+    options.page_clips = given_or(options.page_clips, min(_USUAL_PAGE_CLIPS, most))
+    if not 1 <= options.page_clips <= most:
+        raise UserError(f"--page_clips must be from 1 to {most}: a page holds {_MOST_PAGE_CLIPS} clips in all.")
+    options.write_ranking = options.write_ranking or report_path(",".join(manifests), "disputed.csv")
+    options.write_page = options.write_page or report_path(",".join(manifests), "disputed.html")
+    check_destinations([(options.write_ranking, "--write_ranking"), (options.write_page, "--write_page")], ())
+
+
+def _given_alphabet(options: argparse.Namespace) -> Optional[Alphabet]:
     if options.bytes_output_mode:
         return Alphabet.utf8_bytes()
-    if not options.write_alphabet:
-        return read_alphabet(options.alphabet_config_path) if options.alphabet_config_path else Alphabet.english()
+    return read_alphabet(options.alphabet_config_path) if options.alphabet_config_path else None
+
+
+def _open_model(options: argparse.Namespace, alphabet: Optional[Alphabet]) -> AcousticModel:
+    """DeepSpeech's checkpoints record neither their alphabet nor all their features, so flags may tell them."""
+    from deepspeech_training.backends.exports import is_export  # A check without a model does not wait for these.
+    from deepspeech_training.loading import ModelSource, open_network
+    from deepspeech_training.spec import ModelRequest
+
+    request = ModelRequest(
+        audio_sample_rate=options.audio_sample_rate,
+        feature_win_len=options.feature_win_len,
+        feature_win_step=options.feature_win_step,
+        feature_mel_limit=options.feature_mel_limit,
+        bytes_output_mode=options.bytes_output_mode or None,
+        alphabet=None if options.bytes_output_mode else alphabet,
+    )
+    return open_network(ModelSource(options.model, request=ModelRequest() if is_export(options.model) else request))
+
+
+def _framing(options: argparse.Namespace, usual: FeatureSettings) -> Framing:
+    rate = given_or(options.audio_sample_rate, usual.sample_rate)
+    window, step = given_or(options.feature_win_len, usual.window_ms), given_or(options.feature_win_step, usual.step_ms)
+    return FeatureSettings(rate, window, step, rate / 2).framing
+
+
+def _write_alphabet(path: str, manifests: List[str]) -> Alphabet:
     alphabet = alphabet_from_manifests(manifests)
-    with replacing(options.write_alphabet) as file:
+    with replacing(path) as file:
         file.write(alphabet.to_text().encode("utf-8"))
-    print(f"Wrote {options.write_alphabet}: {alphabet.size} labels.")
-    unspoken = report.list_unspoken_labels(alphabet)
-    print("\n".join([*unspoken, ""]))
+    census = LabelCensus(manifests, alphabet)
+    print("\n".join([f"Wrote {path}: {alphabet.size} labels.", *census.table()]))
+    if alphabet.size > MOST_LISTED:
+        table = report_path(",".join(manifests), "labels.csv")
+        census.write_table(table)
+        print(f"All labels are in {table}")
+    print("\n".join([*census.doubts(), *report.list_unspoken_labels(alphabet), ""]))
     return alphabet
 
 

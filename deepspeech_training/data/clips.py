@@ -14,6 +14,8 @@ from deepspeech_training.runtime.audio.reading import MAX_CLIP_SECONDS, Recordin
 from deepspeech_training.runtime.files import file_stamp, is_remote, read_range
 
 MALFORMED = "malformed row"  # The other kinds of finding are in `check` and `runtime.audio.faults`.
+# A manifest's columns that say where a transcript came from. They are kept as text, and written as they were read.
+LABELLING_COLUMNS = ("labelled_by", "confidence")
 _WAV_HEADER_BYTES = 4096
 
 
@@ -117,6 +119,7 @@ _COLUMNS: Dict[str, Any] = {
     "member": (object, ""),
     "transcript": (object, ""),
     "speaker": (object, ""),
+    **dict.fromkeys(LABELLING_COLUMNS, (object, "")),
     "manifest": (object, ""),
     "line": (np.int64, 0),
     "duration": (np.float64, 0.0),
@@ -172,6 +175,18 @@ class ClipSet:
     @property
     def transcripts(self) -> np.ndarray:
         return self.columns["transcript"]
+
+    @property
+    def model_labelled(self) -> np.ndarray:
+        """Whether each clip's `labelled_by` begins with "model", as in model:openai/whisper-small."""
+        marks = self.columns["labelled_by"]
+        of_models = {mark for mark in set(marks) if mark.strip().lower().startswith("model")}
+        return np.fromiter(map(of_models.__contains__, marks), bool, len(self))
+
+    @property
+    def optional_columns(self) -> Dict[str, np.ndarray]:
+        """Those besides audio and text that a manifest of these clips must have, since some clip fills them."""
+        return {name: self.columns[name] for name in ("speaker", *LABELLING_COLUMNS) if any(self.columns[name])}
 
     @property
     def fingerprint(self) -> str:

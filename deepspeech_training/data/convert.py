@@ -20,7 +20,7 @@ import numpy as np
 
 from deepspeech_training.data import opus, report, sdb
 from deepspeech_training.data.clips import ClipSet
-from deepspeech_training.data.manifests import write_csv
+from deepspeech_training.data.manifests import warn_if_mark_is_lost, write_csv
 from deepspeech_training.data.measure import measure
 from deepspeech_training.data.prepare import read_clips
 from deepspeech_training.data.tars import LISTING
@@ -142,6 +142,8 @@ def convert(
         log.info("Clips with several channels were mixed to mono.")
     if form == SDB and any(clips.columns["speaker"]):
         log.info("An SDB has no place for speakers, so that column was left out.")
+    if form == SDB and settings.labelled:
+        warn_if_mark_is_lost(target, clips)
 
 
 def _in_parallel(encode: Callable[[int], bytes], count: int, workers: int) -> Generator[bytes, None, None]:
@@ -220,8 +222,7 @@ def _write_listing(path: str, folder: str, sizes: Sequence[int], clips: ClipSet,
     }
     if labelled:
         columns["transcript"] = clips.transcripts
-    if any(clips.columns["speaker"]):
-        columns["speaker"] = clips.columns["speaker"]
+    columns.update(clips.optional_columns)
     write_csv(path, zip(*columns.values()), list(columns))
 
 

@@ -1,12 +1,14 @@
 """A folder of manifests as a corpus: which are its training, dev and test sets, going by the names of the files."""
 
 import logging
+import os
 import posixpath
 import re
 from dataclasses import dataclass
-from typing import Dict, List, Mapping, Sequence, Tuple
+from typing import Dict, List, Mapping, Sequence, Set, Tuple
 
 from deepspeech_training.data.importers.librispeech import PARTS
+from deepspeech_training.data.manifests import read_manifest
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.storage import absolute, names_in
 from deepspeech_training.runtime.files import exists, is_file, is_folder
@@ -22,6 +24,7 @@ _SET_OF_WORD = {
 }
 # Common Voice's lists that are no set: they overlap the three, or nobody has checked them.
 _NO_SETS = ("validated", "invalidated", "other", "reported", "clip_durations", "validated_sentences")
+_MORE_TO_TRAIN_ON = ("aligned", "labelled")  # what `align` and `label` write
 _COMMON_VOICE_FOLDERS = ("clips", "audios")  # where `import` writes when it is given no target
 _LIBRISPEECH = {f"librivox-{part}" for part in PARTS}
 
@@ -90,6 +93,22 @@ def _located(path: str, folder: str) -> str:
     return absolute(inside if exists(inside) and not exists(path) else path)
 
 
+def _audio_files(manifests: Sequence[str]) -> Set[str]:
+    return {os.path.realpath(name) for path in manifests for name in set(read_manifest(path)[0].columns["path"])}
+
+
+def _further_sets(candidates: Sequence[str], sets: Mapping[str, Sequence[str]]) -> List[str]:
+    """Less any that the other sets were split from, which would put dev and test clips into training."""
+    further: List[str] = []
+    for path in candidates:
+        taken = _audio_files([*further, *(other for paths in sets.values() for other in paths)])
+        if taken.isdisjoint(_audio_files([path])):
+            further.append(path)
+        else:
+            log.info("%s is not trained on, since other sets list audio of it.", _names([path]))
+    return further
+
+
 def _refuse_gaps(sets: Mapping[str, Sequence[str]], unexplained: Sequence[str], folder: str) -> None:
     missing = [name for name in SETS if name in sets and not sets[name]]
     if missing and unexplained:
@@ -120,9 +139,12 @@ def find_corpus(folder: str, given: Mapping[str, Sequence[str]], held_out: Seque
     free = [path for path in _manifests(folder) if not any(path in paths for paths in sets.values())]
     for name in sets:
         sets[name] = sets[name] or _choose(name, [path for path in free if _set_of(path) == name], folder)
-    unexplained = [path for path in free if not _set_of(path)]
+    made = [path for path in free if _stem(path) in _MORE_TO_TRAIN_ON]
+    unexplained = [path for path in free if not _set_of(path) and path not in made]
     if not sets["train"] and len(unexplained) == 1:
         sets["train"] = (unexplained.pop(),)
+    if made and not given.get("train") and (sets["train"] or not unexplained):
+        sets["train"] += tuple(_further_sets(made, sets))
     _refuse_gaps(sets, unexplained, folder)
     for name in ("dev", "test"):
         for path in set(sets.get(name, ())) & set(sets["train"]):

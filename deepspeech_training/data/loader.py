@@ -160,13 +160,15 @@ class Loader(Closable):
 
     def _batch(self, indices: np.ndarray, now: Draw, held: Draw, stop: threading.Event) -> Batch:
         clips, features, labels, label_lengths = [], [], [], []
-        for index in indices.tolist():
+        for hearing in indices.tolist():
             if stop.is_set():
                 raise CancelledError
+            index = hearing % len(self._clips)  # see `plan`
             clip = self._clips[index]
             encoded = self._encode(clip.transcript)
             label_lengths.append(-1 if encoded is None else len(encoded))
-            draws = replace(now, clip=index), replace(held, clip=index)
+            # What is cached belongs to the clip, and the other augmentations to this hearing of it.
+            draws = replace(now, clip=hearing), replace(held, clip=index)
             features.append(self._extractor.features(clip, *draws, frames_needed(encoded or [])))
             clips.append(clip)
             labels.append(np.array(encoded or [], np.int32))

@@ -3,12 +3,13 @@
 import csv
 import io
 import json
+import logging
 import os
-from typing import IO, Iterable, List, Sequence, Tuple
+from typing import IO, Dict, Iterable, List, Sequence, Tuple
 
 from deepspeech_training.data import sdb, tars
-from deepspeech_training.data.clips import MALFORMED, ClipSet, Finding
-from deepspeech_training.data.tables import MAX_LINE_BYTES, read_table
+from deepspeech_training.data.clips import LABELLING_COLUMNS, MALFORMED, ClipSet, Finding
+from deepspeech_training.data.tables import MAX_LINE_BYTES, is_json_lines, json_objects, read_table
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.storage import absolute, replacing
 from deepspeech_training.runtime.files import (
@@ -20,6 +21,8 @@ from deepspeech_training.runtime.files import (
     read_range,
     refuse_other_kind,
 )
+
+log = logging.getLogger(__name__)
 
 CSV_COLUMNS = ("wav_filename", "wav_filesize", "transcript")
 
@@ -44,7 +47,7 @@ def read_manifest(path: str, labelled: bool = True, read_buffer: int = 1 << 20) 
     except OSError as error:
         raise UserError(f"Cannot read the manifest {path}: {error.strerror or 'not found'}.") from None
 
-    rows, malformed, common_voice = read_table(text, path)
+    rows, malformed, common_voice = read_table(text, path, LABELLING_COLUMNS)
     if labelled and "transcript" not in rows:
         raise UserError(f"{path} has no transcript column (nor one named sentence or text).")
     folder = os.path.dirname(absolute(path))
@@ -53,8 +56,15 @@ def read_manifest(path: str, labelled: bool = True, read_buffer: int = 1 << 20) 
         folder = f"{folder}/clips" if is_folder(f"{folder}/clips") else folder
         audio = [name if "." in name else f"{name}.mp3" for name in audio]
     columns = {column: rows[column].to_numpy() for column in rows if column != "audio"}
+    if "labelled_by" in text and is_json_lines(text, path):
+        columns.update(_labelling_of_json_lines(text, columns["line"]))
     clips = ClipSet(path, path=_resolve(audio, folder), manifest=path, **columns)
     return clips, [Finding(MALFORMED, path, *row) for row in malformed]
+
+
+def _labelling_of_json_lines(text: str, lines: Sequence[int]) -> Dict[str, List[str]]:
+    entries = dict(json_objects(text, []))
+    return {name: [str(entries[line].get(name, "")) for line in lines] for name in LABELLING_COLUMNS}
 
 
 def _read_bounded_lines(file: IO[bytes], head: bytes, path: str) -> bytes:
@@ -118,28 +128,33 @@ def write_manifest(path: str, clips: ClipSet) -> None:
         )
     folder = os.path.dirname(absolute(path)).rstrip("/") + "/"
     names = [name[len(folder) :] if name.startswith(folder) else name for name in columns["path"]]
-    if extension in (".json", ".jsonl"):
+    if extension in (".json", ".jsonl") and len(clips):  # An empty file is no manifest, as a header alone is.
         return _write_json_lines(path, names, clips)
     if columns["start"].any() or columns["seconds"].any():
         raise UserError(f"{clips.name} has offsets or durations, which a CSV cannot hold. End {path} in .jsonl.")
     # DeepSpeech sorts by this column, so it is the size that the clip has as a 16-bit WAV at 16 kHz.
     sizes = [44 + 2 * round(duration * 16000) for duration in clips.durations.tolist()]
-    if any(columns["speaker"]):
-        return write_csv(path, zip(names, sizes, clips.transcripts, columns["speaker"]), (*CSV_COLUMNS, "speaker"))
-    return write_csv(path, zip(names, sizes, clips.transcripts))
+    others = clips.optional_columns
+    return write_csv(path, zip(names, sizes, clips.transcripts, *others.values()), (*CSV_COLUMNS, *others))
 
 
 def _write_json_lines(path: str, names: Sequence[str], clips: ClipSet) -> None:
+    others = clips.optional_columns
     with replacing(path) as file:
-        for name, clip in zip(names, clips):
+        for index, (name, clip) in enumerate(zip(names, clips)):
             entry = {"audio_filepath": name, "offset": clip.source.start, "duration": clip.duration}
             entry["text"] = clip.transcript
-            if clip.speaker:
-                entry["speaker"] = clip.speaker
+            entry.update({column: values[index] for column, values in others.items() if values[index]})
             file.write(json.dumps(entry, ensure_ascii=False).encode("utf-8") + b"\n")
 
 
+def warn_if_mark_is_lost(sdb_path: str, clips: ClipSet) -> None:
+    if clips.model_labelled.any():
+        log.warning("An SDB has no place for labelled_by, so %s does not say that clips are model-labelled.", sdb_path)
+
+
 def _write_sdb(path: str, clips: ClipSet) -> None:
+    warn_if_mark_is_lost(path, clips)
     # Opus records are copied as they are, since encoding them again would lose more.
     audio_type = "opus" if len(clips) and clips.columns["opus"].all() else "wav"
 

@@ -1,10 +1,13 @@
 """Which clips make up each step of an epoch: a pure function of durations, settings and the epoch's number.
 
 A step is divided into shares: one batch for each tower, worker and round of gradient accumulation.
+
+With weights, an epoch may hear a clip several times. Of N clips, the index i + k * N is then the clip i, heard for the
+(k + 1)th time, so that each hearing can be augmented in its own way.
 """
 
 import math
-from typing import List, Sequence, Union, overload
+from typing import List, Optional, Sequence, Tuple, Union, overload
 
 import numpy as np
 
@@ -80,15 +83,47 @@ def _starts(durations: np.ndarray, clips: np.ndarray, settings: PlanSettings, sh
     return np.arange(0, len(clips), settings.batch_size * shares)
 
 
-def plan_epoch(durations: np.ndarray, settings: PlanSettings, epoch: int, shares: int = 1) -> Sequence[Step]:
-    """The epoch's steps, each of `shares` arrays of clip indices. Every clip is in exactly one.
+def _random(settings: PlanSettings, *position: int) -> np.random.RandomState:
+    """A RandomState, since NumPy promises that its streams never change."""
+    return np.random.RandomState([given_or(settings.seed, DEFAULT_SEED) % 2**32, *position])
+
+
+def _times_heard(weights: np.ndarray, settings: PlanSettings, epoch: int) -> np.ndarray:
+    """Of each clip. The clips of one weight take its fraction in turns, so every epoch has the same number."""
+    times = np.zeros(len(weights), np.int64)
+    for weight in np.unique(weights).tolist():
+        queue = _random(settings).permutation(np.flatnonzero(weights == weight))
+        each, extra = divmod(max(1, round(weight * len(queue))), len(queue))
+        times[queue] = each
+        times[queue[(epoch * extra + np.arange(extra)) % len(queue)]] += 1
+    return times
+
+
+def _hearings(times: np.ndarray) -> np.ndarray:
+    return np.concatenate([np.flatnonzero(times > before) + before * len(times) for before in range(times.max())])
+
+
+def plan_epoch(
+    durations: np.ndarray, settings: PlanSettings, epoch: int, shares: int = 1, weights: Optional[np.ndarray] = None
+) -> Sequence[Step]:
+    """The epoch's steps, each of `shares` arrays of clip indices. Without `weights`, every clip is in exactly one.
 
     The last may be short, with empty shares. N shares of B clips hold, step for step, the clips of one share of N x B.
     """
     durations = np.asarray(durations)
+    if weights is None:
+        return _Steps(*_arranged(durations, settings, epoch, shares), shares)
+    hearings = _hearings(_times_heard(weights, settings, epoch))
+    order, starts, stops = _arranged(durations[hearings % len(durations)], settings, epoch, shares)
+    return _Steps(hearings[order], starts, stops, shares)
+
+
+def _arranged(
+    durations: np.ndarray, settings: PlanSettings, epoch: int, shares: int
+) -> Tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """An order of the clips, and where in it each step starts and stops."""
     shuffled = settings.order == "auto" and epoch >= settings.shuffle_start
-    # RandomState, since NumPy promises that its streams never change.
-    random = np.random.RandomState([given_or(settings.seed, DEFAULT_SEED) % 2**32, epoch])
+    random = _random(settings, epoch)
     if shuffled:
         clips = _by_jittered_length(durations, random)
     else:
@@ -108,13 +143,17 @@ def plan_epoch(durations: np.ndarray, settings: PlanSettings, epoch: int, shares
         order = np.arange(len(starts))
         random.shuffle(order[:-1] if stays_last else order)
         starts, stops = starts[order], stops[order]
-    return _Steps(clips, starts, stops, shares)
+    return clips, starts, stops
 
 
-def heaviest_step(durations: np.ndarray, settings: PlanSettings, shares: int = 1) -> Step:
+def heaviest_step(
+    durations: np.ndarray, settings: PlanSettings, shares: int = 1, weights: Optional[np.ndarray] = None
+) -> Step:
     """A step for trying memory: every share is the largest padded batch that any epoch can give it."""
     durations = _floored(durations)
     clips = np.argsort(durations, kind="stable")
+    if weights is not None:
+        clips = np.repeat(clips, np.ceil(weights[clips]).astype(np.int64))
     if not len(clips):
         return [clips] * shares
     ordered = durations[clips]

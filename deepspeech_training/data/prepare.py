@@ -138,12 +138,17 @@ def _log_remarks(result: CheckResult, settings: CheckSettings) -> None:
         log.info("%s", f"{name}: kept, but worth a look: {report.count_by_kind(remarks)}. {where}".rstrip())
 
 
-def save_findings(set_name: str, findings: Sequence[Finding], folder: str = "") -> str:
-    """Write a set's findings to a file named after it, and return a sentence that says where."""
+def report_path(set_name: str, ending: str, folder: str = "") -> str:
+    """A file that is named after a set, by default in the cache folder."""
     stem = os.path.splitext(os.path.basename(set_name.split(",")[0]))[0][:100]
     # Sets from different folders often have the same file name.
     tag = hashlib.sha256(os.fsencode(absolute(set_name))).hexdigest()[:8]
-    path = os.path.join(folder or cache_folder() / "findings", f"{stem}-{tag}.findings.csv")
+    return os.path.join(folder or cache_folder() / "findings", f"{stem}-{tag}.{ending}")
+
+
+def save_findings(set_name: str, findings: Sequence[Finding], folder: str = "") -> str:
+    """Write a set's findings to a file named after it, and return a sentence that says where."""
+    path = report_path(set_name, "findings.csv", folder)
     try:
         report.write_findings(path, findings)
     except OSError as error:
@@ -166,10 +171,47 @@ def warn_of_shared_clips(sets: Mapping[str, ClipSet]) -> None:
             )
 
 
+def warn_if_model_labelled(clips: ClipSet) -> None:
+    """For a set that a model is judged on."""
+    count = int(clips.model_labelled.sum())
+    if count:
+        log.warning("%s: %s", clips.name, report.model_labelled_caution(count, len(clips)))
+
+
+def fit_to_hold_out(clips: ClipSet) -> np.ndarray:
+    """A mask of the clips that are not model-labelled, or of all if every one is."""
+    by_model = clips.model_labelled
+    if by_model.all():
+        return by_model
+    if by_model.any():
+        log.info(
+            "Only the %s without a model's labels can be held out.", report.counted(int((~by_model).sum()), "clip")
+        )
+    return ~by_model
+
+
+def shares_no_audio(clips: ClipSet, held_out: np.ndarray) -> np.ndarray:
+    """A mask of the clips that are neither held out nor copies of those."""
+    checksums = clips.columns["checksum"]
+    return ~np.isin(checksums, checksums[held_out])
+
+
 def split_off_dev(clips: ClipSet, fraction: float, seed: int) -> Tuple[ClipSet, ClipSet]:
-    """A training set and a dev set of about `fraction` of the clips. No speaker and no audio is in both."""
+    """A training set, and a dev set of about `fraction` of the clips that are fit for one.
+
+    No audio is in both, and no speaker but through model-labelled clips.
+    """
     if not 0 < fraction < 1:
         raise UserError(f"The fraction of clips for the dev set must lie between 0 and 1, not {fraction:g}.")
+    fit = fit_to_hold_out(clips)
+    in_dev = np.zeros(len(clips), bool)
+    in_dev[fit] = _draw_dev(clips.select(fit), fraction, seed)
+    dev = ClipSet(f"{clips.name} (dev split)", **clips.select(in_dev).columns)
+    log.info("%s: %s", dev.name, report.summarize(dev))
+    return clips.select(shares_no_audio(clips, in_dev)), dev
+
+
+def _draw_dev(clips: ClipSet, fraction: float, seed: int) -> np.ndarray:
     wanted = max(1, round(fraction * len(clips)))
     checksums = clips.columns["checksum"]
     by_audio = [f"audio {checksum}" for checksum in checksums.tolist()]
@@ -185,9 +227,7 @@ def split_off_dev(clips: ClipSet, fraction: float, seed: int) -> Tuple[ClipSet, 
     in_dev |= np.isin(checksums, checksums[in_dev])
     if in_dev.all() or not in_dev.any():
         raise UserError(f"{clips.name} has too few different clips to split a dev set from it.")
-    dev = ClipSet(f"{clips.name} (dev split)", **clips.select(in_dev).columns)
-    log.info("%s: %s", dev.name, report.summarize(dev))
-    return clips.select(~in_dev), dev
+    return in_dev
 
 
 def _draw_groups(keys: Sequence[str], wanted: int, seed: int) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from typing import List, Sequence
+from typing import Any, Callable, List, Sequence
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from deepspeech_training.data.manifests import write_csv
 from deepspeech_training.runtime.alphabet import Alphabet, describe_character
 
 SHOWN = 20
+_APOSTROPHES = "'\u2019"  # Many languages spell with one.
 _BIN_WIDTHS = (0.25, 0.5, 1, 2, 5, 10, 20, 50)
 _MAX_BINS = 12
 _BAR_WIDTH = 40
@@ -32,6 +33,14 @@ def summarize(clips: ClipSet) -> str:
     return f"{counted(len(clips), 'clip')}, {amount}" + (f"; {spread}" if len(clips) > 1 else "")
 
 
+def model_labelled_caution(count: int, total: int) -> str:
+    """For a dev or test set of `total` clips."""
+    return (
+        f"{count} of its {counted(total, 'clip')} {'is' if count == 1 else 'are'} model-labelled, so its figures "
+        "measure agreement with the model that labelled them, and not accuracy."
+    )
+
+
 def statistics(clips: ClipSet) -> List[str]:
     """Lines on the rates, channels, speakers, pace and lengths of a set that is not empty."""
 
@@ -41,10 +50,12 @@ def statistics(clips: ClipSet) -> List[str]:
 
     low, median, high = np.percentile(characters_per_second(clips), [5, 50, 95])
     speakers = set(clips.columns["speaker"]) - {""}
+    model_labelled = int(clips.model_labelled.sum())
     return [
         f"Sample rates: {tally('rate', ' Hz')}",
         f"Channels: {tally('channels', '')}",
         *([f"Speakers: {len(speakers)}"] if speakers else []),
+        *([f"Model-labelled: {counted(model_labelled, 'clip')}"] if model_labelled else []),
         f"Characters a second: median {median:.1f}, 90% between {low:.1f} and {high:.1f}",
         "Clip lengths:",
         *_histogram(clips.durations),
@@ -65,9 +76,13 @@ def count_by_kind(findings: Sequence[Finding]) -> str:
     return ", ".join(f"{count} {kind}" for kind, count in Counter(finding.kind for finding in findings).most_common())
 
 
-def first_few(items: Sequence[object]) -> List[str]:
-    more = [f"  ... and {len(items) - SHOWN} more"] if len(items) > SHOWN else []
-    return [f"  {item}" for item in items[:SHOWN]] + more
+def first_few(items: Sequence[object], most: int = SHOWN, describe: Callable[[Any], str] = str) -> List[str]:
+    more = [f"  ... and {len(items) - most} more"] if len(items) > most else []
+    return [f"  {describe(item)}" for item in items[:most]] + more
+
+
+def shortened(text: str, longest: int) -> str:
+    return text if len(text) <= longest else f"{text[: longest - 3]}..."
 
 
 def list_unknown_characters(characters: Sequence[UnknownCharacter], dropped: bool) -> List[str]:
@@ -89,7 +104,8 @@ def list_unknown_characters(characters: Sequence[UnknownCharacter], dropped: boo
 
 def list_unspoken_labels(alphabet: Alphabet) -> List[str]:
     """Advice on the labels of a generated alphabet that are not letters, since a model cannot hear them."""
-    others = [label for label in alphabet.labels if unicodedata.category(label)[0] not in "LM" and label != " "]
+    labels = (label for label in alphabet.labels if label not in (" ", *_APOSTROPHES))
+    others = [label for label in labels if unicodedata.category(label)[0] not in "LM"]
     if not others:
         return []
     return [
@@ -101,10 +117,10 @@ def list_unspoken_labels(alphabet: Alphabet) -> List[str]:
 
 def write_findings(path: str, findings: Sequence[Finding]) -> None:
     """Write every finding as a row of a CSV file."""
-    rows = ((_inert(each.manifest), each.line, _inert(each.audio), each.kind, _inert(each.reason)) for each in findings)
+    rows = ((inert(each.manifest), each.line, inert(each.audio), each.kind, inert(each.reason)) for each in findings)
     write_csv(path, rows, ("manifest", "line", "audio", "kind", "reason"), errors="backslashreplace")
 
 
-def _inert(cell: str) -> str:
+def inert(cell: str) -> str:
     """Keep a spreadsheet from running a cell as a formula."""
     return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell

@@ -1,8 +1,9 @@
 """Which clips a run uses, and how they are checked, batched and loaded."""
 
+import math
 import re
 from dataclasses import dataclass, replace
-from typing import Optional, Tuple
+from typing import Dict, Optional, Tuple
 
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.audio.reading import MAX_CLIP_SECONDS
@@ -21,6 +22,7 @@ from deepspeech_training.runtime.settings import (
 BAD_CLIP_POLICIES = ("auto", "skip", "stop")
 ORDERS = ("auto", "sorted")
 MOST_WORKERS = 64
+MOST_WEIGHT = 100
 DEFAULT_SEED = 4568
 
 
@@ -29,6 +31,16 @@ def _parse_size(text: str) -> int:
     if not size:
         raise UserError(f"--read_buffer is {text!r}; it must be a size such as 1MB or 4096.")
     return int(size[1]) << 10 * " KMGT".index(size[2] or " ")
+
+
+def _parse_weight(text: str) -> float:
+    try:
+        weight = float(text)
+    except ValueError:
+        weight = math.nan
+    if not 0 < weight <= MOST_WEIGHT:
+        raise UserError(f"--train_weights has {text!r}; a weight is above 0 and at most {MOST_WEIGHT}, as in 3,0.5.")
+    return weight
 
 
 @dataclass(frozen=True)
@@ -114,11 +126,26 @@ class DataSettings(Settings):
     reverse_dev: bool = setting(False, "longest dev and metrics clips first", needs=SCORED)
     check: CheckSettings = CheckSettings()
     loader: LoaderSettings = LoaderSettings()
+    train_weights: Tuple[str, ...] = setting(
+        (), "for each of --train_files, how often its clips are heard in an epoch, as in 3,0.5"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.dev_split and self.dev_files:
             raise UserError("--dev_split stands in for --dev_files. Leave one of them out.")
+        if self.train_weights and len(self.train_weights) != len(self.train_files):
+            raise UserError(
+                f"--train_weights is {','.join(self.train_weights)}, and must have one weight for each training set: "
+                f"{', '.join(self.train_files)}. Write decimals with a point."
+            )
+        if self.train_weights and len(self.set_weights) < len(self.train_files):
+            raise UserError("--train_files names a manifest twice. With --train_weights, name it once.")
+
+    @property
+    def set_weights(self) -> Dict[str, float]:
+        """By manifest; empty if no weights are given."""
+        return dict(zip(self.train_files, map(_parse_weight, self.train_weights)))
 
     def seeded(self, seed: int) -> "DataSettings":
         """With a run's seed, wherever none has been given."""

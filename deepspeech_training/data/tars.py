@@ -6,7 +6,7 @@ import re
 import tarfile
 from typing import IO, Dict, Iterable, Iterator, List, NamedTuple, Optional, Tuple
 
-from deepspeech_training.data.clips import MALFORMED, ClipSet, Finding
+from deepspeech_training.data.clips import LABELLING_COLUMNS, MALFORMED, ClipSet, Finding
 from deepspeech_training.data.sdb import MAX_RECORD_BYTES, MAX_TEXT_BYTES
 from deepspeech_training.data.tables import read_table
 from deepspeech_training.errors import UserError
@@ -43,6 +43,7 @@ class _Sample(NamedTuple):
     transcript: str = ""
     speaker: str = ""
     fault: str = ""
+    labelling: Tuple[str, ...] = ("",) * len(LABELLING_COLUMNS)
 
 
 def is_shard_range(path: str) -> bool:
@@ -87,8 +88,9 @@ def read_tars(path: str, labelled: bool = True) -> Tuple[ClipSet, List[Finding]]
             if sample.fault or not sample.audio:
                 findings.append(Finding(MALFORMED, path, line, f"{full_path}:{sample.name}", sample.fault))
             else:
-                rows.append((full_path, index, line, sample.transcript, sample.speaker, *sample.audio))
-    names = ("path", "record", "line", "transcript", "speaker", "member", "position", "size")
+                texts = (sample.transcript, sample.speaker, *sample.labelling)
+                rows.append((full_path, index, line, *texts, *sample.audio))
+    names = ("path", "record", "line", "transcript", "speaker", *LABELLING_COLUMNS, "member", "position", "size")
     columns = {name: [row[place] for row in rows] for place, name in enumerate(names)}
     return ClipSet(path, manifest=path, **columns), findings
 
@@ -154,7 +156,7 @@ def _listed_samples(
     file: IO[bytes], path: str, members: List[_Member], listing: _Member, labelled: bool
 ) -> List[_Sample]:
     shown = f"{path}:{listing.name}"
-    rows, malformed, _ = read_table(_read_text(file, listing, shown), shown)
+    rows, malformed, _ = read_table(_read_text(file, listing, shown), shown, LABELLING_COLUMNS)
     if labelled and "transcript" not in rows:
         raise UserError(f"{shown} has no transcript column.")
     by_name = {member.name: member for member in members}
@@ -162,7 +164,8 @@ def _listed_samples(
     for row in rows.to_dict("records"):
         name = posixpath.normpath(posixpath.join(posixpath.dirname(listing.name), row["audio"].strip()))
         if name in by_name:
-            samples.append(_with_audio(by_name[name], row.get("transcript", ""), row.get("speaker", "")))
+            sample = _with_audio(by_name[name], row.get("transcript", ""), row.get("speaker", ""))
+            samples.append(sample._replace(labelling=tuple(row.get(column, "") for column in LABELLING_COLUMNS)))
         else:
             samples.append(_Sample(name, fault=f"{LISTING} lists it, and the archive does not hold it"))
     return samples

@@ -13,7 +13,7 @@ from deepspeech_training.backends.interfaces import MeasurableModel
 from deepspeech_training.data.clips import Clip, ClipSet, Finding
 from deepspeech_training.data.loader import Loader
 from deepspeech_training.data.plan import plan_epoch
-from deepspeech_training.data.prepare import prepare_test_set
+from deepspeech_training.data.prepare import prepare_test_set, warn_if_model_labelled
 from deepspeech_training.data.settings import CheckSettings, PlanSettings
 from deepspeech_training.evaluation.analysis import analyse
 from deepspeech_training.evaluation.html_report import write_html
@@ -35,7 +35,9 @@ log = logging.getLogger(__name__)
 def read_test_set(
     path: str, model: Union[ModelSpec, MeasurableModel], check: CheckSettings, limit: int, reverse: bool
 ) -> Tuple[ClipSet, List[Finding]]:
-    return prepare_test_set(path, model.alphabet, model.features.framing, check, limit, reverse)
+    clips, unreadable = prepare_test_set(path, model.alphabet, model.features.framing, check, limit, reverse)
+    warn_if_model_labelled(clips)
+    return clips, unreadable
 
 
 def run_network(
@@ -78,7 +80,8 @@ class Evaluation:
         log.info("Decoder: %s", self._decoder.description)
         for clips, unreadable in self._sets:
             say(f"Testing model on {clips.name}")
-            result = SetResult(clips.name, self._test(network, clips), len(unreadable))
+            model_labelled = int(clips.model_labelled.sum())
+            result = SetResult(clips.name, self._test(network, clips), len(unreadable), model_labelled=model_labelled)
             scorer = self._decoder.scorer
             results.append(_with_unknown_words(result, scorer, self._spec.alphabet) if scorer else result)
             say("\n".join(report_lines(results[-1], self._settings.report_count)))
@@ -129,6 +132,8 @@ def _with_unknown_words(result: SetResult, scorer: Scorer, alphabet: Alphabet) -
 def _warn_of_gaps(result: SetResult) -> None:
     if result.unreadable_rows:
         log.warning("These figures leave out %d unreadable rows of %s.", result.unreadable_rows, result.name)
+    if result.model_labelled:
+        log.warning("These figures count %d model-labelled transcripts as right.", result.model_labelled)
     lossless = sum(not math.isfinite(clip.loss) for clip in result.clips)
     if lossless:
         log.warning("%d clips count towards WER and CER only: no output can spell their transcripts.", lossless)

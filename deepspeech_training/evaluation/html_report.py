@@ -1,45 +1,20 @@
-"""`--test_html_file`: one page with no script and nothing to fetch, of a size that does not grow with the sets."""
+"""`--test_html_file`: one page, of a size that does not grow with the sets."""
 
-import base64
 import html
-import io
 import math
-import unicodedata
 from collections import Counter
-from pathlib import Path
 from typing import Iterator, List, Optional, Sequence, Tuple
 
-import soundfile
-import soxr
-
-from deepspeech_training.evaluation.analysis import Analysis, Interval, Pair, align
+from deepspeech_training.data.report import model_labelled_caution
+from deepspeech_training.evaluation import html_parts
+from deepspeech_training.evaluation.analysis import Analysis, Interval, Pair
 from deepspeech_training.evaluation.results import ClipResult, SetResult
-from deepspeech_training.io.storage import replacing
-from deepspeech_training.runtime.audio.faults import AudioError
 
 # The first two are for the whole page, and are shared among its sets.
 MOST_CLIPS = 100
 MOST_PLAYERS = 20
 _AUDIO_SECONDS = 30
-_MOST_PAIRS = 150
 _MOST_UNKNOWN_WORDS = 30
-_LONGEST_UNIT = 40
-_LONGEST_NAME = 200
-_AUDIO_RATE = 16000
-_POLICY = "default-src 'none'; style-src 'unsafe-inline'; media-src data:"
-STYLE = "\n" + Path(__file__).with_name("report.css").read_text("utf-8")
-_NOTHING = "\u2013"
-
-
-def _text(text: str, longest: int = _LONGEST_NAME) -> str:
-    """A user's text, inert and isolated, so that right-to-left writing does not reorder what is around it."""
-    text = text if len(text) <= longest else f"{text[: longest // 2]}\u2026{text[1 - longest // 2 :]}"
-    shown = "".join("\ufffd" if unicodedata.category(each) in ("Cc", "Cs") else each for each in text)
-    return f"<bdi>{html.escape(shown)}</bdi>"
-
-
-def _unit(unit: str) -> str:
-    return _text({"": _NOTHING, " ": "\u2423"}.get(unit, unit), _LONGEST_UNIT)
 
 
 def _figure(title: str, value: str, *notes: str, ending: str = "") -> str:
@@ -95,7 +70,7 @@ def _unknown_words(result: SetResult) -> str:
         return ""
     counts = Counter(unit for clip in result.clips for unit in clip.outside_vocabulary)
     commonest = sorted(counts, key=lambda unit: (-counts[unit], unit))[:_MOST_UNKNOWN_WORDS]
-    listed = ", ".join(f"{_unit(unit)} ({counts[unit]:,})" for unit in commonest)
+    listed = ", ".join(f"{html_parts.unit(unit)} ({counts[unit]:,})" for unit in commonest)
     title = f"{unknown.unit.capitalize()}s outside the vocabulary"
     notes = html.escape(unknown.summary), f"Commonest: {listed}" if listed else ""
     advice = f"<p>{html.escape(unknown.advice)}</p>" if unknown.advice else ""
@@ -104,34 +79,12 @@ def _unknown_words(result: SetResult) -> str:
 
 def _confusion_table(title: str, confusions: List[Tuple[Pair, int]]) -> str:
     rows = "".join(
-        f"<tr><td>{_unit(pair.reference)}</td><td>{_unit(pair.hypothesis)}</td>"
+        f"<tr><td>{html_parts.unit(pair.reference)}</td><td>{html_parts.unit(pair.hypothesis)}</td>"
         f'<td><small class="key {pair.kind}">{pair.kind}</small></td>{_numbers("td", f"{count:,}")}</tr>'
         for pair, count in confusions
     )
     heading = f"<tr><th>Reference</th><th>Result</th><th></th>{_numbers('th', 'Times')}</tr>"
     return f'<div class="card"><h3>{title}</h3><table>{heading}{rows}</table></div>' if rows else ""
-
-
-def _player(clip: ClipResult) -> str:
-    if clip.source is None:
-        return ""
-    try:
-        recording = clip.source.decode()
-    except AudioError:
-        return "<small>Its audio can no longer be read.</small>"
-    samples = soxr.resample(recording.samples[: _AUDIO_SECONDS * recording.rate], recording.rate, _AUDIO_RATE)
-    # MP3, because every browser plays it. At a constant rate its size has a bound, and its length shows exactly.
-    file = io.BytesIO()
-    soundfile.write(
-        file, samples.clip(-1, 1), _AUDIO_RATE, format="MP3", bitrate_mode="CONSTANT", compression_level=0.8
-    )
-    cut = f"<small>first {_AUDIO_SECONDS} s</small>" if clip.duration > _AUDIO_SECONDS else ""
-    return f'<audio controls src="data:audio/mpeg;base64,{base64.b64encode(file.getvalue()).decode()}"></audio>{cut}'
-
-
-def _is_right_to_left(text: str) -> bool:
-    strong = (kind for kind in map(unicodedata.bidirectional, text) if kind in ("L", "R", "AL"))
-    return next(strong, "L") != "L"
 
 
 def _is_outside_vocabulary(unit: str, clip: ClipResult, by_characters: bool) -> bool:
@@ -141,26 +94,15 @@ def _is_outside_vocabulary(unit: str, clip: ClipResult, by_characters: bool) -> 
     return bool(unit) and (clip.reference if by_characters else unit) in clip.outside_vocabulary
 
 
-def _pair(pair: Pair, is_unknown: bool) -> str:
-    classes = f"{pair.kind} unknown" if is_unknown else pair.kind
-    return f'<span class="{classes}">{_unit(pair.reference)}{_unit(pair.hypothesis)}</span>'
-
-
 def _clip(clip: ClipResult, with_player: bool, by_characters: bool) -> str:
-    if by_characters:
-        pairs = align(clip.reference, clip.hypothesis)
-    else:
-        pairs = align(clip.reference.split(), clip.hypothesis.split())
-    shown = "".join(
-        _pair(pair, _is_outside_vocabulary(pair.reference, clip, by_characters)) for pair in pairs[:_MOST_PAIRS]
+    pairs = html_parts.aligned(
+        clip.reference, clip.hypothesis, by_characters, lambda unit: _is_outside_vocabulary(unit, clip, by_characters)
     )
-    rest = f"<small>and {len(pairs) - _MOST_PAIRS:,} more</small>" if len(pairs) > _MOST_PAIRS else ""
-    direction = "rtl" if _is_right_to_left(clip.reference or clip.hypothesis) else "ltr"
+    player = html_parts.player(clip.source, _AUDIO_SECONDS) if with_player and clip.source else ""
     facts = f"CER {clip.errors.cer:.0%} \u00b7 loss {_loss(clip.loss)} \u00b7 {clip.duration:.1f} s"
     return (
         f'<article class="clip"><header><div><b>WER {clip.errors.wer:.0%}</b> \u00b7 {facts}'
-        f"<br><small>{_text(clip.clip_id)}</small></div>{_player(clip) if with_player else ''}</header>"
-        f'<div class="pairs" dir="{direction}">{shown}{rest}</div></article>'
+        f"<br><small>{html_parts.text(clip.clip_id)}</small></div>{player}</header>{pairs}</article>"
     )
 
 
@@ -176,7 +118,7 @@ def _worst_clips(result: SetResult, most_clips: int, most_players: int) -> Itera
     if not wrong:
         yield '<p class="card">No clip has an error.</p>'
         return
-    keys = " ".join(f'<span class="key {kind}">{kind}</span>' for kind in ("substituted", "deleted", "inserted"))
+    keys = html_parts.KEYS
     if result.unknown_words and result.unknown_words.unknown:
         keys += ' <span class="key unknown"><bdi>outside the vocabulary</bdi></span>'
     share = f"{min(most_clips, len(wrong))} of the {len(wrong):,} with errors"
@@ -186,16 +128,13 @@ def _worst_clips(result: SetResult, most_clips: int, most_players: int) -> Itera
     yield "</div>"
 
 
-def _page(sets: Sequence[Tuple[SetResult, Analysis]], about: Sequence[str]) -> Iterator[str]:
-    yield '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
-    yield f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
-    yield '<meta name="viewport" content="width=device-width, initial-scale=1"><title>Test report</title>'
-    yield f"<style>{STYLE}</style></head><body><h1>Test report</h1>"
-    yield from (f'<p class="note">{_text(line, 2 * _LONGEST_NAME)}</p>' for line in about)
+def _body(sets: Sequence[Tuple[SetResult, Analysis]]) -> Iterator[str]:
     for number, (result, _) in enumerate(sets if len(sets) > 1 else ()):
-        yield f'<p><a href="#set{number}">{_text(result.name)}</a>: WER {result.errors.wer:.1%}</p>'
+        yield f'<p><a href="#set{number}">{html_parts.text(result.name)}</a>: WER {result.errors.wer:.1%}</p>'
     for number, (result, analysis) in enumerate(sets):
-        yield f'<section><h2 id="set{number}">{_text(result.name)}</h2>'
+        yield f'<section><h2 id="set{number}">{html_parts.text(result.name)}</h2>'
+        if result.model_labelled:
+            yield f'<p class="card caution">{model_labelled_caution(result.model_labelled, len(result.clips))}</p>'
         yield _figures(result, analysis)
         yield _unknown_words(result)
         yield f'<div class="cards">{_length_table(analysis)}</div><div class="cards wide">'
@@ -206,10 +145,8 @@ def _page(sets: Sequence[Tuple[SetResult, Analysis]], about: Sequence[str]) -> I
         if analysis.wer_interval or analysis.cer_interval:
             yield f'<p class="note">The intervals come from resampling the {analysis.resampled}.</p>'
         yield "</section>"
-    yield "</body></html>\n"
 
 
 def write_html(path: str, sets: Sequence[Tuple[SetResult, Analysis]], about: Sequence[str]) -> None:
     """`about` holds lines for the top of the page."""
-    with replacing(path) as file:
-        file.write("\n".join(_page(sets, about)).encode("utf-8"))
+    html_parts.write_page(path, "Test report", about, _body(sets))

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Optional, Tuple
 from unicodedata import normalize
 
+import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from deepspeech_training.data.clips import AudioSource
+from deepspeech_training.runtime.alphabet import Alphabet
 
 if TYPE_CHECKING:  # It imports this module.
     from deepspeech_training.evaluation.unknown_words import UnknownWords
@@ -38,6 +40,12 @@ class ErrorCounts:
             self.word_distance + other.word_distance,
             self.word_length + other.word_length,
         )
+
+
+def greedy_text(path: np.ndarray, alphabet: Alphabet) -> str:
+    """What each frame's likeliest class spells, once repeats are merged and blanks dropped."""
+    merged = path[np.diff(path, prepend=-1) != 0]
+    return alphabet.decode(merged[merged != alphabet.size].tolist())
 
 
 def comparable(text: str) -> str:
@@ -81,6 +89,7 @@ class SetResult:
     clips: Tuple[ClipResult, ...]  # from best to worst
     unreadable_rows: int = 0
     unknown_words: Optional["UnknownWords"] = None  # with a scorer
+    model_labelled: int = 0  # clips
 
     def __repr__(self) -> str:
         return f"<{self.name}: WER {self.wer:.1%}, CER {self.cer:.1%}, loss {self.loss:.2f}, {len(self.clips)} clips>"

@@ -98,9 +98,9 @@ def build_from_flags(data: str, output_folder: str, flags: Flags) -> "Build":
     corpus = find_corpus(at_home(data), named, held_out=[name for name in fractions if fractions[name]])
     lacking = {name: fraction for name, fraction in fractions.items() if not getattr(corpus, name)}
     hold_out = HoldOut(corpus.train, lacking, output.held_out_sets) if lacking else None
+    written = hold_out.sets if hold_out else {}
     for name in SETS:
-        is_written = hold_out and name in hold_out.manifests
-        flags.given[f"{name}_files"] = (hold_out.manifests[name],) if hold_out and is_written else getattr(corpus, name)
+        flags.given[f"{name}_files"] = written.get(name) or getattr(corpus, name)
     defaults = {
         **{name: changes["default"] for name, changes in _CHANGES.items() if "default" in changes},
         "summary_dir": output.summaries,

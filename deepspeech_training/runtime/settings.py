@@ -70,7 +70,7 @@ class Flag(NamedTuple):
         if isinstance(value, str) and not self.repeats:
             return tuple(part.strip() for part in value.split(",") if part.strip())
         items = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
-        return tuple(str(item) if isinstance(item, numbers.Integral) else self._text(item) for item in items)
+        return tuple(str(item) if isinstance(item, numbers.Real) else self._text(item) for item in items)
 
     def _number(self, value: Any) -> float:
         self._require(value, isinstance(value, numbers.Real) and not isinstance(value, bool), "a number")

@@ -5,13 +5,16 @@ import hashlib
 import logging
 import time
 from dataclasses import dataclass, replace
-from typing import Callable, Dict, Iterator, List, Sequence, Tuple, TypeVar
+from typing import Callable, Dict, Iterator, List, Mapping, Optional, Sequence, Tuple, TypeVar
+
+import numpy as np
 
 from deepspeech_training.cluster.team import Workers
 from deepspeech_training.data.clips import ClipSet
 from deepspeech_training.data.loader import Batch, Loader, automatic_workers
-from deepspeech_training.data.plan import Step, plan_epoch
-from deepspeech_training.data.prepare import prepare_training_set, split_off_dev
+from deepspeech_training.data.plan import Step, heaviest_step, plan_epoch
+from deepspeech_training.data.prepare import prepare_training_set, split_off_dev, warn_if_model_labelled
+from deepspeech_training.data.report import counted
 from deepspeech_training.data.scratch import Scratch
 from deepspeech_training.data.settings import DEFAULT_SEED, DataSettings, LoaderSettings, PlanSettings
 from deepspeech_training.runtime.cores import usable_cores
@@ -43,9 +46,25 @@ class PlannedSet:
     clips: ClipSet
     loader: Loader
     plan_settings: PlanSettings
+    weights: Optional[np.ndarray] = None  # how often each clip is heard in an epoch, unless each is heard once
 
     def plan(self, epoch: int, shares: int) -> Sequence[Step]:
-        return plan_epoch(self.clips.durations, self.plan_settings, epoch, shares)
+        return plan_epoch(self.clips.durations, self.plan_settings, epoch, shares, self.weights)
+
+    def heaviest_step(self, shares: int) -> Step:
+        return heaviest_step(self.clips.durations, self.plan_settings, shares, self.weights)
+
+    def seconds_of(self, step: Step) -> float:
+        return float(sum(self.clips.durations[batch % len(self.clips)].sum() for batch in step))
+
+    @property
+    def seconds_heard(self) -> np.ndarray:
+        """Of each clip, in an average epoch."""
+        return self.clips.durations if self.weights is None else self.clips.durations * self.weights
+
+    @property
+    def weights_identity(self) -> str:
+        return "" if self.weights is None else _digest(self.weights.tolist())
 
     def loaded_steps(
         self,
@@ -63,7 +82,7 @@ class PlannedSet:
         for step in plan[start:]:
             batches = following or next(loaded)
             following = next(loaded, []) if looks_ahead else []
-            seconds = float(sum(self.clips.durations[batch].sum() for batch in step))
+            seconds = self.seconds_of(step)
             yield LoadedStep(batches, workers.rank * len(batches), sum(map(len, step)), seconds, following)
         loaded.close()
 
@@ -73,7 +92,8 @@ class PlannedSet:
         """Equal for two runs whose steps hold the same clips, however those are shared among towers."""
         plan = self.plan_settings
         size = (plan.batch_seconds, shares) if plan.batch_seconds else plan.batch_size * shares
-        parts = self.clips.fingerprint, size, plan.order, plan.reverse, plan.shuffle_start, plan.seed
+        clips = self.clips.fingerprint + self.weights_identity
+        parts = clips, size, plan.order, plan.reverse, plan.shuffle_start, plan.seed
         return _digest(*parts) if plan.longest_last else _digest(*parts, "longest anywhere")
 
 
@@ -93,6 +113,11 @@ class TrainingData:
         """Of the training clips."""
         return float(self.train.clips.durations.sum()) / 3600
 
+    @property
+    def epoch_hours(self) -> float:
+        """The same, with each clip counted as often as an epoch hears it."""
+        return float(self.train.seconds_heard.sum()) / 3600
+
     def with_batch_seconds(self, seconds: float) -> "TrainingData":
         plan_settings = replace(self.train.plan_settings, batch_seconds=seconds)
         return replace(self, train=replace(self.train, plan_settings=plan_settings))
@@ -105,11 +130,31 @@ class TrainingData:
     def facts(self) -> Dict[str, str]:
         """Equal on two machines whose sets have the same lengths and transcripts, wherever their files are."""
         sets = {"The training set": [self.train], "The dev sets": self.dev, "The metrics sets": self.metrics}
-        return {
+        facts = {
             name: " and ".join(f"{len(planned.clips)} clips (digest {planned.clips.fingerprint})" for planned in group)
             or "none"
             for name, group in sets.items()
         }
+        return {**facts, "The digest of the clips' weights": self.train.weights_identity or "none"}
+
+
+def _clip_weights(clips: ClipSet, set_weights: Mapping[str, float]) -> Optional[np.ndarray]:
+    if set(set_weights.values()) <= {1}:
+        return None
+    return np.array([set_weights[manifest] for manifest in clips.columns["manifest"]])
+
+
+def _log_shares(planned: PlannedSet, settings: DataSettings) -> None:
+    clips, heard = planned.clips, planned.seconds_heard
+    by_model = clips.model_labelled
+    lines = [f"An epoch hears {heard.sum() / 3600:.2f} hours:"]
+    for path in dict.fromkeys(settings.train_files):
+        own = clips.columns["manifest"] == path
+        amount = f"{counted(int(own.sum()), 'clip')}, {clips.durations[own].sum() / 3600:.2f} hours"
+        mark = f", {by_model[own].sum()} model-labelled" if by_model[own].any() else ""
+        weight = settings.set_weights.get(path, 1)
+        lines.append(f"  {heard[own].sum() / heard.sum():>6.1%} {path} (weight {weight:g}; {amount}{mark})")
+    log.info("%s", "\n".join(lines))
 
 
 @contextlib.contextmanager
@@ -129,6 +174,8 @@ def open_data(spec: ModelSpec, settings: DataSettings) -> Iterator[TrainingData]
     if settings.dev_split:
         train, held_out = split_off_dev(train, settings.dev_split, given_or(settings.plan.seed, DEFAULT_SEED))
         dev.append(held_out)
+    for clips in (*dev, *metrics):
+        warn_if_model_labelled(clips)
 
     train_plan = replace(settings.plan, longest_last=True) if first_rules else settings.plan
     plain_loader = replace(settings.loader, augment=(), cache_for_epochs=0)
@@ -142,9 +189,11 @@ def open_data(spec: ModelSpec, settings: DataSettings) -> Iterator[TrainingData]
             opened = loaders.enter_context(Loader(clips, spec.alphabet, spec.features, loader, scratch))
             return PlannedSet(clips, opened, plan)
 
-        yield TrainingData(
-            planned(train, settings.loader, train_plan), list(map(planned, dev)), list(map(planned, metrics))
-        )
+        weights = _clip_weights(train, settings.set_weights)
+        training = replace(planned(train, settings.loader, train_plan), weights=weights)
+        if len(settings.train_files) > 1 or weights is not None:
+            _log_shares(training, settings)
+        yield TrainingData(training, list(map(planned, dev)), list(map(planned, metrics)))
 
 
 _Step = TypeVar("_Step")

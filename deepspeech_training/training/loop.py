@@ -15,7 +15,6 @@ from deepspeech_training.checkpoints.sidecar import DamagedCheckpoint, RunState
 from deepspeech_training.checkpoints.store import RunStore
 from deepspeech_training.cluster.ring import Ring
 from deepspeech_training.cluster.team import ALONE
-from deepspeech_training.data.plan import heaviest_step
 from deepspeech_training.errors import Interrupted, UserError, WorkerFailed
 from deepspeech_training.io.progress import RULE, Forecast, Progress, say
 from deepspeech_training.network import Arrays
@@ -132,7 +131,7 @@ class Loop:
 
     def _try_largest_batch(self) -> None:
         planned = self._data.train
-        step = heaviest_step(planned.clips.durations, planned.plan_settings, self._workers.size * self._towers.count)
+        step = planned.heaviest_step(self._workers.size * self._towers.count)
         batches = planned.loader.trial(self._workers.own(step))
         log.info("Trying the largest batch, %s. If memory runs out, it does so now.", describe_batch(batches[0]))
         self._gradients(LoadedStep(batches, 0, sum(map(len, step))))
@@ -141,7 +140,7 @@ class Loop:
         planned, epoch, done = self._data.train, self._epoch, self.state.position
         plan = planned.plan(self.state.epoch, self._batches_in_a_step)
         clock = (epoch / self._settings.schedule.epochs, (epoch + 1) / self._settings.schedule.epochs)
-        seconds_left = sum(planned.clips.durations[batch].sum() for step in plan[done:] for batch in step)
+        seconds_left = sum(map(planned.seconds_of, plan[done:]))
         if not self._settings.show_progress:
             log.info("Training epoch %d...", epoch)
         title = f"Epoch {epoch} | {'Training':>10}"

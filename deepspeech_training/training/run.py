@@ -119,6 +119,6 @@ def open_run(settings: TrainSettings, request: ModelRequest, team: Optional[Team
             log.warning("--recurrent_dropout has no effect on a network without an LSTM.")
         data = data_for(start.spec)
         if settings.size_from_data:
-            settings = sizing.sized(settings, start.spec.geometry, data.hours)
+            settings = sizing.sized(settings, start.spec.geometry, data.hours, data.epoch_hours)
             data = data.with_batch_seconds(settings.data.plan.batch_seconds)
         yield TrainingRun(settings, folder, start, data, team)

@@ -6,6 +6,7 @@ The rules were set on 1.3 hours, and follow powers of the hours from there. docs
 import logging
 import math
 from dataclasses import replace
+from typing import Optional
 
 import numpy as np
 
@@ -38,13 +39,18 @@ def epochs_for(geometry: Geometry) -> int:
     return max(_FEWEST_EPOCHS, 10 * round(_WEIGHTS_TIMES_EPOCHS / cost / 10))
 
 
-def sized(settings: TrainSettings, geometry: Geometry, hours: float) -> TrainSettings:
-    """With a value for each of the sizes that the user has not given."""
+def sized(
+    settings: TrainSettings, geometry: Geometry, hours: float, epoch_hours: Optional[float] = None
+) -> TrainSettings:
+    """With a value for each of the sizes that the user has not given.
+
+    Weights make an epoch `epoch_hours` long and add no speech, so the run gets as many steps as without them.
+    """
     given = settings.given_sizes
     growth = hours / _USUAL_HOURS
     schedule, plan, step = settings.schedule, settings.data.plan, settings.step
     if "epochs" not in given:
-        schedule = replace(schedule, epochs=epochs_for(geometry))
+        schedule = replace(schedule, epochs=max(1, round(epochs_for(geometry) * hours / (epoch_hours or hours))))
     if "validate_every" not in given:
         schedule = replace(schedule, validate_every=max(1, math.ceil(schedule.epochs / _VALIDATIONS)))
     if not {"train_batch_size", "train_batch_seconds"} & set(given):

@@ -11,7 +11,7 @@ import numpy as np
 from deepspeech_training.backends.tensorflow.failures import explaining_failures
 from deepspeech_training.cluster.team import ALONE, Workers
 from deepspeech_training.data.loader import Batch
-from deepspeech_training.evaluation.results import ErrorCounts, count_errors
+from deepspeech_training.evaluation.results import ErrorCounts, count_errors, greedy_text
 from deepspeech_training.io.progress import Progress
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.signals import Interruption
@@ -48,12 +48,6 @@ def faulty_clips(batches: Sequence[Batch], losses: np.ndarray, workers: Workers 
     """The clips whose loss is not finite, or all of them if the fault is in the gradient."""
     ids = workers.concatenate([clip.id for batch in batches for clip in batch.clips])
     return ",".join([name for name, loss in zip(ids, losses) if not math.isfinite(loss)] or ids)
-
-
-def greedy_text(path: np.ndarray, alphabet: Alphabet) -> str:
-    """What each frame's likeliest class spells, once repeats are merged and blanks dropped."""
-    merged = path[np.diff(path, prepend=-1) != 0]
-    return alphabet.decode(merged[merged != alphabet.size].tolist())
 
 
 class Validation:

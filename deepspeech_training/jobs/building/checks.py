@@ -13,7 +13,12 @@ from deepspeech_training.data.augment import Augmenter, parse_augmentations
 from deepspeech_training.data.clips import ClipSet
 from deepspeech_training.data.manifests import read_manifest
 from deepspeech_training.data.measure import measure
-from deepspeech_training.data.prepare import prepare_test_set, prepare_training_set, warn_of_shared_clips
+from deepspeech_training.data.prepare import (
+    prepare_test_set,
+    prepare_training_set,
+    warn_if_model_labelled,
+    warn_of_shared_clips,
+)
 from deepspeech_training.data.tars import shards
 from deepspeech_training.devices.hardware import find_hardware
 from deepspeech_training.errors import UserError
@@ -168,6 +173,7 @@ def check_clips(build: Build, alphabet: Alphabet, has_recorded_corpus: bool) -> 
     if not build.scorer.characters:
         _warn_if_written_without_spaces(list(train.transcripts))
     for test_set in tests:
+        warn_if_model_labelled(test_set)
         for other in (train, *dev):
             warn_of_shared_clips({other.name: other, test_set.name: test_set})
     return SetIdentities(digest(*map(_contents, dev)), digest(*map(_contents, tests)))

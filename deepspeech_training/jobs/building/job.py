@@ -12,6 +12,7 @@ from deepspeech_training.checkpoints.catalog import Catalog
 from deepspeech_training.checkpoints.load import load_checkpoint
 from deepspeech_training.checkpoints.sidecar import RunState
 from deepspeech_training.data.holding_out import HoldOut, write_held_out_sets
+from deepspeech_training.data.label_census import LabelCensus
 from deepspeech_training.data.manifests import read_manifest
 from deepspeech_training.data.prepare import alphabet_from_manifests
 from deepspeech_training.data.report import list_unspoken_labels
@@ -84,13 +85,15 @@ class _Stages:
         return BuildResult(output.folder, output.checkpoints, output.scorer, exported, figures, state, suits_clients)
 
     def _hold_out(self, request: HoldOut, corpus: str) -> None:
+        manifests = [path for paths in request.sets.values() for path in paths]
+
         def work() -> Finished:
-            for path in request.manifests.values():
+            for path in manifests:
                 self._record.set_aside_if_the_users(path)
             write_held_out_sets(request)
-            return Finished(list(request.manifests.values()))
+            return Finished(manifests)
 
-        self._record.once("the sets to hold out", digest(corpus, request), work)
+        self._record.once("the sets to hold out", digest(corpus, request, manifests), work)
 
     def _alphabet(self, of_source: Optional[Alphabet]) -> Alphabet:
         request, path = self._build.model.request, self._output.alphabet
@@ -103,7 +106,8 @@ class _Stages:
             log.info("Alphabet: %s, as you have written it.", path)
             return read_alphabet(path)
         data = self._build.train.data
-        alphabet = alphabet_from_manifests([*data.train_files, *data.dev_files])
+        manifests = [*data.train_files, *data.dev_files]
+        alphabet = alphabet_from_manifests(manifests)
         if self._build.scorer.characters:  # which only an alphabet without a space can have
             alphabet = Alphabet(tuple(label for label in alphabet.labels if label != " "))
         if of_source and not of_source.unknown_characters("".join(alphabet.labels)):
@@ -113,9 +117,9 @@ class _Stages:
             file.write(alphabet.to_text().encode("utf-8"))
         self._record.note("the alphabet", "", Finished([path]))
         log.info("Wrote %s: %d labels.", path, alphabet.size)
-        unspoken = list_unspoken_labels(alphabet)
-        if unspoken:
-            log.warning("%s", "\n".join(unspoken))
+        doubts = [*LabelCensus(manifests, alphabet).doubts(), *list_unspoken_labels(alphabet)]
+        if doubts:
+            log.warning("%s", "\n".join(doubts))
         return alphabet
 
     def _build_scorer(self, alphabet: Alphabet) -> None:
@@ -125,7 +129,8 @@ class _Stages:
 
         def work() -> Finished:
             held_out = HeldOutSentences(sentences, alphabet, settings)
-            texts = list(build.train.data.train_files)
+            # A manifest is empty if all its clips were held out.
+            texts = [path for path, lines in zip(build.train.data.train_files, transcripts) if lines]
             try:
                 for number, path in enumerate(build.texts, 1):
                     texts += without_held_out(path, held_out, os.path.join(self._output.text_copies, str(number)))
@@ -187,13 +192,15 @@ class _Stages:
         def work() -> Finished:
             results = run_job(replace(self._job_on_the_model(), test=test)).tests
             rows = [
-                (each.name, each.wer, each.cer, each.unknown_words and each.unknown_words.share) for each in results
+                (each.name, each.wer, each.cer, each.unknown_words and each.unknown_words.share, each.model_labelled)
+                for each in results
             ]
             return Finished([page, clips], rows)
 
         stage = f"the test {decoding.replace('-', ' ')}"
         rows = self._record.once(stage, digest(inputs, replace(test, show_progress=True)), work).values
-        return [Figures(name, decoding, wer, cer, share, page) for name, wer, cer, share in rows]
+        # An older record's rows end with the share.
+        return [Figures(name, decoding, wer, cer, share, page, *rest) for name, wer, cer, share, *rest in rows]
 
     def _export(self, weights: str, scorer: str) -> List[str]:
         settings = self._build.export

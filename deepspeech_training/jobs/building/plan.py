@@ -59,6 +59,7 @@ class Figures(NamedTuple):
     cer: float
     unknown_share: Optional[float]  # of the words, outside the scorer's vocabulary
     report: str  # the HTML file's path
+    model_labelled: int = 0  # clips
 
 
 @dataclass(frozen=True)
