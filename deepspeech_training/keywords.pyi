@@ -182,6 +182,9 @@ class _Part14(TypedDict, total=False):
     output: _Text
     default_alpha: float | None
     default_beta: float | None
+    language: _Text
+    replace: _Text
+    text_layout: _Text
     lm: _Text
     vocab: _Text
 

@@ -10,24 +10,156 @@ class Language(NamedTuple):
     """How a language writes and reads numbers, and how far num2words can be trusted with it."""
 
     names: str  # in English, and by ISO 639-3
-    thousands: str = ""  # the mark between groups of three digits, besides a space
+    thousands: str = " "  # the marks that it puts between groups of three digits
     ordinal_dot: bool = False  # "3." may be "third"
     years: range = range(0)  # read otherwise than the same count
-    ordinal_before: str = ""  # a pattern for the words, such as months, before which bare digits are an ordinal
-    ordinal_after: str = ""
-    below: int = 10**12  # the first number that num2words gets wrong
+    ordinal_before: str = ""  # a pattern for the words, such as months, before which bare digits may be an ordinal
+    ordinal_after: str = ""  # and for those after which they may
+    below: int = 10**12  # from here on, num2words has faults or its words were not checked
     mends: Tuple[Tuple[str, str], ...] = ()  # patterns in its words, and what they should be
     converter: str = ""  # num2words's code, if it is another
 
 
+_MILLION = 10**6
+_BILLION = 10**9
 _IN_HUNDREDS = range(1100, 2000)
 _ALL_YEARS = range(1001, 2100)
+_DOT = ". "
+
+_ENGLISH_MONTHS = (
+    "january|february|march|april|may|june|july|august|september|october|november|december"
+    r"|(?:jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)\.?"
+)
+_ENGLISH = Language(
+    "english eng", ",", years=_ALL_YEARS, ordinal_before=_ENGLISH_MONTHS, ordinal_after=_ENGLISH_MONTHS, converter="en"
+)
+_FRENCH = Language("french fra fre", _DOT, years=_IN_HUNDREDS)
+_REGIONAL_FRENCH = _FRENCH._replace(below=_MILLION, mends=(("cents ", "cent "), ("quatre-vingt$", "quatre-vingts")))
+_PORTUGUESE = Language("portuguese por", _DOT, below=_BILLION)
+_AFTER_A_YEAR = r"(?<=\d{4}\s)"  # "2 года" is two years, and "2000 года" of the year 2000
 
 LANGUAGES: Dict[str, Language] = {
-    "cs": Language("czech ces", ordinal_dot=True, years=_IN_HUNDREDS),
-    "de": Language("german deu", ".", ordinal_dot=True, years=_IN_HUNDREDS),
-    "en": Language("english eng", ",", years=_ALL_YEARS),
-    "ru": Language("russian rus", years=_ALL_YEARS),
+    "am": Language("amharic amh", ",", below=1001),  # it fails from 1100, and never returns from some millions
+    "ar": Language("arabic ara", ",٬", below=_MILLION, mends=((" و ", " و"),)),
+    "az": Language("azerbaijani aze", _DOT, below=11_000),
+    "be": Language(
+        "belarusian bel",
+        years=_ALL_YEARS,
+        ordinal_before="студзеня|лютага|сакавіка|красавіка|мая|траўня|чэрвеня|ліпеня|жніўня|верасня|кастрычніка"
+        rf"|лістапада|снежня|годзе|гг?\.|стагодд\w+|{_AFTER_A_YEAR}года?",
+    ),
+    "bn": Language("bengali bangla ben", ",", years=_IN_HUNDREDS, below=_BILLION),
+    "ca": Language("catalan cat", _DOT),
+    "ce": Language("chechen che", years=_ALL_YEARS, below=_MILLION),
+    "cs": Language(
+        "czech ces cze",
+        _DOT,
+        ordinal_dot=True,
+        years=_IN_HUNDREDS,
+        mends=(
+            (r"\bdvěstě", "dvě stě"),
+            (r"\b(tři|čtyři)sta", r"\1 sta"),
+            (r"(pět|šest|sedm|osm|devět)set", r"\1 set"),
+        ),
+    ),
+    "cy": Language("welsh cym", ",", below=11),  # two ways of counting are in use above ten
+    "da": Language(
+        "danish dan",
+        _DOT,
+        ordinal_dot=True,
+        years=_ALL_YEARS,
+        below=100_000,
+        mends=(
+            ("(?<!halv)treds", "tres"),
+            (r"tusinde og(?= \w+hundrede)|tusinde", "tusind"),
+            (r"\B(hundrede|tusind)", r" \1"),
+        ),
+    ),
+    "de": Language(
+        "german deu ger",
+        ". '’",
+        ordinal_dot=True,
+        years=_IN_HUNDREDS,
+        mends=(("einstausend", "eintausend"), ("eins milli", "eine milli")),
+    ),
+    "en": _ENGLISH,
+    "en_IN": _ENGLISH._replace(below=_BILLION, converter="en_IN"),
+    "en_US": _ENGLISH._replace(mends=((" and ", " "),)),
+    "eo": Language("esperanto epo"),
+    "es": Language("spanish spa", _DOT, mends=(("veintiuno mil", "veintiún mil"), ("uno mil", "un mil"))),
+    "fa": Language("persian farsi fas", ",٬"),
+    "fi": Language("finnish fin", ordinal_dot=True),
+    "fr": _FRENCH,
+    "fr_BE": _REGIONAL_FRENCH,
+    "fr_CH": _REGIONAL_FRENCH,
+    "he": Language("hebrew heb", ",", below=_MILLION),
+    "hu": Language("hungarian hun", _DOT, ordinal_dot=True, mends=(("két$", "kettő"),)),
+    "id": Language("indonesian ind", _DOT),
+    "is": Language("icelandic isl", _DOT, ordinal_dot=True, years=_IN_HUNDREDS),
+    "it": Language("italian ita", _DOT, mends=(("dicotto", "diciotto"), (r"\Btre$", "tré"))),
+    "ja": Language("japanese jpn", ","),
+    "kk": Language("kazakh kaz", years=_ALL_YEARS, converter="kz"),
+    "kn": Language("kannada kan", ",", below=21),
+    "ko": Language("korean kor", ","),
+    "lt": Language("lithuanian lit", years=_ALL_YEARS, ordinal_before=rf"[dma]\.|dien[aą]|{_AFTER_A_YEAR}met\w+"),
+    "lv": Language("latvian lav lvs", ordinal_dot=True, years=_ALL_YEARS),
+    "nl": Language("dutch nld dut", _DOT, years=_IN_HUNDREDS, mends=((r"duizend\B", "duizend "), (r"\Béén", "een"))),
+    "no": Language(
+        "norwegian nor nob nb", _DOT, ordinal_dot=True, years=_ALL_YEARS, mends=((r"\ben (hundre|tusen)", r"ett \1"),)
+    ),
+    "pl": Language(
+        "polish pol",
+        _DOT,
+        ordinal_dot=True,
+        years=_ALL_YEARS,
+        ordinal_before="stycznia|lutego|marca|kwietnia|maja|czerwca|lipca|sierpnia|września|października|listopada"
+        r"|grudnia|roku?|[rw]\.|wieku?",
+        ordinal_after=r"godzin[aąy]|godzinie|godz\.|roku?|rozdzia\w+",
+    ),
+    "pt": _PORTUGUESE,
+    "pt_BR": _PORTUGUESE,
+    "ro": Language("romanian ron", _DOT, below=_MILLION),
+    "ru": Language(
+        "russian rus",
+        years=_ALL_YEARS,
+        ordinal_before="января|февраля|марта|апреля|мая|июня|июля|августа|сентября|октября|ноября|декабря|числа"
+        rf"|год(?:у|е|ом)|гг?\.|вв\.|век[аеу]?|класс[ае]?|этаже?|{_AFTER_A_YEAR}года?",
+        ordinal_after="глав[аеуы]|часть",
+    ),
+    "sk": Language("slovak slk", ordinal_dot=True, years=_IN_HUNDREDS, below=_MILLION),
+    "sl": Language("slovene slovenian slv", _DOT, ordinal_dot=True, years=_IN_HUNDREDS, below=_MILLION),
+    "sr": Language("serbian srp", _DOT, ordinal_dot=True, years=_ALL_YEARS, below=_MILLION),
+    "sv": Language(
+        "swedish swe",
+        years=_ALL_YEARS,
+        ordinal_before="januari|februari|mars|april|maj|juni|juli|augusti|september|oktober|november|december",
+        mends=(("förtio", "fyrtio"), ("ttt", "tt")),
+    ),
+    "te": Language("telugu tel", ",", below=100),
+    "tet": Language("tetum", _DOT, below=_MILLION),
+    "tg": Language("tajik tgk", years=_ALL_YEARS, below=_MILLION),
+    "th": Language("thai tha", ","),
+    "tr": Language(
+        "turkish tur",
+        _DOT,
+        ordinal_dot=True,
+        below=_BILLION,
+        mends=(
+            (
+                "(bir|iki|üç|dört|beş|altı|yedi|sekiz|dokuz|on|yirmi|otuz|kırk|elli|altmış|yetmiş|seksen|doksan"
+                "|yüz|bin|milyon)",
+                r"\1 ",
+            ),
+        ),
+    ),
+    "uk": Language(
+        "ukrainian ukr",
+        years=_ALL_YEARS,
+        ordinal_before="січня|лютого|березня|квітня|травня|червня|липня|серпня|вересня|жовтня|листопада|грудня"
+        rf"|року|році|рр?\.|столітт[яі]|клас[іу]?|{_AFTER_A_YEAR}рік",
+        ordinal_after="розділ|глава|частина",
+    ),
+    "vi": Language("vietnamese vie", _DOT),
 }
 
 
@@ -46,12 +178,14 @@ def base_language(typed: str) -> str:
 def number_language(typed: str) -> Optional[Language]:
     """None if there are no number words for it."""
     code, *rest = language_code(typed).split("_")
-    choices = [*(f"{code}_{part}" for part in rest), code]
-    known = next((choice for choice in choices if choice in LANGUAGES), None)
-    return LANGUAGES[known]._replace(converter=LANGUAGES[known].converter or known) if known else None
+    for choice in (*(f"{code}_{part}" for part in rest), code):
+        if choice in LANGUAGES:
+            return LANGUAGES[choice]._replace(converter=LANGUAGES[choice].converter or choice)
+    return None
 
 
 def require_number_words(typed: str) -> None:
+    """Refuse a language that has none. No language at all is fine."""
     if typed and not number_language(typed):
         codes = " ".join(sorted({code.partition("_")[0] for code in LANGUAGES}))
         raise UserError(

@@ -6,7 +6,7 @@ from typing import Match, Optional
 from unicodedata import category
 
 from deepspeech_training.data.number_languages import Language, number_language
-from deepspeech_training.data.words import is_unspaced
+from deepspeech_training.data.words import extends_word
 
 _FIXED_SPACES = "\u00a0\u2009\u202f"
 # Digits, with all that joins them to more digits: a time, a date, a range, a fraction or groups of thousands.
@@ -17,12 +17,12 @@ ANY_DIGIT = re.compile(r"[\d²³¹¼-¾⁰⁴-⁹₀-₉⅐-⅟]")
 _LONGEST_BARE = 6  # more digits without groups are a telephone number or a code, unless they are round
 _LONGEST = 15
 _CONTEXT = 24  # characters that are looked at on each side
-_SPOKEN_MARKS = "%‰‱٪％#§&@*/\\′″"  # which Unicode counts as punctuation, not as symbols
-_JOINED_BEFORE = re.compile(r"(?:[-‐‑‒–]|(?<![^\W\d]{2})(?<!\.)[.,]|\w['’:])\Z")
-_JOINED_AFTER = re.compile(r"[-‐‑]|['’:]\w")
+_SPOKEN_SIGNS = "%‰‱٪％#§&@*/\\′″°№℃℉^"  # besides currencies and mathematical signs
+_JOINED_BEFORE = re.compile(r"(?:[-‐‑‒–\[]|(?<!\.)[.,]|\w['’:_])\Z")
+_JOINED_AFTER = re.compile(r"[-‐‑]|['’:_]\w")
 _DOT_AND_MORE = re.compile(r"\.\s*([\w,)(-])")
-_FEET_OR_INCHES = re.compile(r"['’\"”]")
-_QUOTE = re.compile(r"(?<!\w)['\"‘“„]")
+_LATIN = re.compile("[A-Za-z]")
+_CYRILLIC = re.compile("[А-я]")
 
 
 class NumberWriter:
@@ -36,13 +36,13 @@ class NumberWriter:
         self._words = lru_cache(1 << 14)(self._convert)
 
     def write_out(self, text: str) -> str:
-        is_in_capitals = text.isupper()
+        # Serbian's number words come in Latin letters alone.
+        if _CYRILLIC.search(text) and _LATIN.search(self._words(1)):
+            return text
 
         def written(numeral: Match[str]) -> str:
             value = self._value(numeral[0])
-            if value is None or self._is_changed_by_neighbours(numeral):
-                return numeral[0]
-            return self._words(value).upper() if is_in_capitals else self._words(value)
+            return numeral[0] if value is None or self._is_changed_by_neighbours(numeral) else self._words(value)
 
         return _NUMERAL.sub(written, text)
 
@@ -60,27 +60,29 @@ class NumberWriter:
                 return None
             mark, groups = grouped[1], numeral.split(grouped[1])
             value = int("".join(groups))
-            # 1.234 may be a fraction, and 100 200 two numbers.
-            is_count = (
-                mark in _FIXED_SPACES
-                or (mark.isspace() and (int(groups[-1][0]) == 0 or len(groups[0]) < 3))
-                or (mark in self._language.thousands and (len(groups) > 2 or value % 100 == 0))
-            )
+            if mark in _FIXED_SPACES:
+                is_count = True
+            elif mark.isspace():  # 100 200 may be two numbers
+                is_count = int(groups[-1][0]) == 0 or (" " in self._language.thousands and len(groups[0]) < 3)
+            else:  # 1.234 may be a fraction, but a fraction is not written 1.200
+                is_count = mark in self._language.thousands and (len(groups) > 2 or value % 100 == 0)
         return value if is_count and value < self._language.below else None
 
     def _is_changed_by_neighbours(self, numeral: Match[str]) -> bool:
         before = numeral.string[max(numeral.start() - _CONTEXT, 0) : numeral.start()]
         after = numeral.string[numeral.end() : numeral.end() + _CONTEXT]
-        if _is_part_of_word(before[-1:]) or _is_part_of_word(after[:1]):
+        if extends_word(before[-1:]) or extends_word(after[:1]):
             return True
         if _JOINED_BEFORE.search(before) or _JOINED_AFTER.match(after):
             return True
         if _is_spoken_sign(before.rstrip()[-1:]) or _is_spoken_sign(after.lstrip()[:1]):
             return True
+        if not numeral[0].isdecimal() and (before.rstrip()[-1:].isdecimal() or after.lstrip()[:1].isdecimal()):
+            return True  # part of a telephone number
         dot = _DOT_AND_MORE.match(after)
         if dot and (self._language.ordinal_dot or dot[1].islower() or not before.strip()):
             return True
-        return bool(self._ordinal_before.match(after) or self._ordinal_after.search(before))
+        return bool(self._ordinal_before.match(numeral.string, numeral.end()) or self._ordinal_after.search(before))
 
     def _convert(self, value: int) -> str:
         from num2words import num2words
@@ -91,14 +93,8 @@ class NumberWriter:
         return " ".join(words.replace("-", self._hyphen).split())
 
 
-def _is_part_of_word(character: str) -> bool:
-    return bool(character) and category(character)[0] in "LMN" and not is_unspaced(character)
-
-
 def _is_spoken_sign(character: str) -> bool:
-    return bool(character) and (
-        character in _SPOKEN_MARKS or category(character) in ("Sc", "Sm") or character in "°№℃℉^"
-    )
+    return bool(character) and (character in _SPOKEN_SIGNS or category(character) in ("Sc", "Sm"))
 
 
 @lru_cache(maxsize=None)

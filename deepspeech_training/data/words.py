@@ -1,16 +1,21 @@
 """What a word is, in any script."""
 
+import re
 from functools import lru_cache
 from unicodedata import category
 
-# Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han, as the inside of a pattern's brackets.
-_UNSPACED_RANGES = ("\u0e00\u0fff", "\u1000\u109f", "\u1780\u17ff", "\u3005\u30ff", "\u3400\u9fff")
-UNSPACED = "".join(f"{first}-{last}" for first, last in map(tuple, _UNSPACED_RANGES))
+# The scripts that put no spaces between words, for a pattern's brackets: Thai to Myanmar, Khmer, kana and Han.
+UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3005-\u30ff\u3400-\u9fff"
+_UNSPACED = re.compile(f"[{UNSPACED}]")
 
 
 def is_unspaced(character: str) -> bool:
-    """Whether it is of a script that puts no spaces between words."""
-    return any(ends[0] <= character <= ends[1] for ends in _UNSPACED_RANGES)
+    return _UNSPACED.match(character) is not None
+
+
+def extends_word(character: str) -> bool:
+    """Whether this character, if any, makes one word with a letter or a digit beside it."""
+    return bool(character) and category(character)[0] in "LMN" and not is_unspaced(character)
 
 
 @lru_cache(maxsize=1)

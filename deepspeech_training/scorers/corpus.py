@@ -12,8 +12,9 @@ from deepspeech_training.runtime.decoding.scorer import split_units
 from deepspeech_training.scorers.kneser_ney import estimate
 from deepspeech_training.scorers.mixing import fit_weights, mix
 from deepspeech_training.scorers.ngram_model import END, START, UNKNOWN, Level, NgramModel
+from deepspeech_training.scorers.reading import SentenceReader
 from deepspeech_training.scorers.settings import ScorerSettings
-from deepspeech_training.scorers.text import Cleaner, read_sentences, read_texts, split_by_spelling
+from deepspeech_training.scorers.text import Cleaner, read_texts, sentence_units, split_by_spelling
 from deepspeech_training.scorers.word_lists import read_word_list
 
 log = logging.getLogger(__name__)
@@ -46,9 +47,12 @@ class Corpus:
 def read_dev(settings: ScorerSettings, alphabet: Alphabet) -> List[List[str]]:
     """The units of each sentence of the dev files."""
     cleaner = Cleaner(alphabet, settings.drop_unknown_characters)
+    reader = SentenceReader.of(settings, alphabet)
     sentences: List[List[str]] = []
     for path in settings.dev_files:
-        units = [split_units(cleaner.sentence(line), alphabet, settings.characters) for line in read_sentences(path)]
+        units = [
+            sentence_units(map(cleaner.sentence, parts), alphabet, settings.characters) for parts in reader.spoken(path)
+        ]
         if not any(units):
             raise UserError(f"There is no text in {path}.")
         sentences += filter(None, units)
@@ -75,6 +79,7 @@ def read_corpus(settings: ScorerSettings, alphabet: Alphabet, dev: Sequence[Sequ
         *(settings.text, alphabet, settings.characters, settings.order, settings.top_k),
         drop_unknown_characters=settings.drop_unknown_characters,
         more_words={unit for listed in lists for unit in listed},
+        reader=SentenceReader.of(settings, alphabet),
     )
     if not dev:
         texts = [np.concatenate(texts)]

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Optional, Tuple
 
+from deepspeech_training.data.number_languages import require_number_words
+from deepspeech_training.data.replacements import Replacements, read_replacements
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.decoding.kenlm_layout import MAX_ORDER
 from deepspeech_training.runtime.decoding.settings import DEFAULT_ALPHA, DEFAULT_BETA, WEIGHTS
@@ -25,7 +27,7 @@ class ScorerSettings(Settings):
 
     output: str = setting(REQUIRED, "the scorer to write", shown="")
     text: Tuple[str, ...] = setting(
-        (), "manifests, or text with a sentence to a line (.gz too)", repeats=True, group="From text"
+        (), "manifests, running prose, or text with a sentence to a line (.gz too)", repeats=True, group="From text"
     )
     order: int = setting(3, f"words in the longest n-gram, 2 to {MAX_ORDER}", ANY, group="From text")
     top_k: Optional[int] = setting(
@@ -51,9 +53,27 @@ class ScorerSettings(Settings):
     dev_files: Tuple[str, ...] = setting(
         (), "manifests or text on which to weigh each --text and count unknown words", repeats=True
     )
+    language: str = setting("", "write numbers out in this language, as in en or pt-BR", group="From text")
+    replacements: Replacements = setting(
+        Replacements(),
+        "a table of abbreviations and symbols, and what is said for each",
+        flag="replace",
+        shown="",
+        parse=read_replacements,
+        group="From text",
+    )
+    text_layout: str = setting(
+        "auto",
+        "whether a text is prose, or has a sentence to a line",
+        choices=("auto", "prose", "lines"),
+        group="From text",
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        require_number_words(self.language)
+        if self.lm and not self.dev_files and (self.language or self.replacements):
+            raise UserError("--language and --replace change text, and cannot change the words of --lm.")
         if self.words and not self.text:
             raise UserError(
                 "--words widens the vocabulary of --text. If a plain list is all you have, give it as that."

@@ -1,26 +1,22 @@
 """Text files and manifests as one array of word ids, spelt as training spells its transcripts."""
 
-import gzip
-import io
 import logging
 import re
-import zlib
 from array import array
 from collections import Counter, defaultdict
 from functools import lru_cache
 from itertools import count
-from typing import Any, Collection, Dict, Iterator, List, Optional, Sequence, Tuple
+from typing import Collection, Dict, Iterable, List, Optional, Sequence, Tuple
 from unicodedata import category
 
 import numpy as np
 
-from deepspeech_training.data.importers.transcripts import plain_dashes
+from deepspeech_training.data.importers.transcripts import TextSettings, plain_dashes
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.alphabet import Alphabet, describe_character
 from deepspeech_training.runtime.cores import usable_memory
 from deepspeech_training.runtime.decoding.scorer import split_units
 from deepspeech_training.runtime.decoding.vocabulary import LONGEST_UNIT
-from deepspeech_training.runtime.files import HEAD_BYTES, open_file, refuse_other_kind
 from deepspeech_training.scorers.ngram_model import (
     CAPITAL_UNKNOWN,
     END,
@@ -30,15 +26,16 @@ from deepspeech_training.scorers.ngram_model import (
     hash_of,
     in_id_order,
 )
+from deepspeech_training.scorers.reading import MAX_LINE_LENGTH as MAX_LINE_LENGTH
+from deepspeech_training.scorers.reading import SentenceReader
+from deepspeech_training.scorers.reading import read_lines as read_lines
+from deepspeech_training.scorers.reading import read_sentences as read_sentences
 
 log = logging.getLogger(__name__)
 
 _SHOWN = 20
-MAX_LINE_LENGTH = 1 << 20
 _SCRATCH_BYTES = 48 << 20  # what building takes whatever the model's size
 _NEW_WORD_COST = 5  # a word of the vocabulary takes the memory of this many in the text
-_MANIFESTS = (".csv", ".tsv", ".json", ".jsonl", ".sdb", ".tar")
-_MANIFEST_HEADER = re.compile(r"wav_filename|audio_filepath|client_id", re.IGNORECASE)
 _SPACED_WORDS = re.compile(r"\w\w \w\w")  # DeepSpeech's recipe for bytes mode has a space after every character
 _RESERVED = {START: "", END: "", CAPITAL_UNKNOWN: UNKNOWN}  # what KenLM's own words in a text become
 
@@ -110,55 +107,12 @@ class Cleaner:
         return "".join(piece for piece, _ in pieces[kept[0] : kept[-1] + 1]) if kept else ""
 
 
-def _unpacked(file: Any, path: str) -> io.BufferedReader:
-    """The bytes of a text. Its start is only peeked at, since it may come through a pipe."""
-    content = io.BufferedReader(file)
-    head = content.peek(HEAD_BYTES)
-    if path.lower().endswith(".gz") and head.startswith(b"\x1f\x8b"):
-        content = io.BufferedReader(gzip.GzipFile(fileobj=content))
-        head = content.peek(HEAD_BYTES)
-    elif head.startswith(b"\x1f\x8b"):
-        raise UserError(f"{path} is gzipped, not UTF-8 text. Unpack it, or end its name in .gz.")
-    refuse_other_kind(head, path, "UTF-8 text")
-    return content
-
-
-def read_lines(path: str) -> Iterator[Tuple[int, str]]:
-    """The numbered lines of a UTF-8 file, which is gzipped if its name ends in .gz."""
-    advice = "Save it as UTF-8."
-    try:
-        with open_file(path) as raw:
-            file = io.TextIOWrapper(_unpacked(raw, path), "utf-8-sig")
-            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_LENGTH + 1), ""), 1):
-                if "\0" in line:
-                    raise UserError(f"{path}:{number} is not UTF-8 text: it has zero bytes, as UTF-16 does. {advice}")
-                if len(line) > MAX_LINE_LENGTH:
-                    raise UserError(
-                        f"{path}:{number} has over {MAX_LINE_LENGTH:,} characters. Split it into sentences."
-                    )
-                yield number, line
-    except UnicodeDecodeError as error:
-        raise UserError(f"{path} is not UTF-8 text, near {error.object[error.start :][:20]!r}. {advice}") from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise UserError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
-
-
-def read_sentences(path: str) -> Iterator[str]:
-    """The transcripts of a manifest, or the lines of a text."""
-    if path.lower().endswith(_MANIFESTS):
-        from deepspeech_training.data.manifests import read_manifest
-
-        clips, malformed = read_manifest(path)
-        if malformed:
-            log.warning("%s: left out %d malformed rows; `deepspeech-training check` lists them.", path, len(malformed))
-        yield from clips.transcripts
-        return
-    for number, line in read_lines(path):
-        if number == 1 and _MANIFEST_HEADER.search(line):
-            raise UserError(f"{path} starts like a manifest. A manifest's name must end in {', '.join(_MANIFESTS)}.")
-        if number <= 3 and line.strip() == "\\data\\":
-            raise UserError(f"{path} is an ARPA language model. Give it as --lm, not --text.")
-        yield line
+def sentence_units(parts: Iterable[str], alphabet: Alphabet, characters: bool) -> List[str]:
+    """The words or characters of a clean sentence, with <unk> for the doubtful number between each two of its parts."""
+    units = []
+    for part in parts:
+        units += [UNKNOWN, *split_units(part, alphabet, characters)]
+    return units[1:]
 
 
 def can_spell(alphabet: Alphabet, unit: str) -> bool:
@@ -203,19 +157,21 @@ def read_texts(
     top_k: Optional[int],
     drop_unknown_characters: bool = False,
     more_words: Collection[str] = (),
+    reader: Optional[SentenceReader] = None,
 ) -> Tuple[List[str], List[np.ndarray]]:
     """As `read_tokens`, with the ids of each file apart, and a vocabulary that also has `more_words`."""
     # The sentence marks are ids 0 and 1, under keys that no word can be.
     seen: Dict[str, int] = defaultdict(count(2).__next__, {" start": 0, " end": 1})
     raw, limit = array("i"), _most_tokens(order)
     cleaner = Cleaner(alphabet, drop_unknown_characters)
+    reader = reader or SentenceReader(TextSettings(), "lines")
     spaced, ends = 0, []
     for path in paths:
-        for sentence in read_sentences(path):
-            text = cleaner.sentence(sentence)
-            spaced += characters and _SPACED_WORDS.search(text) is not None
+        for parts in reader.spoken(path):
+            parts = list(map(cleaner.sentence, parts))
+            spaced += characters and any(map(_SPACED_WORDS.search, parts))
             raw.append(0)
-            raw.extend(map(seen.__getitem__, split_units(text, alphabet, True) if characters else text.split(" ")))
+            raw.extend(map(seen.__getitem__, sentence_units(parts, alphabet, characters)))
             raw.append(1)
             if len(raw) + _NEW_WORD_COST * len(seen) > limit:
                 raise UserError(
@@ -257,7 +213,8 @@ def _choose_vocabulary(totals: Dict[str, int], alphabet: Alphabet, top_k: Option
     usable, left_out = split_by_spelling(ranked, alphabet, source)
     if left_out:
         share = sum(totals[word] for word in left_out) / sum(totals.values())
-        log.warning("Those words are %.2f%% of the text. Write numbers out, and replace such characters.", 100 * share)
+        advice = "--language writes numbers out, and --replace takes a table of symbols."
+        log.warning("Those words are %.2f%% of the text. %s", 100 * share, advice)
     return usable[:top_k]
 
 

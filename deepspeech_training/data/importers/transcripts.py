@@ -134,7 +134,8 @@ class TextSettings:
 
     def clean(self, text: str, rule: Validator) -> str:
         """The transcript to train on. Raises `Rejected`."""
-        text = self.spoken(text)
+        written, text = text, self.spoken(text)
+        has_small_words_among_capitals = text != written and written.isupper()
         # Not left to the rule, since some rules keep digits and some drop them.
         if self.language and ANY_DIGIT.search(text) and number_writer(self.language):
             doubtful = next(word for word in text.split() if ANY_DIGIT.search(word))
@@ -142,6 +143,8 @@ class TextSettings:
         text = self._by_rule(to_ascii(text) if self.normalize else text, rule)
         if not text.strip():
             raise Rejected("validate_label refused it" if self.validator else "it is empty")
+        if has_small_words_among_capitals and not self.alphabet and text != text.lower():
+            text = text.upper()
         text = self.alphabet.normalize(text) if self.alphabet else " ".join(text.split())
         unknown = self.alphabet.unknown_characters(text) if self.alphabet else ""
         if unknown:
