@@ -29,7 +29,7 @@ _TYPED_SEPARATORS = tuple(
     for separator in ("(?:[-=]>|→)", "=", r":\s", r"\s\s")
 ) + (re.compile(r"(\S+) (\S+)"),)
 _WRITTEN_HEADER = re.compile(
-    r"(written|from|find|search|abbr\w*|symbol|short|source|original|old|pattern|text|word|input|key|term|token)s?( .*)?"
+    r"(written|from|find|search|abbr\w*|symbol|short|source|original|old|pattern|text|word|input|key|token)s?( .*)?"
 )
 _SPOKEN_HEADER = re.compile(
     r"(spoken|to|with|replace\w*|expan\w+|full|long|target|new|reading|meaning|output|value|say|said|words)s?( .*)?"
@@ -185,7 +185,7 @@ def _cells(line: str, separator: Union[str, Pattern[str]]) -> List[str]:
     else:
         match = separator.fullmatch(line)
         cells = match.groups() if match else [line]
-    return [" ".join(cell.split()) for cell in cells]
+    return [normalize("NFC", " ".join(cell.split())) for cell in cells]
 
 
 def _rows(text: str, path: str) -> List[_Row]:
@@ -199,6 +199,12 @@ def _rows(text: str, path: str) -> List[_Row]:
         (*_CSV_SEPARATORS, *_TYPED_SEPARATORS),
         key=lambda each: sum(len(_cells(line, each)) > 1 for _, line in lines[:_SAMPLED_LINES]),
     )
+    for number, line in lines:
+        if isinstance(separator, str) and len(list(csv.reader([line, ""], delimiter=separator))) == 1:
+            raise UserError(
+                f"{path}:{number} opens a double quote that it does not close. A cell may not hold a line break, and "
+                'the sign " itself is written as four of them.'
+            )
     rows = [_Row(number, _cells(line, separator)) for number, line in lines]
     return [row for row in rows if any(row.cells)]
 
@@ -222,7 +228,11 @@ def _two_columns(rows: List[_Row], path: str) -> List[_Row]:
             body = [row for row in rows[index + 1 :] if row.cells != header.cells]
             return [_picked(row, columns, len(header.cells), path) for row in body]
     first = min((next(column for column, cell in enumerate(row.cells) if cell) for row in rows), default=0)
-    return [_picked(row, (first, first + 1), first + 2, path) for row in rows]
+    picked = [_picked(row, (first, first + 1), first + 2, path) for row in rows]
+    if picked and not picked[0].cells[1]:
+        advice = "If it is a title, add a header below it that names the columns written and spoken."
+        log.warning("%s:%d removes %r from the text. %s", path, picked[0].line, picked[0].cells[0], advice)
+    return picked
 
 
 def _picked(row: _Row, columns: Tuple[int, int], width: int, path: str) -> _Row:

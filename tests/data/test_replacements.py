@@ -67,6 +67,7 @@ def test_a_table_is_read_as_a_spreadsheet_saves_it(tmp_path, text):
         ("from,to\n", "has no replacements"),
         ("a,b\nc,d\nSt. saint\n", "table.csv:3 has one column, 'St. saint'"),
         ("a,b\ni.e.,that is, then\n", "table.csv:2 has too many columns"),
+        ('a,b\nc,"d\ne"\n', "table.csv:2 opens a double quote"),
         ("a,b\n,c\n", "table.csv:2 must start with what is written"),
         ("St.,saint\n\nSt.,street\n", "table.csv:3 reads 'St.' as 'street', and line 1 as 'saint'"),
         ("a," + "b" * 20_000, "table.csv:1 has over 10,000 characters"),
@@ -79,6 +80,13 @@ def test_a_table_is_read_as_a_spreadsheet_saves_it(tmp_path, text):
 def test_a_bad_table_is_refused_with_its_line(tmp_path, text, message):
     with pytest.raises(UserError, match=message):
         read(tmp_path, text)
+
+
+def test_a_row_that_may_be_a_title_gets_a_warning(tmp_path, caplog):
+    assert read(tmp_path, "My table,\nc\u030c.,c\u030ci\u0301slo\n").pairs == (("My table", ""), ("č.", "číslo"))
+    assert "table.csv:1 removes 'My table' from the text. If it is a title" in caplog.text
+    assert read(tmp_path, "Saved,today\nfrom,to\na,b\n").pairs == (("a", "b"),)
+    assert "table.csv:1 is above the header" in caplog.text
 
 
 def test_a_missing_table_is_named(tmp_path):

@@ -85,8 +85,8 @@ def test_the_layout_can_be_stated_and_a_manifest_is_never_split(write):
 
 @pytest.mark.parametrize(
     "flags, message",
-    [({"text": "a.txt", "language": "xx"}, "--language is 'xx'"), ({"lm": "a.arpa", "language": "en"}, "of --lm")],
+    [("--text a.txt --language xx", "--language is 'xx'"), ("--lm a.arpa --language en", "of --lm")],
 )
 def test_a_language_that_can_do_nothing_is_refused(tmp_path, flags, message):
     with pytest.raises(UserError, match=message):
-        api.build_scorer(output=tmp_path / "a.scorer", **flags)
+        scorer_command.main([*flags.split(), "--output", str(tmp_path / "a.scorer")])
