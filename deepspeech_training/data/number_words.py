@@ -37,7 +37,7 @@ class NumberWriter:
 
     def write_out(self, text: str) -> str:
         # Serbian's number words come in Latin letters alone.
-        if _CYRILLIC.search(text) and _LATIN.search(self._words(1)):
+        if _LATIN.search(self._words(1)) and len(_CYRILLIC.findall(text)) > len(_LATIN.findall(text)):
             return text
 
         def written(numeral: Match[str]) -> str:

@@ -27,22 +27,24 @@ _DOTTED = re.compile(r"(?:[^\W\d]{1,2}\.)+[^\W\d]{1,2}")
 _NO_VOWEL = re.compile(
     r"[b-df-hj-np-tv-xzčřšžбвгджзклмнпрстфхцчшщ][b-df-hjkmnpqstvwxzčřšžбвгджзклмнпрстфхцчшщ]{0,2}[rl]?"
 )
-# Those that stand before a name or a number, so that the capital after them starts no sentence.
-_TITLES = "mrs prof ing mag rev sra srta mme mlle cf fig vol"
+# Those that stand before a name or a number, so that the capital after them starts no sentence. None is a
+# common word, since a text of unknown language gets them all.
+_TITLES = "mrs prof ing mag rev sra srta mme mlle cf"
 _ABBREVIATIONS = {
-    "cs": "např doc judr mudr phdr rndr mvdr gen plk kpt por pí ul nám resp popř zejm mj odst obr",
+    "cs": "např doc judr mudr phdr rndr mvdr gen plk kpt pí ul resp popř zejm mj odst obr",
     "de": "bzw ca hr inkl sog vgl evtl geb abs str",
-    "en": "capt col gen gov hon lieut maj messrs sen rep pres ave approx viz",
+    "en": "capt col gen gov hon lieut maj messrs pres ave approx viz",
     "es": "av avda dra dña lic ud uds pág",
     "fr": "av mgr ste env",
-    "it": "avv dott geom on sig sigg pag",
-    "nl": "drs ir dhr mevr mej bijv blz ca resp",
-    "pl": "ul al gen inż im św ks płk hab ok",
+    "it": "avv dott geom sigg pag",
+    "nl": "drs dhr mevr mej bijv blz ca resp",
+    "pl": "ul al gen inż św ks płk hab",
     "pt": "av dra eng exmo exma pág",
-    "ru": "ул им проф акад доц ген тов пер пос оз напр англ лат рис",
-    "sk": "napr doc judr mudr phdr rndr gen ul nám resp",
-    "uk": "вул ім проф акад доц ген тов пров напр англ",
+    "ru": "ул проф акад доц ген тов пер пос оз напр англ лат",
+    "sk": "napr doc judr mudr phdr rndr gen ul resp",
+    "uk": "вул проф акад доц ген тов пров напр англ",
 }
+_BEFORE_NUMBERS = ("no", "art", "str", "fig", "vol", "рис")
 _WIDTHS = range(20, 200)  # at which text is wrapped
 _FULL_LINE = 0.8  # of that width, with the next line's first word: type is not all equally wide
 _MOST_LINES_TO_A_SENTENCE = 12  # on average
@@ -89,9 +91,8 @@ class SentenceFinder:
         if not _STOP.search(text):
             return False
         lines = text.split("\n")
-        return 2 * sum(len(line) for line in lines if self._inner_ends(line)) > len(text) or bool(
-            self._wrap_width(lines)
-        )
+        in_paragraphs = sum(len(line) for line in lines if self._inner_ends(line))
+        return 2 * in_paragraphs > len(text) or self._wrap_width(lines) is not None
 
     def is_chapter(self, line: str) -> bool:
         """Whether one line is prose, whatever those around it are."""
@@ -178,7 +179,7 @@ class SentenceFinder:
         word = _LAST_WORD.findall(before)[0]
         if word.isdecimal():
             return len(word) > self._ordinal_digits
-        return not (self._is_abbreviation(word) or (following[1].isdecimal() and word.lower() in ("no", "art", "str")))
+        return not (self._is_abbreviation(word) or (following[1].isdecimal() and word.lower() in _BEFORE_NUMBERS))
 
     def _is_abbreviation(self, word: str) -> bool:
         if word.lower() in self._abbreviations or _DOTTED.fullmatch(word):

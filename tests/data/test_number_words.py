@@ -29,6 +29,7 @@ def spoken(language, text):
         ("ru", "2000 рублей, 12 345", "две тысячи рублей, двенадцать тысяч триста сорок пять"),
         ("ru", "100\u00a0200 и 3000000", "сто тысяч двести и три миллиона"),
         ("cs", "Je mi 25.", "Je mi dvacet pět."),
+        ("cs", "Řekl да, a to 5.", "Řekl да, a to pět."),
         ("de", "25.000 Mann im Jahr 2005", "fünfundzwanzigtausend Mann im Jahr zweitausendfünf"),
         ("nl", "op 25 mei", "op vijfentwintig mei"),
         ("pt-BR", "16", "dezesseis"),

@@ -38,6 +38,7 @@ def test_wrapping_changes_no_sentence(width, newline):
         ("", "他说：“走吧。”|我们走了！|好"),
         ("hi", "वह आया।|हम गए। |ठीक"),
         ("ar", "هل جاء؟ |نعم جاء. |حسنا"),
+        ("", "He went on. |It was ok. |Řekl to nám. |Сказал им. |See fig. 3."),
         ("", "all in small letters. |and more of them."),
         ("", "turn on the light\n|turn off the light\n|is it on?"),
     ],
