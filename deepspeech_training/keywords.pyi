@@ -177,14 +177,14 @@ class _Part13(TypedDict, total=False):
     top_k: int | None
     prune: _List
     words: _List
+    language: _Text
+    replace: _Text
+    text_layout: _Text
 
 class _Part14(TypedDict, total=False):
     output: _Text
     default_alpha: float | None
     default_beta: float | None
-    language: _Text
-    replace: _Text
-    text_layout: _Text
     lm: _Text
     vocab: _Text
 

@@ -5,6 +5,7 @@ import io
 import json
 import logging
 import os
+import re
 from typing import IO, Dict, Iterable, List, Sequence, Tuple
 
 from deepspeech_training.data import sdb, tars
@@ -56,7 +57,7 @@ def read_manifest(path: str, labelled: bool = True, read_buffer: int = 1 << 20) 
         folder = f"{folder}/clips" if is_folder(f"{folder}/clips") else folder
         audio = [name if "." in name else f"{name}.mp3" for name in audio]
     columns = {column: rows[column].to_numpy() for column in rows if column != "audio"}
-    if "labelled_by" in text and is_json_lines(text, path):
+    if is_json_lines(text, path) and re.search("labelled_by", text, re.IGNORECASE):
         columns.update(_labelling_of_json_lines(text, columns["line"]))
     clips = ClipSet(path, path=_resolve(audio, folder), manifest=path, **columns)
     return clips, [Finding(MALFORMED, path, *row) for row in malformed]

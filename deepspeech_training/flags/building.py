@@ -28,11 +28,18 @@ _REFUSED = {
     **dict.fromkeys(("test_output_file", "test_html_file"), _REPORTS),
     **dict.fromkeys(("one_shot_infer", "write_graph"), "that is for `train`"),
 }
-_OF_SCORER = ("text", "words", "open_vocabulary", "order", "top_k", "prune", "units")
+_OF_SCORER = (
+    *("text", "words", "open_vocabulary", "order", "top_k", "prune", "units"),
+    *("language", "replace", "text_layout"),
+)
 _FORMATS = ("pbmm", "tflite", "onnx")
 _CHANGES: Dict[str, Dict[str, Any]] = {
-    "text": {"help": "more text for the scorer, a sentence to a line (.gz too); repeatable", "common": True},
+    "text": {
+        "help": "more text for the scorer, as prose or a sentence to a line (.gz too); repeatable",
+        "common": True,
+    },
     "words": {"common": True},
+    "language": {"help": "write out the numbers of the scorer's texts in this language, as in en", "common": True},
     "open_vocabulary": {"default": True, "common": True},
     "recipe": {"help": "the trainer's flags, under yours; new-language, or fine-tune with --load_checkpoint_dir"},
     "train_files": {"help": "the training set, if the names in DATA do not tell it"},

@@ -14,7 +14,7 @@ from deepspeech_training.flags.building import BUILDING, build_from_flags, defau
 from deepspeech_training.flags.parser import parse_flags
 from deepspeech_training.flags.table import TRAINING
 from deepspeech_training.jobs.building import checks, job
-from deepspeech_training.jobs.building.texts import HeldOutSentences
+from deepspeech_training.jobs.building.texts import HeldOutSentences, without_held_out
 from deepspeech_training.runtime.alphabet import Alphabet, read_alphabet
 from deepspeech_training.runtime.decoding.scorer import read_scorer
 from deepspeech_training.scorers.settings import ScorerSettings
@@ -260,6 +260,17 @@ def test_a_long_sentence_is_found_inside_a_line_and_a_short_one_only_alone(line,
     settings = ScorerSettings("unused", text=("unused",))
     held_out = HeldOutSentences(["yes", "the cat sat on the mat", ""], Alphabet.english(), settings)
     assert held_out.occur_in(line) == is_held_out
+
+
+def test_a_clip_of_a_book_is_found_as_it_is_said_and_across_sentences(data, tmp_path):
+    book, table = tmp_path / "book.txt", tmp_path / "table.csv"
+    book.write_text("It was late. The cat sat on\n2 mats. Dr. Who left. Nobody\nsaw it go.\n")
+    table.write_text("Dr.,doctor\n")
+    flags = parse_flags(["--language", "en", "--replace", str(table), "--text_layout", "prose"], BUILDING.table)
+    settings = build_from_flags(str(data), str(tmp_path / "output"), flags).scorer
+    held_out = HeldOutSentences(["the cat sat on two mats doctor who left"], Alphabet.english(), settings)
+    (copy,) = without_held_out(str(book), held_out, str(tmp_path / "copies"))
+    assert list(held_out.reader.written(copy)) == ["It was late.", "Nobody saw it go."]
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from deepspeech_training.checkpoints.catalog import Catalog
 from deepspeech_training.checkpoints.load import Checkpoint, load_checkpoint
 from deepspeech_training.data.augment import Augmenter, parse_augmentations
 from deepspeech_training.data.clips import ClipSet
+from deepspeech_training.data.importers.transcripts import TextSettings
 from deepspeech_training.data.manifests import read_manifest
 from deepspeech_training.data.measure import measure
 from deepspeech_training.data.prepare import (
@@ -28,7 +29,7 @@ from deepspeech_training.jobs.building.plan import Build
 from deepspeech_training.jobs.building.record import digest
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.files import file_stamp, is_remote
-from deepspeech_training.scorers.text import read_sentences
+from deepspeech_training.scorers.reading import SentenceReader
 
 log = logging.getLogger(__name__)
 
@@ -83,8 +84,9 @@ def check_files(build: Build) -> None:
     for path in (*build.texts, *build.scorer.words):
         if os.path.realpath(path) in held_out:
             raise UserError(f"{path} is a dev or test set. A scorer that knew it would flatter the model.")
+    reader = SentenceReader(TextSettings(language=build.scorer.language), build.scorer.text_layout)
     for path in (*build.texts, *corpus.dev, *corpus.test):
-        deque(read_sentences(path) if path in build.texts else read_manifest(path), maxlen=0)
+        deque(reader.written(path) if path in build.texts else read_manifest(path), maxlen=0)
     _check_outputs(build)
 
 
