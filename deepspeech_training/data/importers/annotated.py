@@ -98,7 +98,9 @@ class AnnotationReader:
                 self._importer.skip(origin, "bad annotation", fault)
             else:
                 speaker = named_speaker(tier) or (speaker_in_name(tier) if names_tell else "")
-                yield Passage(origin, annotation.text, (annotation.start, annotation.end), speaker)
+                yield Passage(
+                    origin, annotation.text, (annotation.start, annotation.end), self._importer.speaker(speaker)
+                )
 
     def report(self) -> None:
         if self._used:

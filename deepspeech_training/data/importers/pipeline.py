@@ -5,6 +5,7 @@ import itertools
 import logging
 import os
 import threading
+import unicodedata
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import nullcontext
@@ -89,6 +90,11 @@ class Importer:
         self._kinds: Counter = Counter()
         self._skips: List[str] = []
         self._converted = 0
+        self._speakers: Dict[str, str] = {}
+
+    def speaker(self, typed: str) -> str:
+        """A name as it was first typed, so that Ann and ANN are not held out apart."""
+        return self._speakers.setdefault(unicodedata.normalize("NFKC", typed).casefold(), typed)
 
     def skip(self, origin: str, kind: str, reason: str) -> None:
         self._kinds[kind] += 1

@@ -141,7 +141,8 @@ def _import_rows(
 
 def _readable_rows(table: Path, columns: Columns, importer: Importer) -> Iterator[TableRow]:
     try:
-        yield from read_rows(table, columns, lambda origin, reason: importer.skip(origin, MALFORMED, reason))
+        for row in read_rows(table, columns, lambda origin, reason: importer.skip(origin, MALFORMED, reason)):
+            yield row._replace(speaker=importer.speaker(row.speaker))
     except DamagedTable as error:
         importer.skip("", "unreadable table", str(error))
 

@@ -56,7 +56,7 @@ def test_shards_keep_their_splits_and_build_finds_them(tmp_path, capsys):
 
 
 def test_a_table_with_no_splits_has_speakers_held_out(tmp_path):
-    table = parquet(clip=embedded(*range(10)), text=["yes"] * 10, client_id=list("aabbccddee"))
+    table = parquet(clip=embedded(*range(10)), text=["yes"] * 10, client_id=list("aAbBcCdDeE"))
     assert run_import("table", lay_out(tmp_path, {"my test.parquet": table}) / "my test.parquet", tmp_path / "out") == 0
     sets = sets_for_build(tmp_path / "out")
     assert sets == [["my test-train.csv"], ["my test-dev.csv"], ["my test-test.csv"]]
