@@ -99,6 +99,12 @@ def test_a_pause_in_the_recording_is_silence(tmp_path):
     np.testing.assert_array_equal(whole.samples[-RATE:], SOUND[-RATE:])
 
 
+def test_joined_aac_files_of_two_rates_keep_their_length(tmp_path):
+    parts = [Path(recoded(tmp_path / f"{rate}.aac", SOUND, f"-ar {rate}")).read_bytes() for rate in (16000, 44100)]
+    path = str(lay_out(tmp_path, {"joined.aac": b"".join(parts)}) / "joined.aac")
+    assert 10 <= len(read_audio(path, RATE)) / RATE < 10.2 and 10 <= audio_info(path).seconds < 10.2
+
+
 def test_a_track_that_starts_absurdly_late_is_refused(tmp_path):
     path = recoded(tmp_path / "a.mkv", SOUND, "-c:v mpeg4 -c:a pcm_s16le", f"{PICTURE} -itsoffset 9000")
     with pytest.raises(AudioError, match="starts after 9000 s"):

@@ -32,8 +32,8 @@ _RUN_UP_SECONDS = 1
 _ROUNDING_SECONDS = 0.01
 _SHORT_FILE_BYTES = 1 << 20
 _MAX_ALLOCATION_BYTES = 256 << 20
-# Log the time of the first frame (32 is the level "info"), and fill later gaps with silence.
-_KEEP_TIME = "asetpts='PTS+0*if(N,0,print(T,32))',aresample=async=1"
+_LOG_FIRST_TIME = "asetpts='PTS+0*if(N,0,print(T,32))'"  # 32 is the level "info".
+_FILL_GAPS = "aresample=async=1"
 _AU_HEADER = struct.Struct(">4s5I")
 
 _LOG_LINE = re.compile(r"(?:\[[^\]]*\] )*?\[(info|warning|error|fatal|panic)\] (.*)")
@@ -78,6 +78,8 @@ class MediaFile:
 
     def __init__(self, file: IO[bytes], format: str, name: str, path: str) -> None:
         self.format, self.name, self._path = format, name, path
+        # Bare AAC has no times. Those that FFmpeg makes up go wrong where joined files differ in rate.
+        self._has_times = format != "aac"
         self._is_long = file.seek(0, io.SEEK_END) > _SHORT_FILE_BYTES
         if path and not is_remote(path):
             self._file = file
@@ -88,7 +90,8 @@ class MediaFile:
     def sound(self, start: float = 0.0) -> Iterator["MediaSound"]:
         """The first sound track, from `start` seconds or a little earlier."""
         seek = max(0, math.floor(start) - _RUN_UP_SECONDS)
-        with self._running(["-af", _KEEP_TIME, "-c:a", "pcm_s32be", "-f", "au"], seek) as run:
+        filters = f"{_LOG_FIRST_TIME},{_FILL_GAPS}" if self._has_times else _LOG_FIRST_TIME
+        with self._running(["-af", filters, "-c:a", "pcm_s32be", "-f", "au"], seek) as run:
             yield MediaSound(self, run, seek)
 
     def survey(self) -> Survey:
@@ -109,7 +112,7 @@ class MediaFile:
                     time, duration = (int(field) * tick for field in line.split(b",")[2:4])
                     if end and time > end + _ROUNDING_SECONDS:
                         first_gap = min(first_gap, end)
-                    end = time + duration
+                    end = (time if self._has_times else end) + duration
             fault = run.finish()
         # A gap with no error is a pause in the recording.
         intact = min(first_gap, end)
