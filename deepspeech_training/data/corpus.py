@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 SETS = ("train", "dev", "test")
 _EXTENSIONS = (".csv", ".tsv", ".json", ".jsonl", ".sdb", ".tar")
-_SET_OF_WORD = {
+SET_OF_WORD = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("dev", "devel", "development", "val", "valid", "validation"), "dev"),
     **dict.fromkeys(("test", "testing", "eval"), "test"),
@@ -70,7 +70,7 @@ def _manifests(folder: str) -> List[str]:
 def _set_of(path: str) -> str:
     """The last word counts, since `import` puts it after the corpus's name, which may be anything."""
     words = re.findall(r"[^\W\d_]+", _stem(path))
-    return next((_SET_OF_WORD[word] for word in reversed(words) if word in _SET_OF_WORD), "")
+    return next((SET_OF_WORD[word] for word in reversed(words) if word in SET_OF_WORD), "")
 
 
 def _choose(name: str, candidates: Sequence[str], folder: str) -> Tuple[str, ...]:

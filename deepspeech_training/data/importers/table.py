@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import Dict, Iterator, List, Optional, Sequence, Tuple
 
 from deepspeech_training.data.clips import MALFORMED
+from deepspeech_training.data.corpus import SET_OF_WORD
 from deepspeech_training.data.importers.audio_files import Utterance, file_name, wav_name
 from deepspeech_training.data.importers.pipeline import (
     CorpusRules,
@@ -34,15 +35,11 @@ log = logging.getLogger(__name__)
 RULES = CorpusRules(plain_sentence)
 SHARES = Shares(dev=0.1, test=0.1)
 
-_SET_OF_WORD = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("dev", "devel", "development", "val", "valid", "validation"), "dev"),
-    **dict.fromkeys(("test", "testing", "eval"), "test"),
-    **{name: name for name in ("validated", "invalidated", "other")},  # Common Voice's, which `build` passes over
-}
+# The last three are Common Voice's, which `build` passes over.
+_SET_OF_WORD = {**SET_OF_WORD, **{name: name for name in ("validated", "invalidated", "other")}}
 _METADATA = ("metadata.csv", "metadata.jsonl", "metadata.tsv")  # in order of preference
 _AUDIO_FOLDERS = ("", "wavs", "wav", "clips", "audio", "audios")
-_SHARD_NUMBER = re.compile(r"(^|[-_.])\d+(-of-\d+.*)?$")
+_SHARD_NUMBER = re.compile(r"[-_.]\d+(-of-\d+.*)?$")
 
 
 def import_table(
@@ -58,8 +55,7 @@ def import_table(
     if not (path.is_file() or path.is_dir()):
         raise UserError(f"{source} is not a file or a folder on this machine.")
     tables = _tables_in(path) if path.is_dir() else {path: _split_of_file(path)}
-    is_named_by_folder = path.is_file() and _SHARD_NUMBER.sub("", path.stem).lower() in ("", "metadata")
-    name = path.name if path.is_dir() else path.parent.name if is_named_by_folder else _SHARD_NUMBER.sub("", path.stem)
+    name = path.name if path.is_dir() else path.parent.name if _is_named_by_its_folder(path) else path.stem
     importer = Importer(file_name(name), Path(os.path.abspath(target)), RULES, settings)
     _refuse_replacing(importer, tables)
     folders = [existing_folder(audio_dir)] if audio_dir else []
@@ -92,10 +88,14 @@ def _split_in(name: str) -> str:
     return next((_SET_OF_WORD[word] for word in words if word in _SET_OF_WORD), "")
 
 
+def _is_named_by_its_folder(path: Path) -> bool:
+    return path.stem.isdigit() or path.stem.lower() == "metadata"
+
+
 def _split_of_file(path: Path) -> str:
     """Of a file that is given alone, whose name may be anything: train-00000-of-00002.parquet, test/metadata.csv."""
-    name = _SHARD_NUMBER.sub("", path.stem).lower()
-    return _SET_OF_WORD.get(path.parent.name.lower() if name in ("", "metadata") else name, "")
+    name = path.parent.name if _is_named_by_its_folder(path) else _SHARD_NUMBER.sub("", path.stem)
+    return _SET_OF_WORD.get(name.lower(), "")
 
 
 def _tables_in(root: Path) -> Dict[Path, str]:

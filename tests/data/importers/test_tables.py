@@ -55,6 +55,16 @@ def test_shards_keep_their_splits_and_build_finds_them(tmp_path, capsys):
     assert run_import("table", tmp_path / "set", out) == 0 and stamps(out) == before
 
 
+@pytest.mark.parametrize(
+    "name, manifest",
+    [("validation-00000-of-00001", "dev"), ("test/0000", "test"), ("set/0000", "set"), ("part-2", "part-2")],
+)
+def test_a_lone_shard_is_named_by_its_split_or_its_name(tmp_path, name, manifest):
+    lay_out(tmp_path, {f"{name}.parquet": parquet(audio=embedded(0), text=["yes"])})
+    assert run_import("table", tmp_path / f"{name}.parquet", tmp_path / "out") == 0
+    assert [path.stem for path in (tmp_path / "out").glob("*.csv")] == [manifest]
+
+
 def test_a_table_with_no_splits_has_speakers_held_out(tmp_path):
     table = parquet(clip=embedded(*range(10)), text=["yes"] * 10, client_id=list("aAbBcCdDeE"))
     assert run_import("table", lay_out(tmp_path, {"my test.parquet": table}) / "my test.parquet", tmp_path / "out") == 0
