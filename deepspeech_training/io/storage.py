@@ -6,6 +6,8 @@ That is `staged`'s doing, mostly by way of `replacing`. For several files that b
 
 import errno
 import hashlib
+import itertools
+import logging
 import os
 import shutil
 import threading
@@ -16,6 +18,8 @@ from typing import IO, Iterable, Iterator, List, Sequence, Set, Tuple
 
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.files import exists, filesystem, is_remote, open_file
+
+log = logging.getLogger(__name__)
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -79,6 +83,20 @@ def replacing(path: str) -> Iterator[IO[bytes]]:
     make_folder(os.path.dirname(path) or ".")
     with staged(path) as partial, _open_partial(partial) as file:
         yield file
+
+
+@contextmanager
+def keeping_earlier(path: Path) -> Iterator[str]:
+    """As `staged`, for a local file that users correct. One that is there and differs is kept, as PATH.1.old."""
+    make_folder(str(path.parent))
+    with staged(str(path)) as new:
+        yield new
+        if path.is_file() and path.read_bytes() != Path(new).read_bytes():
+            names = (path.with_name(f"{path.name}.{number}.old") for number in itertools.count(1))
+            kept = next(name for name in names if not name.exists())
+            with replacing(str(kept)) as copy:
+                copy.write(path.read_bytes())
+            log.warning("%s has changed. The earlier one is now %s.", path, kept.name)
 
 
 def _open_partial(partial: str) -> IO[bytes]:

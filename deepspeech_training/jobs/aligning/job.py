@@ -1,0 +1,209 @@
+"""What `align` does, in order: find the readings, align each one or take it as it was saved, cut, and account."""
+
+import logging
+import os
+from collections import Counter, defaultdict
+from pathlib import Path
+from statistics import median
+from typing import Dict, List, NamedTuple, Sequence
+
+import numpy as np
+
+from deepspeech_training.data.importers.audio_files import Utterance, wav_name, write_recording
+from deepspeech_training.data.importers.folder import MAX_TEXT_BYTES
+from deepspeech_training.data.importers.pipeline import SHOWN_SKIPS
+from deepspeech_training.data.importers.transcripts import read_text
+from deepspeech_training.data.manifests import write_csv
+from deepspeech_training.data.report import counted, inert
+from deepspeech_training.errors import UserError
+from deepspeech_training.io.progress import Progress
+from deepspeech_training.io.storage import check_destinations, keeping_earlier
+from deepspeech_training.jobs.aligning.alignment import Alignment, PlacedWord, align, load_alignment, save_alignment
+from deepspeech_training.jobs.aligning.cutting import Clip
+from deepspeech_training.jobs.aligning.hearing import Hearing
+from deepspeech_training.jobs.aligning.left_out import LeftOut, clock
+from deepspeech_training.jobs.aligning.script import Script
+from deepspeech_training.jobs.aligning.search import Search
+from deepspeech_training.jobs.aligning.settings import AlignSettings
+from deepspeech_training.jobs.aligning.sources import Reading, find_readings
+from deepspeech_training.jobs.aligning.word_times import write_word_times
+from deepspeech_training.jobs.building.record import digest
+from deepspeech_training.loading import open_network
+from deepspeech_training.runtime.audio.faults import AudioError
+from deepspeech_training.runtime.audio.reading import read_blocks, stated_seconds
+from deepspeech_training.runtime.features import COEFFICIENTS
+from deepspeech_training.runtime.files import file_stamp, is_remote
+from deepspeech_training.runtime.model import AcousticModel
+
+log = logging.getLogger(__name__)
+
+MANIFEST, LEFT_OUT = "aligned.csv", "aligned-skipped.log"
+# All else is in folders, where `build` does not take it for a manifest.
+CLIPS, TIMES, WORK = "aligned-wav", "aligned-times", "aligned-work"
+_VERSION = 1  # of what is saved for each recording, and of how that is found
+
+
+class Row(NamedTuple):
+    """A line of the manifest."""
+
+    wav_filename: str
+    wav_filesize: int
+    transcript: str
+    speaker: str
+    score: float
+    recording: str
+    start: float
+    end: float
+    original: str
+
+
+def align_recordings(settings: AlignSettings) -> Path:
+    """Gives the manifest. A recording or a text that cannot be read is listed, and the others go on."""
+    if is_remote(settings.target):
+        raise UserError(f"TARGET must be a folder on this machine, not {settings.target}.")
+    target, left_out = Path(os.path.abspath(settings.target)), LeftOut()
+    check_destinations([(str(target / MANIFEST), "TARGET")], [])
+    readings = find_readings(settings.source, settings.text, target / CLIPS, left_out.add_file)
+    if not readings:
+        raise UserError("\n".join(["No recording has a text.", *left_out.files[:SHOWN_SKIPS]]))
+    by_text: Dict[Path, List[Reading]] = defaultdict(list)
+    for reading in readings:
+        by_text[reading.text].append(reading)
+    seconds = sum(stated_seconds(str(reading.audio)) for reading in readings)
+    with open_network(settings.model) as network, Progress("Aligning", seconds, shown=True) as progress:
+        job = _Job(settings, target, network, left_out, progress)
+        for text, its_readings in by_text.items():
+            job.align_text(text, its_readings)
+    return job.finish()
+
+
+def _fingerprint(network: AcousticModel) -> str:
+    """Tells one model from another by its answer to a fixed input, whatever files it came from."""
+    probe = np.random.RandomState(0).normal(size=(32, COEFFICIENTS)).astype(np.float32)
+    return digest(network.alphabet.labels, network.features, network.probabilities([probe])[0].tobytes())
+
+
+def _amount(rows: Sequence[Row], seconds: float) -> str:
+    kept = sum(row.end - row.start for row in rows)
+    return f"{counted(len(rows), 'clip')}, {clock(kept)} of {clock(seconds)} ({kept / seconds:.0%})"
+
+
+class _Job:
+    """One run, which holds one text and one recording's alignment at a time."""
+
+    def __init__(
+        self, settings: AlignSettings, target: Path, network: AcousticModel, left_out: LeftOut, progress: Progress
+    ) -> None:
+        self._settings, self._target, self._network = settings, target, network
+        self._left_out, self._progress = left_out, progress
+        self._lengths = (settings.min_seconds, settings.max_seconds)
+        self._inputs = digest(_VERSION, _fingerprint(network), self._lengths)
+        self._rows: List[Row] = []
+        self._seconds = 0.0
+
+    def align_text(self, text: Path, readings: Sequence[Reading]) -> None:
+        try:
+            script = self._script(text)
+        except UserError as error:
+            self._left_out.add_file("", "unusable text", str(error))
+            return
+        if len(readings) > 1:
+            log.info("%s is the text of %d recordings.", text, len(readings))
+        search = Search(script, self._network.alphabet)
+        inputs = digest(self._inputs, script.digest())
+        heard: List[PlacedWord] = []
+        for reading in readings:
+            try:
+                alignment = self._alignment(reading, search, inputs)
+            except AudioError as error:
+                self._left_out.add_file(str(reading.audio), error.kind, error.reason)
+                continue
+            self._write(reading, script, alignment)
+            heard += alignment.words
+        self._left_out.add_text(text, script, heard)
+
+    def _script(self, text: Path) -> Script:
+        try:
+            printed = read_text(text, MAX_TEXT_BYTES)
+        except OSError as error:
+            raise UserError(f"Cannot read {text}: {error.strerror}.") from None
+        script = Script(printed, self._settings.transcripts, self._network.alphabet)
+        if not script.words:
+            raise UserError(f"{text} has no words.")
+        if not (script.labels < self._network.alphabet.size).any():
+            first, fault = script.as_printed(0, 1)[:40], script.words[0].fault or "it is not in the model's alphabet"
+            raise UserError(f"{text} has no word that this model can listen for. The first is {first!r}: {fault}.")
+        return script
+
+    def _alignment(self, reading: Reading, search: Search, text_inputs: str) -> Alignment:
+        audio, saved = str(reading.audio), self._target / WORK / f"{reading.name}.json"
+        inputs = digest(text_inputs, file_stamp(audio))
+        alignment = load_alignment(saved, inputs)
+        if alignment:
+            log.info("Done already: %s.", audio)
+            self._progress.step(alignment.seconds)
+        else:
+            # The clips' writer stops at a hole too, since all later speech comes early.
+            samples = read_blocks(audio, self._network.features.sample_rate, stop_at_hole=True)
+            alignment = align(Hearing(self._network, samples, self._progress.step), search, self._lengths)
+            save_alignment(saved, inputs, alignment)
+        return alignment
+
+    def _write(self, reading: Reading, script: Script, alignment: Alignment) -> None:
+        good = [clip for clip in alignment.clips if clip.score >= self._settings.min_score]
+        rows = self._write_clips(reading, script, alignment, good) if good else []
+        self._left_out.add_audio(reading, script, alignment, good)
+        write_word_times(self._target / TIMES / reading.name, self._settings.formats, script, alignment)
+        self._seconds += alignment.seconds
+        self._rows += rows
+        if alignment.words:
+            log.info("%s: %s", reading.audio, _amount(rows, alignment.seconds))
+        else:
+            reason = f"nothing of {reading.text.name} was heard in it. Is that its text, in the model's language?"
+            self._left_out.add_file(str(reading.audio), "no match", reason)
+
+    def _write_clips(self, reading: Reading, script: Script, alignment: Alignment, clips: Sequence[Clip]) -> List[Row]:
+        """A clip's name tells its recording and its times, so an earlier manifest's clips stay as they are."""
+        audio, stem = str(reading.audio), str(self._target / CLIPS / reading.name)
+        spans = [(clip.start_time, clip.end_time) for clip in clips]
+        utterances = [Utterance(audio, audio, wav_name(stem, audio, span), "", span=span) for span in spans]
+        outcomes = write_recording(utterances, self._settings.max_seconds)
+        rows = []
+        for clip, span, utterance in zip(clips, spans, utterances):
+            outcome = outcomes[utterance.wav]
+            if isinstance(outcome, AudioError):
+                self._left_out.add_file(audio, outcome.kind, outcome.reason)
+                continue
+            name, numbers = Path(outcome.wav).relative_to(self._target).as_posix(), alignment.numbers(clip)
+            labelled = (name, os.path.getsize(outcome.wav), script.transcript(*numbers), inert(reading.speaker))
+            rows.append(Row(*labelled, round(clip.score, 3), audio, *span, inert(script.as_printed(*numbers))))
+        return rows
+
+    def finish(self) -> Path:
+        manifest, left_out, rows = self._target / MANIFEST, self._left_out, self._rows
+        left_out.write(self._target / LEFT_OUT)
+        account = [*left_out.summary(), f"All that is left out is listed in {self._target / LEFT_OUT}."]
+        if not rows:  # An earlier manifest stays.
+            raise UserError("\n".join(["No clip could be made.", *left_out.files[:SHOWN_SKIPS], *account]))
+        with keeping_earlier(manifest) as new:
+            write_csv(new, rows, Row._fields, errors="backslashreplace")
+        log.info("%s: %s, median score %.2f", manifest, _amount(rows, self._seconds), median(row.score for row in rows))
+        if left_out.lines:
+            log.info("%s", "\n".join(account))
+        if left_out.files:
+            shown = "\n".join(left_out.files[:SHOWN_SKIPS])
+            log.warning("Not used: %s.\n%s", counted(len(left_out.files), "file"), shown)
+        self._warn_of_new_characters()
+        return manifest
+
+    def _warn_of_new_characters(self) -> None:
+        alphabet = self._network.alphabet
+        texts = (alphabet.normalize(row.transcript) for row in self._rows)
+        counts = Counter(character for text in texts for character in alphabet.unknown_characters(text))
+        if counts:
+            log.warning(
+                "The transcripts have %s that the model's alphabet lacks: %s. To train on them, make a new alphabet "
+                "with `check --write_alphabet`. To leave those words out, align with --filter_alphabet.",
+                counted(len(counts), "character"),
+                ", ".join(f"{character!r} ({count})" for character, count in counts.most_common(SHOWN_SKIPS)),
+            )

@@ -1,0 +1,238 @@
+"""A running text as words to listen for: how each is printed, how a transcript writes it, and its labels."""
+
+import hashlib
+import re
+from bisect import bisect
+from dataclasses import replace
+from enum import IntEnum
+from functools import lru_cache
+from itertools import groupby
+from typing import Callable, Iterator, List, Match, NamedTuple, Tuple
+from unicodedata import category
+
+import numpy as np
+from rapidfuzz.distance import Levenshtein
+
+from deepspeech_training.data.importers.transcripts import Rejected, TextSettings, plain_sentence
+from deepspeech_training.data.replacements import Replacements
+from deepspeech_training.data.sentences import sentence_spans
+from deepspeech_training.data.words import UNSPACED, letter_pattern
+from deepspeech_training.runtime.alphabet import Alphabet, describe_character
+
+_UNSPACED = re.compile(f"[{UNSPACED}]")  # Each such letter stands for a word.
+_TOKEN = re.compile(r"[^\s—–―…]+[—–―…]*|[—–―…]+")
+_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
+# An importer cannot tell whether what stands in brackets was said. Here the sound decides.
+_UNSPOKEN = str.maketrans(dict.fromkeys("()[]{}<>*|~^", " "))
+_SPOKEN_PUNCTUATION = "%‰&§@#/"
+# Quotes and dashes that are typed as an alphabet's apostrophe and hyphen, and punctuation with no space after it.
+_NO_SPELLING = re.compile(r"^[^\w']*[‘-]|(?<=[,.;:!?])['’-]|--+|(?:[,;!?]|\.\.+)(?=[^\W\d_])")
+_FOOTNOTE_MARK = re.compile(r"\[\d{1,3}\]")
+_MOST_UNKNOWN_IN_A_ROW = 2
+
+Span = Tuple[int, int]
+
+
+class Ending(IntEnum):
+    """The most that ends with a word."""
+
+    WORD = 0
+    PHRASE = 1
+    SENTENCE = 2
+
+
+class Word(NamedTuple):
+    """One word, or all that one printed number or abbreviation stands for."""
+
+    start: int  # in the text as printed, with the punctuation round it
+    end: int
+    text: str  # as in a transcript
+    space: str  # before it, there
+    ending: Ending
+    labels: Tuple[int, ...]  # with no spaces; one more than the blank stands for a letter that the alphabet lacks
+    fault: str  # why it has no labels
+
+
+def _line_joiner(text: str) -> Callable[[str], str]:
+    """Mends the words in a part of the text that a line's end has broken.
+
+    The hyphen stays before a capital, and where the text has the same word with a hyphen elsewhere.
+    """
+    letter = letter_pattern()
+    compounds = set(re.findall(rf"(?<!{letter})(?=({letter}+)[-‐]({letter}+))", text.lower()))
+    broken_word = re.compile(rf"(?<!{letter})({letter}+)[-‐\u00ad][ \t]*\n[ \t]*({letter}+)")
+
+    def joined(match: Match[str]) -> str:
+        is_compound = (match[1].lower(), match[2].lower()) in compounds or match[2].istitle()
+        return match[1] + "-" * is_compound + match[2]
+
+    return lambda part: broken_word.sub(joined, part).translate(_INVISIBLE)
+
+
+class Script:
+    """A text's words, and their labels end to end."""
+
+    def __init__(self, printed: str, settings: TextSettings, alphabet: Alphabet) -> None:
+        self._printed, self._join_lines = printed, _line_joiner(printed)
+        self.words = list(_without_long_guesses(_words(printed, self._join_lines, settings, alphabet), alphabet))
+        self._line_starts = [0, *(match.end() for match in re.finditer("\n", printed))]
+        self.label_starts = np.cumsum([0, *(len(word.labels) for word in self.words)])
+        self.labels = np.fromiter((label for word in self.words for label in word.labels), np.int64)
+
+    def line(self, number: int) -> int:
+        """The line on which a word is printed, from 1."""
+        return bisect(self._line_starts, self.words[number].start)
+
+    def ending_before(self, number: int) -> Ending:
+        return self.words[number - 1].ending if number else Ending.SENTENCE
+
+    def transcript(self, first: int, end: int) -> str:
+        return "".join(word.space + word.text for word in self.words[first:end]).lstrip(" ")
+
+    def as_printed(self, first: int, end: int) -> str:
+        """On one line."""
+        return " ".join(self._join_lines(self._printed[self.words[first].start : self.words[end - 1].end]).split())
+
+    def digest(self) -> str:
+        """It changes with the text, and with any setting that changes a word."""
+        digest = hashlib.sha256()
+        for word in self.words:
+            digest.update(ascii(tuple(word)).encode("ascii"))
+        return digest.hexdigest()
+
+
+def space_label(alphabet: Alphabet) -> int:
+    """Its index, or else the blank's."""
+    return alphabet.encode(" ")[0] if " " in alphabet.labels else alphabet.size
+
+
+def _is_said(character: str) -> bool:
+    return category(character)[0] in "LMN" or category(character) in ("Sc", "Sm") or character in _SPOKEN_PUNCTUATION
+
+
+def _token_spans(text: str) -> List[Span]:
+    spans = []
+    for match in _TOKEN.finditer(text):
+        starts = [match.start()]
+        if _UNSPACED.search(match[0]):
+            letters = [at for at in range(*match.span()) if category(text[at])[0] in "LN"]
+            starts += [
+                at for last, at in zip(letters, letters[1:]) if _UNSPACED.match(text[last]) or _UNSPACED.match(text[at])
+            ]
+        spans += zip(starts, [*starts[1:], match.end()])
+    return spans
+
+
+def _printed_and_spoken(printed: str, spoken: str) -> Iterator[Tuple[Span, Span]]:
+    """The tokens of a sentence in its two forms. Those that differ are paired as a group."""
+    printed_spans = _token_spans(printed)
+    if printed == spoken:
+        yield from zip(printed_spans, printed_spans)
+        return
+    spoken_spans = _token_spans(spoken)
+    tokens = [printed[start:end] for start, end in printed_spans], [spoken[start:end] for start, end in spoken_spans]
+    # With a hint, the work goes by the differences, which counts where a text has no sentence ends.
+    for is_same, group in groupby(Levenshtein.opcodes(*tokens, score_hint=1), lambda edit: edit.tag == "equal"):
+        edits = list(group)
+        before = printed_spans[edits[0].src_start : edits[-1].src_end]
+        after = spoken_spans[edits[0].dest_start : edits[-1].dest_end]
+        if is_same:
+            yield from zip(before, after)
+        elif after:
+            before = before or [printed_spans[max(0, edits[0].src_start - 1)]]
+            yield (before[0][0], before[-1][1]), (after[0][0], after[-1][1])
+
+
+class _Spelling:
+    """Gives a token's form in a transcript, and its labels."""
+
+    def __init__(self, settings: TextSettings, alphabet: Alphabet) -> None:
+        self._alphabet, self._space = alphabet, space_label(alphabet)
+        self._as_asked = replace(settings, language="", replacements=Replacements())
+        # Transcripts keep the capitals or hyphens that the model was trained on.
+        own_alphabet = settings.alphabet or (None if alphabet.bytes_mode else alphabet)
+        self._as_trained = replace(self._as_asked, alphabet=own_alphabet)
+
+    def __call__(self, token: str) -> Tuple[str, Tuple[int, ...], str]:
+        """The text, the labels and the fault. Punctuation has none of the three."""
+        token = _NO_SPELLING.sub(" ", token.translate(_UNSPOKEN))
+        said = [at for at, character in enumerate(token) if _is_said(character)]
+        if not said:
+            return "", (), ""
+        try:
+            text = self._cleaned(token, token[said[0] : said[-1] + 1])
+            return text, self._labels(text), ""
+        except Rejected as reason:
+            return "", (), str(reason)
+
+    def _cleaned(self, token: str, without_punctuation: str) -> str:
+        if not self._alphabet.bytes_mode:
+            try:
+                return self._as_trained.clean(token, plain_sentence)
+            except Rejected:
+                pass
+        try:
+            return self._as_trained.clean(without_punctuation, plain_sentence)
+        except Rejected:
+            return self._as_asked.clean(without_punctuation, plain_sentence)
+
+    def _labels(self, text: str) -> Tuple[int, ...]:
+        alphabet, labels = self._alphabet, []
+        for piece, is_spelt in alphabet.pieces(alphabet.normalize(text)):
+            is_sign = _is_said(piece[0]) and category(piece[0])[0] not in "LM"
+            if is_sign and (alphabet.bytes_mode or not is_spelt):
+                raise Rejected(f"it has {piece!r}, and how that was spoken is unknown")
+            if is_spelt:
+                labels += [label for label in alphabet.encode(piece) if label != self._space]
+            elif category(piece[0])[0] == "L":
+                labels.append(alphabet.size + 1)
+        unknown = labels.count(alphabet.size + 1)
+        if not labels or (2 * unknown > len(labels) and not _UNSPACED.match(text)):
+            lacking = alphabet.unknown_characters(alphabet.normalize(text)).strip(" ") or text
+            raise Rejected(f"the model's alphabet has no {describe_character(lacking[0])}")
+        return tuple(labels)
+
+
+def _words(printed: str, join_lines: Callable[[str], str], settings: TextSettings, alphabet: Alphabet) -> List[Word]:
+    spelling = lru_cache(1 << 17)(_Spelling(settings, alphabet))
+    has_spaces = " " in alphabet.labels
+    abbreviations = [written for written, _ in settings.replacements.pairs if written.endswith(".")]
+    words: List[Word] = []
+    for sentence_start, sentence_end in sentence_spans(printed, settings.language, abbreviations):
+        sentence = printed[sentence_start:sentence_end]
+        spoken = settings.spoken(_FOOTNOTE_MARK.sub("", join_lines(sentence)))
+        first_word, latest_end = len(words), 0
+        for (start, end), (spoken_start, spoken_end) in _printed_and_spoken(sentence, spoken):
+            token = spoken[spoken_start:spoken_end]
+            text, labels, fault = spelling(token)
+            if not text and not fault:
+                if len(words) > first_word:
+                    words[-1] = words[-1]._replace(end=sentence_start + end, ending=Ending.PHRASE)
+                continue
+            is_joined = bool(words) and _are_joined(words[-1].text, spoken[latest_end:spoken_start], text)
+            space = " " * (settings.space_after_every_character or (has_spaces and not is_joined))
+            start = sentence_start + start * (len(words) > first_word)
+            is_spaced_off = _UNSPACED.match(token[-1]) and spoken.startswith(" ", spoken_end)  # as Thai marks a phrase
+            ending = Ending.PHRASE if is_spaced_off or not _is_said(token[-1]) else Ending.WORD
+            words.append(Word(start, sentence_start + end, text, space, ending, labels, fault))
+            latest_end = spoken_end
+        if len(words) > first_word:
+            words[-1] = words[-1]._replace(end=sentence_end, ending=Ending.SENTENCE)
+    return words
+
+
+def _are_joined(earlier: str, between: str, later: str) -> bool:
+    """In a script without spaces, the end of a line is no space either."""
+    is_unspaced = bool(_UNSPACED.match(earlier[-1:]) or _UNSPACED.match(later))
+    return is_unspaced and (not between or "\n" in between)
+
+
+def _without_long_guesses(words: List[Word], alphabet: Alphabet) -> Iterator[Word]:
+    """Any sound will do for a letter that the alphabet lacks, so only their neighbours vouch for such letters."""
+    for is_guess, group in groupby(words, lambda word: set(word.labels) == {alphabet.size + 1}):
+        members = list(group)
+        for word in members:
+            if is_guess and len(members) > _MOST_UNKNOWN_IN_A_ROW:
+                yield word._replace(labels=(), fault=f"the model's alphabet has no {describe_character(word.text[0])}")
+            else:
+                yield word

@@ -1,0 +1,70 @@
+"""Which recordings to align, and with which text."""
+
+import os
+from collections import defaultdict
+from pathlib import Path
+from typing import Dict, List, NamedTuple
+
+from deepspeech_training.data.importers.audio_files import file_name
+from deepspeech_training.data.importers.folder import FoundRecording, Skip, find_recordings
+from deepspeech_training.errors import UserError
+from deepspeech_training.runtime.audio.faults import MISSING
+
+_TEXT = ".txt"
+
+
+class Reading(NamedTuple):
+    """A recording and its text."""
+
+    audio: Path
+    text: Path
+    name: str  # for what is written of it: its path below the source, less the extension
+    speaker: str
+
+
+def find_readings(source: str, common_text: str, clips: Path, skip: Skip) -> List[Reading]:
+    """A recording takes the text of its name, or `common_text`, or a lone spare text in its folder or above.
+
+    `clips` is not looked into. Speakers are those of `import folder`.
+    """
+    if common_text and not os.path.isfile(common_text):
+        raise UserError(f"--text {common_text} is not a file on this machine.")
+    spare_texts: Dict[Path, List[Path]] = defaultdict(list)  # by folder
+
+    def note(path: str, kind: str, reason: str) -> None:
+        if kind == MISSING:
+            spare_texts[Path(path).parent].append(Path(path))
+        else:
+            skip(path, kind, reason)
+
+    root = Path(os.path.abspath(source))
+    if root.is_dir():
+        found = find_recordings(root, clips, note, [_TEXT])
+    else:
+        root, found = root.parent, [_one_recording(root)]
+    common = Path(os.path.commonpath([audio.parent for audio, _ in found] or [root]))
+    readings = []
+    for audio, own_texts in found:
+        nearest = next((spare_texts[folder] for folder in audio.parents if folder in spare_texts), [])
+        texts = own_texts or ([Path(os.path.abspath(common_text))] if common_text else nearest)
+        if len(texts) == 1:
+            name = "/".join(map(file_name, audio.relative_to(root).with_suffix("").parts))
+            speaker = common.name if audio.parent == common != root else audio.relative_to(common).parts[0]
+            readings.append(Reading(audio, texts[0], name, speaker))
+        elif own_texts:
+            skip(str(audio), "several texts", f"keep one of {', '.join(path.name for path in texts)}")
+        else:
+            skip(str(audio), "no text", f"put {audio.stem}{_TEXT} beside it, or name its text with --text")
+    used = {reading.text for reading in readings}
+    for text in (text for texts in spare_texts.values() for text in texts if text not in used):
+        skip(str(text), MISSING, "there is no recording of that name beside it")
+    return readings
+
+
+def _one_recording(audio: Path) -> FoundRecording:
+    if not audio.is_file():
+        raise UserError(f"{audio} is not a folder or a file on this machine.")
+    if audio.suffix.lower() == _TEXT:
+        raise UserError(f"{audio} is a text. Give its recording, or their folder, as SOURCE.")
+    names = {(audio.stem + _TEXT).lower(), (audio.name + _TEXT).lower()}
+    return FoundRecording(audio, sorted(path for path in audio.parent.iterdir() if path.name.lower() in names))
