@@ -25,7 +25,7 @@ from deepspeech_training.runtime.model import AcousticModel
 from deepspeech_training.runtime.settings import given_or
 
 _USUAL_PAGE_CLIPS = 100
-_MOST_PAGE_CLIPS = 1000  # A browser makes only so many players.
+_MOST_PAGE_CLIPS = 1000  # tens of megabytes, and more than anyone hears at one sitting
 
 
 def _parser() -> Parser:

@@ -97,10 +97,11 @@ def _audio_files(manifests: Sequence[str]) -> Set[str]:
     return {os.path.realpath(name) for path in manifests for name in set(read_manifest(path)[0].columns["path"])}
 
 
-def _further_sets(candidates: Sequence[str], sets: Mapping[str, Sequence[str]]) -> List[str]:
+def _further_sets(candidates: Sequence[str], sets: Mapping[str, Sequence[str]], folder: str) -> List[str]:
     """Less any that the other sets were split from, which would put dev and test clips into training."""
     further: List[str] = []
-    for path in candidates:
+    for stem in sorted(set(map(_stem, candidates))):
+        (path,) = _choose("train", [path for path in candidates if _stem(path) == stem], folder)
         taken = _audio_files([*further, *(other for paths in sets.values() for other in paths)])
         if taken.isdisjoint(_audio_files([path])):
             further.append(path)
@@ -144,7 +145,7 @@ def find_corpus(folder: str, given: Mapping[str, Sequence[str]], held_out: Seque
     if not sets["train"] and len(unexplained) == 1:
         sets["train"] = (unexplained.pop(),)
     if made and not given.get("train") and (sets["train"] or not unexplained):
-        sets["train"] += tuple(_further_sets(made, sets))
+        sets["train"] += tuple(_further_sets(made, sets, folder))
     _refuse_gaps(sets, unexplained, folder)
     for name in ("dev", "test"):
         for path in set(sets.get(name, ())) & set(sets["train"]):

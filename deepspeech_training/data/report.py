@@ -22,12 +22,15 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
+def length_of_audio(seconds: float) -> str:
+    return f"{seconds / 3600:.2f} hours" if seconds >= 360 else f"{seconds:.1f} seconds"
+
+
 def summarize(clips: ClipSet) -> str:
     """One line: how much audio there is, and the spread of its clip lengths."""
     if not len(clips):
         return "no clips"
-    seconds = float(clips.durations.sum())
-    amount = f"{seconds / 3600:.2f} hours" if seconds >= 360 else f"{seconds:.1f} seconds"
+    amount = length_of_audio(clips.durations.sum())
     shortest, median, high, longest = np.percentile(clips.durations, [0, 50, 95, 100])
     spread = f"lengths {shortest:.1f} to {longest:.1f} s, median {median:.1f} s, 95% within {high:.1f} s"
     return f"{counted(len(clips), 'clip')}, {amount}" + (f"; {spread}" if len(clips) > 1 else "")

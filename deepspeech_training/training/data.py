@@ -14,7 +14,7 @@ from deepspeech_training.data.clips import ClipSet
 from deepspeech_training.data.loader import Batch, Loader, automatic_workers
 from deepspeech_training.data.plan import Step, heaviest_step, plan_epoch
 from deepspeech_training.data.prepare import prepare_training_set, split_off_dev, warn_if_model_labelled
-from deepspeech_training.data.report import counted
+from deepspeech_training.data.report import counted, length_of_audio
 from deepspeech_training.data.scratch import Scratch
 from deepspeech_training.data.settings import DEFAULT_SEED, DataSettings, LoaderSettings, PlanSettings
 from deepspeech_training.runtime.cores import usable_cores
@@ -147,10 +147,10 @@ def _clip_weights(clips: ClipSet, set_weights: Mapping[str, float]) -> Optional[
 def _log_shares(planned: PlannedSet, settings: DataSettings) -> None:
     clips, heard = planned.clips, planned.seconds_heard
     by_model = clips.model_labelled
-    lines = [f"An epoch hears {heard.sum() / 3600:.2f} hours:"]
+    lines = [f"An epoch hears {length_of_audio(heard.sum())}:"]
     for path in dict.fromkeys(settings.train_files):
         own = clips.columns["manifest"] == path
-        amount = f"{counted(int(own.sum()), 'clip')}, {clips.durations[own].sum() / 3600:.2f} hours"
+        amount = f"{counted(int(own.sum()), 'clip')}, {length_of_audio(clips.durations[own].sum())}"
         mark = f", {by_model[own].sum()} model-labelled" if by_model[own].any() else ""
         weight = settings.set_weights.get(path, 1)
         lines.append(f"  {heard[own].sum() / heard.sum():>6.1%} {path} (weight {weight:g}; {amount}{mark})")

@@ -138,3 +138,11 @@ def test_only_training_reads_tf_config(tones, tmp_path, alone, monkeypatch):
     assert "TF_CONFIG is not JSON" in command("train", *train_flags(tones, tmp_path), status=1)
     testing = ("--test_files", tones / "dev.csv", "--checkpoint_dir", alone[0] / "run0", "--beam_width", 1)
     assert "Test on" in command("train", *testing)
+
+
+def test_workers_share_a_weighted_epoch_as_towers_do(tones, tmp_path):
+    weighted = "--train_files", f"{tones}/train.csv,{tones}/dev.csv", "--train_weights", "0.5,3", "--epochs", 2
+    weighted += "--augment", "add[stddev=1]"
+    command("train", *flags_of(tones, tmp_path / "alone", 1, *weighted)[0])
+    assert_statuses(run_workers(tmp_path, flags_of(tones, tmp_path, 2, *weighted)), 0, 0)
+    assert_same_variables(tmp_path / "run0", tmp_path / "alone/run0", 1e-5)

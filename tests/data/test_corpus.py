@@ -57,6 +57,7 @@ def test_every_part_of_librispeech_is_used(tmp_path):
     "names, message, given, expected",
     [
         ("a-train.csv b-train.csv", "a-train.csv, b-train.csv. Name one with --train_files", "train", "b-train.csv||"),
+        ("aligned.csv aligned.sdb", "aligned.csv, aligned.sdb. Name one with --train_f", "train", "aligned.sdb||"),
         ("train.csv dev.csv dev.sdb", "dev.csv, dev.sdb. Name one with --dev_files", "dev", "train.csv|dev.sdb|"),
         ("train.csv dev.csv later.csv", "later.csv. Name the set with --test_f", "test", "train.csv|dev.csv|later.csv"),
         ("test.csv dev.csv", "no training set, only dev.csv, test.csv. Name one", "train", "dev.csv||test.csv"),
