@@ -5,7 +5,7 @@ matter. Doubt counts as speech: noise that is kept costs time, while a word that
 """
 
 from dataclasses import dataclass
-from typing import Iterable, Iterator, List, NamedTuple, Tuple
+from typing import Iterable, Iterator, List, NamedTuple, Optional, Tuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from .settings import ABOVE_ZERO, POSITIVE, Settings, setting
 
 MAX_PIECE_SECONDS = 20
 _FRAME_RATE = 50
-_VIEW = MAX_PIECE_SECONDS * _FRAME_RATE
+_LONGEST_GAP_SECONDS = 1  # the most silence, beyond the pieces' own margins, that is kept inside a clip
 # For each aggressiveness: the frames of silence that end a piece, and the most dB above the noise that is silence.
 _PAUSES = (50, 35, 25, 17)
 _MARGINS_DB = (6.0, 8.0, 10.0, 12.0)
@@ -26,6 +26,10 @@ class Piece(NamedTuple):
 
     start: int  # in samples
     samples: np.ndarray
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.samples)
 
 
 def _levels(samples: np.ndarray, frame: int) -> np.ndarray:
@@ -49,38 +53,69 @@ def _spans(levels: np.ndarray, aggressiveness: int) -> List[Tuple[int, int]]:
 
 def _cuts(levels: np.ndarray, aggressiveness: int, is_last: bool) -> Tuple[List[Tuple[int, int]], int]:
     """The finished pieces in view, and the frame at which the next view starts."""
-    spans, pause = _spans(levels, aggressiveness), _PAUSES[aggressiveness]
+    spans, pause, view = _spans(levels, aggressiveness), _PAUSES[aggressiveness], len(levels)
     padding = pause // 2  # as much silence at each end as cannot overlap the next piece's
     pieces = [(max(0, start - padding), end + padding) for start, end in spans]
-    if is_last or not spans or spans[-1][1] + pause <= _VIEW:
-        return pieces, _VIEW - padding
+    if is_last or not spans or spans[-1][1] + pause <= view:
+        return pieces, view - padding
     start = pieces.pop()[0]
-    if start >= _VIEW // 10:
+    if start >= view // 10:
         return pieces, start
     # Speech with no pause: the quietest fifth of a second in the later half is the best that there is.
-    quietness = np.convolve(levels[_VIEW // 2 :], np.ones(_FRAME_RATE // 5), "valid")
-    cut = _VIEW // 2 + int(quietness.argmin()) + _FRAME_RATE // 10
+    quietness = np.convolve(levels[view // 2 :], np.ones(_FRAME_RATE // 5), "valid")
+    cut = view // 2 + int(quietness.argmin()) + _FRAME_RATE // 10
     return [*pieces, (start, cut)], cut
 
 
-def cut_at_silences(blocks: Iterable[np.ndarray], sample_rate: int, aggressiveness: int = 3) -> Iterator[Piece]:
-    """The pieces that hold speech, in order and without overlap. They do not depend on the sizes of the blocks."""
+def _views(
+    blocks: Iterable[np.ndarray], sample_rate: int, aggressiveness: int, seconds: float
+) -> Iterator[Tuple[Piece, List[Piece]]]:
+    """Each stretch that is looked at, with the pieces found in it. The stretches overlap, and leave nothing out."""
     frame = sample_rate // _FRAME_RATE
+    size = int(seconds * _FRAME_RATE) * frame
     blocks, held, position, is_last = iter(blocks), np.zeros(0, np.float32), 0, False
     while not is_last:
-        if len(held) <= _VIEW * frame:
+        if len(held) <= size:
             block = next(blocks, None)
             if block is not None:
                 held = np.concatenate([held, block]) if len(held) else block
                 continue
             is_last = True
-        view = held[: _VIEW * frame]
+        view = held[:size]
         if len(view) >= frame:
-            pieces, advance = _cuts(_levels(view, frame), aggressiveness, is_last)
-            for start, end in pieces:
-                # A view would keep its whole block in memory for as long as the piece waits for a batch.
-                yield Piece(position + start * frame, view[start * frame : end * frame].copy())
+            spans, advance = _cuts(_levels(view, frame), aggressiveness, is_last)
+            # A view would keep its whole block in memory for as long as the piece waits for a batch.
+            pieces = [Piece(position + start * frame, view[start * frame : end * frame].copy()) for start, end in spans]
+            yield Piece(position, view), pieces
             held, position = held[advance * frame :], position + advance * frame
+
+
+def cut_at_silences(blocks: Iterable[np.ndarray], sample_rate: int, aggressiveness: int = 3) -> Iterator[Piece]:
+    """The pieces that hold speech, in order and without overlap. They do not depend on the sizes of the blocks."""
+    for _, pieces in _views(blocks, sample_rate, aggressiveness, MAX_PIECE_SECONDS):
+        yield from pieces
+
+
+def cut_into_clips(
+    blocks: Iterable[np.ndarray], sample_rate: int, aggressiveness: int, max_seconds: float
+) -> Iterator[Piece]:
+    """The same, but neighbours are joined, with the pause between them, into clips of up to `max_seconds`."""
+    longest = int(max_seconds * sample_rate)
+    recent = Piece(0, np.zeros(0, np.float32))  # the view, and as much before it as a clip can reach back
+    clip: Optional[Piece] = None
+    for view, pieces in _views(blocks, sample_rate, aggressiveness, max_seconds):
+        earlier = recent.samples[: view.start - recent.start][-longest:]
+        recent = Piece(view.start - len(earlier), np.concatenate([earlier, view.samples]))
+        for piece in pieces:
+            if clip is None:
+                clip = piece
+            elif piece.start - clip.end <= _LONGEST_GAP_SECONDS * sample_rate and piece.end - clip.start <= longest:
+                clip = Piece(clip.start, recent.samples[clip.start - recent.start : piece.end - recent.start].copy())
+            else:
+                yield clip
+                clip = piece
+    if clip is not None:
+        yield clip
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from deepspeech_training.runtime.segmentation import MAX_PIECE_SECONDS, cut_at_silences
+from deepspeech_training.runtime.segmentation import MAX_PIECE_SECONDS, cut_at_silences, cut_into_clips
 from tests.inference.tones import say
 
 RATE = 8000
@@ -71,3 +71,28 @@ def test_a_piece_holds_no_memory_but_its_own():
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert len(pieces) == 10 and held < minute.nbytes
+
+
+def test_neighbours_are_joined_up_to_the_limit_but_not_over_a_long_silence():
+    samples = say(*["abcab" * 3, 0.6] * 5, 3.0, "abcab", rate=RATE)
+    found = [(clip.start / RATE, clip.end / RATE) for clip in cut_into_clips([samples], RATE, 3, 12)]
+    np.testing.assert_allclose(found, [(0, 10.3), (10.62, 17.5), (20.82, 22)], atol=0.05)
+
+
+@settings(max_examples=25)
+@given(
+    st.lists(st.one_of(st.floats(0, 6), st.integers(1, 100).map(lambda count: "a" * count)), min_size=1, max_size=8),
+    st.integers(1000, 400000),
+    st.integers(0, 3),
+    st.floats(4, 30),
+)
+def test_clips_keep_all_sound_once_within_their_limit(parts, block, aggressiveness, seconds):
+    samples = say(*parts, rate=RATE)
+    blocks = [samples[start : start + block] for start in range(0, len(samples), block)]
+    uses = np.zeros(len(samples), int)
+    for clip in cut_into_clips(blocks, RATE, aggressiveness, seconds):
+        assert 0 < len(clip.samples) <= seconds * RATE
+        np.testing.assert_array_equal(clip.samples, samples[clip.start : clip.end])
+        uses[clip.start : clip.end] += 1
+    assert uses.max(initial=0) <= 1
+    assert uses[np.abs(samples) > 0.1].all()
