@@ -33,8 +33,9 @@ def _clock(seconds: float) -> str:
 class Forecast:
     """Says once how long the rest of a run will take, as soon as its pace has settled."""
 
-    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, clock: Callable[[], float] = time.monotonic, work: str = "training") -> None:
         self._clock = clock
+        self._work = work
         self._started: Optional[float] = None
         self._settled: Optional[Tuple[float, float]] = None  # the time then, and the work that was left
         self._has_spoken = False
@@ -52,7 +53,8 @@ class Forecast:
             minutes = math.ceil(work_left * seconds / work / 60)
             span = f"{minutes} min" if minutes < 120 else f"{minutes / 60:.1f} hours"
             end = datetime.datetime.now() + datetime.timedelta(minutes=minutes)
-            log.info("At this pace, the rest of the training takes about %s, until %s.", span, f"{end:%Y-%m-%d %H:%M}")
+            until = f"{end:%Y-%m-%d %H:%M}"
+            log.info("At this pace, the rest of the %s takes about %s, until %s.", self._work, span, until)
 
 
 class Progress:

@@ -1,0 +1,1 @@
+"""`label`: untranscribed recordings to clips whose transcripts a model has written."""

@@ -1,0 +1,200 @@
+"""What `label` does, in order: load the model, cut, label what is new, screen, write, and account for the rest."""
+
+import logging
+import os
+from collections import Counter
+from contextlib import ExitStack
+from dataclasses import replace
+from datetime import timedelta
+from pathlib import Path
+from statistics import median
+from typing import Iterable, Iterator, List, Sequence
+
+import filelock
+
+from deepspeech_training.data.importers.audio_files import SAMPLE_RATE
+from deepspeech_training.data.importers.pipeline import SHOWN_SKIPS
+from deepspeech_training.data.report import counted, shortened
+from deepspeech_training.errors import UserError
+from deepspeech_training.io.progress import Forecast, Progress
+from deepspeech_training.io.storage import check_destinations, replacing
+from deepspeech_training.jobs.labelling.cutting import Clip, Cutter, find_sources
+from deepspeech_training.jobs.labelling.journal import Journal
+from deepspeech_training.jobs.labelling.labeller import Labeller, Reading
+from deepspeech_training.jobs.labelling.manifest import Manifest
+from deepspeech_training.jobs.labelling.own_model import OwnModel
+from deepspeech_training.jobs.labelling.screening import SHORTEST_SECONDS, Label, Screening
+from deepspeech_training.jobs.labelling.settings import LabelSettings
+from deepspeech_training.jobs.labelling.teacher_files import find_teacher, plain_language
+from deepspeech_training.runtime.audio.reading import read_audio
+from deepspeech_training.runtime.files import is_remote
+
+log = logging.getLogger(__name__)
+
+MANIFEST, SKIPPED = "labelled.csv", "labelled-skipped.log"
+WORK = "labelled-work"  # a folder, so that `build` does not take its files for manifests
+_VERSION = 1  # of what is kept there, and of how a model's readings are found
+_LONGEST_QUOTE = 200
+_RARE_SHARE = 0.01  # of the clips
+
+
+def label_recordings(settings: LabelSettings) -> Path:
+    """Gives the manifest. A recording that cannot be read is listed, and the others go on."""
+    if is_remote(settings.target) or not settings.target:
+        raise UserError(f"TARGET must be a folder on this machine, not {settings.target!r}.")
+    return _Job(settings).run()
+
+
+def _open_labeller(settings: LabelSettings) -> Labeller:
+    if settings.model:
+        compute = replace(settings.model.compute, intra_op_threads=settings.threads)
+        return OwnModel(replace(settings.model, compute=compute), settings.decoder)
+    files = find_teacher(settings.teacher, settings.language)
+    from deepspeech_training.jobs.labelling.teachers import load_teacher  # which imports PyTorch
+
+    return load_teacher(files, settings.precision, settings.threads)
+
+
+def _clock(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))
+
+
+def _amount(clips: Iterable[Clip]) -> str:
+    lengths = [clip.span.seconds for clip in clips]
+    return f"{counted(len(lengths), 'clip')}, {_clock(sum(lengths))}"
+
+
+class _Job:
+    """One run. It holds a few facts for each clip, and the audio of one batch."""
+
+    def __init__(self, settings: LabelSettings) -> None:
+        self._settings = settings
+        self._target = Path(os.path.abspath(settings.target))
+        self._work = self._target / WORK
+        self._skipped_files: List[str] = []
+
+    def run(self) -> Path:
+        check_destinations([(str(self._target / MANIFEST), "TARGET")], [self._settings.source])
+        sources = find_sources(self._settings.source, self._target, self._skip)
+        earlier = self._manifest()
+        with _open_labeller(self._settings) as labeller, self._locked():
+            log.info("Cutting %s at pauses.", counted(len(sources), "recording"))
+            journal = Journal(self._work / f"cuts-{_VERSION}.jsonl")
+            clips = Cutter(self._settings, self._target, journal, self._skip).cut_all(sources)
+            labels = self._labels([clip for clip in clips if not earlier.is_settled(clip.span)], labeller)
+            screening = Screening(labels, self._settings, labeller)
+            screening.run()
+            manifest = self._manifest()  # again, as the user may have worked on it for hours
+            labels = [label for label in labels if not manifest.is_settled(label.clip.span)]
+            self._write(manifest, labels, labeller.name)
+        self._advise(labels, screening, labeller)
+        return manifest.path
+
+    def _skip(self, path: str, kind: str, reason: str) -> None:
+        self._skipped_files.append(f"{path}: {kind}: {reason}")
+
+    def _manifest(self) -> Manifest:
+        return Manifest(self._target / MANIFEST, self._work / "written.json")
+
+    def _locked(self) -> ExitStack:
+        self._work.mkdir(parents=True, exist_ok=True)
+        stack = ExitStack()
+        try:
+            stack.enter_context(filelock.FileLock(str(self._work / ".lock"), timeout=0))
+        except filelock.Timeout:
+            raise UserError(f"Another `label` is writing to {self._target}. Wait for it, or name another.") from None
+        return stack
+
+    def _labels(self, clips: Sequence[Clip], labeller: Labeller) -> List[Label]:
+        """Each model has a journal of its own, so going back to one costs nothing."""
+        journal = Journal(self._work / f"readings-{_VERSION}-{labeller.identity[:16]}.jsonl")
+        long_enough = [clip for clip in clips if clip.span.seconds >= SHORTEST_SECONDS]
+        new = [clip for clip in long_enough if str(clip.span) not in journal.entries]
+        if len(new) < len(long_enough):
+            log.info("Done already: %s.", _amount(clip for clip in long_enough if str(clip.span) in journal.entries))
+        if new:
+            log.info("To label: %s.", _amount(new))
+            self._read(new, labeller, journal)
+        return [
+            Label(clip, Reading(*journal.entries[str(clip.span)]))
+            if clip.span.seconds >= SHORTEST_SECONDS
+            else Label(clip, Reading("", 0.0), fault=("too short", f"it lasts under {SHORTEST_SECONDS} s"))
+            for clip in clips
+        ]
+
+    def _read(self, clips: Sequence[Clip], labeller: Labeller, journal: Journal) -> None:
+        left = sum(clip.span.seconds for clip in clips)
+        forecast, size = Forecast(work="labelling"), self._settings.batch_size
+        forecast.note(left)
+        with Progress("Labelling", left, shown=True) as progress:
+            for batch in (clips[start : start + size] for start in range(0, len(clips), size)):
+                readings = labeller.read([read_audio(str(self._target / clip.wav), SAMPLE_RATE) for clip in batch])
+                journal.add({str(clip.span): reading for clip, reading in zip(batch, readings)})
+                if batch[0] is clips[0]:  # A wrong language or model shows at once.
+                    log.info("It begins: %s", _printable(shortened(readings[0].text, _LONGEST_QUOTE)))
+                seconds = sum(clip.span.seconds for clip in batch)
+                left -= seconds
+                progress.step(seconds)
+                forecast.note(left)
+
+    def _write(self, manifest: Manifest, labels: Sequence[Label], labeller: str) -> None:
+        kept = [label for label in labels if not label.fault]
+        with replacing(str(self._target / SKIPPED)) as file:
+            for line in [*self._skipped_files, *_dropped(labels)]:
+                file.write(f"{_printable(line)}\n".encode())
+        account = list(self._account(labels))
+        if not (kept or manifest.corrected):  # An earlier manifest stays.
+            raise UserError("\n".join(["No clip could be labelled.", *account]))
+        manifest.write(kept, labeller)
+        confidence = f", median confidence {median(label.reading.confidence for label in kept):.2f}" if kept else ""
+        log.info("%s: %s, model-labelled%s", manifest.path, _amount(label.clip for label in kept), confidence)
+        if manifest.corrected or manifest.removed:
+            changes = (counted(len(manifest.corrected), "row"), len(manifest.removed))
+            log.info("It also has %s that you changed or added, and lacks %d that you removed.", *changes)
+        if account:
+            log.log(logging.WARNING if self._skipped_files else logging.INFO, "%s", "\n".join(account))
+
+    def _account(self, labels: Sequence[Label]) -> Iterator[str]:
+        kinds = Counter(label.fault[0] for label in labels if label.fault)
+        for kind, _ in kinds.most_common():
+            dropped = [label for label in labels if label.fault and label.fault[0] == kind]
+            yield f"Dropped, {kind}: {_amount(label.clip for label in dropped)}"
+        if self._skipped_files:
+            yield f"Not used, or only in part: {counted(len(self._skipped_files), 'file')}."
+            yield from map(_printable, self._skipped_files[:SHOWN_SKIPS])
+        if kinds or self._skipped_files:
+            yield f"Each is in {self._target / SKIPPED}, with its reason."
+
+    def _advise(self, labels: Sequence[Label], screening: Screening, labeller: Labeller) -> None:
+        kept = [label for label in labels if not label.fault]
+        language = self._settings.language
+        languages = Counter(label.reading.likeliest_language for label in kept if label.reading.likeliest_language)
+        for likeliest, count in languages.most_common(1):
+            if 2 * count > len(kept) and plain_language(likeliest) != plain_language(language):
+                log.warning(
+                    "The teacher takes most of these clips for %s, not %s. Read some labels: they may be translations.",
+                    *(likeliest, language),
+                )
+        if screening.plain_letters:
+            pairs = ", ".join(f"{letter} as {plain}" for letter, plain in sorted(screening.plain_letters.items()))
+            log.info("The alphabet lacks some accents, so the labels have %s.", pairs)
+        if not (self._settings.text.alphabet or labeller.alphabet):
+            clips_with = Counter(character for label in kept for character in set(label.transcript))
+            rare = sorted(character for character, count in clips_with.items() if count < _RARE_SHARE * len(kept))
+            log.info(
+                "Training skips a clip that its alphabet cannot spell, and --filter_alphabet leaves those out now.%s",
+                f" Few clips have these: {shortened(' '.join(rare), _LONGEST_QUOTE)}" if rare else "",
+            )
+
+
+def _dropped(labels: Sequence[Label]) -> Iterator[str]:
+    for label in labels:
+        if label.fault:
+            source, span = label.clip
+            place = f"{source.audio} {_clock(span.start / 1000)}-{_clock(span.end / 1000)}"
+            yield f"{place}: {': '.join(label.fault)}: {shortened(label.reading.text, 500)!r}: {label.clip.wav}"
+
+
+def _printable(line: str) -> str:
+    """A file's name or a model's text may hold a line break, or what a terminal would obey."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in line)

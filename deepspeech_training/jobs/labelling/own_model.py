@@ -1,0 +1,55 @@
+"""The user's own checkpoint or export as a labeller."""
+
+import logging
+import math
+from dataclasses import replace
+from typing import List, Sequence
+
+import numpy as np
+
+from deepspeech_training.data.importers.audio_files import SAMPLE_RATE
+from deepspeech_training.io.storage import file_digest
+from deepspeech_training.jobs.building.record import digest
+from deepspeech_training.jobs.labelling.labeller import Labeller, Reading
+from deepspeech_training.loading import ModelSource, open_recognizer
+from deepspeech_training.runtime.audio.reading import resample
+from deepspeech_training.runtime.decoding.settings import DecoderSettings
+from deepspeech_training.runtime.features import mfcc
+from deepspeech_training.runtime.transcripts import Transcript
+
+log = logging.getLogger(__name__)
+
+
+class OwnModel(Labeller):
+    """A trained model with its decoder. It is the scorer that makes the labels better than the model."""
+
+    def __init__(self, source: ModelSource, decoder: DecoderSettings) -> None:
+        if not decoder.scorer_path:
+            log.warning("Without --scorer_path, the labels hold the model's own mistakes, and will teach it little.")
+        self._recognizer = open_recognizer(source, decoder)
+        self.name = "/".join(source.path.rstrip("/").split("/")[-2:])
+        self.alphabet = self._recognizer.network.alphabet
+        # Its answer to a fixed sound tells a model from another, whichever files it came from.
+        (answer,) = self._probabilities([np.random.RandomState(0).normal(0, 0.1, SAMPLE_RATE).astype(np.float32)])
+        scorer = file_digest(decoder.scorer_path) if decoder.scorer_path else ""
+        search = replace(decoder, scorer_path=scorer)
+        self.identity = digest(self.alphabet.labels, answer.tobytes(), search)
+
+    def _probabilities(self, clips: Sequence[np.ndarray]) -> List[np.ndarray]:
+        network = self._recognizer.network
+        resampled = [resample(clip, SAMPLE_RATE, network.features.sample_rate) for clip in clips]
+        return network.probabilities([mfcc(clip, network.features) for clip in resampled])
+
+    def read(self, clips: Sequence[np.ndarray]) -> List[Reading]:
+        return [_reading(best) for (best,) in self._recognizer.decoder.transcribe_batch(self._probabilities(clips))]
+
+    def close(self) -> None:
+        self._recognizer.close()
+
+
+def _reading(transcript: Transcript) -> Reading:
+    """The confidence is the logistic of the search's score for each character, which the scorer's bonuses can lift
+    above 0. The network's own probabilities rank clips far worse: a weak one is as sure of its mistakes as of the rest.
+    """
+    text = " ".join(transcript.text.split())
+    return Reading(text, (1 + math.tanh(transcript.score / len(text) / 2)) / 2 if text else 0.0)

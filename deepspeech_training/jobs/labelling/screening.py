@@ -1,0 +1,198 @@
+"""Which labels are fit to train on. No test knows a language: each is absolute, or compares a clip with the others."""
+
+import math
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Callable, Dict, List, Optional, Sequence, Tuple
+
+import numpy as np
+
+from deepspeech_training.data.importers.transcripts import Rejected, letters_only, plain_sentence
+from deepspeech_training.data.label_census import _SHARED_SCRIPTS, _own_scripts
+from deepspeech_training.jobs.labelling.cutting import Clip
+from deepspeech_training.jobs.labelling.labeller import Labeller, Reading
+from deepspeech_training.jobs.labelling.settings import LabelSettings
+from deepspeech_training.runtime.alphabet import Alphabet, describe_character
+
+NO_SPEECH = "no speech"
+LOOP = "loop"
+OTHER_LANGUAGE = "another language"
+LOW_CONFIDENCE = "low confidence"
+ODD_PACE = "odd pace"
+STOCK_PHRASE = "stock phrase"
+REJECTED = "rejected transcript"
+OTHER_SCRIPT = "another script"
+
+SHORTEST_SECONDS = 0.5
+_MOST_NO_SPEECH = 0.6
+_FEWEST_TO_COMPARE = 10  # clips
+# Speech has about 12 bytes of UTF-8 a second in any script, or more, where a second of Chinese has 4 characters.
+_LEAST_BYTES_A_SECOND = 2
+_MOST_CHARACTERS_A_SECOND = 35
+_PACE_FACTOR = 2.5
+_SECONDS_FOR_A_PACE = 4  # The margins of a shorter clip can halve its pace.
+_RUN = 6  # characters
+_LEAST_NEW_RUNS = 0.4  # A sentence that is said twice has 0.5.
+_SHORTEST_LOOP = 24
+_FEWEST_STOCK_PHRASES = 3
+# Unicode's punctuation also has signs that are read out. The rest of it is removed, or is spelling.
+_SPOKEN_PUNCTUATION = "%‰/\\#@§"
+
+Fault = Tuple[str, str]  # a kind, and the particulars
+
+
+@dataclass
+class Label:
+    """A clip, what was heard in it, and the verdict."""
+
+    clip: Clip
+    reading: Reading
+    transcript: str = ""
+    fault: Optional[Fault] = None
+
+    def __post_init__(self) -> None:
+        self.words = " ".join(letters_only(self.reading.text).split())  # whatever the user's cleaning makes of them
+
+    @property
+    def pace(self) -> float:
+        return len(self.words) / self.clip.span.seconds
+
+
+class Screening:
+    """The tests, for the labels of one run. A label gets the fault of the first one that it fails."""
+
+    def __init__(self, labels: Sequence[Label], settings: LabelSettings, labeller: Labeller) -> None:
+        self._labels, self._settings, self._labeller = labels, settings, labeller
+        self._text = replace(settings.text, alphabet=settings.text.alphabet or labeller.alphabet)
+        self.min_confidence = 0.0
+        self.plain_letters: Dict[str, str] = {}  # what has replaced each accented letter that the alphabet lacks
+
+    def run(self) -> None:
+        self._test(_as_speech)
+        self._test_language()
+        self._test_confidence()
+        self._test_pace()
+        self._test_stock_phrases()
+        self._test(self._clean)
+        if not (self._text.alphabet or self._text.validator):
+            self._test(_for_symbols)
+            self._test_scripts()
+        self._keep_the_surest()
+
+    @property
+    def passed(self) -> List[Label]:
+        return [label for label in self._labels if not label.fault]
+
+    def _test(self, test: Callable[[Label], Optional[Fault]]) -> None:
+        for label in self.passed:
+            label.fault = test(label)
+
+    def _usual(self, measure: Callable[[Label], float], percentile: float = 50) -> Optional[float]:
+        passed = self.passed
+        return (
+            float(np.percentile(list(map(measure, passed)), percentile)) if len(passed) >= _FEWEST_TO_COMPARE else None
+        )
+
+    def _test_language(self) -> None:
+        """Whisper translates a foreign voice into the language that it is given, and puts words to music."""
+        # It takes many small languages for their neighbours, so the clips are compared with one another.
+        least = self._settings.min_language * (self._usual(lambda label: label.reading.right_language, 75) or 1)
+        for label in self.passed:
+            if label.reading.right_language < least:
+                label.fault = OTHER_LANGUAGE, f"if it is speech, it is most like {label.reading.likeliest_language!r}"
+
+    def _test_confidence(self) -> None:
+        least = self._settings.min_confidence
+        least = self._labeller.min_confidence if least is None else least
+        if least is None:  # The upper quartile is still speech where most of a recording is music.
+            least = (self._usual(lambda label: label.reading.confidence, 75) or 0) / 3
+        self.min_confidence = least
+        for label in self.passed:
+            if label.reading.confidence < least:
+                label.fault = LOW_CONFIDENCE, f"{label.reading.confidence:.3f} is below {least:.3f}"
+
+    def _test_pace(self) -> None:
+        """Too few characters mean that speech was left out, or that most of the clip is none."""
+        usual = self._usual(lambda label: label.pace)
+        if usual is None:
+            return
+        for label in self.passed:
+            is_slow = label.pace < usual / _PACE_FACTOR and label.clip.span.seconds >= _SECONDS_FOR_A_PACE
+            if is_slow or label.pace > usual * _PACE_FACTOR:
+                label.fault = ODD_PACE, f"{label.pace:.1f} characters a second, where {usual:.1f} is usual"
+
+    def _test_stock_phrases(self) -> None:
+        """A model has a few phrases for all that is no speech. A prompt that many read passes the other tests."""
+        uses = Counter(label.words for label in self._labels)
+        kinds = (NO_SPEECH, OTHER_LANGUAGE, ODD_PACE)
+        exposed = Counter(label.words for label in self._labels if label.fault and label.fault[0] in kinds)
+        for label in self.passed:
+            count, failed = uses[label.words], exposed[label.words]
+            if count >= _FEWEST_STOCK_PHRASES and 3 * failed >= count:
+                label.fault = STOCK_PHRASE, f"{count} clips have this text, and {failed} of them fail other tests"
+
+    def _clean(self, label: Label) -> Optional[Fault]:
+        text = label.reading.text
+        if self._text.alphabet:
+            text = self._without_unknown_accents(text, self._text.alphabet)
+        try:
+            label.transcript = self._text.clean(text, plain_sentence)
+        except Rejected as reason:
+            return REJECTED, str(reason)
+        return None
+
+    def _without_unknown_accents(self, text: str, alphabet: Alphabet) -> str:
+        """A teacher writes ё or café, whether or not the user's spelling does."""
+        text = alphabet.normalize(text)
+        for letter in set(alphabet.unknown_characters(text)):
+            base, *marks = unicodedata.normalize("NFD", letter)
+            if marks and all(map(unicodedata.combining, marks)) and not alphabet.unknown_characters(base):
+                self.plain_letters[letter] = base
+                text = text.replace(letter, base)
+        return text
+
+    def _test_scripts(self) -> None:
+        from fontTools.unicodedata import script, script_name
+
+        uses = Counter(character for label in self.passed for character in label.transcript)
+        scripts = {character: script(character) for character in uses if script(character) not in _SHARED_SCRIPTS}
+        counts: Dict[str, int] = Counter()
+        for character, code in scripts.items():
+            counts[code] += uses[character]
+        own = _own_scripts(counts)
+        strangers = {character for character, code in scripts.items() if code not in own}
+        for label in self.passed:
+            stranger = next((character for character in label.transcript if character in strangers), None)
+            if stranger:
+                label.fault = OTHER_SCRIPT, f"{stranger!r} is {script_name(scripts[stranger])}"
+
+    def _keep_the_surest(self) -> None:
+        ranked = sorted(self.passed, key=lambda label: -label.reading.confidence)
+        for label in ranked[math.ceil(round(self._settings.keep_fraction * len(ranked), 6)) :]:
+            label.fault = LOW_CONFIDENCE, f"{label.reading.confidence:.3f} is outside --keep_fraction"
+
+
+def _as_speech(label: Label) -> Optional[Fault]:
+    reading, words, seconds = label.reading, label.words, label.clip.span.seconds
+    if reading.no_speech > _MOST_NO_SPEECH:
+        return NO_SPEECH, "the teacher takes it for another sound"
+    if not any(map(str.isalnum, reading.text)):
+        return NO_SPEECH, "no word was heard"
+    if reading.is_unfinished or _is_repetitive(words):
+        return LOOP, "the text repeats itself, or does not end"
+    if len(words.encode()) < _LEAST_BYTES_A_SECOND * seconds or label.pace > _MOST_CHARACTERS_A_SECOND:
+        return ODD_PACE, f"{label.pace:.1f} characters a second"
+    return None
+
+
+def _is_repetitive(words: str) -> bool:
+    runs = [words[start : start + _RUN] for start in range(len(words) - _RUN + 1)]
+    return len(words) >= _SHORTEST_LOOP and len(set(runs)) < _LEAST_NEW_RUNS * len(runs)
+
+
+def _for_symbols(label: Label) -> Optional[Fault]:
+    for character in label.transcript:
+        if unicodedata.category(character)[0] in "SN" or character in _SPOKEN_PUNCTUATION:
+            return REJECTED, f"it has {describe_character(character)}, and how that was spoken is unknown"
+    return None
