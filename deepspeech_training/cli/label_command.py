@@ -1,6 +1,7 @@
 """`deepspeech-training label`: untranscribed recordings to clips that a model has labelled."""
 
 import argparse
+import os
 from typing import Any, Dict, List, Type
 
 from deepspeech_training.cli.arguments import Parser
@@ -63,6 +64,8 @@ def main(argv: List[str]) -> int:
     settings = LabelSettings(given.source, given.target, text, model, decoder, given.language.strip(), **options)
     from deepspeech_training.jobs.labelling.job import label_recordings  # so that --help does not wait for pandas
 
+    if settings.teacher:  # PyTorch's threads spin as they wait, and on a busy machine then all but stop each other.
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     need_output(False)  # Its work is in files, and hours of it must not end with the log's reader.
     label_recordings(settings)
     return 0

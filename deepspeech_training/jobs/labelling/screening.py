@@ -146,7 +146,8 @@ class Screening:
         """A teacher writes ё or café, whether or not the user's spelling does."""
         text = alphabet.normalize(text)
         for letter in set(alphabet.unknown_characters(text)):
-            base, *marks = unicodedata.normalize("NFD", letter)
+            parts = unicodedata.normalize("NFD", letter)
+            base, marks = parts[0], parts[1:]
             if marks and all(map(unicodedata.combining, marks)) and not alphabet.unknown_characters(base):
                 self.plain_letters[letter] = base
                 text = text.replace(letter, base)

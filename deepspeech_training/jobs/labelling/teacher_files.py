@@ -226,7 +226,7 @@ def _languages_on_card(folder: Path) -> List[str]:
         stated = (metadata_load(folder / "README.md") or {}).get("language")
     except (OSError, ValueError, yaml.YAMLError):
         return []
-    tags = stated if isinstance(stated, list) else [stated]
+    tags: List[Any] = stated if isinstance(stated, list) else [stated]
     return tags if all(isinstance(tag, str) and plain_language(tag) for tag in tags) else []
 
 
