@@ -121,6 +121,7 @@ def test_an_own_model_is_less_sure_of_what_its_scorer_does_not_know(run, exports
         (Reading("The quick brown fox jumps over the lazy dog, and runs away.", 0.9), "odd pace"),
         (Reading("Good (laughs) morning", 0.9), "rejected transcript"),
         (Reading("Good \ufffd morning", 0.9), "rejected transcript"),
+        (Reading("Good morning, Louis XIV", 0.9), "rejected transcript"),
         (Reading("=good + morning", 0.9), "rejected transcript"),
         (Reading("Good утро to all", 0.9), "another script"),
     ],
