@@ -104,7 +104,8 @@ def test_a_signal_leaves_no_partial_file_of_a_thread_that_nobody_waits_for(tmp_p
                 [].pop()
             except IndexError:  # where multiprocessing's pools wait for a result
                 threading.Thread(target=write, daemon=True).start()
-                time.sleep(100)
+                for _ in range(500):  # A signal that comes just as a sleep begins is not seen until it ends.
+                    time.sleep(0.1)
                 print("slept on")
         sys.exit(run(tool, []))
     """
