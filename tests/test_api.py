@@ -184,3 +184,11 @@ def test_every_public_class_says_what_it_is():
     trees = (ast.parse(path.read_text("utf-8")) for path in (ROOT / "deepspeech_training").rglob("*.py"))
     classes = (node for tree in trees for node in tree.body if isinstance(node, ast.ClassDef))
     assert [node.name for node in classes if node.name[0] != "_" and not ast.get_docstring(node)] == []
+
+
+def test_a_language_model_is_packaged_although_the_trainer_has_a_retired_flag_of_that_name(tmp_path):
+    scorer = tmp_path / "a.scorer"
+    built = api.build_scorer(lm=ROOT / "tests/decoding/data/corpus.arpa", output=scorer)
+    assert built.file_bytes == scorer.stat().st_size
+    with pytest.raises(api.UserError, match="--lm is retired"):
+        api.train(lm="a.arpa", train_files="a.csv")

@@ -7,7 +7,7 @@ from typing import Any, Collection, Dict, Iterator, List, Mapping, Sequence, Typ
 
 from deepspeech_training.errors import UserError
 from deepspeech_training.flags.old import ALIASES, RETIRED, WITHOUT_EFFECT
-from deepspeech_training.flags.table import Command
+from deepspeech_training.flags.table import Command, by_name
 from deepspeech_training.runtime.settings import TRAIN, Flag, Settings
 
 log = logging.getLogger(__name__)
@@ -95,7 +95,10 @@ def _idle_flags(flags: Flags, implied: Collection[str]) -> Iterator[str]:
 
 def review(flags: Flags, command: Command) -> None:
     """Refuse retired flags, drop those that the command does not use, and warn of all that have no effect."""
-    retired = [f"--{name} is retired. {RETIRED[name][1]}" for name in flags.changed() if name in RETIRED]
+    own = by_name(command.groups)  # the scorer's --lm is not the trainer's retired one
+    retired = [
+        f"--{name} is retired. {RETIRED[name][1]}" for name in flags.changed() if name in RETIRED and name not in own
+    ]
     if retired:
         raise UserError("\n".join(retired))
     for name in flags.changed():
