@@ -28,19 +28,26 @@ setup(
         'onnxruntime<1.11; python_version == "3.7"',  # the last for TensorFlow 1.15's NumPy
         'onnxruntime; python_version > "3.7"',
         "absl-py",
+        "defusedxml",
         "filelock",
         "flatbuffers>=2",
+        "fonttools",  # for the scripts of Unicode
         "fsspec",
         "google-crc32c",
+        "imageio-ffmpeg>=0.5.1",
         "librosa>=0.9.2",
         # The compiled code uses their internals, so each is held to the series that CI runs.
         'llvmlite~=0.39.1; python_version == "3.7"',
         'llvmlite~=0.50.0; python_version > "3.7"',
         'numba~=0.56.4; python_version == "3.7"',
         'numba~=0.68.1; python_version > "3.7"',
+        "num2words==0.5.14",  # data/number_languages.py mends this version's faults
         "numpy",
         "onnx",
         "pandas",
+        "praatio>=6",
+        "pyarrow>=12",
+        "pyarrow-hotfix",  # before version 14, pyarrow unpickles a column's type
         "rapidfuzz",
         "soundfile>=0.13",
         "soxr",
@@ -49,6 +56,11 @@ setup(
     ],
     extras_require={
         "gpu": ['tensorflow[and-cuda]; python_version > "3.7"'],
+        "teacher": [
+            'torch>=2.13; python_version >= "3.11"',
+            'transformers>=5.27,<6; python_version >= "3.11"',
+            'langcodes>=3.5; python_version >= "3.11"',
+        ],
         "test": ["hypothesis", "pytest", "pytest-xdist", "setuptools>=64", "wheel"],
         "lint": ["import-linter", "mypy", "ruff"],
     },

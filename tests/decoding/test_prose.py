@@ -9,9 +9,11 @@ from deepspeech_training import api
 from deepspeech_training.cli import scorer_command
 from deepspeech_training.data.importers.transcripts import TextSettings
 from deepspeech_training.errors import UserError
+from deepspeech_training.jobs.building.texts import HeldOutSentences, without_held_out
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.scorers import reading
 from deepspeech_training.scorers.reading import SentenceReader
+from deepspeech_training.scorers.settings import ScorerSettings
 from deepspeech_training.scorers.text import read_texts
 from tests.data.test_sentences import STORY
 
@@ -72,6 +74,24 @@ def test_lines_of_one_sentence_are_left_alone_and_a_chapter_among_them_is_not(wr
     lines = [*STORY, "Ask Adm. Byrd."] * 30
     path = write("text.txt", "\n".join([*lines, " ".join(STORY * 8), *lines]))
     assert list(SentenceReader(TextSettings(language="en"), "auto").written(path)) == [*lines, *STORY * 8, *lines]
+
+
+@pytest.mark.parametrize(
+    "clip, kept",
+    [
+        ("byrd paid twenty five per cent more than the other gentlemen", [0, 2, 3]),
+        ("in london that year was it wise", [0, 3]),
+        ("chapter two", [1, 2, 3]),
+    ],
+)
+def test_a_held_out_clip_takes_its_sentences_out_of_prose(write, tmp_path, clip, kept):
+    table = write("table.csv", "Adm.,admiral\n%,per cent\n")
+    settings = ScorerSettings("unused", ("unused",), language="en", replacements=table)
+    held_out = HeldOutSentences([clip], Alphabet.english(), settings)
+    book = write("book.txt", BOOK)
+    (copy,) = without_held_out(book, held_out, str(tmp_path / "copies"))
+    sentences = list(held_out.reader.written(book))
+    assert list(filter(None, held_out.reader.written(copy))) == [sentences[index] for index in kept]
 
 
 def test_the_layout_can_be_stated_and_a_manifest_is_never_split(write):
