@@ -5,9 +5,11 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from praatio.textgrid import openTextgrid
 
+from benchmarks.aligning import Sentence, measure
 from deepspeech_training.data.corpus import find_corpus
 from deepspeech_training.data.importers.subtitles import parse_subtitles
 from deepspeech_training.jobs.aligning.hearing import LEVELS_A_SECOND, Hearing
@@ -175,6 +177,18 @@ def test_new_letters_are_named_and_a_formula_stays_text(source, align):
 def test_mistakes_are_refused_before_any_work(source, align, arguments, message):
     assert message in align(*arguments, status=1)
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize(
+    "end, transcript, is_exact",
+    [(3.2, "abc cab", True), (1.6, "abc", True), (1.6, "abc cab", False), (3.2, "abc", False), (0.96, "abc", False)],
+)
+def test_the_benchmark_tells_which_clips_are_exact(recognizer, tmp_path, end, transcript, is_exact):
+    audio = tones.record(tmp_path / "sentence.wav", 0.5, "abc", 1.0, "cab", 0.5)
+    chapters = {"chapter.wav": [Sentence(str(audio), 0.0, 3.2, ["abc", "cab"], "")]}
+    clip = {"wav_filename": "", "recording": "chapter.wav", "start": 0, "end": end, "transcript": transcript, "score": 1}
+    kept, exact = measure(chapters, pd.DataFrame([clip]), recognizer.network)
+    assert (kept, exact) == (pytest.approx(is_exact * end / 3.2), is_exact)
 
 
 def test_levels_do_not_depend_on_the_blocks(recognizer):

@@ -159,7 +159,7 @@ def test_each_word_knows_how_and_where_it_is_printed():
     ]
 
 
-@pytest.mark.parametrize("word, named", [("1984", "'1'"), ("5%", "'5'"), ("§", "'§'"), ("Москва", "CYRILLIC")])
+@pytest.mark.parametrize("word, named", [("1984", "'1'"), ("5%", "'5'"), ("№", "'№'"), ("Москва", "CYRILLIC")])
 def test_a_word_that_cannot_be_listened_for_says_why(word, named):
     faults = [each.fault for each in Script(f"See {word} here.", PLAIN, ENGLISH).words]
     assert not faults[0] and named in faults[1] and not faults[2]

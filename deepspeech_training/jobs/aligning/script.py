@@ -24,7 +24,7 @@ _TOKEN = re.compile(r"[^\s—–―…]+[—–―…]*|[—–―…]+")
 _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
 # An importer cannot tell whether what stands in brackets was said. Here the sound decides.
 _UNSPOKEN = str.maketrans(dict.fromkeys("()[]{}<>*|~^", " "))
-_SPOKEN_PUNCTUATION = "%‰&§@#/"
+_SPOKEN_SIGNS = "%‰&§@#/°℃℉№"  # besides those of money and mathematics
 # Quotes and dashes that are typed as an alphabet's apostrophe and hyphen, and punctuation with no space after it.
 _NO_SPELLING = re.compile(r"^[^\w']*[‘-]|(?<=[,.;:!?])['’-]|--+|(?:[,;!?]|\.\.+)(?=[^\W\d_])")
 _FOOTNOTE_MARK = re.compile(r"\[\d{1,3}\]")
@@ -107,7 +107,7 @@ def space_label(alphabet: Alphabet) -> int:
 
 
 def _is_said(character: str) -> bool:
-    return category(character)[0] in "LMN" or category(character) in ("Sc", "Sm") or character in _SPOKEN_PUNCTUATION
+    return category(character)[0] in "LMN" or category(character) in ("Sc", "Sm") or character in _SPOKEN_SIGNS
 
 
 def _token_spans(text: str) -> List[Span]:
