@@ -97,17 +97,34 @@ def test_only_what_has_changed_is_done_again(source, align, exports):
     assert transcripts("out/aligned.csv") == SENTENCES[1:9]
 
 
-def test_a_later_round_keeps_corrections_and_their_audio(source, align):
+def test_a_later_round_leaves_the_earlier_manifest_its_audio(source, align):
     align(source, "out", "--output_format", "textgrid")
     clips = {row["wav_filename"]: Path("out", row["wav_filename"]).read_bytes() for row in rows_of("out/aligned.csv")}
-    corrected = {}
-    for path in Path("out/aligned.csv"), Path("out/aligned-times/one.TextGrid"):
-        corrected[path] = path.read_text().replace(SENTENCES[0], "corrected")
-        path.write_text(corrected[path])
+    grid = Path("out/aligned-times/one.TextGrid")
+    grid.write_text(grid.read_text().replace(SENTENCES[0], "corrected"))
+    earlier = {path: path.read_text() for path in (Path("out/aligned.csv"), grid)}
     align(source, "out", "--output_format", "textgrid", "--min_seconds", 8)
     assert len(rows_of("out/aligned.csv")) < len(clips)
-    assert {path: Path(f"{path}.1.old").read_text() for path in corrected} == corrected
+    assert {path: Path(f"{path}.1.old").read_text() for path in earlier} == earlier
     assert {name: Path("out", name).read_bytes() for name in clips} == clips
+
+
+def test_corrections_outlast_later_rounds(source, align):
+    align(source, "out")
+    table = pd.read_csv("out/aligned.csv")
+    table.loc[0, "transcript"] = "corrected"
+    # As a spreadsheet saves it.
+    table.drop(index=1, columns="speaker").to_csv("out/aligned.csv", sep=";", decimal=",", encoding="utf-8-sig")
+    assert "changed or added 1 row, and removed 1" in align(source, "out")
+    assert transcripts("out/aligned.csv") == ["corrected", *WRITTEN[2:]]
+    align(source, "out", "--min_seconds", 7)
+    assert transcripts("out/aligned.csv")[:2] == ["corrected", " ".join(SENTENCES[2:4])]
+    with open("out/aligned.csv", "a") as file:
+        file.write(",,a row without a clip\n")
+    assert "names no audio file. Mend that" in align(source, "out", status=1)
+    Path("out/aligned.csv").unlink()
+    align(source, "out")
+    assert transcripts("out/aligned.csv") == WRITTEN
 
 
 def test_one_text_serves_a_whole_book(source, align):
@@ -186,7 +203,14 @@ def test_mistakes_are_refused_before_any_work(source, align, arguments, message)
 def test_the_benchmark_tells_which_clips_are_exact(recognizer, tmp_path, end, transcript, is_exact):
     audio = tones.record(tmp_path / "sentence.wav", 0.5, "abc", 1.0, "cab", 0.5)
     chapters = {"chapter.wav": [Sentence(str(audio), 0.0, 3.2, ["abc", "cab"], "")]}
-    clip = {"wav_filename": "", "recording": "chapter.wav", "start": 0, "end": end, "transcript": transcript, "score": 1}
+    clip = {
+        "wav_filename": "",
+        "recording": "chapter.wav",
+        "start": 0,
+        "end": end,
+        "transcript": transcript,
+        "score": 1,
+    }
     kept, exact = measure(chapters, pd.DataFrame([clip]), recognizer.network)
     assert (kept, exact) == (pytest.approx(is_exact * end / 3.2), is_exact)
 

@@ -5,7 +5,7 @@ import os
 from collections import Counter, defaultdict
 from pathlib import Path
 from statistics import median
-from typing import Dict, List, NamedTuple, Sequence
+from typing import Dict, List, Sequence
 
 import numpy as np
 
@@ -13,15 +13,15 @@ from deepspeech_training.data.importers.audio_files import Utterance, wav_name, 
 from deepspeech_training.data.importers.folder import MAX_TEXT_BYTES
 from deepspeech_training.data.importers.pipeline import SHOWN_SKIPS
 from deepspeech_training.data.importers.transcripts import read_text
-from deepspeech_training.data.manifests import write_csv
 from deepspeech_training.data.report import counted, inert
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import Progress
-from deepspeech_training.io.storage import check_destinations, keeping_earlier
+from deepspeech_training.io.storage import check_destinations
 from deepspeech_training.jobs.aligning.alignment import Alignment, PlacedWord, align, load_alignment, save_alignment
 from deepspeech_training.jobs.aligning.cutting import Clip
 from deepspeech_training.jobs.aligning.hearing import Hearing
 from deepspeech_training.jobs.aligning.left_out import LeftOut, clock
+from deepspeech_training.jobs.aligning.manifest import Row, open_manifest, write_manifest
 from deepspeech_training.jobs.aligning.script import Script
 from deepspeech_training.jobs.aligning.search import Search
 from deepspeech_training.jobs.aligning.settings import AlignSettings
@@ -43,26 +43,13 @@ CLIPS, TIMES, WORK = "aligned-wav", "aligned-times", "aligned-work"
 _VERSION = 1  # of what is saved for each recording, and of how that is found
 
 
-class Row(NamedTuple):
-    """A line of the manifest."""
-
-    wav_filename: str
-    wav_filesize: int
-    transcript: str
-    speaker: str
-    score: float
-    recording: str
-    start: float
-    end: float
-    original: str
-
-
 def align_recordings(settings: AlignSettings) -> Path:
     """Gives the manifest. A recording or a text that cannot be read is listed, and the others go on."""
     if is_remote(settings.target):
         raise UserError(f"TARGET must be a folder on this machine, not {settings.target}.")
     target, left_out = Path(os.path.abspath(settings.target)), LeftOut()
     check_destinations([(str(target / MANIFEST), "TARGET")], [])
+    open_manifest(target / MANIFEST, target / WORK)  # One that cannot be read must not show only after hours.
     readings = find_readings(settings.source, settings.text, target / CLIPS, left_out.add_file)
     if not readings:
         raise UserError("\n".join(["No recording has a text.", *left_out.files[:SHOWN_SKIPS]]))
@@ -185,8 +172,7 @@ class _Job:
         account = [*left_out.summary(), f"All that is left out is listed in {self._target / LEFT_OUT}."]
         if not rows:  # An earlier manifest stays.
             raise UserError("\n".join(["No clip could be made.", *left_out.files[:SHOWN_SKIPS], *account]))
-        with keeping_earlier(manifest) as new:
-            write_csv(new, rows, Row._fields, errors="backslashreplace")
+        write_manifest(open_manifest(manifest, self._target / WORK), rows)
         log.info("%s: %s, median score %.2f", manifest, _amount(rows, self._seconds), median(row.score for row in rows))
         if left_out.lines:
             log.info("%s", "\n".join(account))
