@@ -1,10 +1,11 @@
 """The account of the audio and the text that no clip holds: each with its place and its reason, and the sums."""
 
+from bisect import bisect
 from collections import Counter
 from datetime import timedelta
 from itertools import groupby
 from pathlib import Path
-from typing import List, Sequence
+from typing import List, Sequence, Tuple
 
 import numpy as np
 
@@ -59,10 +60,15 @@ class LeftOut:
         kept_clips = set(kept)
         for clip in alignment.clips:
             kinds[clip.first : clip.end] = ["" if clip in kept_clips else _LOW_SCORE] * (clip.end - clip.first)
-        # The last part of the key changes where the reader jumps.
-        runs = groupby(enumerate(alignment.words), lambda item: (kinds[item[0]], item[1].number - item[0]))
-        for (kind, _), run in runs:
-            words = [word for _, word in run]
+        aside_ends = [aside.end for aside in alignment.asides]
+
+        def entry_of(index: int) -> Tuple[str, int, int]:
+            """It changes with the reason, where the reader jumps, and after an aside."""
+            word = alignment.words[index]
+            return kinds[index], word.number - index, bisect(aside_ends, word.start)
+
+        for (kind, _, _), indices in groupby(range(len(kinds)), entry_of):
+            words = [alignment.words[index] for index in indices]
             if kind:
                 first, last = words[0], words[-1]
                 text = _quoted(script.as_printed(first.number, last.number + 1))
