@@ -24,7 +24,7 @@ class CorrectedManifest:
     """
 
     def __init__(self, path: Path, record: Path, columns: Sequence[str], editable: Sequence[str]) -> None:
-        self._path, self._record, self._columns, self._editable = path, record, columns, editable
+        self.path, self._record, self._columns, self._editable = path, record, columns, editable
         self.corrected: List[Cells] = []
         self.removed: Set[str] = set()
         if path.exists():
@@ -40,8 +40,8 @@ class CorrectedManifest:
         return {name: row[name].strip().lstrip("'") for name in self._editable if name in row}
 
     def _read_rows(self) -> List[Cells]:
-        path = str(self._path)
-        table, malformed, _ = read_table(decode_text(self._path.read_bytes(), path), path, self._columns)
+        path = str(self.path)
+        table, malformed, _ = read_table(decode_text(self.path.read_bytes(), path), path, self._columns)
         if malformed or "transcript" not in table:
             line, _, reason = malformed[0] if malformed else (1, "", "there is no transcript column")
             raise UserError(f"{path}:{line}: {reason}. Mend that, so that your corrections can be kept.")
@@ -53,7 +53,7 @@ class CorrectedManifest:
             stored = json.loads(self._record.read_bytes())
             return {name: dict(cells) for name, cells in stored["written"].items()}, set(stored["removed"])
         except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError):
-            log.warning("%s is missing or damaged, so every row of %s counts as yours.", self._record, self._path.name)
+            log.warning("%s is missing or damaged, so every row of %s counts as yours.", self._record, self.path.name)
             return {}, set()
 
     def write(self, rows: Sequence[Cells]) -> None:
@@ -61,7 +61,7 @@ class CorrectedManifest:
         written = {row["wav_filename"]: self._edits(row) for row in rows}
         written.update({row["wav_filename"]: {} for row in self.corrected})
         cells = sorted([row.get(column, "") for column in self._columns] for row in (*rows, *self.corrected))
-        with replacing(str(self._record)) as record, keeping_earlier(self._path) as new:
+        with replacing(str(self._record)) as record, keeping_earlier(self.path) as new:
             record.write(json.dumps({"written": written, "removed": sorted(self.removed)}).encode("ascii"))
             record.flush()  # A full disk must show before the manifest is replaced.
             write_csv(new, cells, self._columns, errors="backslashreplace")

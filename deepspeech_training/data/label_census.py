@@ -32,6 +32,18 @@ def _own_scripts(counts: Mapping[str, int]) -> Set[str]:
     return leading.union(*(_WRITTEN_WITH.get(name, ()) for name in leading))
 
 
+def from_other_scripts(uses: Mapping[str, int]) -> Dict[str, str]:
+    """Of characters and their counts, those from outside the text's own scripts, each with the name of its script."""
+    from fontTools.unicodedata import script, script_name  # Python's own tables have no scripts.
+
+    scripts = {character: script(character) for character in uses if script(character) not in _SHARED_SCRIPTS}
+    counts: Dict[str, int] = Counter()
+    for character, code in scripts.items():
+        counts[code] += uses[character]
+    own = _own_scripts(counts)
+    return {character: script_name(code) for character, code in sorted(scripts.items()) if code not in own}
+
+
 class LabelCensus:
     """The uses of an alphabet's labels, which are single characters, in the transcripts of some manifests."""
 
@@ -43,19 +55,9 @@ class LabelCensus:
         for index, text in enumerate(self._texts):
             self._first_clips.update(dict.fromkeys(set(text).difference(self._first_clips), index))
         self.counts = {label: uses[label] for label in sorted(alphabet.labels, key=lambda label: -uses[label])}
-        self.strangers = self._find_strangers()  # the labels from another script, each with the name of that
+        self.strangers = from_other_scripts(self.counts)
         rare_below = min(_RARE, sum(self.counts.values()) / alphabet.size / _RARE)
         self.rare = [label for label, count in self.counts.items() if count < rare_below and label != " "]
-
-    def _find_strangers(self) -> Dict[str, str]:
-        from fontTools.unicodedata import script, script_name  # Python's own tables have no scripts.
-
-        scripts = {label: script(label) for label in self.counts if script(label) not in _SHARED_SCRIPTS}
-        counts: Dict[str, int] = Counter()
-        for label, code in scripts.items():
-            counts[code] += self.counts[label]
-        own = _own_scripts(counts)
-        return {label: script_name(code) for label, code in sorted(scripts.items()) if code not in own}
 
     def _first_place(self, label: str) -> str:
         return self._clips[self._first_clips[label]].origin if label in self._first_clips else ""

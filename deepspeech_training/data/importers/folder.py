@@ -50,18 +50,15 @@ def import_folder(
     found, strays = _search(root, wavs, importer.skip, TEXT)
     annotations = AnnotationReader(root, (audio for audio, _ in found), tiers, importer)
     pairs = list(_pairs(found, strays, annotations, importer.skip))
-    # Speakers begin where the paths part, so that SOURCE/audio/anna and SOURCE/audio/ben are two.
-    common = Path(os.path.commonpath([audio.parent for audio, _ in pairs])) if pairs else root
+    speakers = speakers_by_folder([audio for audio, _ in pairs], root)
 
     utterances: List[Utterance] = []
     for audio, text in pairs:
         name = str(wavs.joinpath(*map(file_name, audio.relative_to(root).with_suffix("").parts)))
-        in_one_speakers_folder = audio.parent == common != root
-        speaker = common.name if in_one_speakers_folder else audio.relative_to(common).parts[0]
         try:
             for origin, transcript, span, named in _passages(text, audio, annotations, importer.skip):
                 wav = wav_name(name, str(audio), span)
-                utterances.append(Utterance(origin, str(audio), wav, transcript, named or speaker, span))
+                utterances.append(Utterance(origin, str(audio), wav, transcript, named or speakers[audio], span))
         except UserError as error:
             importer.skip("", "unreadable text", str(error))
     annotations.report()
@@ -71,6 +68,15 @@ def import_folder(
             "Each recording directly in %s counts as a speaker. To keep voices apart, give each a folder.", root
         )
     return importer.import_and_split(utterances, shares)
+
+
+def speakers_by_folder(recordings: Sequence[Path], root: Path) -> Dict[Path, str]:
+    """Speakers begin where the paths part, so that SOURCE/audio/anna and SOURCE/audio/ben are two."""
+    common = Path(os.path.commonpath([audio.parent for audio in recordings] or [root]))
+    return {
+        audio: common.name if audio.parent == common != root else audio.relative_to(common).parts[0]
+        for audio in recordings
+    }
 
 
 def _passages(text: Path, audio: Path, annotations: AnnotationReader, skip: Skip) -> Iterator[Passage]:

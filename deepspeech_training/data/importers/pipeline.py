@@ -23,7 +23,7 @@ from deepspeech_training.data.importers.transcripts import Rejected, TextSetting
 from deepspeech_training.data.manifests import CSV_COLUMNS, write_csv
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import counting
-from deepspeech_training.io.storage import replacing, staged
+from deepspeech_training.io.storage import keeping_earlier, replacing
 from deepspeech_training.runtime.audio.faults import TOO_LONG, AudioError
 from deepspeech_training.runtime.audio.reading import MAX_CLIP_SECONDS
 from deepspeech_training.runtime.cores import usable_cores
@@ -206,14 +206,8 @@ def _write_in_parallel(recordings: List[List[Utterance]], max_seconds: float, pr
 
 def _write_keeping_earlier(path: Path, rows: Iterable[Sequence[object]], columns: Sequence[str]) -> None:
     """A manifest that is there and differs may hold the user's corrections, or be another corpus's."""
-    with staged(str(path)) as new:
+    with keeping_earlier(path) as new:
         write_csv(new, rows, columns)
-        if path.is_file() and path.read_bytes() != Path(new).read_bytes():
-            names = (path.with_name(f"{path.name}.{number}.old") for number in itertools.count(1))
-            kept = next(name for name in names if not name.exists())
-            with replacing(str(kept)) as copy:
-                copy.write(path.read_bytes())
-            log.warning("%s has changed. The earlier one is now %s.", path, kept.name)
 
 
 def existing_folder(path: str) -> Path:

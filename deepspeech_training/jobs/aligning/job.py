@@ -27,7 +27,7 @@ from deepspeech_training.jobs.aligning.search import Search
 from deepspeech_training.jobs.aligning.settings import AlignSettings
 from deepspeech_training.jobs.aligning.sources import Reading, find_readings
 from deepspeech_training.jobs.aligning.word_times import write_word_times
-from deepspeech_training.jobs.building.record import digest
+from deepspeech_training.jobs.digests import digest, model_digest
 from deepspeech_training.loading import open_network
 from deepspeech_training.runtime.audio.faults import AudioError
 from deepspeech_training.runtime.audio.reading import read_blocks, stated_seconds
@@ -64,12 +64,6 @@ def align_recordings(settings: AlignSettings) -> Path:
     return job.finish()
 
 
-def _fingerprint(network: AcousticModel) -> str:
-    """Tells one model from another by its answer to a fixed input, whatever files it came from."""
-    probe = np.random.RandomState(0).normal(size=(32, COEFFICIENTS)).astype(np.float32)
-    return digest(network.alphabet.labels, network.features, network.probabilities([probe])[0].tobytes())
-
-
 def _amount(rows: Sequence[Row], seconds: float) -> str:
     kept = sum(row.end - row.start for row in rows)
     return f"{counted(len(rows), 'clip')}, {clock(kept)} of {clock(seconds)} ({kept / seconds:.0%})"
@@ -84,7 +78,7 @@ class _Job:
         self._settings, self._target, self._network = settings, target, network
         self._left_out, self._progress = left_out, progress
         self._lengths = (settings.min_seconds, settings.max_seconds)
-        self._inputs = digest(_VERSION, _fingerprint(network), self._lengths)
+        self._inputs = digest(_VERSION, model_digest(network), self._lengths)
         self._rows: List[Row] = []
         self._seconds = 0.0
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Dict, List, NamedTuple
 
 from deepspeech_training.data.importers.audio_files import file_name
-from deepspeech_training.data.importers.folder import FoundRecording, Skip, find_recordings
+from deepspeech_training.data.importers.folder import FoundRecording, Skip, find_recordings, speakers_by_folder
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.audio.faults import MISSING
 
@@ -42,15 +42,14 @@ def find_readings(source: str, common_text: str, clips: Path, skip: Skip) -> Lis
         found = find_recordings(root, clips, note, [_TEXT])
     else:
         root, found = root.parent, [_one_recording(root)]
-    common = Path(os.path.commonpath([audio.parent for audio, _ in found] or [root]))
+    speakers = speakers_by_folder([audio for audio, _ in found], root)
     readings = []
     for audio, own_texts in found:
         nearest = next((spare_texts[folder] for folder in audio.parents if folder in spare_texts), [])
         texts = own_texts or ([Path(os.path.abspath(common_text))] if common_text else nearest)
         if len(texts) == 1:
             name = "/".join(map(file_name, audio.relative_to(root).with_suffix("").parts))
-            speaker = common.name if audio.parent == common != root else audio.relative_to(common).parts[0]
-            readings.append(Reading(audio, texts[0], name, speaker))
+            readings.append(Reading(audio, texts[0], name, speakers[audio]))
         elif own_texts:
             skip(str(audio), "several texts", f"keep one of {', '.join(path.name for path in texts)}")
         else:

@@ -8,7 +8,7 @@ from typing import Dict, Iterator, List, NamedTuple, Optional
 
 from deepspeech_training.data.check import DUPLICATE
 from deepspeech_training.data.importers.audio_files import SAMPLE_RATE, file_name
-from deepspeech_training.data.importers.folder import Skip, find_recordings
+from deepspeech_training.data.importers.folder import Skip, find_recordings, speakers_by_folder
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import counting
 from deepspeech_training.io.storage import file_digest, replacing
@@ -79,14 +79,13 @@ def find_sources(source: str, target: Path, skip: Skip) -> List[Source]:
         raise UserError(f"The name of {source} is not UTF-8. Rename it.")
     else:
         root, paths = root.parent, [root]
-    common = Path(os.path.commonpath([path.parent for path in paths] or [root]))
+    speakers = speakers_by_folder(paths, root)
     sources = []
     for path in paths:
         parts = (
             file_name(part).encode()[:_LONGEST_NAME_BYTES] for part in path.relative_to(root).with_suffix("").parts
         )
-        speaker = common.name if path.parent == common != root else path.relative_to(common).parts[0]
-        sources.append(Source(path, b"/".join(parts).decode(errors="ignore"), speaker))
+        sources.append(Source(path, b"/".join(parts).decode(errors="ignore"), speakers[path]))
     return sources
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from deepspeech_training.data.importers.audio_files import SAMPLE_RATE
 from deepspeech_training.io.storage import file_digest
-from deepspeech_training.jobs.building.record import digest
+from deepspeech_training.jobs.digests import digest, model_digest
 from deepspeech_training.jobs.labelling.labeller import Labeller, Reading
 from deepspeech_training.loading import ModelSource, open_recognizer
 from deepspeech_training.runtime.audio.reading import resample
@@ -29,11 +29,9 @@ class OwnModel(Labeller):
         self._recognizer = open_recognizer(source, decoder)
         self.name = "/".join(source.path.rstrip("/").split("/")[-2:])
         self.alphabet = self._recognizer.network.alphabet
-        # Its answer to a fixed sound tells a model from another, whichever files it came from.
-        (answer,) = self._probabilities([np.random.RandomState(0).normal(0, 0.1, SAMPLE_RATE).astype(np.float32)])
         scorer = file_digest(decoder.scorer_path) if decoder.scorer_path else ""
         search = replace(decoder, scorer_path=scorer)
-        self.identity = digest(self.alphabet.labels, answer.tobytes(), search)
+        self.identity = digest(model_digest(self._recognizer.network), search)
 
     def _probabilities(self, clips: Sequence[np.ndarray]) -> List[np.ndarray]:
         network = self._recognizer.network

@@ -10,7 +10,7 @@ from typing import Callable, Dict, List, Optional, Sequence, Tuple
 import numpy as np
 
 from deepspeech_training.data.importers.transcripts import Rejected, letters_only, plain_sentence
-from deepspeech_training.data.label_census import _SHARED_SCRIPTS, _own_scripts
+from deepspeech_training.data.label_census import from_other_scripts
 from deepspeech_training.jobs.labelling.cutting import Clip
 from deepspeech_training.jobs.labelling.labeller import Labeller, Reading
 from deepspeech_training.jobs.labelling.settings import LabelSettings
@@ -160,19 +160,11 @@ class Screening:
         return text
 
     def _test_scripts(self) -> None:
-        from fontTools.unicodedata import script, script_name
-
-        uses = Counter(character for label in self.passed for character in label.transcript)
-        scripts = {character: script(character) for character in uses if script(character) not in _SHARED_SCRIPTS}
-        counts: Dict[str, int] = Counter()
-        for character, code in scripts.items():
-            counts[code] += uses[character]
-        own = _own_scripts(counts)
-        strangers = {character for character, code in scripts.items() if code not in own}
+        strangers = from_other_scripts(Counter(character for label in self.passed for character in label.transcript))
         for label in self.passed:
             stranger = next((character for character in label.transcript if character in strangers), None)
             if stranger:
-                label.fault = OTHER_SCRIPT, f"{stranger!r} is {script_name(scripts[stranger])}"
+                label.fault = OTHER_SCRIPT, f"{stranger!r} is {strangers[stranger]}"
 
     def _keep_the_surest(self) -> None:
         ranked = sorted(self.passed, key=lambda label: -label.reading.confidence)
