@@ -139,13 +139,18 @@ def names_in(folder: str) -> List[str]:
     return sorted(os.path.basename(path.rstrip("/")) for path in paths)
 
 
+def digest(*parts: object) -> str:
+    """The SHA-256 of values as they print, by which to tell whether the inputs of a stored result have changed."""
+    return hashlib.sha256(ascii(parts).encode("ascii")).hexdigest()
+
+
 def file_digest(path: str) -> str:
     """The SHA-256 of its content."""
-    digest = hashlib.sha256()
+    content = hashlib.sha256()
     with open_file(path) as file:
         for block in iter(lambda: file.read(1 << 20), b""):
-            digest.update(block)
-    return digest.hexdigest()
+            content.update(block)
+    return content.hexdigest()
 
 
 def absolute(path: str) -> str:

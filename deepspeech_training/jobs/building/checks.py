@@ -18,9 +18,8 @@ from deepspeech_training.data.tars import shards
 from deepspeech_training.devices.hardware import find_hardware
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.folder import Folder
-from deepspeech_training.io.storage import check_destinations
+from deepspeech_training.io.storage import check_destinations, digest
 from deepspeech_training.jobs.building.plan import Build
-from deepspeech_training.jobs.building.record import digest
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.files import file_stamp, is_remote
 from deepspeech_training.scorers.text import read_sentences

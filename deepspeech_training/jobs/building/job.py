@@ -20,7 +20,7 @@ from deepspeech_training.errors import UserError
 from deepspeech_training.export.clients import suits_stock_clients
 from deepspeech_training.io.folder import Folder
 from deepspeech_training.io.progress import say
-from deepspeech_training.io.storage import file_digest, replacing
+from deepspeech_training.io.storage import digest, file_digest, replacing
 from deepspeech_training.jobs.building import checks
 from deepspeech_training.jobs.building.plan import (
     WITH_CLOSED_SCORER,
@@ -30,7 +30,7 @@ from deepspeech_training.jobs.building.plan import (
     BuildResult,
     Figures,
 )
-from deepspeech_training.jobs.building.record import Finished, Record, digest
+from deepspeech_training.jobs.building.record import Finished, Record
 from deepspeech_training.jobs.building.texts import HeldOutSentences, without_held_out
 from deepspeech_training.jobs.train import Job, run_job
 from deepspeech_training.jobs.tune import ScorerTuning, tune_scorer

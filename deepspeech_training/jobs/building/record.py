@@ -1,6 +1,5 @@
 """What a build has finished, and from which inputs, so that a later call repeats only what is missing or stale."""
 
-import hashlib
 import itertools
 import json
 import logging
@@ -12,10 +11,6 @@ from deepspeech_training.io.storage import file_digest, replacing
 log = logging.getLogger(__name__)
 
 _VERSION = 1
-
-
-def digest(*parts: object) -> str:
-    return hashlib.sha256(ascii(parts).encode("ascii")).hexdigest()
 
 
 class Finished(NamedTuple):
