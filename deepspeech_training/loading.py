@@ -5,12 +5,17 @@ import os
 from dataclasses import dataclass
 from typing import Optional, Union
 
+import numpy as np
+
 from deepspeech_training.backends.compute import Compute, ComputeSettings, choose_compute
 from deepspeech_training.backends.exports import MeasurableExport, is_export
 from deepspeech_training.backends.interfaces import MeasurableModel
 from deepspeech_training.devices.probe import ask_driver, find_processor, machine_facts
 from deepspeech_training.errors import UserError
+from deepspeech_training.io.storage import digest
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
+from deepspeech_training.runtime.features import COEFFICIENTS
+from deepspeech_training.runtime.model import AcousticModel
 from deepspeech_training.runtime.recognizer import Recognizer, recognizer_for
 from deepspeech_training.runtime.segmentation import CuttingSettings
 from deepspeech_training.runtime.settings import DECODE, EXPORT, Settings, setting
@@ -96,6 +101,12 @@ def open_exported_model(path: str) -> MeasurableExport:
     network = MeasurableExport(path)
     log.info("Model: %s", network.description)
     return network
+
+
+def model_digest(network: AcousticModel) -> str:
+    """Tells one model from another by its answer to a fixed input, whatever files it came from."""
+    probe = np.random.RandomState(0).normal(size=(32, COEFFICIENTS)).astype(np.float32)
+    return digest(network.alphabet.labels, network.features, network.probabilities([probe])[0].tobytes())
 
 
 def open_recognizer(

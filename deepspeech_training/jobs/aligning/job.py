@@ -7,8 +7,6 @@ from pathlib import Path
 from statistics import median
 from typing import Dict, List, Sequence
 
-import numpy as np
-
 from deepspeech_training.data.importers.audio_files import Utterance, wav_name, write_recording
 from deepspeech_training.data.importers.folder import MAX_TEXT_BYTES
 from deepspeech_training.data.importers.pipeline import SHOWN_SKIPS
@@ -16,7 +14,7 @@ from deepspeech_training.data.importers.transcripts import read_text
 from deepspeech_training.data.report import counted, inert
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import Progress
-from deepspeech_training.io.storage import check_destinations
+from deepspeech_training.io.storage import check_destinations, digest
 from deepspeech_training.jobs.aligning.alignment import Alignment, PlacedWord, align, load_alignment, save_alignment
 from deepspeech_training.jobs.aligning.cutting import Clip
 from deepspeech_training.jobs.aligning.hearing import Hearing
@@ -27,11 +25,9 @@ from deepspeech_training.jobs.aligning.search import Search
 from deepspeech_training.jobs.aligning.settings import AlignSettings
 from deepspeech_training.jobs.aligning.sources import Reading, find_readings
 from deepspeech_training.jobs.aligning.word_times import write_word_times
-from deepspeech_training.jobs.digests import digest, model_digest
-from deepspeech_training.loading import open_network
+from deepspeech_training.loading import model_digest, open_network
 from deepspeech_training.runtime.audio.faults import AudioError
 from deepspeech_training.runtime.audio.reading import read_blocks, stated_seconds
-from deepspeech_training.runtime.features import COEFFICIENTS
 from deepspeech_training.runtime.files import file_stamp, is_remote
 from deepspeech_training.runtime.model import AcousticModel
 

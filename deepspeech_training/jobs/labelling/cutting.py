@@ -11,8 +11,7 @@ from deepspeech_training.data.importers.audio_files import SAMPLE_RATE, file_nam
 from deepspeech_training.data.importers.folder import Skip, find_recordings, speakers_by_folder
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import counting
-from deepspeech_training.io.storage import file_digest, replacing
-from deepspeech_training.jobs.building.record import digest
+from deepspeech_training.io.storage import digest, file_digest, replacing
 from deepspeech_training.jobs.labelling.journal import Journal
 from deepspeech_training.jobs.labelling.settings import LabelSettings
 from deepspeech_training.runtime.audio.faults import AudioError, unreadable_file

@@ -8,10 +8,9 @@ from typing import List, Sequence
 import numpy as np
 
 from deepspeech_training.data.importers.audio_files import SAMPLE_RATE
-from deepspeech_training.io.storage import file_digest
-from deepspeech_training.jobs.digests import digest, model_digest
+from deepspeech_training.io.storage import digest, file_digest
 from deepspeech_training.jobs.labelling.labeller import Labeller, Reading
-from deepspeech_training.loading import ModelSource, open_recognizer
+from deepspeech_training.loading import ModelSource, model_digest, open_recognizer
 from deepspeech_training.runtime.audio.reading import resample
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
 from deepspeech_training.runtime.features import mfcc

@@ -14,8 +14,7 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from deepspeech_training.data.importers.audio_files import SAMPLE_RATE
 from deepspeech_training.errors import UserError
-from deepspeech_training.io.storage import file_digest
-from deepspeech_training.jobs.building.record import digest
+from deepspeech_training.io.storage import digest, file_digest
 from deepspeech_training.jobs.labelling.labeller import Labeller, Reading
 from deepspeech_training.jobs.labelling.teacher_files import WHISPER, TeacherFiles, first_line, read_json
 from deepspeech_training.runtime.cores import usable_cores
