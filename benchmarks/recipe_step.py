@@ -1,6 +1,6 @@
 """A training step of the new-language recipe's network, beside the same one in PyTorch. Run it on either stack.
 
-    python -m benchmarks.recipe_step train.csv alphabet.txt [--compile] [--float32] [--rounds 5] [--torch_python PYTHON]
+    python -m benchmarks.recipe_step train.csv alphabet.txt [--float32] [--rounds 5] [--torch_python PYTHON]
 
 Both sides start from the same weights, must agree on the first batch's loss, and take turns over the same batches,
 which are in memory. A step is the forward and backward pass, clipping, Muon and Adam. The first round is not counted.
@@ -44,7 +44,6 @@ def main() -> None:
     parser.add_argument("manifest")
     parser.add_argument("alphabet")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--compile", action="store_true", help="let PyTorch compile the network")
     parser.add_argument("--float32", action="store_true", help="no bfloat16, even where the CPU has it")
     add_python_options(parser, ["torch"])
     options = parser.parse_args()
@@ -87,7 +86,7 @@ def main() -> None:
             arrays = {name: getattr(batch, name) for name in ("features", "lengths", "labels", "label_lengths")}
             np.savez(Path(folder, f"batch-{number:03}.npz"), **arrays)
         towers.load(weights)
-        command = [torch_python, "-m", "benchmarks.torch_convolutional", folder, *["--compile"] * options.compile]
+        command = [torch_python, "-m", "benchmarks.torch_convolutional", folder]
         with subprocess.Popen(command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer:
             assert peer.stdin and peer.stdout
             our_loss, their_loss = towers.losses(batches[:1]).mean(), float(peer.stdout.readline())

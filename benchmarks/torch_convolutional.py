@@ -56,7 +56,6 @@ def logits(bands: torch.Tensor, weights: Weights, delays: List[int], dropout: fl
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--compile", action="store_true")
     options = parser.parse_args()
     torch.set_flush_denormal(True)
     facts = json.loads((options.folder / "facts.json").read_text())
@@ -73,7 +72,6 @@ def main() -> None:
         [value for name, value in weights.items() if name not in facts["muon"]], fused=True, **rates
     )
     to_bands = torch.tensor(facts["to_bands"])
-    network = torch.compile(logits, dynamic=True) if options.compile else logits
 
     def losses(batch: Weights, logs: torch.Tensor) -> torch.Tensor:
         lengths = batch["lengths"], batch["label_lengths"]
@@ -82,7 +80,7 @@ def main() -> None:
     def step(batch: Weights) -> None:
         bands = batch["features"] @ to_bands
         with torch.autocast("cpu", torch.bfloat16, facts["precision"] == "bfloat16"):
-            logs = network(bands, weights, facts["delays"], facts["dropout"]).float().log_softmax(-1)
+            logs = logits(bands, weights, facts["delays"], facts["dropout"]).float().log_softmax(-1)
         objective = losses(batch, logs).sum() + facts["confidence_penalty"] * (logs.exp() * logs).sum()
         (objective / logs.shape[1]).backward()
         torch.nn.utils.clip_grad_norm_(weights.values(), facts["clip_gradient_norm"], foreach=True)
