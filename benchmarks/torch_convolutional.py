@@ -1,7 +1,7 @@
 """The convolutional network and its step in PyTorch, as the peer of benchmarks.recipe_step.
 
-It takes PyTorch's fast paths: autocast, channels-last convolutions, fused Adam, flushed denormals and, with
---compile, torch.compile. Its Muon makes as few iterations as ours. For each line of input it prints one of results.
+It takes PyTorch's fast paths: autocast, channels-last convolutions, fused Adam and flushed denormals.
+Its Muon makes as few iterations as ours. For each line of input it prints one of results.
 """
 
 import argparse
