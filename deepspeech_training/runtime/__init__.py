@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from .errors import UserError
 
-__all__ = ["CuttingSettings", "DecoderSettings", "Recognizer", "UserError", "load_recognizer"]
+__all__ = ["CuttingSettings", "DecoderSettings", "EndpointSettings", "Recognizer", "UserError", "load_recognizer"]
 
 if TYPE_CHECKING:
     from .decoding.settings import DecoderSettings
+    from .endpointing import EndpointSettings
     from .recognizer import Recognizer, load_recognizer
     from .segmentation import CuttingSettings
 else:

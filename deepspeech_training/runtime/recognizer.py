@@ -2,7 +2,7 @@
 
 import logging
 import os
-from typing import Callable, Iterable, Iterator, List, Optional, Sequence, TypeVar, Union
+from typing import TYPE_CHECKING, Callable, Iterable, Iterator, List, Optional, Sequence, TypeVar, Union
 
 import numpy as np
 import soxr
@@ -10,13 +10,18 @@ import soxr
 from .audio.reading import MAX_RATE, MIN_RATE, decode, read_blocks
 from .decoding.decoder import Decoder, make_decoder
 from .decoding.settings import DecoderSettings
+from .endpointing import EndpointSettings
 from .errors import UserError
 from .exports import ExportedModel, OnnxEngine, export_format, read_export
 from .features import WindowStream, mfcc
 from .files import AUDIO, HEAD_BYTES, file_kind
 from .model import AcousticModel, Closable
 from .segmentation import CuttingSettings, Piece, cut_at_silences
+from .settings import given_or
 from .transcripts import Segment, Transcript, Transcription, make_segment
+
+if TYPE_CHECKING:
+    from .live import LiveStream
 
 log = logging.getLogger(__name__)
 
@@ -145,6 +150,12 @@ class Recognizer(Closable):
 
     def stream(self, sample_rate: Optional[int] = None) -> Stream:
         return Stream(self._open_network(), self.decoder, self.sample_rate if sample_rate is None else sample_rate)
+
+    def listen(self, sample_rate: Optional[int] = None, endpointing: Optional[EndpointSettings] = None) -> "LiveStream":
+        """A stream of any length, which finds the ends of its utterances."""
+        from .live import LiveStream  # which is built on this module
+
+        return LiveStream(self, given_or(sample_rate, self.sample_rate), endpointing or EndpointSettings())
 
     def pieces(self, audio: Union[Path, Audio], sample_rate: Optional[int] = None) -> Iterator[Piece]:
         return cut_at_silences(self._blocks(audio, sample_rate), self.sample_rate, self.cutting.aggressiveness)

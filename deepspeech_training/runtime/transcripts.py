@@ -1,7 +1,7 @@
 """What was said and when: in frames as a search returns it, and in seconds as a recogniser does."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import List, Optional, Sequence, Tuple
 from unicodedata import category
 
@@ -70,6 +70,13 @@ class Segment:
     end: float
     text: str
     words: Tuple[TimedWord, ...] = ()  # ds_ctcdecoder gives none
+    score: float = field(default=0.0, compare=False, repr=False)  # its `Transcript`'s, which ranks the readings
+    alternatives: Tuple["Segment", ...] = field(default=(), repr=False)  # from a live stream, if asked; best first
+
+    def shifted(self, seconds: float) -> "Segment":
+        """The same, that much later."""
+        words = tuple(replace(word, start=word.start + seconds, end=word.end + seconds) for word in self.words)
+        return replace(self, start=self.start + seconds, end=self.end + seconds, words=words)
 
     @property
     def confidence(self) -> Optional[float]:
@@ -101,4 +108,4 @@ def make_segment(transcript: Transcript, first_sample: int, sample_count: int, f
         TimedWord(word.text, seconds(word.start * step), seconds(word.end * step), word.confidence)
         for word in transcript.words
     )
-    return Segment(seconds(0), seconds(sample_count), " ".join(transcript.text.split()), tuple(words))
+    return Segment(seconds(0), seconds(sample_count), " ".join(transcript.text.split()), tuple(words), transcript.score)

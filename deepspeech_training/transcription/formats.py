@@ -134,7 +134,7 @@ WITH_WORD_TIMES = ("json", "srt", "vtt")
 
 
 def _from_line(line: str) -> Segment:
-    start, end, text, words = json.loads(line)
+    start, end, text, words, *_ = json.loads(line)
     return Segment(start, end, text, tuple(TimedWord(*word) for word in words))
 
 
