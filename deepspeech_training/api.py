@@ -127,4 +127,7 @@ def build_scorer(**flags: "Unpack[keywords.BuildScorer]") -> "BuiltScorer":
 def load_recognizer(model: Optional[_Path] = None, **flags: "Unpack[keywords.LoadRecognizer]") -> Recognizer:
     """Open a checkpoint or an export, to transcribe files and arrays or to feed streams."""
     with _call(table.RECOGNIZING, {**flags, "model": model}) as given:
-        return open_recognizer(wiring.model_source(given), given.make(DecoderSettings), given.make(CuttingSettings))
+        source = wiring.model_source(given)
+        recognizer = open_recognizer(source, given.make(DecoderSettings), given.make(CuttingSettings))
+        recognizer.warm_up()
+        return recognizer

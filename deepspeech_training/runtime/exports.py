@@ -12,6 +12,7 @@ from typing import Callable, Dict, List, Mapping, Optional, Sequence, Tuple, Typ
 import numpy as np
 
 from .alphabet import Alphabet
+from .cores import usable_cores
 from .errors import UserError
 from .features import COEFFICIENTS, WINDOW_FRAMES, FeatureSettings, context_windows
 from .files import open_file, refuse_other_kind
@@ -138,8 +139,28 @@ class ExportedModel(AcousticModel):
         self.alphabet = runner.alphabet
         self.features = runner.features
         self.stride = runner.n_steps
+        self._least_stride = 0  # until it is asked for
         self.beam_width = runner.beam_width  # the one that clients decode with
         self.description = f"{name}, {self.alphabet.description}; {self.features}"
+
+    @property
+    def least_stride(self) -> int:
+        if not self._least_stride:
+            self._least_stride = self._runner.engine.n_steps or self._find_stride()
+        return self._least_stride
+
+    def _find_stride(self) -> int:
+        """A file does not say that its network skips windows. The first after window 0 to have an effect shows it."""
+        noise = np.random.RandomState(0).normal(size=(USUAL_STEPS, WINDOW_FRAMES, COEFFICIENTS)).astype(np.float32)
+
+        def outcome(windows: np.ndarray) -> bytes:
+            probabilities, (cell, output) = self.step(windows, self.initial_state())
+            return probabilities.tobytes() + cell.tobytes() + output.tobytes()
+
+        for stride in range(1, USUAL_STEPS):
+            if outcome(noise[: stride + 1]) != outcome(np.concatenate([noise[:stride], noise[:1]])):
+                return stride
+        return USUAL_STEPS
 
     def probabilities(self, clips: Sequence[np.ndarray]) -> List[np.ndarray]:
         return [self.step(context_windows(clip), self.initial_state())[0] for clip in clips]
@@ -203,10 +224,11 @@ def warn_if_changed(path: str, content: bytes) -> None:
 
 
 _LOG_ONLY_FATAL = 4
+_BYTES_WORTH_THREADS = 16 << 20  # A smaller network is done before a second thread has woken.
 
 
 class OnnxEngine(Engine):
-    """A .onnx, in ONNX Runtime. With `threads` 0, that chooses."""
+    """A .onnx, in ONNX Runtime. With `threads` 0, a small network gets one and a large one every core."""
 
     def __init__(self, content: bytes, threads: int = 0) -> None:
         import onnxruntime  # The other formats do without it.
@@ -214,7 +236,10 @@ class OnnxEngine(Engine):
         from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as Unsupported
 
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = threads, _LOG_ONLY_FATAL
+        options.log_severity_level = _LOG_ONLY_FATAL
+        options.intra_op_num_threads = threads or (usable_cores() if len(content) > _BYTES_WORTH_THREADS else 1)
+        # Its threads would otherwise keep their cores busy while a stream waits for audio, or searches.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
             self._session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
         except (Fail, InvalidArgument, InvalidGraph, InvalidProtobuf, Unsupported) as error:

@@ -31,7 +31,12 @@ class AcousticModel(Closable):
     alphabet: Alphabet
     features: FeatureSettings
     description: str
-    stride = 1  # every `step` of a stream but the last takes a multiple of this many frames
+    stride = 1  # every `step` of a stream but the last takes a multiple of this many frames, as a rule
+
+    @property
+    def least_stride(self) -> int:
+        """The shortest stride that gives the same results. It lowers a stream's delay, and costs time."""
+        return self.stride
 
     @abstractmethod
     def probabilities(self, clips: Sequence[np.ndarray]) -> List[np.ndarray]:

@@ -54,15 +54,26 @@ def mono_samples(audio: Audio) -> np.ndarray:
     return np.asarray(samples if samples.ndim == 1 else samples.mean(axis=1), np.float32)
 
 
+def _stride_for(network: AcousticModel, step_frames: Optional[int]) -> int:
+    if step_frames is None:
+        return network.stride
+    if step_frames < 1:
+        raise UserError(f"step_frames is {step_frames}; it must be 1 or more.")
+    return -(-step_frames // network.least_stride) * network.least_stride
+
+
 _SECONDS_AT_ONCE = 10  # bounds the network's memory, however much is fed in one call
 
 
 class Stream:
     """One utterance that is still arriving. Each has its own state, so one recogniser serves many at once."""
 
-    def __init__(self, network: AcousticModel, decoder: Decoder, sample_rate: int) -> None:
+    def __init__(
+        self, network: AcousticModel, decoder: Decoder, sample_rate: int, step_frames: Optional[int] = None
+    ) -> None:
         self._network, self._search, self._rate = network, decoder.stream(), check_rate(sample_rate)
-        self._windows, self._state = WindowStream(network.features, network.stride), network.initial_state()
+        self.step_frames = _stride_for(network, step_frames)
+        self._windows, self._state = WindowStream(network.features, self.step_frames), network.initial_state()
         self._resampler = None
         if sample_rate != network.features.sample_rate:
             self._resampler = soxr.ResampleStream(sample_rate, network.features.sample_rate, 1, "float32", "HQ")
@@ -148,8 +159,18 @@ class Recognizer(Closable):
         samples = np.concatenate([np.zeros(0, np.float32), *self._blocks(audio, sample_rate)])
         return self.recognize([Piece(0, samples)])[0]
 
-    def stream(self, sample_rate: Optional[int] = None) -> Stream:
-        return Stream(self._open_network(), self.decoder, self.sample_rate if sample_rate is None else sample_rate)
+    def stream(self, sample_rate: Optional[int] = None, step_frames: Optional[int] = None) -> Stream:
+        """The network runs whenever `step_frames` more frames are ready, rounded up to what the model allows."""
+        rate = self.sample_rate if sample_rate is None else sample_rate
+        return Stream(self._open_network(), self.decoder, rate, step_frames)
+
+    def warm_up(self) -> None:
+        """Compile, or read from the cache, all the code that recognition can need, so that no later call waits."""
+        if self.decoder.settings.decoder == "ds_ctcdecoder":
+            return
+        stream = self.stream(step_frames=1)
+        stream.feed(np.zeros(self.sample_rate // 2, np.float32))
+        stream.finish()
 
     def listen(self, sample_rate: Optional[int] = None, endpointing: Optional[EndpointSettings] = None) -> "LiveStream":
         """A stream of any length, which finds the ends of its utterances."""
@@ -210,10 +231,16 @@ def recognizer_for(
 
 
 def load_recognizer(
-    model: Path, decoder: Optional[DecoderSettings] = None, cutting: Optional[CuttingSettings] = None
+    model: Path, decoder: Optional[DecoderSettings] = None, cutting: Optional[CuttingSettings] = None, threads: int = 0
 ) -> Recognizer:
-    """Open a .onnx export, which is the one format that needs nothing of the trainer."""
+    """Open a .onnx export, which is the one format that needs nothing of the trainer, ready for its first chunk.
+
+    `threads` share each run of the network. With 0, a small network gets one and a large one every core.
+    """
     path = os.fspath(model)
     if export_format(path) != "onnx":
         raise UserError(f"The runtime alone opens only a .onnx, not {path}. Export one with --export_format onnx.")
-    return recognizer_for(ExportedModel(read_export(path, OnnxEngine), path), decoder, cutting)
+    runner = read_export(path, lambda content: OnnxEngine(content, threads))
+    recognizer = recognizer_for(ExportedModel(runner, path), decoder, cutting)
+    recognizer.warm_up()
+    return recognizer
