@@ -56,6 +56,7 @@ setup(
     ],
     extras_require={
         "gpu": ['tensorflow[and-cuda]; python_version > "3.7"'],
+        "microphone": ["sounddevice>=0.4.6"],
         "teacher": [
             'torch>=2.13; python_version >= "3.11"',
             'transformers>=5.27,<6; python_version >= "3.11"',

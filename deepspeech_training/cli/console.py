@@ -88,11 +88,18 @@ def need_output(is_needed: bool) -> None:
 
 
 class _PrefixedLines(logging.Handler):
-    """On standard output, each line starting with D, I, W or E."""
+    """On standard output, unless that is kept for a result, each line starting with D, I, W or E."""
+
+    def __init__(self, to_standard_error: bool) -> None:
+        super().__init__()
+        self._to_standard_error = to_standard_error
 
     def emit(self, record: logging.LogRecord) -> None:
         prefix = record.levelname[0]
         text = "\n".join(f"{prefix} {line}" for line in record.getMessage().split("\n"))
+        if self._to_standard_error:
+            print(text, file=sys.stderr, flush=True)
+            return
         # tqdm lifts any progress bar out of the way first.
         tqdm.write(text, file=sys.stdout)
         sys.stdout.flush()
@@ -100,12 +107,12 @@ class _PrefixedLines(logging.Handler):
             print(text, file=sys.stderr, flush=True)
 
 
-def start_logging(log_level: int = 1) -> None:
+def start_logging(log_level: int = 1, to_standard_error: bool = False) -> None:
     """Print the package's log records from `--log_level` (0 debug to 3 error) upwards."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A transcript or a path that the terminal's encoding lacks is no reason to lose a run.
         sys.stdout.reconfigure(errors="backslashreplace")
     logger = logging.getLogger("deepspeech_training")
-    logger.handlers = [_PrefixedLines()]
+    logger.handlers = [_PrefixedLines(to_standard_error)]
     logger.propagate = False
     logger.setLevel(LEVELS[log_level])

@@ -18,11 +18,15 @@ from deepspeech_training.flags.old import ALIASES, OLD_AUGMENTATION_FLAGS, RETIR
 from deepspeech_training.flags.parser import parse_flags
 from deepspeech_training.flags.table import Command, describe_flag
 from deepspeech_training.flags.values import Flags, review
+from deepspeech_training.jobs.listen import ListeningSettings, listen
 from deepspeech_training.jobs.transcribe import TranscriptionSettings, transcribe_files
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
+from deepspeech_training.runtime.endpointing import EndpointSettings
+from deepspeech_training.runtime.live_command import DisplaySettings
+from deepspeech_training.runtime.live_sources import MICROPHONE, SourceSettings
 from deepspeech_training.runtime.segmentation import CuttingSettings
 from deepspeech_training.runtime.settings import Flag
-from deepspeech_training.transcription.settings import FileSettings
+from deepspeech_training.transcription.settings import FileSettings, is_live_source
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +37,8 @@ usage: python evaluate.py --checkpoint_dir DIR --test_files FILES    (or: deepsp
 Reports the WER, CER and loss of a checkpoint or an export, and where its errors lie."""
 _TRANSCRIBE_USAGE = """\
 usage: python transcribe.py --checkpoint_dir DIR --src AUDIO    (or: deepspeech-training transcribe ...)
-Cuts audio of any length at its silences, and writes its text, word times or subtitles."""
+Cuts audio of any length at its silences, and writes its text, word times or subtitles.
+With --src - (a pipe) or --src microphone, it prints each utterance as it ends."""
 _TUNE_USAGE = """usage: python lm_optimizer.py --checkpoint_dir DIR --scorer_path FILE --dev_files FILES
     (or: deepspeech-training tune ...)
 Finds the weights with which a scorer makes the fewest errors on a dev set."""
@@ -75,8 +80,11 @@ def command_flags(argv: Sequence[str], usage: str, command: Command) -> Optional
     if asked:
         print(help_text(usage, command.groups, full=any(asked)))
         return None
+    takes_source = "src" in command.table
+    if takes_source and any(is_live_source(argument.rpartition("=")[2]) for argument in argv):
+        start_logging(to_standard_error=True)  # The reader of a live transcript would swallow a mistake in the flags.
     flags = parse_flags(argv, command.table)
-    start_logging(flags.log_level)
+    start_logging(flags.log_level, to_standard_error=takes_source and is_live_source(flags.src))
     if flags.log_level == 0:
         os.environ["TF_CPP_MIN_LOG_LEVEL"] = "0"
     review(flags, command)
@@ -145,14 +153,32 @@ def transcription_settings(flags: Flags) -> TranscriptionSettings:
     )
 
 
+def _warn_of_the_other_kind(flags: Flags, is_live: bool) -> None:
+    for_recordings = ["recursive", "resume", *(flag.name for flag in CuttingSettings.declared_flags().values())]
+    idle = for_recordings if is_live else table.by_name(table.LIVE_GROUPS)
+    for name in flags.changed():
+        if name in idle:
+            log.warning("--%s has no effect: it is for %s.", name, "recordings" if is_live else "live audio")
+
+
 @_reading_flags(_TRANSCRIBE_USAGE, table.TRANSCRIBING)
 def transcribe(flags: Flags) -> int:
     if not flags.src:
-        raise UserError("There is nothing to transcribe. Give an audio file, a folder or a .catalog as --src.")
+        raise UserError(
+            "There is nothing to transcribe. Give an audio file, a folder, a .catalog, - or microphone as --src."
+        )
     for flag in table.OUTLIERS:
         if flag.name in flags.changed():
             log.warning("--%s has %s.", flag.name, flag.help)
-    result = transcribe_files(transcription_settings(flags))
+    settings = transcription_settings(flags)
+    _warn_of_the_other_kind(flags, settings.files.is_live)
+    if settings.files.is_live:
+        need_output(not settings.files.destination)  # The file goes on when the reader leaves.
+        live = ListeningSettings(flags.make(SourceSettings), flags.make(EndpointSettings), flags.make(DisplaySettings))
+        return listen(settings, live)
+    if flags.src == MICROPHONE:
+        log.warning("%s is a file or a folder here, so that is transcribed. To listen, run this elsewhere.", MICROPHONE)
+    result = transcribe_files(settings)
     if result.unreadable and result.written:
         log.error("%d of the recordings could not be read; the others are transcribed.", len(result.unreadable))
     return 1 if result.unreadable else 0

@@ -14,6 +14,9 @@ from deepspeech_training.export.settings import ExportSettings
 from deepspeech_training.flags.old import OLD_AUGMENTATION_FLAGS, RETIRED, WITHOUT_EFFECT
 from deepspeech_training.loading import ModelSource
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
+from deepspeech_training.runtime.endpointing import EndpointSettings
+from deepspeech_training.runtime.live_command import DisplaySettings
+from deepspeech_training.runtime.live_sources import SourceSettings
 from deepspeech_training.runtime.segmentation import CuttingSettings
 from deepspeech_training.runtime.settings import ANY, EXPORT, FRACTION, TEST, TRAIN, Flag, Settings, setting
 from deepspeech_training.scorers.settings import ScorerSettings
@@ -150,7 +153,10 @@ TRAINING = Command(GROUPS, unused=[flag.name for flag in _TUNING])
 EVALUATING = running_a_model({"What to test on": [by_name(GROUPS)[TEST]]}, TEST)
 EXPORTING = running_a_model({"Where to": [by_name(GROUPS)[EXPORT]]}, EXPORT)
 RECOGNIZING = running_a_model(_grouped(CuttingSettings), "one_shot_infer")
-TRANSCRIBING = running_a_model({**_grouped(FileSettings, CuttingSettings), "DeepSpeech's": OUTLIERS}, "one_shot_infer")
+LIVE_GROUPS = _grouped(SourceSettings, EndpointSettings, DisplaySettings)
+TRANSCRIBING = running_a_model(
+    {**_grouped(FileSettings, CuttingSettings), **LIVE_GROUPS, "DeepSpeech's": OUTLIERS}, "one_shot_infer"
+)
 TUNING = running_a_model(
     {"Tuning": [*_SETS_TO_TUNE_ON, *(flag._replace(common=True) for flag in _TUNING)]},
     TEST,

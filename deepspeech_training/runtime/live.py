@@ -83,7 +83,7 @@ class LiveStream:
             self._held = self._held[-int(_LEAD_SECONDS * self._rate) - len(step) :]
             if not len(loud):
                 return []
-            self._stream = self._recognizer.stream()
+            self._stream = self._recognizer.stream(step_frames=1)
             self._start = self._position - len(self._held)
         self._pass_on()
         is_pause = self._position - self._sound_end >= self._settings.pause_ms * self._rate / 1000

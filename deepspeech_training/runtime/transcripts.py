@@ -1,8 +1,9 @@
 """What was said and when: in frames as a search returns it, and in seconds as a recogniser does."""
 
+import json
 import math
 from dataclasses import dataclass, field, replace
-from typing import List, Optional, Sequence, Tuple
+from typing import Any, Dict, List, Optional, Sequence, Tuple
 from unicodedata import category
 
 from .alphabet import Alphabet
@@ -109,3 +110,19 @@ def make_segment(transcript: Transcript, first_sample: int, sample_count: int, f
         for word in transcript.words
     )
     return Segment(seconds(0), seconds(sample_count), " ".join(transcript.text.split()), tuple(words), transcript.score)
+
+
+def json_fields(segment: Segment) -> Dict[str, Any]:
+    def fields(part: Any) -> Dict[str, Any]:
+        confidence = None if part.confidence is None else round(part.confidence, 4)
+        return {"start": round(part.start, 3), "end": round(part.end, 3), "text": part.text, "confidence": confidence}
+
+    return {**fields(segment), "words": list(map(fields, segment.words))}
+
+
+def json_line(segment: Segment) -> str:
+    return json.dumps(json_fields(segment), ensure_ascii=False) + "\n"
+
+
+def text_line(segment: Segment) -> str:
+    return segment.text + "\n"

@@ -10,7 +10,7 @@ from typing import Any, Callable, Dict, Iterable, Iterator, List, Mapping, Named
 from unicodedata import category
 
 from deepspeech_training.io.storage import naming_full_disk, replacing
-from deepspeech_training.runtime.transcripts import Segment, TimedWord
+from deepspeech_training.runtime.transcripts import Segment, TimedWord, json_fields, json_line, text_line
 
 _LINE_LENGTH = 42
 _LINES = 2
@@ -83,54 +83,77 @@ def _span(cue: Cue, decimal_mark: str) -> str:
     return f"{clock(cue.start)} --> {clock(cue.end)}"
 
 
-def srt_text(segments: Iterable[Segment]) -> Iterator[str]:
-    for number, cue in enumerate((cue for segment in segments for cue in cues(segment)), 1):
+def _srt_entries(segment: Segment) -> Iterator[str]:
+    for cue in cues(segment):
         text = _SRT_MARKUP.sub("\u2060", "\n".join(cue.lines))
-        yield f"{number}\n{_span(cue, ',')}\n{text}\n\n"
+        yield f"{_span(cue, ',')}\n{text}\n\n"
 
 
-def vtt_text(segments: Iterable[Segment]) -> Iterator[str]:
-    yield "WEBVTT\n\n"
-    for cue in (cue for segment in segments for cue in cues(segment)):
+def _vtt_entries(segment: Segment) -> Iterator[str]:
+    for cue in cues(segment):
         text = html.escape("\n".join(cue.lines), quote=False)
         yield f"{_span(cue, '.')}\n{text}\n\n"
 
 
-def _json_array(items: Iterable[Dict[str, Any]]) -> Iterator[str]:
-    yield "["
-    for index, item in enumerate(items):
-        yield f"{',' if index else ''}\n  {json.dumps(item, ensure_ascii=False)}"
-    yield "\n]\n"
+def _tlog_fields(segment: Segment) -> Dict[str, Any]:
+    return {"start": round(segment.start * 1000), "end": round(segment.end * 1000), "transcript": segment.text}
 
 
-def _plain_text(segments: Iterable[Segment]) -> Iterator[str]:
-    return (f"{segment.text}\n" for segment in segments)
+class Format(NamedTuple):
+    """A kind of file: the entries for each segment, and what stands round them. Calling it gives a whole file."""
+
+    entries: Callable[[Segment], Iterable[str]]
+    before_entry: Callable[[int], str] = lambda index: ""
+    head: str = ""
+    tail: str = ""
+
+    def __call__(self, segments: Iterable[Segment]) -> Iterator[str]:
+        document = Document(self)
+        yield from map(document.add, segments)
+        yield document.end()
 
 
-def _tlog_text(segments: Iterable[Segment]) -> Iterator[str]:
-    return _json_array(
-        {"start": round(segment.start * 1000), "end": round(segment.end * 1000), "transcript": segment.text}
-        for segment in segments
+class Document:
+    """The text of one file, given out as its segments come."""
+
+    def __init__(self, format: Format) -> None:
+        self._format = format
+        self._head = format.head
+        self.entry_count = 0
+
+    def add(self, segment: Segment) -> str:
+        text, self._head = self._head, ""
+        for entry in self._format.entries(segment):
+            text += self._format.before_entry(self.entry_count) + entry
+            self.entry_count += 1
+        return text
+
+    def end(self) -> str:
+        return self._head + self._format.tail
+
+
+def _json_array(fields: Callable[[Segment], Dict[str, Any]]) -> Format:
+    return Format(
+        entries=lambda segment: [json.dumps(fields(segment), ensure_ascii=False)],
+        before_entry=lambda index: ",\n  " if index else "\n  ",
+        head="[",
+        tail="\n]\n",
     )
 
 
-def _json_text(segments: Iterable[Segment]) -> Iterator[str]:
-    def fields(part: Any) -> Dict[str, Any]:
-        confidence = None if part.confidence is None else round(part.confidence, 4)
-        return {"start": round(part.start, 3), "end": round(part.end, 3), "text": part.text, "confidence": confidence}
-
-    return _json_array({**fields(segment), "words": list(map(fields, segment.words))} for segment in segments)
-
+srt_text = Format(_srt_entries, before_entry=lambda index: f"{index + 1}\n")
+vtt_text = Format(_vtt_entries, head="WEBVTT\n\n")
 
 # By file extension.
-FORMATS: Dict[str, Callable[[Iterable[Segment]], Iterator[str]]] = {
-    "tlog": _tlog_text,
-    "txt": _plain_text,
-    "json": _json_text,
+FORMATS = {
+    "tlog": _json_array(_tlog_fields),
+    "txt": Format(lambda segment: [text_line(segment)]),
+    "json": _json_array(json_fields),
+    "jsonl": Format(lambda segment: [json_line(segment)]),
     "srt": srt_text,
     "vtt": vtt_text,
 }
-WITH_WORD_TIMES = ("json", "srt", "vtt")
+WITH_WORD_TIMES = ("json", "jsonl", "srt", "vtt")
 
 
 def _from_line(line: str) -> Segment:

@@ -1,14 +1,21 @@
 """Which recordings to transcribe, and which files to write."""
 
+import os
 from dataclasses import dataclass
 from typing import Tuple
 
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
+from deepspeech_training.runtime.live_sources import MICROPHONE, PIPE
 from deepspeech_training.runtime.settings import REQUIRED, Settings, setting
 from deepspeech_training.transcription.formats import FORMATS
 
-_FORMAT_ALIASES = {"text": "txt", "webvtt": "vtt"}
+_FORMAT_ALIASES = {"text": "txt", "webvtt": "vtt", "ndjson": "jsonl"}
+
+
+def is_live_source(source: str) -> bool:
+    """A file or a folder that is called `microphone` is transcribed, and nothing is recorded unasked."""
+    return source == PIPE or (source == MICROPHONE and not os.path.exists(source))
 
 
 @dataclass(frozen=True)
@@ -17,13 +24,18 @@ class FileSettings(Settings):
 
     GROUP = "Transcribing"
 
-    source: str = setting(REQUIRED, "an audio file, a folder of them, or a .catalog", flag="src", shown="", common=True)
+    source: str = setting(
+        REQUIRED, "an audio file, a folder, a .catalog, - for a pipe, or microphone", flag="src", shown="", common=True
+    )
     destination: str = setting(
         "", "the file to write, in the format of its extension; by default beside --src", flag="dst", common=True
     )
     output_dir: str = setting("", "where to write, in place of the audio's own folder", common=True)
     formats: Tuple[str, ...] = setting(
-        (), "any of tlog (the default), txt, json, srt, vtt, with commas", flag="output_format", common=True
+        (),
+        f"any of {', '.join(FORMATS)}, with commas; by default tlog, or txt if live",
+        flag="output_format",
+        common=True,
     )
     recursive: bool = setting(False, "look in a folder's subfolders too, at any depth", common=True)
     force: bool = setting(False, "replace files that exist", common=True)
@@ -38,10 +50,16 @@ class FileSettings(Settings):
                 raise UserError(f"--output_format is {name!r}; choose from {', '.join(FORMATS)}.")
         if self.destination and self.output_dir:
             raise UserError("--dst and --output_dir both say where the result goes. Leave one of them out.")
+        if self.destination == "-" and self.is_live:
+            self.settle("destination", "")
         if self.destination == "-":
             raise UserError("--dst takes a file. To print the text, use: DeepSpeech.py --one_shot_infer AUDIO")
         if self.force and self.resume:
             raise UserError("--force replaces finished files and --resume keeps them. Leave one of them out.")
+
+    @property
+    def is_live(self) -> bool:
+        return is_live_source(self.source)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import json
 import logging
 import os
 import unicodedata
-from typing import Any, Dict, Iterator, List, NamedTuple, Sequence
+from typing import Any, Dict, Iterator, List, NamedTuple, Sequence, Tuple
 
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.storage import check_destinations
@@ -35,7 +35,7 @@ def plan_tasks(settings: FileSettings, other_inputs: Sequence[str] = ()) -> List
     if not exists(source):
         raise UserError(f"There is no file or folder {source}. Give audio, a folder or a .catalog as --src.")
     if not (is_remote(source) or os.path.isfile(source) or os.path.isdir(source)):
-        raise UserError(f"--src {source} is a pipe or a device. Save the audio as a file, or feed a stream in Python.")
+        raise UserError(f"--src {source} is a pipe or a device. To read it, use: --src - < {source}")
     if source.lower().endswith(_MANIFESTS):
         raise UserError(
             f"--src takes audio, a folder or a .catalog, and {source} is named as a manifest is. "
@@ -53,6 +53,21 @@ def plan_tasks(settings: FileSettings, other_inputs: Sequence[str] = ()) -> List
     return tasks if settings.force else _unfinished(tasks, refuse=kind == "catalog" and not settings.resume)
 
 
+def plan_live_outputs(settings: FileSettings, other_inputs: Sequence[str] = ()) -> Tuple[str, Dict[str, str]]:
+    """The format of standard output, and a path for each format that goes to a file."""
+    if settings.output_dir or (len(set(settings.formats)) > 1 and not settings.destination):
+        reason = "--output_dir needs a recording's name" if settings.output_dir else "Standard output takes one format"
+        raise UserError(f"{reason}. For live audio, name a file with --dst; other formats go beside it.")
+    if not settings.destination:
+        return (settings.formats or ("txt",))[0], {}
+    outputs = _destination_outputs(settings, default_format="txt")
+    check_destinations(((path, "--dst") for path in outputs.values()), other_inputs)
+    present = [path for path in outputs.values() if exists(path)]
+    if present and not settings.force:
+        raise UserError(f"Already there: {_some(present)}\nGive --dst another name, or add --force to replace.")
+    return "txt", outputs
+
+
 def _outputs(stem: str, settings: FileSettings) -> Dict[str, str]:
     return {name: f"{stem}.{name}" for name in settings.formats or ("tlog",)}
 
@@ -63,19 +78,24 @@ def _named_outputs(path: str, name: str, settings: FileSettings) -> Dict[str, st
     return {each: path if each == name else beside for each, beside in outputs.items()}
 
 
-def _file_tasks(settings: FileSettings) -> Iterator[Task]:
-    source, destination, formats = settings.source, settings.destination, settings.formats
-    if not destination:
-        stem = os.path.splitext(source)[0]
-        stem = os.path.join(settings.output_dir, os.path.basename(stem)) if settings.output_dir else stem
-        yield Task(source, source, _outputs(stem, settings))
-        return
+def _destination_outputs(settings: FileSettings, default_format: str) -> Dict[str, str]:
+    destination, formats = settings.destination, settings.formats
     extension = os.path.splitext(destination)[1][1:].lower()
     is_tlog = extension == "json" and formats[:1] == ("tlog",)  # a .tlog is JSON
     if formats and extension in FORMATS and extension not in formats and not is_tlog:
         raise UserError(f"--dst ends in .{extension}, but --output_format is {','.join(formats)}. Change one of them.")
-    name = extension if extension in (formats or FORMATS) else formats[0] if formats else "tlog"
-    yield Task("--dst", source, _named_outputs(destination, name, settings))
+    name = extension if extension in (formats or FORMATS) else formats[0] if formats else default_format
+    return _named_outputs(destination, name, settings)
+
+
+def _file_tasks(settings: FileSettings) -> Iterator[Task]:
+    source = settings.source
+    if settings.destination:
+        yield Task("--dst", source, _destination_outputs(settings, default_format="tlog"))
+        return
+    stem = os.path.splitext(source)[0]
+    stem = os.path.join(settings.output_dir, os.path.basename(stem)) if settings.output_dir else stem
+    yield Task(source, source, _outputs(stem, settings))
 
 
 def _listing(folder: str, recursive: bool) -> List[str]:

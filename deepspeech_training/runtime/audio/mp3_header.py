@@ -53,6 +53,11 @@ def with_length_tag(file: IO[bytes]) -> Optional[IO[bytes]]:
     return io.BytesIO(tag.ljust(_frame_size(header), b"\0") + content[:end])
 
 
+def starts_with_frames(head: bytes) -> bool:
+    """Samples can start as a frame does, so the next frame has to confirm it."""
+    return bool(_FRAME.match(head) and _frame_size(head) and head.startswith(head[:2], _frame_size(head)))
+
+
 def unbroken_mp3(file: IO[bytes], rate: int) -> Optional[Tuple[float, bool]]:
     """The seconds before the first missing frame, and whether more follow that hole. None if it is whole."""
     file.seek(0)

@@ -8,7 +8,7 @@ from typing import IO, NamedTuple, Optional
 # Writers that cannot seek put in a length just short of 2 or 4 GB.
 PLACEHOLDER_LENGTH = 0x7F000000
 _MAX_CHUNKS = 64
-_CHUNK_NAME = re.compile(rb"[A-Za-z_][A-Za-z0-9_ ]{3}")
+CHUNK_NAME = re.compile(rb"[A-Za-z_][A-Za-z0-9_ ]{3}")
 _LAYOUTS = {b"RIFFWAVE": ("<4sI", b"data"), b"FORMAIFF": (">4sI", b"SSND"), b"FORMAIFC": (">4sI", b"SSND")}
 
 
@@ -65,7 +65,7 @@ def _only_tags_follow(file: IO[bytes], position: int, file_size: int) -> bool:
     following = following[1:] if following[0] == 0 else following[:8]  # A chunk of odd length is padded.
     if following.startswith((b"ID3", b"TAG", b"APETAGEX")):
         return True
-    return bool(_CHUNK_NAME.match(following)) and position + struct.unpack("<I", following[4:])[0] <= file_size
+    return bool(CHUNK_NAME.match(following)) and position + struct.unpack("<I", following[4:])[0] <= file_size
 
 
 class _OpenEndedWav(io.RawIOBase):

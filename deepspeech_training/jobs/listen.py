@@ -1,0 +1,81 @@
+"""Transcribing a pipe or a microphone: each utterance goes to standard output, and to any files, as it ends."""
+
+import contextlib
+import os
+from dataclasses import dataclass
+from typing import IO, Optional
+
+from deepspeech_training.errors import UserError
+from deepspeech_training.io.storage import make_folder, naming_full_disk
+from deepspeech_training.jobs.transcribe import TranscriptionSettings
+from deepspeech_training.loading import open_recognizer
+from deepspeech_training.runtime.endpointing import EndpointSettings
+from deepspeech_training.runtime.files import open_file
+from deepspeech_training.runtime.live_command import Display, DisplaySettings, transcribe_live
+from deepspeech_training.runtime.live_sources import SourceSettings, open_source
+from deepspeech_training.runtime.transcripts import Segment
+from deepspeech_training.transcription.formats import FORMATS, Document
+from deepspeech_training.transcription.tasks import plan_live_outputs
+
+
+@dataclass(frozen=True)
+class ListeningSettings:
+    """What live audio needs besides the `TranscriptionSettings`."""
+
+    source: SourceSettings = SourceSettings()
+    endpointing: EndpointSettings = EndpointSettings()
+    display: DisplaySettings = DisplaySettings()
+
+
+class _GrowingFile:
+    """A transcript that is on disk as far as it has been heard, since live audio cannot be heard again.
+
+    It is opened at its first utterance, so a run that fails before then replaces nothing.
+    """
+
+    def __init__(self, path: str, format_name: str) -> None:
+        self._path = path
+        self._document = Document(FORMATS[format_name])
+        self._file: Optional[IO[bytes]] = None
+
+    def add(self, segment: Segment) -> None:
+        self._write(self._document.add(segment))
+
+    def close(self, even_if_empty: bool) -> None:
+        if self._file or even_if_empty:
+            self._write(self._document.end()).close()
+
+    def _write(self, text: str) -> IO[bytes]:
+        with naming_full_disk(self._path):
+            if not self._file:
+                make_folder(os.path.dirname(self._path) or ".")
+                self._file = open_file(self._path, "wb")
+            self._file.write(text.encode("utf-8"))
+            self._file.flush()
+        return self._file
+
+
+def listen(settings: TranscriptionSettings, listening: ListeningSettings) -> int:
+    """Returns the exit status."""
+    if settings.decoder.decoder == "ds_ctcdecoder":
+        raise UserError("Live speech needs the built-in decoder. Leave out --decoder.")
+    printed_format, paths = plan_live_outputs(settings.files, [settings.model.path, settings.decoder.scorer_path])
+    files = [_GrowingFile(path, name) for name, path in paths.items()]
+    printed = Document(FORMATS[printed_format])
+    display = Display(printed.add, listening.display, is_json_lines=printed_format == "jsonl")
+    has_succeeded = False
+
+    def keep(segment: Segment) -> None:
+        for file in files:
+            file.add(segment)
+
+    with contextlib.ExitStack() as stack:
+        stack.callback(lambda: print(printed.end(), end="") if has_succeeded or printed.entry_count else None)
+        for file in files:
+            stack.callback(lambda file=file: file.close(even_if_empty=has_succeeded))
+        source = stack.enter_context(open_source(settings.files.source, listening.source))
+        status = transcribe_live(
+            source, lambda: open_recognizer(settings.model, settings.decoder), listening.endpointing, display, keep
+        )
+        has_succeeded = status == 0
+    return status

@@ -1,0 +1,171 @@
+"""Printing live speech as it is heard: what `transcribe` and a package's command line do with a pipe or a microphone.
+
+A package needs only `add_arguments` and `run`.
+"""
+
+import argparse
+import contextlib
+import json
+import logging
+import shutil
+import signal
+import sys
+import threading
+import time
+import unicodedata
+from dataclasses import dataclass
+from typing import Callable, Iterator, Optional
+
+from .arguments import add_flags, settings_from
+from .endpointing import EndpointSettings
+from .live import LiveStream
+from .live_sources import MICROPHONE, PIPE, Source, SourceSettings, open_source
+from .recognizer import Recognizer
+from .settings import Settings, given_or, setting
+from .transcripts import Segment, json_line, text_line
+
+log = logging.getLogger(__name__)
+
+SOURCES = (PIPE, MICROPHONE)
+_LINE_FORMATS = {"txt": text_line, "jsonl": json_line}
+_ECHO_SECONDS = 1  # `timeout` and other wrappers pass on a signal that has reached this process already
+
+
+@dataclass(frozen=True)
+class DisplaySettings(Settings):
+    """What is shown of an utterance before it ends."""
+
+    GROUP = "Live speech"
+
+    partial_text: Optional[bool] = setting(
+        None, "show the utterance in hand as it grows; by default only on a terminal", shown=False
+    )
+
+
+class Display:
+    """Standard output, which gets each utterance as `render` writes it, and the partial text in between.
+
+    That goes to standard error, where a terminal shows it on one changing line, or else among JSON lines.
+    """
+
+    def __init__(self, render: Callable[[Segment], str], settings: DisplaySettings, is_json_lines: bool) -> None:
+        self._render = render
+        self._is_json_lines = is_json_lines and bool(settings.partial_text)
+        self.shows_partials = given_or(settings.partial_text, sys.stdout.isatty() and sys.stderr.isatty())
+        self._partial = ""
+        self._columns_used = 0
+        if not sys.stdout.isatty() and hasattr(sys.stdout, "reconfigure"):
+            sys.stdout.reconfigure(
+                encoding="utf-8", errors="backslashreplace"
+            )  # A program reads it, whatever the locale.
+
+    def utterance(self, segment: Segment) -> None:
+        self.erase_partial()
+        print(self._render(segment), end="", flush=True)
+
+    def partial(self, segment: Segment) -> None:
+        if segment.text == self._partial:
+            return
+        self._partial = segment.text
+        if self._is_json_lines:
+            print(json.dumps({"partial": segment.text}, ensure_ascii=False), flush=True)
+        elif sys.stderr.isatty():
+            self._overwrite_line(segment.text)
+        elif segment.text:
+            print(f"... {segment.text}", file=sys.stderr, flush=True)
+
+    def erase_partial(self) -> None:
+        self._partial = ""
+        if self._columns_used:
+            self._overwrite_line("")
+
+    def _overwrite_line(self, text: str) -> None:
+        """With as much of its end as fits, since a line that has wrapped cannot be written over."""
+        widths = [2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text]
+        room = shutil.get_terminal_size().columns - 1
+        first, used = 0, sum(widths)
+        while first < len(text) and used > room:
+            used -= widths[first]
+            first += 1
+        print(f"\r{text[first:]}{' ' * (min(self._columns_used, room) - used)}\r", end="", file=sys.stderr, flush=True)
+        self._columns_used = used
+
+
+class StopSignals(contextlib.ExitStack):
+    """A context in which Ctrl-C, SIGTERM or SIGHUP ends the source, so that the audio in hand is still transcribed.
+
+    If there is none yet, or the signal comes again, the program ends at once.
+    """
+
+    def __init__(self, source: Source) -> None:
+        super().__init__()
+        self._source = source
+        self._first_time = 0.0
+        self.received = 0
+
+    def __enter__(self) -> "StopSignals":
+        if threading.current_thread() is threading.main_thread():
+            for number in (getattr(signal, name, None) for name in ("SIGINT", "SIGTERM", "SIGHUP")):
+                if number and not (number.name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN):  # nohup
+                    self.callback(signal.signal, number, signal.signal(number, self._stop) or signal.SIG_DFL)
+        return self
+
+    def _stop(self, number: int, frame: object) -> None:
+        if not self._source.has_begun or (self.received and time.monotonic() > self._first_time + _ECHO_SECONDS):
+            self.received = number
+            raise KeyboardInterrupt
+        if not self.received:
+            self.received, self._first_time = number, time.monotonic()
+            self._source.stop()
+
+
+def _utterances(source: Source, stream: LiveStream, sample_rate: int, display: Display) -> Iterator[Segment]:
+    try:
+        for samples in source.blocks(sample_rate):
+            yield from stream.feed(samples)
+            if display.shows_partials:
+                display.partial(stream.partial())
+    except Exception:
+        yield from stream.finish()  # What was heard before a fault is still given.
+        raise
+    yield from stream.finish()
+
+
+def transcribe_live(
+    source: Source,
+    load: Callable[[], Recognizer],
+    endpointing: EndpointSettings,
+    display: Display,
+    keep: Callable[[Segment], None] = lambda segment: None,
+) -> int:
+    """Show each utterance, after `keep` has had it, until the source ends. Returns the exit status.
+
+    A signal is the usual end of a microphone. It leaves part of a pipe unread, so there the status tells of it.
+    """
+    has_words = False
+    with StopSignals(source) as signals, contextlib.suppress(KeyboardInterrupt), load() as recognizer:
+        recognizer.warm_up()
+        signals.callback(display.erase_partial)
+        for segment in _utterances(source, recognizer.listen(None, endpointing), recognizer.sample_rate, display):
+            has_words = True
+            keep(segment)
+            display.utterance(segment)
+        if not has_words:
+            log.warning("No words were heard from %s.", source.name)
+        if not source.can_end:
+            return 0
+    return 128 + signals.received if signals.received else 0
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--output_format", choices=_LINE_FORMATS, default="txt", help="a line for each utterance")
+    add_flags(parser, SourceSettings, EndpointSettings, DisplaySettings)
+
+
+def run(source_name: str, load: Callable[[], Recognizer], arguments: argparse.Namespace) -> int:
+    """For one of `SOURCES`. It raises UserError, and BrokenPipeError if the reader of standard output has gone."""
+    endpointing = settings_from(arguments, EndpointSettings)
+    name = arguments.output_format
+    display = Display(_LINE_FORMATS[name], settings_from(arguments, DisplaySettings), is_json_lines=name == "jsonl")
+    with open_source(source_name, settings_from(arguments, SourceSettings)) as source:
+        return transcribe_live(source, load, endpointing, display)
