@@ -1,7 +1,8 @@
 """The streaming network in ONNX, under the .pb's tensor names, for any number of frames. Features are the caller's."""
 
+import copy
 import json
-from typing import Any, Callable, List, Optional, Sequence, Tuple
+from typing import Any, Callable, Dict, List, Optional, Sequence, Tuple, TypeVar
 
 import numpy as np
 import onnx
@@ -24,8 +25,14 @@ from deepspeech_training.spec import TrainedModel
 # Fixed, so that the installed `onnx` does not decide which runtimes can load the file.
 _OPSET = 13
 _IR_VERSION = 7
-_END = 2**31 - 1  # of any slice
+END = 2**31 - 1  # of any slice
 _GATE_ORDER = [0, 3, 2, 1]  # ours is i, c, f, o; ONNX's is i, o, f, c
+
+_Ops = TypeVar("_Ops", bound="OnnxOps")
+
+
+def float_tensor(name: str, shape: Optional[List[Any]]) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
 
 
 class OnnxOps(StreamOps):
@@ -33,20 +40,57 @@ class OnnxOps(StreamOps):
 
     def __init__(self, graph: onnx.GraphProto) -> None:
         self._graph = graph
+        self._constants = graph.initializer  # An inner graph keeps its own here too.
+        self._scope = ""
+
+    def constant(self, array: np.ndarray) -> str:
+        """Store it with the type that it has."""
+        name = f"constant_{len(self._constants)}"
+        self._constants.add().CopyFrom(numpy_helper.from_array(array, name))
+        return name
 
     def _name(self, value: Any) -> str:
         if isinstance(value, str):
             return value
-        name = f"constant_{len(self._graph.initializer)}"
-        array = np.asarray(value, np.int64 if isinstance(value, list) else np.float32)
-        self._graph.initializer.add().CopyFrom(numpy_helper.from_array(array, name))
-        return name
+        return self.constant(np.asarray(value, np.int64 if isinstance(value, list) else np.float32))
+
+    def _new_name(self, kind: str) -> str:
+        return f"{self._scope}{kind}_{len(self._graph.node)}"
 
     def apply(self, kind: str, *inputs: Any, outputs: Optional[List[str]] = None, **attributes: Any) -> str:
-        name = f"{kind}_{len(self._graph.node)}"
+        name = self._new_name(kind)
         outputs = outputs or [name]
         self._graph.node.append(helper.make_node(kind, list(map(self._name, inputs)), outputs, name, **attributes))
         return outputs[0]
+
+    def apply_several(self, count: int, kind: str, *inputs: Any, **attributes: Any) -> List[str]:
+        """For an operator that has `count` outputs."""
+        outputs = [f"{self._new_name(kind)}_{place}" for place in range(count)]
+        self.apply(kind, *inputs, outputs=outputs, **attributes)
+        return outputs
+
+    def inner_graph(self: _Ops, name: str, body: Callable[..., Sequence[Any]], *inputs: str) -> onnx.GraphProto:
+        """A branch or a loop's body, from floats to floats. `body` takes the operations for it, and its inputs."""
+        inner = copy.copy(self)
+        inner._graph = onnx.GraphProto(name=self._new_name(name))
+        inner._scope = f"{inner._graph.name}/"
+        names = [inner._scope + each for each in inputs]
+        outputs = [inner.apply("Identity", value) for value in body(inner, *names)]
+        inner._graph.input.extend(float_tensor(each, None) for each in names)
+        inner._graph.output.extend(float_tensor(each, None) for each in outputs)
+        return inner._graph
+
+    def branch(
+        self: _Ops, condition: str, then: Callable[[_Ops], Sequence[str]], otherwise: Sequence[Any]
+    ) -> List[str]:
+        """What `then` gives, which is computed only if the condition holds; or else the values `otherwise`."""
+        then_branch = self.inner_graph("then", then)
+        else_branch = self.inner_graph("else", lambda _: otherwise)
+        return self.apply_several(len(otherwise), "If", condition, then_branch=then_branch, else_branch=else_branch)
+
+    def stored(self, matrix: np.ndarray) -> Any:
+        """A matrix of weights, or a stack of them, as an operator's input."""
+        return matrix
 
     def dense(self, rows: str, matrix: np.ndarray, bias: np.ndarray, activation: Optional[Activation] = None) -> str:
         apply = self.apply
@@ -73,8 +117,8 @@ class OnnxOps(StreamOps):
         bias = bias.reshape(4, width)[_GATE_ORDER].ravel()
         biases = np.concatenate([bias, np.zeros_like(bias)])[None]  # ONNX adds one to each of the two products
         before = [apply("Unsqueeze", part, [0]) for part in (state.output, state.cell)]
-        names = [f"{name}_{len(self._graph.node)}" for name in ("outputs", "output", "cell")]
-        apply("LSTM", rows, *matrices, biases, "", *before, outputs=names, hidden_size=width)
+        names = [self._new_name(name) for name in ("outputs", "output", "cell")]
+        apply("LSTM", rows, *map(self.stored, matrices), biases, "", *before, outputs=names, hidden_size=width)
         outputs, output, cell = names
         return apply("Squeeze", outputs, [1]), LstmState(apply("Squeeze", cell, [0]), apply("Squeeze", output, [0]))
 
@@ -85,7 +129,7 @@ class OnnxOps(StreamOps):
         return self.apply("Slice", rows, [start], [stop], [-1])
 
     def product(self, rows: str, matrix: np.ndarray) -> str:
-        return self.apply("MatMul", rows, matrix)
+        return self.apply("MatMul", rows, self.stored(matrix))
 
     def convolve(self, rows: str, taps: np.ndarray, delay: int, history: str) -> Convolved:
         apply = self.apply
@@ -94,17 +138,17 @@ class OnnxOps(StreamOps):
         frames = apply("Concat", earlier, rows, axis=0)
 
         def back(lag: int) -> str:
-            return apply("Slice", frames, [count - 1 - lag], [-lag or _END], [0])
+            return apply("Slice", frames, [count - 1 - lag], [-lag or END], [0])
 
         sums = apply("Sum", *(apply("Mul", back(lag), tap) for lag, tap in enumerate(taps[::-1])))
         mean_square = apply("ReduceMean", apply("Mul", sums, sums), axes=[2])
         mixed = apply("Div", sums, apply("Sqrt", apply("Add", mean_square, CONVOLUTION_EPSILON)))
-        last = apply("Transpose", apply("Slice", frames, [1 - count], [_END], [0]), perm=[1, 0, 2])
+        last = apply("Transpose", apply("Slice", frames, [1 - count], [END], [0]), perm=[1, 0, 2])
         return Convolved(mixed, back(delay), apply("Reshape", last, [0, -1]))
 
     def strided(self, stride: int, network: Callable[[StreamOps, str], str], windows: str) -> str:
         apply = self.apply
-        logits = network(self, apply("Slice", windows, [0], [_END], [0], [stride]))
+        logits = network(self, apply("Slice", windows, [0], [END], [0], [stride]))
         by_frame = apply("Transpose", apply("Reshape", logits, [0, 0, stride, -1]), perm=[0, 2, 1, 3])
         shape = apply("Concat", [-1], apply("Slice", apply("Shape", by_frame), [2], [4]), axis=0)
         frame_count = apply("Slice", apply("Shape", windows), [0], [1])
@@ -123,17 +167,19 @@ def _add_network(graph: onnx.GraphProto, model: TrainedModel) -> None:
     ops.apply("Softmax", logits, outputs=["logits"], axis=2)
 
 
-def onnx_model(model: TrainedModel, metadata: Metadata, batch_size: Optional[int]) -> onnx.ModelProto:
-    geometry, batch = model.spec.geometry, batch_size or "batch"
-    state = [batch, client_state_width(geometry)]
+def model_properties(metadata: Metadata) -> Dict[str, Any]:
+    return {
+        **metadata.numbers,
+        "upper_mel_hz": metadata.features.upper_mel_hz,
+        "alphabet": metadata.alphabet.labels,
+        "bytes_mode": metadata.alphabet.bytes_mode,
+        "language": metadata.language,
+    }
 
-    def declare(names: Any, *shapes: List[Any]) -> List[onnx.ValueInfoProto]:
-        return [
-            helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape) for name, shape in zip(names, shapes)
-        ]
 
-    inputs = declare(NETWORK_INPUTS, [batch, "frames", WINDOW_FRAMES, COEFFICIENTS], state, state)
-    outputs = declare(NETWORK_OUTPUTS, ["frames", batch, geometry.n_classes], state, state)
+def empty_model(
+    inputs: List[onnx.ValueInfoProto], outputs: List[onnx.ValueInfoProto], properties: Dict[str, Any]
+) -> onnx.ModelProto:
     result = helper.make_model(
         helper.make_graph([], "deepspeech", inputs, outputs),
         ir_version=_IR_VERSION,
@@ -141,13 +187,15 @@ def onnx_model(model: TrainedModel, metadata: Metadata, batch_size: Optional[int
         producer_name="deepspeech_training",
         producer_version=__version__,
     )
-    _add_network(result.graph, model)
-    properties = {
-        **metadata.numbers,
-        "upper_mel_hz": metadata.features.upper_mel_hz,
-        "alphabet": metadata.alphabet.labels,
-        "bytes_mode": metadata.alphabet.bytes_mode,
-        "language": metadata.language,
-    }
     helper.set_model_props(result, {name: json.dumps(value) for name, value in properties.items()})
+    return result
+
+
+def onnx_model(model: TrainedModel, metadata: Metadata, batch_size: Optional[int]) -> onnx.ModelProto:
+    geometry, batch = model.spec.geometry, batch_size or "batch"
+    state = [batch, client_state_width(geometry)]
+    inputs = map(float_tensor, NETWORK_INPUTS, [[batch, "frames", WINDOW_FRAMES, COEFFICIENTS], state, state])
+    outputs = map(float_tensor, NETWORK_OUTPUTS, [["frames", batch, geometry.n_classes], state, state])
+    result = empty_model(list(inputs), list(outputs), model_properties(metadata))
+    _add_network(result.graph, model)
     return result

@@ -93,7 +93,7 @@ class FeatureSettings:
         return max(0, 1 + (samples - self.window_samples) // self.step_samples)
 
 
-_FILTER_FLOOR = 1e-12
+FILTER_FLOOR = 1e-12
 _FRAMES_AT_ONCE = 64  # larger float64 scratch arrays miss the cache, and are paged in anew for every clip
 _FILTERS_IN_A_BAND = 5
 DCT = np.sqrt(2 / MEL_CHANNELS) * np.cos(
@@ -109,7 +109,7 @@ def spectrogram_bins(settings: FeatureSettings) -> int:
 
 
 @lru_cache(maxsize=8)
-def _periodic_hann(length: int) -> np.ndarray:
+def periodic_hann(length: int) -> np.ndarray:
     return 0.5 - 0.5 * np.cos(2 * np.pi * np.arange(length) / length)
 
 
@@ -117,7 +117,7 @@ def _mel(hertz: np.ndarray) -> np.ndarray:
     return 1127.0 * np.log1p(hertz / 700.0)
 
 
-def _mel_filters(settings: FeatureSettings) -> np.ndarray:
+def mel_filters(settings: FeatureSettings) -> np.ndarray:
     """[channels, bins]: triangles on the mel scale, not normalised by area."""
     bins = np.arange(spectrogram_bins(settings))
     hertz_per_bin = settings.sample_rate / 2 / bins[-1]
@@ -132,7 +132,7 @@ def _mel_filters(settings: FeatureSettings) -> np.ndarray:
 def _mel_bands(settings: FeatureSettings) -> List[Tuple[slice, np.ndarray]]:
     """A few filters at a time, cut to the bins that they cover. That leaves out most of the products with zero."""
     bands = []
-    for filters in np.split(_mel_filters(settings), MEL_CHANNELS // _FILTERS_IN_A_BAND):
+    for filters in np.split(mel_filters(settings), MEL_CHANNELS // _FILTERS_IN_A_BAND):
         covered = np.flatnonzero(filters.any(axis=0))
         bins = slice(covered[0], covered[-1] + 1) if len(covered) else slice(0, 1)
         bands.append((bins, filters[:, bins].copy()))
@@ -146,7 +146,7 @@ def spectrogram(samples: np.ndarray, settings: FeatureSettings) -> np.ndarray:
     frames = np.lib.stride_tricks.as_strided(
         samples, (count, settings.window_samples), (settings.step_samples * samples.itemsize, samples.itemsize)
     )
-    window = _periodic_hann(settings.window_samples)
+    window = periodic_hann(settings.window_samples)
     power = np.empty((count, bins), np.float32)
     for start in range(0, count, _FRAMES_AT_ONCE):
         spectrum = np.fft.rfft(frames[start : start + _FRAMES_AT_ONCE] * window, 2 * (bins - 1))
@@ -158,7 +158,7 @@ def mfcc_from_spectrogram(power: np.ndarray, settings: FeatureSettings) -> np.nd
     """[frames, bins] squared magnitudes to [frames, 26] float32."""
     magnitudes = np.sqrt(power)
     filtered = np.hstack([np.einsum("tk,jk->tj", magnitudes[:, bins], band) for bins, band in _mel_bands(settings)])
-    logs = np.log(np.maximum(filtered, _FILTER_FLOOR, dtype=np.float64))
+    logs = np.log(np.maximum(filtered, FILTER_FLOOR, dtype=np.float64))
     return np.einsum("tj,cj->tc", logs, DCT).astype(np.float32)
 
 
