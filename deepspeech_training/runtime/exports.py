@@ -17,6 +17,7 @@ from .errors import UserError
 from .features import COEFFICIENTS, WINDOW_FRAMES, FeatureSettings, context_windows
 from .files import open_file, refuse_other_kind
 from .model import AcousticModel, Closable
+from .onnx_audio import SAMPLES, AudioSession
 
 log = logging.getLogger(__name__)
 
@@ -91,6 +92,7 @@ class Engine(Closable):
     batch_size: Optional[int]  # None for any
     n_steps: Optional[int]  # None for any
     n_hidden: int  # the width of each half of the state
+    audio: Optional[AudioSession] = None  # for a file that takes samples
 
     @abstractmethod
     def call(self, windows: np.ndarray, state: ClientState) -> Tuple[np.ndarray, ClientState]:
@@ -245,16 +247,26 @@ class OnnxEngine(Engine):
         except (Fail, InvalidArgument, InvalidGraph, InvalidProtobuf, Unsupported) as error:
             raise ValueError("ONNX Runtime cannot load it") from error
         shapes = {tensor.name: tensor.shape for tensor in self._session.get_inputs()}
-        self.batch_size, self.n_steps = (size if isinstance(size, int) else None for size in shapes["input_node"][:2])
-        self.n_hidden = shapes["previous_state_c"][1]
         stored = {name: json.loads(text) for name, text in self._session.get_modelmeta().custom_metadata_map.items()}
         alphabet = Alphabet(stored["alphabet"], stored["bytes_mode"])
         self.metadata = Metadata.from_numbers(stored, stored["upper_mel_hz"], alphabet)
+        self.is_quantised = stored.get("quantised", False)
+        if SAMPLES in shapes:
+            self.batch_size, self.n_steps, self.n_hidden = 1, None, stored["state_width"]
+            self.audio = AudioSession(self._session, stored["stride"], self.n_hidden)
+            return
+        self.batch_size, self.n_steps = (size if isinstance(size, int) else None for size in shapes["input_node"][:2])
+        self.n_hidden = shapes["previous_state_c"][1]
+
+    def window_features(self, samples: np.ndarray) -> Optional[np.ndarray]:
+        return self.audio.window_features(samples) if self.audio else None
 
     def call(self, windows: np.ndarray, state: ClientState) -> Tuple[np.ndarray, ClientState]:
+        if self.audio:
+            return self.audio.call(windows, state)
         feed = dict(zip(NETWORK_INPUTS, (windows, *state)))
         probabilities, cell, output = self._session.run(list(NETWORK_OUTPUTS), feed)
         return probabilities, (cell, output)
 
     def close(self) -> None:
-        self._session = None
+        self._session = self.audio = None
