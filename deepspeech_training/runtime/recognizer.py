@@ -1,5 +1,6 @@
 """A model and a decoder together: transcribe a file or an array, or feed a stream."""
 
+import copy
 import logging
 import os
 from typing import TYPE_CHECKING, Callable, Iterable, Iterator, List, Optional, Sequence, TypeVar, Union
@@ -100,6 +101,20 @@ class Stream:
         """Up to `count` different readings so far, best first."""
         transcripts = self._search.transcripts(count)
         return [make_segment(text, 0, self._sample_count, self._network.features) for text in transcripts]
+
+    def transcripts(self, count: int) -> List[Transcript]:
+        """The same as the stock clients list them: label by label, in frames, with every space."""
+        return self._search.transcripts(count, spaces_differ=True)
+
+    def branch(self) -> "Stream":
+        """A stream that goes on from here, in the same thread, and leaves this one as it is."""
+        if self._resampler:
+            raise UserError("A stream that converts its sample rate cannot branch. Feed it at the model's rate.")
+        other = copy.copy(self)
+        other._search = self._search.branch()
+        other._windows = copy.deepcopy(self._windows)
+        other._state = copy.deepcopy(self._state)
+        return other
 
     def finish(self) -> Segment:
         """End the audio, and give the best reading of it all."""

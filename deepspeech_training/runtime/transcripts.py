@@ -29,6 +29,7 @@ class Transcript:
     text: str  # The labels as they are, so it may end in a space.
     score: float  # A natural log, with the language model's terms; the DeepSpeech clients call it confidence.
     words: Tuple[Word, ...]
+    labels: Sequence[TimedLabel] = field(default=(), compare=False, repr=False)
 
 
 def make_transcript(labels: Sequence[TimedLabel], score: float, alphabet: Alphabet, characters: bool) -> Transcript:
@@ -50,7 +51,7 @@ def make_transcript(labels: Sequence[TimedLabel], score: float, alphabet: Alphab
         indices, frames, probabilities = zip(*group)
         confidence = math.exp(sum(map(math.log, probabilities)) / len(group))
         words.append(Word(alphabet.decode(indices), frames[0], frames[-1] + 1, confidence))
-    return Transcript(alphabet.decode(label for label, _, _ in labels), score, tuple(words))
+    return Transcript(alphabet.decode(label for label, _, _ in labels), score, tuple(words), labels)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """One beam search, fed frames piece by piece. It owns the memory that the compiled step works in."""
 
+import copy
 import math
 from typing import Dict, List, Optional
 
@@ -79,8 +80,19 @@ class BeamSearch:
             if self._status["frame"] % SETTLE_FRAMES == 0 and self._status["frame"] > HORIZON:
                 self._settle(self._status["frame"] - HORIZON)
 
-    def transcripts(self, count: int = 1) -> List[Transcript]:
-        """Up to `count` different readings of all the frames so far, best first. More frames may follow."""
+    def branch(self) -> "BeamSearch":
+        """A search that goes on from here, and leaves this one as it is. They share scratch space, so one thread."""
+        other = copy.copy(self)
+        other._buffers = Buffers(*(array.copy() for array in self._buffers))
+        other._status = other._buffers.status[0]
+        other._settled = list(self._settled)
+        return other
+
+    def transcripts(self, count: int = 1, spaces_differ: bool = False) -> List[Transcript]:
+        """Up to `count` different readings of all the frames so far, best first. More frames may follow.
+
+        With `spaces_differ`, as in the stock clients, one more space makes another reading.
+        """
         beam = self._beam()
         scores = np.log(self._buffers.masses[: len(beam)]) + self._status["log_scale"]
         if self._scorer:
@@ -93,7 +105,7 @@ class BeamSearch:
             nodes = np.concatenate([*self._settled, self._buffers.history[self._path_to(beam["node"][index])]])
             labels = nodes[["label", "frame", "probability"]].tolist()
             transcript = make_transcript(labels, float(scores[index]), self._alphabet, characters)
-            readings.setdefault(" ".join(transcript.text.split()), transcript)
+            readings.setdefault(transcript.text if spaces_differ else " ".join(transcript.text.split()), transcript)
             if len(readings) >= count:
                 break
         return list(readings.values())

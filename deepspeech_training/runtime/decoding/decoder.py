@@ -7,7 +7,7 @@ import os
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from typing import TYPE_CHECKING, Deque, Dict, Iterable, Iterator, List, Optional, Sequence
+from typing import TYPE_CHECKING, Deque, Dict, Iterable, Iterator, List, Optional, Sequence, Tuple
 
 import numpy as np
 
@@ -40,17 +40,13 @@ class Decoder:
         self.open_weights: Optional[OpenWeights] = None  # if the vocabulary is open; alpha and beta are then its own
         hot_phrases: HotPhrases = {}
         if settings.scorer_path:
-            from .hot_words import build_phrases, open_phrases, usable_phrases
             from .scorer import check_alphabet
 
             self.scorer = _read_scorer_for(settings)
             check_alphabet(self.scorer, alphabet)
-            hot_phrases = usable_phrases(settings.hot_words, self.scorer, alphabet)
             if self.scorer.open_vocabulary and self.scorer.is_open:
                 self.open_weights = self.scorer.open_vocabulary.weights._replace(**dict(settings.open_weights))
-                self._phrases, self._hot_prefixes = open_phrases(hot_phrases, self.scorer, alphabet)
-            else:
-                self._phrases = build_phrases(hot_phrases, self.scorer)
+            hot_phrases = self._set_hot_words(self.scorer)
             stored = self.open_weights or self.scorer
             self._set_weights(given_or(settings.lm_alpha, stored.alpha), given_or(settings.lm_beta, stored.beta))
         self._stock: Optional[StockDecoder] = None
@@ -97,6 +93,24 @@ class Decoder:
         other = copy.copy(self)
         other.settings = replace(self.settings, beam_width=width)
         return other
+
+    def with_hot_words(self, hot_words: Iterable[Tuple[str, float]]) -> "Decoder":
+        """A built-in decoder with other hot words that shares this one's scorer."""
+        other = copy.copy(self)
+        other.settings = replace(self.settings, hot_words=tuple(hot_words))
+        if self.scorer:
+            other._set_hot_words(self.scorer)
+        return other
+
+    def _set_hot_words(self, scorer: "Scorer") -> "HotPhrases":
+        from .hot_words import build_phrases, open_phrases, usable_phrases
+
+        hot_phrases = usable_phrases(self.settings.hot_words, scorer, self.alphabet)
+        if self.open_weights:
+            self._phrases, self._hot_prefixes = open_phrases(hot_phrases, scorer, self.alphabet)
+        else:
+            self._phrases = build_phrases(hot_phrases, scorer)
+        return hot_phrases
 
     def _set_weights(self, alpha: float, beta: float) -> None:
         self.alpha, self.beta = alpha, beta
