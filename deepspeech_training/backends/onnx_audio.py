@@ -6,7 +6,8 @@ All that waits for a later call goes into one vector, which the caller only hand
     the number of frames heard, up to 9, and the last 18 frames;
     the number of samples to skip, where the step is longer than the window, and the samples that are left over.
 
-Whatever is missing from its end is taken for zeros, which is how a stream starts. Counts are int64 tensors of one value.
+Whatever is missing from its end is taken for zeros, which is how a stream starts. In the graph, a count is
+an int64 tensor of one value.
 """
 
 import json

@@ -92,13 +92,14 @@ def _clients(path: str, export: ExportFacts) -> str:
 def describe_export(path: str, export: ExportFacts) -> Iterator[str]:
     frames = f"{export.n_steps} frames" if export.n_steps else "any number of frames"
     batch = f"a batch of {export.batch_size}" if export.batch_size else "a batch of any size"
+    call = f"{frames} in {batch}, with a state of 2 x {export.state_width:,} values"
     facts = {
         "Export": path,
         "Format": f"{_FORMATS[export.kind]}, {'8-bit' if export.is_quantised else 'float'} weights",
         "Size": _size(export.file_bytes),
         "Alphabet": _labels(export.metadata.alphabet),
         "Features": str(export.metadata.features),
-        "Each call": f"{frames} in {batch}, with a state of 2 x {export.state_width:,} values",
+        "Each call": "any number of samples of one stream; it computes its features" if export.takes_samples else call,
         "Beam width": f"{export.metadata.beam_width}, unless the client sets another",
         "Runs in": _clients(path, export),
     }

@@ -40,7 +40,7 @@ def card_text(card: ModelCard, formats: Sequence[str]) -> str:
         "contact_info": card.contact_info or "<how to reach the author>",
         "license": card.license or "<SPDX identifier of the model's licence>",
         "language": card.language or "<BCP 47 tag of the model's language>",
-        "runtime": ", ".join(dict.fromkeys(_RUNTIMES[kind] for kind in formats)),
+        "runtime": ", ".join(dict.fromkeys(_RUNTIMES[kind.partition("_")[0]] for kind in formats)),
         "min_ds_version": card.min_ds_version or "<oldest DeepSpeech release that runs this model>",
         "max_ds_version": card.max_ds_version or "<newest DeepSpeech release that runs this model>",
         "acoustic_model_url": "<where this model is published>",

@@ -13,7 +13,7 @@ from deepspeech_training.errors import UserError
 from deepspeech_training.export.card import card_name, card_text
 from deepspeech_training.export.clients import suits_stock_clients
 from deepspeech_training.export.destination import ARCHIVE, Destination
-from deepspeech_training.export.settings import ExportSettings
+from deepspeech_training.export.settings import AUDIO_FORMATS, ExportSettings, file_ending
 from deepspeech_training.export.verify import FLOAT_TOLERANCE, QUANTISED_TOLERANCE, Mismatch, Reference, client_traps
 from deepspeech_training.io.storage import naming_full_disk, writing
 from deepspeech_training.runtime.exports import Metadata
@@ -54,11 +54,11 @@ def _check_destination(settings: ExportSettings) -> None:
 
 def _check_size(spec: ModelSpec, settings: ExportSettings) -> None:
     for kind in settings.formats:
-        size = spec.geometry.parameter_count * (1 if kind == "tflite" and settings.quantize else 4)
+        size = spec.geometry.parameter_count * (1 if settings.is_quantised(kind) else 4)
         if size > _LARGEST_FILE:
             raise UserError(
-                f"With {spec.geometry.n_hidden} units a .{kind} would take {size / 1e9:.1f} GB, and it can hold 2.1. "
-                "Use a smaller --n_hidden; a quantised .tflite holds twice the width that the other formats do."
+                f"With {spec.geometry.n_hidden} units a .{file_ending(kind)} would take {size / 1e9:.1f} GB, and it "
+                "can hold 2.1. Use a smaller --n_hidden; in 8 bits, a file holds twice the width."
             )
 
 
@@ -103,6 +103,10 @@ def _write(model: TrainedModel, settings: ExportSettings, kind: str, path: str, 
             from deepspeech_training.backends.tflite.graph import tflite_model
 
             file.write(tflite_model(model, metadata, batch_size or 1, settings.n_steps, quantize))
+        elif kind in AUDIO_FORMATS:
+            from deepspeech_training.backends.onnx_audio import onnx_audio_model
+
+            file.write(onnx_audio_model(model, metadata, quantize).SerializeToString())
         else:
             from deepspeech_training.backends.onnx import onnx_model
 
@@ -147,7 +151,7 @@ def export(model: TrainedModel, settings: ExportSettings) -> List[str]:
         sources = {name: os.path.join(staging, name) for name in _names(settings)}
         for kind in settings.formats:
             path = sources[settings.model_name(kind)]
-            _write_checked(reference, settings, kind, path, settings.quantize and kind == "tflite")
+            _write_checked(reference, settings, kind, path, settings.is_quantised(kind))
         with writing(sources[card_name(settings.card)]) as file:
             file.write(card_text(settings.card, settings.formats).encode("utf-8", "surrogateescape"))
         if settings.zip:

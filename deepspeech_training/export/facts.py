@@ -20,6 +20,7 @@ class ExportFacts:
     n_steps: Optional[int]  # None for any
     state_width: int  # of each of the two vectors, whatever the network keeps in them
     is_quantised: bool = False
+    takes_samples: bool = False
 
     def stock_client_faults(self, path: str) -> Iterator[str]:
         """Why the stock client for its format cannot run it from this path."""
@@ -35,13 +36,14 @@ class ExportFacts:
 def _facts(kind: str, content: bytes) -> ExportFacts:
     if kind != "tflite":
         with open_engine(kind, None, content) as engine:
-            return ExportFacts(kind, len(content), engine.metadata, engine.batch_size, engine.n_steps, engine.n_hidden)
+            shapes = engine.batch_size, engine.n_steps, engine.n_hidden
+            return ExportFacts(kind, len(content), engine.metadata, *shapes, engine.is_quantised, bool(engine.audio))
     from deepspeech_training.backends.tflite.reading import input_shapes, is_quantised, read_metadata
 
     metadata = read_metadata(content)
-    shapes = input_shapes(content)
-    batch_size, n_steps = shapes["input_node"][:2]
-    state_width = shapes["previous_state_c"][1]
+    inputs = input_shapes(content)
+    batch_size, n_steps = inputs["input_node"][:2]
+    state_width = inputs["previous_state_c"][1]
     return ExportFacts(kind, len(content), metadata, batch_size, n_steps, state_width, is_quantised(content))
 
 

@@ -10,6 +10,21 @@ from deepspeech_training.export.card import ModelCard
 from deepspeech_training.runtime.exports import USUAL_STEPS
 from deepspeech_training.runtime.settings import EXPORT, REQUIRED, Settings, setting
 
+# The ONNX files that take samples, and how their names end.
+AUDIO_FORMATS = {"onnx_audio": "audio.onnx", "onnx_audio_int8": "audio.int8.onnx"}
+_CHOICES = (*FORMATS, *AUDIO_FORMATS)
+FORMATS_HELP = f"any of {', '.join(_CHOICES)}, with commas"
+
+
+def file_ending(kind: str) -> str:
+    return AUDIO_FORMATS.get(kind, kind)
+
+
+def _format_named(word: str) -> str:
+    """A format may also be given as its file's ending, or with hyphens."""
+    name = word.lower().lstrip(".")
+    return {ending: kind for kind, ending in AUDIO_FORMATS.items()}.get(name, name.replace("-", "_"))
+
 
 @dataclass(frozen=True)
 class ExportSettings(Settings):
@@ -33,7 +48,7 @@ class ExportSettings(Settings):
     card: ModelCard = ModelCard()
     formats: Tuple[str, ...] = setting(
         ("pb",),
-        "any of pb, pbmm, tflite and onnx, with commas; pb if none",
+        f"{FORMATS_HELP}; pb if none",
         flag="export_format",
         shown=(),
         common=True,
@@ -44,10 +59,10 @@ class ExportSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        names = (word.lower().lstrip(".") for item in self.formats for word in item.split())
+        names = (_format_named(word) for item in self.formats for word in item.split())
         self.settle("formats", tuple(dict.fromkeys(names)))
-        if not self.formats or not set(self.formats) <= set(FORMATS):
-            raise UserError(f"--export_format is {','.join(self.formats)!r}; choose from {', '.join(FORMATS)}.")
+        if not self.formats or not set(self.formats) <= set(_CHOICES):
+            raise UserError(f"--export_format is {','.join(self.formats)!r}; choose from {', '.join(_CHOICES)}.")
         if self.zip and "tflite" not in self.formats:
             raise UserError("--export_zip holds a .tflite, so tflite must be among the formats.")
         if self.batch_size == 0:
@@ -56,4 +71,7 @@ class ExportSettings(Settings):
             raise UserError(f"--export_file_name is {self.file_name!r}; it must be a name without a folder.")
 
     def model_name(self, kind: str) -> str:
-        return f"{self.file_name}.{kind}"
+        return f"{self.file_name}.{file_ending(kind)}"
+
+    def is_quantised(self, kind: str) -> bool:
+        return kind == "onnx_audio_int8" or (kind == "tflite" and self.quantize)

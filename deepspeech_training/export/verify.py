@@ -9,7 +9,7 @@ import numpy as np
 from deepspeech_training.backends.exports import open_export
 from deepspeech_training.backends.interfaces import client_state_width
 from deepspeech_training.backends.tensorflow.ops import BlockStreamOps
-from deepspeech_training.export.clients import feature_traps
+from deepspeech_training.export.clients import STOCK_CLIENTS, feature_traps
 from deepspeech_training.export.settings import ExportSettings
 from deepspeech_training.network import LstmState
 from deepspeech_training.runtime.features import CONTEXT_FRAMES, FeatureSettings, context_windows, mfcc
@@ -22,6 +22,7 @@ QUANTISED_TOLERANCE = 0.1
 
 _FEWEST_FRAMES = 64
 _FEATURE_TOLERANCE = 0.01
+_CHUNK_ENDS = np.array([0, 0.001, 0.1, 0.35, 0.36, 0.8])  # as shares of the clip
 
 
 class Mismatch(Exception):
@@ -76,6 +77,12 @@ class Reference:
         windows = context_windows(mfcc(samples, features))
         return cls(model, samples, windows, *run_checkpoint(model, windows))
 
+    def _moved(self, probabilities: np.ndarray) -> float:
+        """The probability that goes to other classes in an average frame."""
+        if len(probabilities) != len(self.probabilities):
+            raise Mismatch(f"it gives {len(probabilities)} frames for {len(self.probabilities)}")
+        return np.abs(probabilities - self.probabilities).sum(axis=1).mean() / 2
+
     def compare(self, path: str, tolerance: float) -> float:
         """How far the export is from the checkpoint. Raises Mismatch beyond the tolerance."""
         spec, probabilities = self.model.spec, []
@@ -90,17 +97,20 @@ class Reference:
             for start in range(0, len(self.windows), steps):
                 part, state = runner.run(self.windows[start : start + steps], state)
                 probabilities.append(part)
-        moved = np.abs(np.concatenate(probabilities) - self.probabilities).sum(axis=1).mean() / 2
+            moved = [self._moved(np.concatenate(probabilities))]
+            if runner.engine.audio:
+                chunks = np.split(self.samples, (_CHUNK_ENDS * len(self.samples)).astype(int))
+                moved.append(self._moved(runner.engine.audio.stream(chunks)))
         # The state tells too, for a model that gives the clip nothing but blanks.
         drift = np.abs(state[1] - self.last_output).mean() / max(np.abs(self.last_output).mean(), 1e-6)
-        difference = float(np.max([moved, drift]))
+        difference = float(np.max([*moved, drift]))
         if not difference <= tolerance:
             raise Mismatch(f"its outputs differ by {difference:.2g}, where {tolerance:g} is allowed")
         return difference
 
 
 def client_traps(features: FeatureSettings, settings: ExportSettings) -> Iterator[str]:
-    formats = set(settings.formats) - {"onnx"}
+    formats = set(settings.formats) & set(STOCK_CLIENTS)
     if not formats:
         return
     if settings.batch_size > 1:

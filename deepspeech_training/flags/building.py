@@ -49,7 +49,7 @@ _CHANGES: Dict[str, Dict[str, Any]] = {
     "load_checkpoint_dir": {"help": "a checkpoint to fine-tune"},
     "summary_dir": {"help": "TensorBoard folder; by default OUTPUT/summaries"},
     "export_dir": {"help": "folder for the exports; by default OUTPUT/model", "common": False},
-    "export_format": {"help": f"any of pb, pbmm, tflite and onnx, with commas; by default {','.join(_FORMATS)}"},
+    "export_format": {"help": f"{FORMATS_HELP}; by default {','.join(_FORMATS)}"},
     "test_batch_size": {"default": 16},
     "resume": {"default": True, "common": False},
 }

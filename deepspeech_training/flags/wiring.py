@@ -13,7 +13,7 @@ from deepspeech_training.data.settings import CheckSettings, DataSettings, Loade
 from deepspeech_training.errors import UserError
 from deepspeech_training.evaluation.settings import EvaluationSettings, TuningSettings
 from deepspeech_training.export.card import ModelCard
-from deepspeech_training.export.settings import ExportSettings
+from deepspeech_training.export.settings import AUDIO_FORMATS, ExportSettings
 from deepspeech_training.flags.old import WITHOUT_EFFECT, translate_old_augmentation
 from deepspeech_training.flags.table import Dropouts, ScorerLabels, Shorthands
 from deepspeech_training.flags.values import Flags
@@ -178,9 +178,11 @@ def one_shot_settings(flags: Flags) -> OneShotSettings:
 
 def _idle_export_flags(flags: Flags, settings: ExportSettings) -> Iterator[str]:
     if "export_quantize" in flags.given and "tflite" not in settings.formats:
-        yield "--export_quantize has no effect without a .tflite: the other formats are always float."
-    if "n_steps" in flags.changed() and settings.formats == ("onnx",):
+        yield "--export_quantize has no effect without a .tflite. For ONNX in 8 bits, the format is onnx_audio_int8."
+    if "n_steps" in flags.changed() and set(settings.formats) <= {"onnx", *AUDIO_FORMATS}:
         yield "--n_steps has no effect on a .onnx, which takes any number of frames."
+    if settings.batch_size != 1 and set(settings.formats) & set(AUDIO_FORMATS):
+        yield "--export_batch_size has no effect on a .onnx that takes samples, which runs one stream in a call."
     if settings.batch_size == -1 and "tflite" in settings.formats:
         yield "--export_batch_size -1 has no effect on a .tflite, whose shapes are fixed: its batch size is 1."
     if settings.zip and not settings.scorer_path:

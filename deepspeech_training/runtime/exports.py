@@ -93,6 +93,7 @@ class Engine(Closable):
     n_steps: Optional[int]  # None for any
     n_hidden: int  # the width of each half of the state
     audio: Optional[AudioSession] = None  # for a file that takes samples
+    is_quantised = False  # Only a .onnx says so.
 
     @abstractmethod
     def call(self, windows: np.ndarray, state: ClientState) -> Tuple[np.ndarray, ClientState]:
