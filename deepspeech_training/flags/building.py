@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Dict
 from deepspeech_training.cluster.config import ClusterSettings
 from deepspeech_training.errors import UserError
 from deepspeech_training.evaluation.settings import TuningSettings
+from deepspeech_training.export.settings import FORMATS_HELP
 from deepspeech_training.flags import wiring
 from deepspeech_training.flags.table import GROUPS, SCORER_GROUPS, Command, by_name
 from deepspeech_training.flags.values import Flags, at_home
