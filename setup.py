@@ -16,7 +16,7 @@ setup(
     long_description_content_type="text/markdown",
     license="MPL-2.0",
     packages=find_packages(include=["deepspeech_training*"]),
-    package_data={"": ["py.typed", "*.pyi", "*.txt", "*.css", "recipes/*.flags"]},
+    package_data={"": ["py.typed", "*.pyi", "*.txt", "*.css", "*.html", "recipes/*.flags"]},
     python_requires=">=3.7, !=3.8.*, !=3.9.*",
     install_requires=[
         'tensorflow-gpu==1.15.5; python_version == "3.7"',
@@ -53,6 +53,7 @@ setup(
         "soxr",
         "tflite>=2.18",
         "tqdm",
+        "websockets>=11",
     ],
     extras_require={
         "gpu": ['tensorflow[and-cuda]; python_version > "3.7"'],

@@ -26,6 +26,7 @@ COMMANDS = {
     "train": "Train, then test, then export, as the flags ask",
     "evaluate": "WER, CER and loss of a checkpoint or an export",
     "transcribe": "Audio of any length to text, word times or subtitles",
+    "serve": "A model behind Vosk's WebSocket protocol, and a page to try it",
     "tune": "The best scorer weights on a dev set",
     "inspect": "What a checkpoint, an export or a scorer is, and what runs it",
     "doctor": "Why the GPU is or is not usable, and the fix",

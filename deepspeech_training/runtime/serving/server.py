@@ -1,0 +1,350 @@
+"""The server: it accepts connections, judges their requests, talks to each client, and stops in good order."""
+
+import asyncio
+import contextlib
+import errno
+import json
+import logging
+import math
+import signal
+import socket
+import threading
+import time
+from http import HTTPStatus
+from typing import Dict, Iterator, Mapping, Optional, Set
+
+from websockets.http11 import Request, Response
+
+from ..cores import usable_cores
+from ..endpointing import EndpointSettings
+from ..errors import UserError
+from ..model import Closable
+from ..recognizer import Recognizer
+from . import vosk
+from .access import ANY_ORIGIN, Access, is_loopback
+from .connection import GOING_AWAY, INTERNAL_ERROR, INVALID_DATA, NORMAL, Connection
+from .page import read_page
+from .session import Session
+from .settings import TOKEN_VARIABLE, ServerSettings
+from .sharing import Pace, Share, Workers
+
+log = logging.getLogger(__name__)
+
+MOST_WAITING = 256  # connections that are no streams: before their request, or closing
+_BACKLOG = 1024
+_CONNECTION_COST = 1 / 200  # see Pace
+_SECONDS_BETWEEN_NOTICES = 60
+_PATIENCE_WHEN_STOPPING = 1.0
+_SECONDS_TO_SEND_RESULTS = 3.0  # after --stop_seconds
+_GLANCE_SECONDS = 0.02
+
+
+class Server(Closable):
+    """It takes its port when it is made, so that a mistake shows before a model loads, and listens in `run`."""
+
+    def __init__(self, settings: ServerSettings, endpointing: EndpointSettings) -> None:
+        self._settings = settings
+        self._endpointing = endpointing
+        token = settings.read_token()
+        self._listener = _bind(settings)
+        address, self.port = self._listener.getsockname()[:2]
+        is_open = not is_loopback(address)
+        try:
+            self._access = Access(settings.host, is_open, settings.allow_origin, token)
+        except UserError:
+            self.close()
+            raise
+        if is_open and not token:
+            log.warning(
+                "Anyone who can reach port %d of %s can use this server. Require a token with --token_file or %s.",
+                *(self.port, address, TOKEN_VARIABLE),
+            )
+        if ANY_ORIGIN in settings.allow_origin and not token:
+            log.warning("--allow_origin %s lets every site that a browser visits use this server.", ANY_ORIGIN)
+        shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
+        self.address = f"[{shown}]:{self.port}" if ":" in shown else f"{shown}:{self.port}"
+        self._page, self._page_headers = read_page()
+        self._waiting: Dict[Connection, None] = {}  # oldest first
+        self._streams: Set[Connection] = set()
+        self._tasks: Set[asyncio.Future[None]] = set()
+        self._notices: Dict[str, float] = {}
+        self._stopped_at = self._deadline = math.inf
+
+    def close(self) -> None:
+        self._listener.close()
+
+    def run(self, recognizer: Recognizer, name: str) -> None:
+        """Serve until a signal or `stop`. `name` is the model's, for the page."""
+        recognizer.listen(None, self._endpointing)  # If it cannot stream, this says why.
+        recognizer.warm_up()
+        self._recognizer = recognizer
+        self._name = name
+        with _explaining_faults(self._settings):
+            self._listener.listen(_BACKLOG)
+        self._listener.setblocking(False)
+        self._workers = Workers(usable_cores())
+        asyncio.run(self._serve())
+
+    def stop(self) -> None:
+        """From any thread, while it serves. A second call cuts short the time that speakers are given."""
+        self._loop.call_soon_threadsafe(self._begin_stopping)
+
+    async def _serve(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._accepting = asyncio.ensure_future(self._accept())
+        self._take_signals()
+        print(f"Listening on ws://{self.address}. Try it at http://{self.address}/", flush=True)
+        try:
+            with contextlib.suppress(asyncio.CancelledError):
+                await self._accepting
+            self.close()
+            while self._tasks and time.monotonic() < self._deadline + _SECONDS_TO_SEND_RESULTS:
+                await asyncio.wait(self._tasks, timeout=0.1)
+        finally:
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+            self._workers.close()
+
+    def _take_signals(self) -> None:
+        if threading.current_thread() is not threading.main_thread():
+            return
+        for number in filter(None, (getattr(signal, name, None) for name in ("SIGINT", "SIGTERM", "SIGHUP"))):
+            if number.name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN:  # as under nohup
+                continue
+            try:
+                self._loop.add_signal_handler(number, self._begin_stopping)
+            except NotImplementedError:  # on Windows
+                signal.signal(number, lambda number, frame: self.stop())
+
+    def _begin_stopping(self) -> None:
+        now = time.monotonic()
+        if self._is_stopping:
+            # `timeout` and other wrappers pass on a signal that has reached this process already.
+            self._deadline = min(self._deadline, max(now, self._stopped_at + _PATIENCE_WHEN_STOPPING))
+            return
+        self._stopped_at = now
+        self._deadline = now + self._settings.stop_seconds
+        self._accepting.cancel()
+        for connection in [*self._streams, *self._waiting]:
+            connection.set_patience(_PATIENCE_WHEN_STOPPING)
+        log.info("Stopping. Streams in hand: %d.", len(self._streams))
+
+    @property
+    def _is_stopping(self) -> bool:
+        return self._stopped_at < math.inf
+
+    async def _accept(self) -> None:
+        pace = Pace()
+        while True:
+            pace.charge(_CONNECTION_COST)
+            await asyncio.sleep(pace.delay)
+            try:
+                client, _ = await self._loop.sock_accept(self._listener)
+            except OSError as error:
+                if error.errno in (errno.EMFILE, errno.ENFILE):
+                    self._notice("files", "There are too many open files to accept a client. Raise `ulimit -n`.")
+                    await asyncio.sleep(0.1)
+                continue
+            task = asyncio.ensure_future(self._attend(client))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+
+    async def _attend(self, client: socket.socket) -> None:
+        patience = _PATIENCE_WHEN_STOPPING if self._is_stopping else self._settings.handshake_seconds
+        connection = Connection(self._settings.max_message_bytes, patience)
+        try:
+            await self._loop.connect_accepted_socket(lambda: connection, client)
+        except OSError:
+            client.close()
+            return
+        try:
+            self._add_waiting(connection)
+            request = await connection.request()
+            if request:
+                connection.respond(self._response(connection, request))
+                if connection.is_open:
+                    await self._stream(connection)
+                await connection.linger()
+        finally:
+            self._waiting.pop(connection, None)
+            connection.abort()
+
+    def _add_waiting(self, connection: Connection) -> None:
+        """The oldest makes room, so that connections which say nothing cannot keep others out."""
+        self._waiting[connection] = None
+        if len(self._waiting) > MOST_WAITING:
+            oldest = next(iter(self._waiting))
+            del self._waiting[oldest]
+            oldest.abort()
+
+    def _response(self, connection: Connection, request: Request) -> Response:
+        def header(name: str) -> str:
+            return ", ".join(request.headers.get_all(name))
+
+        def answer(status: HTTPStatus, text: str, headers: Optional[Mapping[str, str]] = None) -> Response:
+            response = connection.websocket.reject(status, f"{text}\n")
+            for name, value in {"Cache-Control": "no-store", **(headers or {})}.items():
+                if name in response.headers:
+                    del response.headers[name]
+                response.headers[name] = value
+            return response
+
+        def refuse(status: HTTPStatus, text: str, notice: str, **headers: str) -> Response:
+            self._notice(text, notice)
+            return answer(status, text, {name.replace("_", "-"): value for name, value in headers.items()})
+
+        path, _, query = request.path.partition("?")
+        host, origin = header("Host"), header("Origin")
+        is_websocket = "websocket" in header("Upgrade").lower()
+        if not self._access.allows_host(host, is_browser=bool(origin) or not is_websocket):
+            text = "This server does not answer to that name. Start it with --allow_origin and this site's address."
+            notice = f"Refused a request for the name {host[:100]!a}. If that is yours, give it to --allow_origin."
+            return refuse(HTTPStatus.FORBIDDEN, text, notice)
+        if origin and not self._access.allows_origin(origin, host):
+            text = "Pages of other sites may not use this server, unless it is started with --allow_origin."
+            notice = f"Refused a page of {origin[:100]!a}. If that is yours, give it to --allow_origin."
+            return refuse(HTTPStatus.FORBIDDEN, text, notice)
+        if not is_websocket and path == "/":
+            return answer(HTTPStatus.OK, self._page, self._page_headers)
+        if not is_websocket and path != "/status":
+            return answer(HTTPStatus.NOT_FOUND, "There is only the page at /, and /status.")
+        if not self._access.has_token(query, header("Authorization")):
+            text = "This server needs its token. Add ?token=... to the address."
+            return refuse(
+                HTTPStatus.UNAUTHORIZED, text, "Refused a client without the token.", WWW_Authenticate="Bearer"
+            )
+        if self._is_stopping:
+            return answer(HTTPStatus.SERVICE_UNAVAILABLE, "The server is stopping.")
+        if not is_websocket:
+            return answer(HTTPStatus.OK, self._status(), {"Content-Type": "application/json"})
+        if len(self._streams) >= self._settings.max_connections:
+            notice = f"Refused a client, as there are {len(self._streams)} already. --max_connections sets that limit."
+            return refuse(
+                HTTPStatus.SERVICE_UNAVAILABLE, "The server is full. Try again later.", notice, Retry_After="5"
+            )
+        return connection.websocket.accept(request)
+
+    def _status(self) -> str:
+        status = {
+            "model": self._name,
+            "sample_rate": self._recognizer.sample_rate,
+            "connections": len(self._streams),
+            "max_connections": self._settings.max_connections,
+            "max_message_bytes": self._settings.max_message_bytes,
+        }
+        return json.dumps(status)
+
+    async def _stream(self, connection: Connection) -> None:
+        del self._waiting[connection]
+        self._streams.add(connection)
+        connection.set_patience(self._settings.idle_seconds)
+        try:
+            await self._converse(connection)
+        except vosk.BadMessage as mistake:
+            self._notice(str(mistake), f"Closed a client's connection: {mistake}")
+            connection.end(INVALID_DATA, str(mistake))
+        except asyncio.CancelledError:  # an Exception on Python 3.7
+            raise
+        except Exception as error:
+            self._notice("failure", f"Recognition failed for a client: {type(error).__name__}: {error}")
+            connection.end(INTERNAL_ERROR, "Recognition failed. The server's log says why.")
+        finally:
+            self._streams.discard(connection)
+            self._add_waiting(connection)
+
+    async def _converse(self, connection: Connection) -> None:
+        """A config gets no reply, and every other message exactly one."""
+        session = Session(self._recognizer, self._endpointing, self._settings.sample_rate)
+        share = Share()
+        while time.monotonic() < self._deadline + _PATIENCE_WHEN_STOPPING and await connection.has_message():
+            is_text, content = connection.take_message()
+            command, value = vosk.read_command(content) if is_text or vosk.is_command(content) else ("", None)
+            if command == vosk.CONFIG:
+                session.configure(value)
+            elif command == vosk.RESET:
+                await self._workers.run(share, session.end_utterance)
+                connection.send(session.result())
+            elif command == vosk.EOF:
+                await self._workers.run(share, session.finish)
+                connection.send(session.result())
+                connection.end(NORMAL)
+            else:
+                await self._hear(connection, session, share, content)
+        if connection.is_open:
+            await self._workers.run(share, session.finish)
+            if session.has_result:
+                connection.send(session.result())
+            connection.end(GOING_AWAY, self._reason_for_ending())
+
+    async def _hear(self, connection: Connection, session: Session, share: Share, audio: bytes) -> None:
+        session.add_audio(audio)
+        if session.has_work and not session.stated_rate:
+            rate = self._settings.sample_rate
+            self._notice("rate", f"A client gave no sample_rate, so {rate} Hz is assumed. --sample_rate changes that.")
+        while session.has_work and connection.is_open:
+            await self._workers.run(share, session.hear)
+            if time.monotonic() > self._deadline:
+                break
+        if not await self._is_last_reply(connection, session):
+            connection.send(session.reply())
+            return
+        # A client that waits for each reply reads this one. One that came unasked would find it sending.
+        await self._workers.run(share, session.finish)
+        connection.send(session.result())
+        connection.end(GOING_AWAY, self._reason_for_ending())
+
+    async def _is_last_reply(self, connection: Connection, session: Session) -> bool:
+        """Once the server is stopping, a client goes on while it is in an utterance, or has more on the way."""
+        now = time.monotonic()
+        if now >= self._deadline:
+            return True
+        if now < self._stopped_at + _PATIENCE_WHEN_STOPPING or session.is_in_utterance:
+            return False
+        return not await connection.has_message(within=_GLANCE_SECONDS)
+
+    def _reason_for_ending(self) -> str:
+        if self._is_stopping:
+            return "The server is stopping."
+        return f"The connection was idle for {self._settings.idle_seconds:g} s."
+
+    def _notice(self, kind: str, text: str) -> None:
+        """Each kind is logged once in a while, so that no client can fill the log, or block the server on it."""
+        now = time.monotonic()
+        if now >= self._notices.get(kind, -math.inf) + _SECONDS_BETWEEN_NOTICES:
+            self._notices[kind] = now
+            log.warning("%s", text)
+
+
+def _bind(settings: ServerSettings) -> socket.socket:
+    with _explaining_faults(settings):
+        found = socket.getaddrinfo(settings.host.strip("[]"), settings.port, type=socket.SOCK_STREAM)
+        family, kind, protocol, _, address = min(found, key=lambda each: each[0] != socket.AF_INET)
+        listener = socket.socket(family, kind, protocol)
+        try:
+            if not hasattr(socket, "SO_EXCLUSIVEADDRUSE"):  # On Windows, the option would let two servers share a port.
+                listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            listener.bind(address)
+        except OSError:
+            listener.close()
+            raise
+        return listener
+
+
+@contextlib.contextmanager
+def _explaining_faults(settings: ServerSettings) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, UnicodeError) as error:
+        number = getattr(error, "errno", None)
+        if number == errno.EADDRINUSE:
+            raise UserError(
+                f"Port {settings.port} of {settings.host} is in use. "
+                "Stop the program that has it, or give another --port; 0 takes a free one."
+            ) from None
+        if number == errno.EACCES:
+            raise UserError(f"This user may not listen on port {settings.port}. Give a --port above 1023.") from None
+        raise UserError(
+            f"Cannot listen on --host {settings.host!r} ({getattr(error, 'strerror', error)}). "
+            "Give an address of this machine with no port, or 0.0.0.0 for all of them."
+        ) from None

@@ -1,0 +1,115 @@
+"""One client's speech: its audio goes to a live stream in short jobs, and what is heard becomes replies."""
+
+from dataclasses import replace
+from typing import Any, List, Optional, Tuple
+
+from ..endpointing import EndpointSettings
+from ..live import LiveStream
+from ..recognizer import Recognizer
+from ..transcripts import Segment
+from .pcm import PcmBuffer
+from .phrases import favouring
+from .vosk import Config, partial_message, result_message
+
+_LEAST_SECONDS = 0.05  # Less waits for the next message: a browser's worklet sends 3 ms at a time.
+_MOST_SECONDS = 0.25  # in one job, so that others do not wait behind a long message
+
+
+class Session:
+    """The state behind one connection. `hear`, `end_utterance` and `finish` compute, so they belong in a worker."""
+
+    def __init__(self, recognizer: Recognizer, endpointing: EndpointSettings, default_rate: int) -> None:
+        self._recognizer = recognizer
+        self._endpointing = endpointing
+        self._default_rate = default_rate
+        self._config = Config()
+        self._audio = PcmBuffer()
+        self._stream: Optional[LiveStream] = None
+        self._stream_form: Tuple[int, Tuple[str, ...]] = (0, ())  # its rate and its phrases
+        self._stream_start = 0.0
+        self._seconds_heard = 0.0
+        self._ended: List[Segment] = []
+        self._partial = ""
+
+    @property
+    def stated_rate(self) -> Optional[int]:
+        return self._audio.header_rate or self._config.sample_rate
+
+    @property
+    def _rate(self) -> int:
+        return self.stated_rate or self._default_rate
+
+    @property
+    def has_work(self) -> bool:
+        return self._audio.sample_count >= _LEAST_SECONDS * self._rate
+
+    @property
+    def is_in_utterance(self) -> bool:
+        return bool(self._partial)
+
+    @property
+    def has_result(self) -> bool:
+        return bool(self._ended)
+
+    def configure(self, given: Any) -> None:
+        self._config = self._config.updated(given)
+
+    def add_audio(self, content: bytes) -> None:
+        self._audio.add(content)
+
+    def hear(self) -> None:
+        """The next piece of the audio."""
+        self._feed()
+        if self._stream and not self.has_work:
+            self._partial = self._stream.partial().text
+
+    def end_utterance(self) -> None:
+        self._feed()
+        if self._stream:
+            self._keep(self._stream.end_utterance())
+        self._partial = ""
+
+    def finish(self) -> None:
+        self._feed()
+        self._finish_stream()
+
+    def reply(self) -> str:
+        """To a message of audio."""
+        return self.result() if self._ended else partial_message(self._partial)
+
+    def result(self) -> str:
+        """Of all that has ended since the last."""
+        ended, self._ended = self._ended, []
+        return result_message(ended, self._config)
+
+    def _feed(self) -> None:
+        if self._stream:
+            self._stream.max_alternatives = self._config.max_alternatives
+        if not self._audio.sample_count:
+            return
+        stream = self._current_stream()
+        samples = self._audio.take(int(_MOST_SECONDS * self._rate))
+        self._seconds_heard += len(samples) / self._rate
+        self._keep(stream.feed(samples))
+
+    def _current_stream(self) -> LiveStream:
+        """Another rate or other phrases need a new one. Times go on from the old one's."""
+        form = self._rate, self._config.phrases
+        if not self._stream or form != self._stream_form:
+            self._finish_stream()
+            self._stream = favouring(self._recognizer, self._config.phrases).listen(self._rate, self._endpointing)
+            self._stream.max_alternatives = self._config.max_alternatives
+            self._stream_form = form
+            self._stream_start = self._seconds_heard
+        return self._stream
+
+    def _finish_stream(self) -> None:
+        if self._stream:
+            self._keep(self._stream.finish())
+        self._stream = None
+        self._partial = ""
+
+    def _keep(self, utterances: List[Segment]) -> None:
+        for utterance in utterances:
+            alternatives = tuple(each.shifted(self._stream_start) for each in utterance.alternatives)
+            self._ended.append(replace(utterance.shifted(self._stream_start), alternatives=alternatives))
