@@ -44,6 +44,7 @@ setup(
         "num2words==0.5.14",  # data/number_languages.py mends this version's faults
         "numpy",
         "onnx",
+        "packaging>=22",  # Older ones take versions that pip refuses.
         "pandas",
         "praatio>=6",
         "pyarrow>=12",

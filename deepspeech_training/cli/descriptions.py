@@ -10,6 +10,8 @@ from deepspeech_training.export.facts import ExportFacts
 from deepspeech_training.network import DEEPSPEECH
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.decoding.scorer import Scorer
+from deepspeech_training.runtime.decoding.settings import DecoderSettings
+from deepspeech_training.runtime.packaged import Contents
 
 _FORMATS = {
     "pb": "a frozen TensorFlow graph",
@@ -102,6 +104,21 @@ def describe_export(path: str, export: ExportFacts) -> Iterator[str]:
         "Each call": "any number of samples of one stream; it computes its features" if export.takes_samples else call,
         "Beam width": f"{export.metadata.beam_width}, unless the client sets another",
         "Runs in": _clients(path, export),
+    }
+    return _labelled(*facts.items())
+
+
+def describe_package(path: str, contents: Contents, model: ExportFacts) -> Iterator[str]:
+    decoding = {"beam_width": DecoderSettings.beam_width, **contents.decoding}
+    settings = ", ".join(f"{name} {value}" for name, value in decoding.items())
+    facts = {
+        "Package": path,
+        "Name": f"{contents.name} {contents.version}, as in `from {contents.name} import Model`",
+        "Model": f"ONNX, {_size(model.file_bytes)}",
+        "Alphabet": _labels(model.metadata.alphabet),
+        "Features": str(model.metadata.features),
+        "Decoding": f"{'its' if contents.has_scorer else 'no'} scorer, {settings}",
+        "Runs in": "Python 3.9 or later, after `pip install`; `transcribe`, `evaluate`, `serve` and the Python API",
     }
     return _labelled(*facts.items())
 

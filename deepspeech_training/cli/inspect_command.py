@@ -13,14 +13,16 @@ from deepspeech_training.backends.exports import is_export
 from deepspeech_training.checkpoints import names
 from deepspeech_training.checkpoints.load import load_checkpoint
 from deepspeech_training.cli.arguments import Parser
-from deepspeech_training.cli.descriptions import describe_checkpoint, describe_export, describe_scorer
+from deepspeech_training.cli.descriptions import describe_checkpoint, describe_export, describe_package, describe_scorer
 from deepspeech_training.errors import UserError
 from deepspeech_training.export.facts import read_export_facts
+from deepspeech_training.export.wheel import is_wheel, unpack_data
 from deepspeech_training.io.storage import names_in, writing
 from deepspeech_training.runtime.alphabet import Alphabet, read_alphabet
 from deepspeech_training.runtime.decoding.kenlm_layout import SIGNATURE
 from deepspeech_training.runtime.decoding.scorer import Scorer, check_alphabet, read_scorer
 from deepspeech_training.runtime.files import is_file, is_folder, open_file, read_head
+from deepspeech_training.runtime.packaged import Contents
 
 _SCORER = ".scorer"
 _LANGUAGE_MODELS = (_SCORER, ".arpa")  # The second gets the scorer's advice on packaging it.
@@ -31,6 +33,7 @@ _NO_MODEL = "not checked, since a scorer does not store its alphabet; name a mod
 class _Item(NamedTuple):
     path: str
     shown: str  # differs for a member of a zip
+    package: Optional[Contents] = None  # if it is the model of one
 
 
 def _is_scorer(path: str) -> bool:
@@ -39,9 +42,9 @@ def _is_scorer(path: str) -> bool:
     return path.lower().endswith(_LANGUAGE_MODELS) and not is_folder(path)
 
 
-def _for_clients(file_names: Iterable[str]) -> List[str]:
+def _for_clients(file_names: Iterable[str], *more_endings: str) -> List[str]:
     visible = (name for name in file_names if not posixpath.basename(name).startswith("."))
-    return [name for name in visible if name.lower().endswith((*names.EXPORTS, _SCORER))]
+    return [name for name in visible if name.lower().endswith((*names.EXPORTS, _SCORER, *more_endings))]
 
 
 def _unzipped(path: str, folder: str) -> Iterator[_Item]:
@@ -62,18 +65,24 @@ def _unzipped(path: str, folder: str) -> Iterator[_Item]:
         raise UserError(f"{path} cannot be read as a zip archive ({error}). Download or export it again.") from None
 
 
+def _in_package(path: str, cleanup: contextlib.ExitStack) -> List[_Item]:
+    contents, model, scorer = unpack_data(path, cleanup.enter_context(tempfile.TemporaryDirectory()))
+    return [_Item(model, path, contents), *[_Item(scorer, f"{path}:{os.path.basename(scorer)}")] * bool(scorer)]
+
+
 def _items(path: str, cleanup: contextlib.ExitStack) -> List[_Item]:
     if path.lower().endswith(".zip") and is_file(path):
         return list(_unzipped(path, cleanup.enter_context(tempfile.TemporaryDirectory())))
     held = names_in(path) if is_folder(path) else []
-    paths = [posixpath.join(path, name) for name in _for_clients(held)]
+    paths = [posixpath.join(path, name) for name in _for_clients(held, ".whl")]
     if paths and _BUILT_EXPORTS in held:
         below = posixpath.join(path, _BUILT_EXPORTS)
-        paths += [posixpath.join(below, name) for name in _for_clients(names_in(below))]
+        paths += [posixpath.join(below, name) for name in _for_clients(names_in(below), ".whl")]
     # With nothing else it is taken for a checkpoint, and if it is none, the error lists what it holds.
     if not paths or any(name.endswith(names.INDEX) for name in held):
         paths.insert(0, path)
-    return [_Item(each, each) for each in paths]
+    groups = (_in_package(each, cleanup) if is_wheel(each) and is_file(each) else [_Item(each, each)] for each in paths)
+    return [item for group in groups for item in group]
 
 
 @contextlib.contextmanager
@@ -88,7 +97,10 @@ def _describe_model(item: _Item, which: str) -> Optional[Alphabet]:
     """Print what it is, and give its alphabet if that is known."""
     if is_export(item.path):
         export = read_export_facts(item.path)
-        print("\n".join(describe_export(item.shown, export)))
+        lines = (
+            describe_package(item.shown, item.package, export) if item.package else describe_export(item.shown, export)
+        )
+        print("\n".join(lines))
         return export.metadata.alphabet
     checkpoint = load_checkpoint(item.path, which)
     print("\n".join(describe_checkpoint(checkpoint)))

@@ -15,8 +15,10 @@ class ModelCard(Settings):
     NEEDS = EXPORT
 
     author_id: str = setting("author", "model card: author", flag="export_author_id", is_prose=True)
-    model_name: str = setting("model", "model card: name", flag="export_model_name", is_prose=True)
-    model_version: str = setting("0.0.1", "model card: version", flag="export_model_version")
+    model_name: str = setting(
+        "model", "model card: name, which is also a package's", flag="export_model_name", is_prose=True
+    )
+    model_version: str = setting("0.0.1", "model card: version, also a package's", flag="export_model_version")
     contact_info: str = setting("", "model card: how to reach the author", flag="export_contact_info", is_prose=True)
     license: str = setting("", "model card: SPDX identifier of the licence", flag="export_license", is_prose=True)
     language: str = setting("", "model card and metadata: BCP 47 language tag", flag="export_language", is_prose=True)
@@ -25,7 +27,7 @@ class ModelCard(Settings):
     description: str = setting("", "model card: its text, in Markdown", flag="export_description", is_prose=True)
 
 
-_RUNTIMES = {"pb": "tensorflow", "pbmm": "tensorflow", "tflite": "tflite", "onnx": "onnx"}
+_RUNTIMES = {"pb": "tensorflow", "pbmm": "tensorflow", "tflite": "tflite", "onnx": "onnx", "package": "onnx"}
 
 
 def card_name(card: ModelCard) -> str:

@@ -13,9 +13,11 @@ from deepspeech_training.errors import UserError
 from deepspeech_training.export.card import card_name, card_text
 from deepspeech_training.export.clients import suits_stock_clients
 from deepspeech_training.export.destination import ARCHIVE, Destination
-from deepspeech_training.export.settings import AUDIO_FORMATS, ExportSettings, file_ending
+from deepspeech_training.export.package_name import package_name, package_usage
+from deepspeech_training.export.settings import AUDIO_FORMATS, PACKAGE, ExportSettings, file_ending
 from deepspeech_training.export.verify import FLOAT_TOLERANCE, QUANTISED_TOLERANCE, Mismatch, Reference, client_traps
 from deepspeech_training.io.storage import naming_full_disk, writing
+from deepspeech_training.runtime.decoding.decoder import make_decoder
 from deepspeech_training.runtime.exports import Metadata
 from deepspeech_training.runtime.files import is_folder, is_remote
 from deepspeech_training.spec import ModelSpec, TrainedModel
@@ -86,6 +88,8 @@ def check_export(spec: ModelSpec, settings: ExportSettings) -> None:
                 "For them, train and build the scorer with --bytes_output_mode.",
                 settings.scorer_path,
             )
+    if PACKAGE in settings.formats and settings.scorer_path:
+        make_decoder(spec.alphabet, settings.package_decoder)
     _check_destination(settings)
     for trap in client_traps(spec.features, settings):
         log.warning("%s", trap)
@@ -115,9 +119,15 @@ def _write(model: TrainedModel, settings: ExportSettings, kind: str, path: str, 
 
 def _write_checked(reference: Reference, settings: ExportSettings, kind: str, path: str, quantize: bool) -> None:
     name = settings.model_name(kind)
-    _write(reference.model, settings, kind, path, quantize)
     try:
-        difference = reference.compare(path, QUANTISED_TOLERANCE if quantize else FLOAT_TOLERANCE)
+        if kind == PACKAGE:
+            from deepspeech_training.export.package import try_package, write_package
+
+            write_package(reference.model, settings, path)
+            difference = try_package(reference, settings, path)
+        else:
+            _write(reference.model, settings, kind, path, quantize)
+            difference = reference.compare(path, QUANTISED_TOLERANCE if quantize else FLOAT_TOLERANCE)
     except Mismatch as mismatch:
         if not quantize:
             raise UserError(
@@ -163,6 +173,9 @@ def export(model: TrainedModel, settings: ExportSettings) -> List[str]:
             sources[ARCHIVE] = archive
         paths = destination.publish(sources, staging, settings.remove_earlier)
     log.info("Models exported at %s", settings.directory)
+    if PACKAGE in settings.formats:
+        usage = package_usage(destination.path(settings.model_name(PACKAGE)), package_name(settings.card).module)
+        log.info("%s", "\n".join(usage))
     if settings.zip:
         log.info("Exported packaged model %s", destination.archive_path)
     return paths

@@ -77,7 +77,7 @@ class Reference:
         windows = context_windows(mfcc(samples, features))
         return cls(model, samples, windows, *run_checkpoint(model, windows))
 
-    def _moved(self, probabilities: np.ndarray) -> float:
+    def moved(self, probabilities: np.ndarray) -> float:
         """The probability that goes to other classes in an average frame."""
         if len(probabilities) != len(self.probabilities):
             raise Mismatch(f"it gives {len(probabilities)} frames for {len(self.probabilities)}")
@@ -97,10 +97,10 @@ class Reference:
             for start in range(0, len(self.windows), steps):
                 part, state = runner.run(self.windows[start : start + steps], state)
                 probabilities.append(part)
-            moved = [self._moved(np.concatenate(probabilities))]
+            moved = [self.moved(np.concatenate(probabilities))]
             if runner.engine.audio:
                 chunks = np.split(self.samples, (_CHUNK_ENDS * len(self.samples)).astype(int))
-                moved.append(self._moved(runner.engine.audio.stream(chunks)))
+                moved.append(self.moved(runner.engine.audio.stream(chunks)))
         # The state tells too, for a model that gives the clip nothing but blanks.
         drift = np.abs(state[1] - self.last_output).mean() / max(np.abs(self.last_output).mean(), 1e-6)
         difference = float(np.max([*moved, drift]))

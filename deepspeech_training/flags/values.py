@@ -6,7 +6,9 @@ import os
 from typing import Any, Collection, Dict, Iterator, List, Mapping, Sequence, Type, TypeVar
 
 from deepspeech_training.errors import UserError
+from deepspeech_training.export.settings import PACKAGE, format_names
 from deepspeech_training.flags.old import ALIASES, RETIRED, WITHOUT_EFFECT
+from deepspeech_training.flags.packages import expand_package
 from deepspeech_training.flags.table import Command, by_name
 from deepspeech_training.runtime.settings import TRAIN, Flag, Settings
 
@@ -108,7 +110,11 @@ def review(flags: Flags, command: Command) -> None:
     for name in flags.unquoted:
         if name in flags.given:
             log.warning("--%s is taken as %r. Put quotes round a value with spaces.", name, flags.given[name])
-    for line in _idle_flags(flags, (*command.implied, TRAIN) if flags.write_graph else command.implied):
+    expand_package(flags.given, own)
+    implied = [*command.implied, TRAIN] if flags.write_graph else list(command.implied)
+    if flags.export_dir and PACKAGE in format_names(flags.export_format):
+        implied.append("export_zip")  # A package takes a scorer as a zip does.
+    for line in _idle_flags(flags, implied):
         log.warning("%s", line)
     model = flags.given.get("model")
     if model:

@@ -4,7 +4,7 @@ import logging
 import os
 import re
 from dataclasses import replace
-from typing import TYPE_CHECKING, Iterator, Optional, Tuple
+from typing import TYPE_CHECKING, Any, Iterator, Optional, Tuple
 
 from deepspeech_training.backends.compute import ComputeSettings
 from deepspeech_training.backends.exports import FORMATS
@@ -13,7 +13,7 @@ from deepspeech_training.data.settings import CheckSettings, DataSettings, Loade
 from deepspeech_training.errors import UserError
 from deepspeech_training.evaluation.settings import EvaluationSettings, TuningSettings
 from deepspeech_training.export.card import ModelCard
-from deepspeech_training.export.settings import AUDIO_FORMATS, ExportSettings
+from deepspeech_training.export.settings import AUDIO_FORMATS, PACKAGE, ExportSettings
 from deepspeech_training.flags.old import WITHOUT_EFFECT, translate_old_augmentation
 from deepspeech_training.flags.table import Dropouts, ScorerLabels, Shorthands
 from deepspeech_training.flags.values import Flags
@@ -179,7 +179,7 @@ def one_shot_settings(flags: Flags) -> OneShotSettings:
 def _idle_export_flags(flags: Flags, settings: ExportSettings) -> Iterator[str]:
     if "export_quantize" in flags.given and "tflite" not in settings.formats:
         yield "--export_quantize has no effect without a .tflite. For ONNX in 8 bits, the format is onnx_audio_int8."
-    if "n_steps" in flags.changed() and set(settings.formats) <= {"onnx", *AUDIO_FORMATS}:
+    if "n_steps" in flags.changed() and set(settings.formats) <= {"onnx", *AUDIO_FORMATS, PACKAGE}:
         yield "--n_steps has no effect on a .onnx, which takes any number of frames."
     if settings.batch_size != 1 and set(settings.formats) & set(AUDIO_FORMATS):
         yield "--export_batch_size has no effect on a .onnx that takes samples, which runs one stream in a call."
@@ -189,6 +189,24 @@ def _idle_export_flags(flags: Flags, settings: ExportSettings) -> Iterator[str]:
         yield "--export_zip has no --scorer_path, so the zip will hold the model and its card alone."
     if settings.zip and settings.scorer_path and {"lm_alpha", "lm_beta"} & set(flags.given):
         yield "--lm_alpha and --lm_beta have no effect on the zipped scorer; `deepspeech-training tune` can store them."
+    if PACKAGE in settings.formats and settings.card.model_name == ModelCard.model_name:
+        yield "The package will be called model, and a model.py would hide it. Name it with --export_model_name."
+    if PACKAGE in settings.formats and not settings.scorer_path:
+        yield "There is no --scorer_path, so the package will decode with no language model."
+    if settings.formats == (PACKAGE,):
+        for name in sorted({"export_file_name", "export_batch_size"}.intersection(flags.changed())):
+            yield f"--{name} has no effect on a package, which is named by --export_model_name and runs one stream."
+
+
+def _package_decoding(flags: Flags) -> Tuple[Tuple[str, Any], ...]:
+    """A package decodes as a test in the same command does, but for hot words and cutoffs."""
+    names = ["lm_alpha", "lm_beta", "vocabulary", "open_weights"] if flags.scorer_path else []
+    if flags.test_files or flags.one_shot_infer:
+        names.append("beam_width")
+    decoding = {name: flags.given[name] for name in names if name in flags.given}
+    if "export_beam_width" in flags.given:
+        decoding["beam_width"] = flags.export_beam_width
+    return tuple(decoding.items())
 
 
 def export_settings(flags: Flags) -> ExportSettings:
@@ -204,6 +222,8 @@ def export_settings(flags: Flags) -> ExportSettings:
         name: "" if re.fullmatch(r"<[^>]* [^>]*>", text) else text for name, text in flags.fields_of(ModelCard).items()
     }
     settings = ExportSettings(**fields, card=ModelCard(**texts), scorer_path=flags.scorer_path)
+    if PACKAGE in settings.formats:
+        settings = replace(settings, decoding=_package_decoding(flags))
     for line in _idle_export_flags(flags, settings):
         log.warning("%s", line)
     return settings

@@ -54,14 +54,16 @@ def is_remote(path: str) -> bool:
 
 def filesystem(path: str) -> Tuple[Any, str]:
     """The fsspec file system that holds `path`, and the path within it."""
-    import fsspec
-
     match = _SCHEME.match(path)
-    if not match:
-        return fsspec.filesystem("file"), os.path.abspath(path)
-    scheme = match.group(1)
+    scheme = match.group(1) if match else ""
     if scheme.lower() in _WEB_SCHEMES:
         raise UserError(f"{path} is a web address. Download it and give the local path.")
+    try:
+        import fsspec
+    except ImportError:  # A package does without it.
+        raise UserError(f"Cannot use {path} without fsspec. Copy it to a local disk, or: pip install fsspec") from None
+    if not match:
+        return fsspec.filesystem("file"), os.path.abspath(path)
     try:
         system, inner_path = fsspec.core.url_to_fs(path)
     except (ImportError, ValueError) as error:

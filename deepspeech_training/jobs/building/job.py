@@ -208,7 +208,9 @@ class _Stages:
         def work() -> Finished:
             return Finished(run_job(replace(self._job_on_the_model(), export=settings)).exported)
 
-        return list(self._record.once("the export", digest(weights, settings, settings.zip and scorer), work).files)
+        return list(
+            self._record.once("the export", digest(weights, settings, settings.holds_scorer and scorer), work).files
+        )
 
 
 def run_build(build: Build) -> BuildResult:

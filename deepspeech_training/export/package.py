@@ -1,0 +1,81 @@
+"""Making the wheel of `--export_format package` from a model, and proving it against the checkpoint."""
+
+import logging
+import os
+import subprocess
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+from typing import Dict, List, Union
+
+import numpy as np
+
+from deepspeech_training.backends.onnx import onnx_model
+from deepspeech_training.export.card import card_text
+from deepspeech_training.export.package_name import package_name
+from deepspeech_training.export.settings import PACKAGE, ExportSettings
+from deepspeech_training.export.verify import FLOAT_TOLERANCE, Mismatch, Reference
+from deepspeech_training.export.wheel import write_wheel
+from deepspeech_training.io.storage import naming_full_disk, writing
+from deepspeech_training.network import Linear
+from deepspeech_training.runtime import packaged
+from deepspeech_training.runtime.exports import Metadata
+from deepspeech_training.spec import TrainedModel
+
+log = logging.getLogger(__name__)
+
+_TRIAL = Path(__file__).with_name("package_trial.py")
+_MARK_VALUES = 32
+
+
+def _marks(model: TrainedModel) -> List[str]:
+    """Runs of floats by which a package knows another export of its checkpoint, without parsing it.
+
+    A float export stores the last layer's bias as it is, and an 8-bit one the largest weight of each class.
+    """
+    last = model.spec.geometry.layers[-1]
+    assert isinstance(last, Linear)
+    operands = model.operands
+    runs = operands[last.bias], np.abs(operands[last.matrix]).max(axis=0)
+    return [run[:_MARK_VALUES].astype("<f4").tobytes().hex() for run in runs if run.all()]  # not an untrained bias
+
+
+def write_package(model: TrainedModel, settings: ExportSettings, path: str) -> None:
+    name = package_name(settings.card)
+    metadata = Metadata(model.spec.alphabet, model.spec.features, settings.beam_width, settings.card.language)
+    contents = packaged.Contents(*name, bool(settings.scorer_path), dict(settings.decoding), _marks(model))
+    data: Dict[str, Union[bytes, Path]] = {
+        packaged.CONTENTS: contents.to_json(),
+        packaged.MODEL: onnx_model(model, metadata, 1).SerializeToString(),
+    }
+    if settings.scorer_path:
+        data[packaged.SCORER] = Path(settings.scorer_path)
+    with writing(path) as file:
+        write_wheel(file, name, settings.card, card_text(settings.card, [PACKAGE]), data)
+
+
+def try_package(reference: Reference, settings: ExportSettings, path: str) -> float:
+    """How far the wheel is from the checkpoint, once it is imported with no trainer at hand. Raises Mismatch."""
+    module = package_name(settings.card).module
+    log.info("Trying %s in a process of its own, which compiles its search.", os.path.basename(path))
+    with tempfile.TemporaryDirectory(dir=os.path.dirname(path)) as folder:
+        site, clip, results = (os.path.abspath(os.path.join(folder, name)) for name in ("site", "in.npy", "out.npz"))
+        with naming_full_disk(path), zipfile.ZipFile(path) as archive:
+            archive.extractall(site)
+            np.save(clip, reference.samples)
+        of_file = reference.compare(os.path.join(site, module, packaged.DATA, packaged.MODEL), FLOAT_TOLERANCE)
+        # The code runs on one short clip and is thrown away, so it is not worth optimising.
+        environment = {**os.environ, "NUMBA_OPT": "0", "NUMBA_CACHE_DIR": os.path.join(site, ".cache")}
+        command = [sys.executable, "-B", str(_TRIAL), site, module, clip, results]
+        trial = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, env=environment)
+        if trial.returncode:
+            last_lines = trial.stderr.decode("utf-8", "replace").strip().splitlines()[-1:]
+            raise Mismatch(f"it does not run ({''.join(last_lines) or f'exit status {trial.returncode}'})")
+        with np.load(results) as found:
+            if found["has_scorer"] != bool(settings.scorer_path):
+                raise Mismatch("it does not decode with its scorer")
+            of_package = reference.moved(found["probabilities"])
+    if not of_package <= FLOAT_TOLERANCE:
+        raise Mismatch(f"its outputs differ by {of_package:.2g}, where {FLOAT_TOLERANCE:g} is allowed")
+    return max(of_file, float(of_package))
