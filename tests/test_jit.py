@@ -1,18 +1,23 @@
-"""numba's cache, damaged in each way that a power cut or a full disk leaves it."""
+"""numba's cache: where it goes, and damaged in each way that a power cut or a full disk leaves it."""
 
 import errno
 import importlib.util
-import shutil
+import os
 import sys
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
 
 import numba
 import pytest
 from numba.core import caching
 
+from deepspeech_training.runtime import jit
 from deepspeech_training.runtime.jit import check_other_caches
 
 OURS = "from deepspeech_training.runtime.jit import entry_compiler\n@entry_compiler([])\n"
 ANOTHER_LIBRARYS = "import numba\n@numba.njit(cache=True)\n"
+FOLDERS = ["cache", "__pycache__", "user", "temporary"]
 DAMAGE = {
     "empty": lambda content: b"",
     "cut short": lambda content: content[: len(content) // 2],
@@ -75,11 +80,76 @@ def test_a_disk_that_fills_while_saving_never_gives_another_signatures_code(star
     assert_compiles_once_more(start)
 
 
-def test_a_folder_that_cannot_be_made_any_more(start, tmp_path):
-    triple = start()
-    shutil.rmtree(tmp_path / "cache")
+@pytest.fixture
+def block(tmp_path, monkeypatch):
+    """Closes the first few of the cache's folders to writing. Unlike a permission, that stops root too."""
+    (tmp_path / "temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
+    monkeypatch.setattr(jit, "AppDirs", lambda *names, **options: SimpleNamespace(user_cache_dir=tmp_path / "user"))
+    open_for_write = caching.IndexDataCacheFile._open_for_write
+
+    def block(count):
+        def refuse(self, path):
+            if Path(path).relative_to(tmp_path).parts[0] in FOLDERS[:count]:
+                raise OSError(errno.EROFS, "Read-only file system")
+            return open_for_write(self, path)
+
+        monkeypatch.setattr(caching.IndexDataCacheFile, "_open_for_write", refuse)
+
+    return block
+
+
+def holders(tmp_path):
+    return [path.relative_to(tmp_path).parts[0] for path in tmp_path.rglob("*.nbc")]
+
+
+@pytest.mark.parametrize("count", range(len(FOLDERS)))
+def test_code_goes_to_the_first_folder_that_takes_it(start, block, tmp_path, count):
+    block(count)
+    assert_compiles_once_more(start)
+    assert holders(tmp_path) == [FOLDERS[count]]
+
+
+def test_a_file_in_the_place_of_a_folder(start, tmp_path):
     (tmp_path / "cache").write_text("in the way")
-    assert triple(2) == 6
+    assert_compiles_once_more(start)
+
+
+def test_an_image_serves_when_it_is_read_only_and_its_times_have_changed(start, block, tmp_path):
+    block(1)
+    start()(2)
+    block(len(FOLDERS))
+    os.utime(tmp_path / "tripling.py", (0, 0))
+    triple = start()
+    assert triple(2) == 6 and triple.stats.cache_hits
+
+
+def test_a_changed_source_is_compiled_again(start, tmp_path):
+    start()(2)
+    source = tmp_path / "tripling.py"
+    source.write_text(source.read_text().replace("3 *", "30 *"))
+    assert start()(2) == 60
+
+
+@pytest.mark.parametrize("fault", ["open to all", "another user's", "a link"])
+def test_a_temporary_folder_that_is_not_private_is_not_used(start, block, tmp_path, monkeypatch, caplog, fault):
+    block(len(FOLDERS) - 1)
+    start()(2)
+    (folder,) = (tmp_path / "temporary").iterdir()
+    if fault == "open to all":
+        folder.chmod(0o777)
+    elif fault == "a link":
+        folder.rename(folder.with_name("elsewhere"))
+        folder.symlink_to("elsewhere")
+    else:
+        other = os.geteuid() + 1
+        folder.rename(folder.with_name(f"numba-{other}"))
+        monkeypatch.setattr(os, "geteuid", lambda: other)
+    jit._warn_of_no_cache.cache_clear()
+    monkeypatch.setattr(jit.log, "handlers", [caplog.handler])
+    triple = start()
+    assert triple(2) == 6 and not triple.stats.cache_hits
+    assert "NUMBA_CACHE_DIR" in caplog.text
 
 
 def test_another_librarys_cache_is_mended_and_still_suits_numba_alone(start, tmp_path, monkeypatch):

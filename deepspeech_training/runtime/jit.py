@@ -1,13 +1,24 @@
 """How inner loops are compiled by numba, and cached between runs."""
 
 import hashlib
+import logging
+import os
 import pickle
+import stat
+import sys
+import tempfile
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, Callable, Dict, Iterable, Tuple
+from typing import Any, Callable, Dict, Iterable, Iterator, Tuple
 
 import numba
 from numba.core import caching
+from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
+from numba.misc.appdirs import AppDirs
+
+log = logging.getLogger(__name__)
 
 # The loops allocate nothing, so they do without reference counts (`_nrt`): they compile sooner and run faster.
 _OPTIONS: Dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
@@ -39,8 +50,14 @@ class _CheckedFiles(caching.IndexDataCacheFile):
         return None
 
     def save(self, key: Any, data: Any) -> None:
-        with suppress(Exception):  # as above, if the index could not be replaced
+        self.try_to_save(key, data)
+
+    def try_to_save(self, key: Any, data: Any) -> bool:
+        try:
             super().save(key, (key, data))
+        except Exception:  # as above, if the index could not be replaced
+            return False
+        return True
 
     def _save_data(self, name: str, entry: Tuple[Any, Any]) -> None:
         key, data = entry
@@ -49,17 +66,65 @@ class _CheckedFiles(caching.IndexDataCacheFile):
             file.write(content + self._digest(key, content))  # numba alone can still read it
 
 
-class _Cache(caching.FunctionCache):
-    """numba's cache of one function, in checked files."""
+def _cache_folders(function: Callable[..., Any]) -> Iterator[Path]:
+    """In order of preference. The last is for a container whose user has no home."""
+    package = function.__module__.partition(".")[0]
+    if numba.config.CACHE_DIR:
+        yield Path(numba.config.CACHE_DIR, package)
+    yield Path(function.__code__.co_filename).with_name("__pycache__")
+    yield Path(AppDirs("numba", appauthor=False).user_cache_dir, package)
+    if hasattr(os, "geteuid"):
+        with suppress(OSError):
+            folder = Path(tempfile.gettempdir(), f"numba-{os.geteuid()}")
+            if not os.path.lexists(folder):
+                folder.mkdir(mode=0o700, exist_ok=True)
+            # What is read from it is run, so it must not be one that another user has put there or can write to.
+            facts = folder.lstat()
+            if stat.S_ISDIR(facts.st_mode) and facts.st_uid == os.geteuid() and not facts.st_mode & 0o022:
+                yield folder / package
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        stamp = self._impl.locator.get_source_stamp()
-        self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
+
+@lru_cache(maxsize=1)
+def _warn_of_no_cache() -> None:
+    log.warning("No folder can hold compiled code, so every start compiles it. Set NUMBA_CACHE_DIR to one that can.")
+
+
+class _Cache(caching.NullCache):
+    """The cache of one function. It reads from any folder that has the code, and writes to the first that takes it.
+
+    numba's own reads only where it can write and goes by the source's time, so it fails in a container's image.
+    """
+
+    def __init__(self, function: Callable[..., Any], version: str) -> None:
+        self._function = function
+        self._version = version
+        python = f"{sys.implementation.cache_tag}{getattr(sys, 'abiflags', '')}"
+        self._name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}-{python}-{numba.__version__}"
+
+    def _files(self, folder: Path) -> _CheckedFiles:
+        return _CheckedFiles(str(folder), f"{self._name}-{self._version[:8]}", self._version)
+
+    def _key(self, signature: Any, codegen: Any) -> Any:
+        return self._function.__module__, signature, codegen.magic_tuple()
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        for folder in _cache_folders(self._function):
+            stored = self._files(folder).load(self._key(signature, context.codegen()))
+            if stored is not None:
+                # numba's own would import its whole compiler here. Code that allocates nothing needs only this.
+                rtsys.initialize(context)
+                return CompileResult._rebuild(context, *stored)
+        return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(OSError):  # The folder may have gone, or filled, since the start.
-            super().save_overload(signature, compiled)
+        if compiled.library.has_dynamic_globals:  # addresses, which hold for this process alone
+            return
+        for folder in _cache_folders(self._function):
+            with suppress(OSError):
+                folder.mkdir(parents=True, exist_ok=True)
+            if self._files(folder).try_to_save(self._key(signature, compiled.codegen), compiled._reduce()):
+                return
+        _warn_of_no_cache()
 
 
 def check_other_caches() -> None:
@@ -78,17 +143,14 @@ def inlined(function: Callable[..., Any]) -> Any:
 
 
 def entry_compiler(sources: Iterable[Path]) -> Callable[[Callable[..., Any]], Any]:
-    """A decorator for functions that Python calls. numba caches them beside the source, or in the user's cache folder.
-
-    numba notices a change to a function's own file only, so the cache is named after all the `sources` it may call.
-    """
-    version = hashlib.sha256(b"".join(path.read_bytes() for path in [Path(__file__), *sorted(sources)])).hexdigest()
+    """A decorator for functions that Python calls, which are cached. `sources` are the files of all that they call."""
+    contents = hashlib.sha256(b"".join(path.read_bytes() for path in [Path(__file__), *sorted(sources)])).digest()
 
     def entry(function: Callable[..., Any]) -> Any:
+        version = hashlib.sha256(contents + Path(function.__code__.co_filename).read_bytes()).hexdigest()
         function.__qualname__ += f"_{version[:8]}"
         dispatcher = numba.njit(**_OPTIONS)(function)
-        with suppress(RuntimeError):  # Neither folder is writable.
-            dispatcher._cache = _Cache(function)
+        dispatcher._cache = _Cache(function, version)
         return dispatcher
 
     return entry
