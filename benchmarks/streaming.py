@@ -127,7 +127,13 @@ def race(sides: Sequence[Side], audio: Audio, options: argparse.Namespace) -> It
             ratios = [theirs["seconds"] / mine["seconds"] for mine, theirs in rounds]
             same = [mine.split() == theirs.split() for mine, theirs in zip(ours[0]["texts"], stock[0]["texts"])]
             figures = map(" / ".join, zip(summary(ours, audio), summary(stock, audio)))
-            yield [str(beam_width), "yes" if partials else "no", spread(ratios), *figures, f"{sum(same)} of {len(same)}"]
+            yield [
+                str(beam_width),
+                "yes" if partials else "no",
+                spread(ratios),
+                *figures,
+                f"{sum(same)} of {len(same)}",
+            ]
 
 
 def first_run(side: Side, folder: Path, options: argparse.Namespace) -> None:

@@ -10,8 +10,13 @@ import pytest
 from benchmarks import races, speed
 from benchmarks.sides import Measurement
 from benchmarks.step_profile import Op, frame_flops, seconds_by
+from benchmarks.streaming import widened
 from benchmarks.workloads import chosen_clips
+from deepspeech_training.backends.native.model import NativeModel
 from deepspeech_training.network import Geometry
+from deepspeech_training.runtime.alphabet import Alphabet
+from deepspeech_training.runtime.features import COEFFICIENTS, FeatureSettings
+from deepspeech_training.spec import ModelSpec, TrainedModel
 
 
 def test_a_rate_leaves_out_the_first_step_and_stops_the_trainer(monkeypatch):
@@ -55,3 +60,14 @@ def test_flops_count_every_matrix_of_the_model():
     geometry = Geometry(n_hidden=8)
     sizes = {name: np.prod(shape) for name, shape in geometry.shapes.items() if len(shape) == 2}
     assert frame_flops(8, geometry.n_classes) == 6 * sum(sizes.values()) - 2 * sizes["layer_1/weights"]
+
+
+@pytest.mark.parametrize("layer_norm", [False, True])
+def test_a_widened_model_gives_the_same_probabilities(layer_norm):
+    random, geometry = np.random.RandomState(0), Geometry(n_hidden=8, layer_norm=layer_norm)
+    weights = {name: random.normal(0, 0.4, shape).astype(np.float32) for name, shape in geometry.shapes.items()}
+    narrow = TrainedModel(ModelSpec(geometry, FeatureSettings(), Alphabet.english()), weights)
+    wide = widened(narrow, 24)
+    assert {name: value.shape for name, value in wide.weights.items()} == Geometry(24, layer_norm=layer_norm).shapes
+    clips = [random.normal(size=(20, COEFFICIENTS)).astype(np.float32)]
+    np.testing.assert_allclose(*(NativeModel(model).probabilities(clips) for model in (wide, narrow)), atol=1e-4)
