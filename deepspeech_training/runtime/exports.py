@@ -152,6 +152,9 @@ class ExportedModel(AcousticModel):
             self._least_stride = self._runner.engine.n_steps or self._find_stride()
         return self._least_stride
 
+    def warm_up(self) -> None:
+        self.step(np.zeros((self.least_stride, WINDOW_FRAMES, COEFFICIENTS), np.float32), self.initial_state())
+
     def _find_stride(self) -> int:
         """A file does not say that its network skips windows. The first after window 0 to have an effect shows it."""
         noise = np.random.RandomState(0).normal(size=(USUAL_STEPS, WINDOW_FRAMES, COEFFICIENTS)).astype(np.float32)

@@ -168,6 +168,7 @@ def mfcc(samples: np.ndarray, settings: FeatureSettings) -> np.ndarray:
 
 
 _MARGIN = np.zeros((CONTEXT_FRAMES, COEFFICIENTS), np.float32)
+_NO_WINDOWS = np.zeros((0, WINDOW_FRAMES, COEFFICIENTS), np.float32)
 
 
 def _windows(frames: np.ndarray, count: int) -> np.ndarray:
@@ -189,14 +190,21 @@ class WindowStream:
 
     def feed(self, samples: np.ndarray) -> np.ndarray:
         self._samples = np.concatenate([self._samples, samples])
+        # Frames are computed only when they complete a stride: for so few, a call costs more than its arithmetic.
+        known = len(self._frames) + self._settings.frame_count(len(self._samples) - self._next_frame)
+        if known < 2 * CONTEXT_FRAMES + self._stride:
+            return _NO_WINDOWS
+        return self._take(self._new_frames(), self._stride)
+
+    def finish(self) -> np.ndarray:
+        return self._take(np.concatenate([self._new_frames(), _MARGIN]), 1)
+
+    def _new_frames(self) -> np.ndarray:
         frames = mfcc(self._samples[self._next_frame :], self._settings)
         self._next_frame += len(frames) * self._settings.step_samples
         used = min(self._next_frame, len(self._samples))
         self._samples, self._next_frame = self._samples[used:], self._next_frame - used
-        return self._take(frames, self._stride)
-
-    def finish(self) -> np.ndarray:
-        return self._take(_MARGIN, 1)
+        return frames
 
     def _take(self, more_frames: np.ndarray, stride: int) -> np.ndarray:
         frames = np.concatenate([self._frames, more_frames])

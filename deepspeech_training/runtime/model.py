@@ -6,7 +6,7 @@ from typing import Any, List, Sequence, Tuple, TypeVar
 import numpy as np
 
 from .alphabet import Alphabet
-from .features import FeatureSettings
+from .features import COEFFICIENTS, FeatureSettings, context_windows
 
 _Self = TypeVar("_Self")
 
@@ -37,6 +37,13 @@ class AcousticModel(Closable):
     def least_stride(self) -> int:
         """The shortest stride that gives the same results. It lowers a stream's delay, and costs time."""
         return self.stride
+
+    def warm_up(self) -> None:
+        """Run in every way that recognition does, so that whatever is compiled or built on first use is there."""
+        clip = np.zeros((2 * self.stride, COEFFICIENTS), np.float32)
+        self.probabilities([clip, clip[:1]])
+        _, state = self.step(context_windows(clip), self.initial_state())
+        self.step(context_windows(clip[:1]), state)
 
     @abstractmethod
     def probabilities(self, clips: Sequence[np.ndarray]) -> List[np.ndarray]:

@@ -1,8 +1,10 @@
 """A model and a decoder together: transcribe a file or an array, or feed a stream."""
 
 import copy
+import gc
 import logging
 import os
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Callable, Iterable, Iterator, List, Optional, Sequence, TypeVar, Union
 
 import numpy as np
@@ -17,6 +19,7 @@ from .exports import ExportedModel, OnnxEngine, export_format, read_export
 from .features import WindowStream, mfcc
 from .files import AUDIO, HEAD_BYTES, file_kind
 from .model import AcousticModel, Closable
+from .partials import SegmentReader
 from .segmentation import CuttingSettings, Piece, cut_at_silences
 from .settings import given_or
 from .transcripts import Segment, Transcript, Transcription, make_segment
@@ -79,13 +82,16 @@ class Stream:
         if sample_rate != network.features.sample_rate:
             self._resampler = soxr.ResampleStream(sample_rate, network.features.sample_rate, 1, "float32", "HQ")
         self._sample_count, self._is_finished = 0, False
+        self._reader = SegmentReader(network.features)
 
     def feed(self, audio: Audio) -> np.ndarray:
         """Take more audio. Returns the probabilities, [frames, classes], of the frames that it completes."""
         if self._is_finished:
             raise UserError("This stream is finished. Start another with `stream()`.")
         samples, size = mono_samples(audio), _SECONDS_AT_ONCE * self._rate
-        chunks = (samples[start : start + size] for start in range(0, max(1, len(samples)), size))
+        if len(samples) <= size:
+            return self._advance(samples, is_last=False)
+        chunks = (samples[start : start + size] for start in range(0, len(samples), size))
         return np.concatenate([self._advance(chunk, is_last=False) for chunk in chunks])
 
     def flush(self) -> np.ndarray:
@@ -95,7 +101,7 @@ class Stream:
 
     def result(self) -> Segment:
         """The best reading so far. Later audio may change it."""
-        return self.alternatives(1)[0]
+        return self._reader.read(self._search.transcripts()[0], self._sample_count)
 
     def alternatives(self, count: int) -> List[Segment]:
         """Up to `count` different readings so far, best first."""
@@ -114,6 +120,7 @@ class Stream:
         other._search = self._search.branch()
         other._windows = copy.deepcopy(self._windows)
         other._state = copy.deepcopy(self._state)
+        other._reader = copy.copy(self._reader)
         return other
 
     def finish(self) -> Segment:
@@ -181,11 +188,10 @@ class Recognizer(Closable):
 
     def warm_up(self) -> None:
         """Compile, or read from the cache, all the code that recognition can need, so that no later call waits."""
-        if self.decoder.settings.decoder == "ds_ctcdecoder":
-            return
-        stream = self.stream(step_frames=1)
-        stream.feed(np.zeros(self.sample_rate // 2, np.float32))
-        stream.finish()
+        with _collector_paused():
+            self._open_network().warm_up()
+            self.decoder.warm_up()
+            mfcc(np.zeros(self.network.features.window_samples, np.float32), self.network.features)  # NumPy's FFT
 
     def listen(self, sample_rate: Optional[int] = None, endpointing: Optional[EndpointSettings] = None) -> "LiveStream":
         """A stream of any length, which finds the ends of its utterances."""
@@ -234,6 +240,20 @@ class Recognizer(Closable):
         return [soxr.resample(samples, check_rate(sample_rate), self.sample_rate, "HQ")]
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Loading makes many objects and little garbage. One collection at its end leaves none due in the first chunks."""
+    if not gc.isenabled():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+    gc.collect()
+
+
 def recognizer_for(
     network: AcousticModel, decoder: Optional[DecoderSettings], cutting: Optional[CuttingSettings]
 ) -> Recognizer:
@@ -255,7 +275,8 @@ def load_recognizer(
     path = os.fspath(model)
     if export_format(path) != "onnx":
         raise UserError(f"The runtime alone opens only a .onnx, not {path}. Export one with --export_format onnx.")
-    runner = read_export(path, lambda content: OnnxEngine(content, threads))
-    recognizer = recognizer_for(ExportedModel(runner, path), decoder, cutting)
-    recognizer.warm_up()
+    with _collector_paused():
+        runner = read_export(path, lambda content: OnnxEngine(content, threads))
+        recognizer = recognizer_for(ExportedModel(runner, path), decoder, cutting)
+        recognizer.warm_up()
     return recognizer

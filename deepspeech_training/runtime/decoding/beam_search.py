@@ -7,8 +7,10 @@ from typing import Dict, List, Optional
 import numpy as np
 
 from ..alphabet import Alphabet
-from ..transcripts import Transcript, make_transcript
-from .beam_step import CANDIDATE, DAMAGED_SCORER, HYPOTHESIS, NODE, STATUS, Buffers, advance
+from ..partials import TranscriptReader
+from ..transcripts import Transcript
+from .beam_step import CANDIDATE, DAMAGED_SCORER, HYPOTHESIS, STATUS, Buffers, advance
+from .history import NODE, ROOT, compact, go_back, trace
 from .scorer import Scorer, damage_error, space_label, spellings
 from .settings import DecoderSettings, check_shape, prepare_frames
 from .unit_scores import LARGEST_TERM, MEMO, NO_WORD, Language, Phrases, add_closing_terms
@@ -20,7 +22,6 @@ HORIZON = 1500
 SETTLE_FRAMES = 250
 _SILENCE = 0.999  # Frames with a blank this likely are skipped until speech starts.
 _SMALLEST = float(np.finfo(np.float32).tiny)  # Added to every probability, so the beam can never empty.
-_ROOT = 0
 
 
 def make_language(scorer: Scorer, phrases: Phrases, alphabet: Alphabet, alpha: float, beta: float) -> Language:
@@ -61,8 +62,10 @@ class BeamSearch:
             history=np.empty(128 * width, NODE),
         )
         self._status = self._buffers.status[0]
-        self._buffers.history[_ROOT] = (_ROOT, 0, -1, 1.0)
+        self._buffers.history[ROOT] = (ROOT, 0, -1, 1.0)
         self._settled: List[np.ndarray] = []
+        self._reader = TranscriptReader(alphabet, characters=scorer is not None and scorer.bytes_mode)
+        self._best: Optional[Transcript] = None  # until more frames come
         self._speech_started = False
         empty = self._buffers.beams[:, 0]  # In both rows, since leading silence may end on either.
         empty["in_blank"], empty["gain"], empty["last"], empty["exits"], empty["words"] = 1, 1, -1, -1, NO_WORD
@@ -74,6 +77,7 @@ class BeamSearch:
         classes = self._alphabet.size + 1
         check_shape(probabilities, classes)
         while len(probabilities):
+            self._best = None
             count = SETTLE_FRAMES - self._status["frame"] % SETTLE_FRAMES
             self._search(prepare_frames(probabilities[:count], classes, self._settings))
             probabilities = probabilities[count:]
@@ -86,6 +90,7 @@ class BeamSearch:
         other._buffers = Buffers(*(array.copy() for array in self._buffers))
         other._status = other._buffers.status[0]
         other._settled = list(self._settled)
+        other._reader = copy.copy(self._reader)
         return other
 
     def transcripts(self, count: int = 1, spaces_differ: bool = False) -> List[Transcript]:
@@ -93,22 +98,39 @@ class BeamSearch:
 
         With `spaces_differ`, as in the stock clients, one more space makes another reading.
         """
+        if self._best and count <= 1:
+            return [self._best]
         beam = self._beam()
         scores = np.log(self._buffers.masses[: len(beam)]) + self._status["log_scale"]
         if self._scorer:
             self._add_closing_terms(beam, scores)
             if np.isnan(scores).any():
                 raise damage_error(self._scorer.path)
-        characters = self._scorer is not None and self._scorer.bytes_mode
+        order = np.lexsort((beam["last"], -scores))
+
+        def read(reader: TranscriptReader, index: int) -> Transcript:
+            path = self._buffers.history.take(self._path_to(beam["node"][index]))
+            return reader.read(self._settled, path, float(scores[index]))
+
+        self._best = read(self._reader, order[0])
+        if count <= 1:
+            return [self._best]
         readings: Dict[str, Transcript] = {}
-        for index in np.lexsort((beam["last"], -scores)):
-            nodes = np.concatenate([*self._settled, self._buffers.history[self._path_to(beam["node"][index])]])
-            labels = nodes[["label", "frame", "probability"]].tolist()
-            transcript = make_transcript(labels, float(scores[index]), self._alphabet, characters)
+        for index in order:
+            transcript = read(copy.copy(self._reader), index)
             readings.setdefault(transcript.text if spaces_differ else " ".join(transcript.text.split()), transcript)
             if len(readings) >= count:
                 break
         return list(readings.values())
+
+    def warm_up(self) -> None:
+        """Call all the compiled code of a new search, with nothing for it to do. It never queries the scorer."""
+        frames = np.zeros((0, self._alphabet.size + 1))
+        self._advance(frames, frames.astype(np.intp))
+        if self._scorer:
+            self._add_closing_terms(self._beam()[:0], np.zeros(0))
+        self._settle(0)
+        self._compact_history()
 
     def _advance(self, frames: np.ndarray, rankings: np.ndarray) -> int:
         return int(advance(self._buffers, self._language, frames, rankings))
@@ -119,12 +141,9 @@ class BeamSearch:
     def _beam(self) -> np.ndarray:
         return self._buffers.beams[self._status["frame"] % 2, : self._status["size"]]
 
-    def _path_to(self, node: int) -> List[int]:
-        previous, path = self._buffers.history["previous"], []
-        while node != _ROOT:
-            path.append(node)
-            node = previous[node]
-        return path[::-1]
+    def _path_to(self, node: int) -> np.ndarray:
+        path = np.empty(self._status["nodes"], np.intp)
+        return path[trace(self._buffers.history, int(node), path) :]
 
     def _search(self, frames: np.ndarray) -> None:
         if not self._speech_started:
@@ -143,28 +162,19 @@ class BeamSearch:
     def _compact_history(self) -> None:
         """Keep only the nodes that the beam reaches, with at least as much room again."""
         history, beam = self._buffers.history, self._beam()
-        previous, reached = history["previous"], np.zeros(self._status["nodes"], bool)
-        reached[_ROOT], frontier = True, beam["node"]
-        while len(frontier):
-            reached[frontier] = True
-            frontier = previous[frontier]
-            frontier = frontier[~reached[frontier]]
-        kept = np.flatnonzero(reached)
-        nodes = history[kept]
-        nodes["previous"], beam["node"] = np.searchsorted(kept, nodes["previous"]), np.searchsorted(kept, beam["node"])
-        if 2 * len(kept) > len(history):
-            history = np.empty(2 * len(history), NODE)
-            self._buffers = self._buffers._replace(history=history)
-        history[: len(kept)], self._status["nodes"] = nodes, len(kept)
+        nodes = beam["node"].copy()
+        count = compact(history, nodes, np.zeros(self._status["nodes"], np.int32))
+        beam["node"] = nodes
+        self._status["nodes"] = count
+        if 2 * count > len(history):
+            self._buffers = self._buffers._replace(history=np.empty(2 * len(history), NODE))
+            self._buffers.history[:count] = history[:count]
 
     def _settle(self, frame: int) -> None:
         """Drop the hypotheses that differ from the best before `frame`, and set aside what all the others share."""
         history, beam = self._buffers.history, self._beam()
-        previous, frames, masses = history["previous"], history["frame"], self._buffers.masses[: len(beam)]
-        anchors, recent = beam["node"].copy(), np.arange(len(beam))
-        while len(recent):
-            recent = recent[frames[anchors[recent]] >= frame]
-            anchors[recent] = previous[anchors[recent]]
+        masses, anchors = self._buffers.masses[: len(beam)], beam["node"].copy()
+        go_back(history, anchors, int(frame))
         anchor = anchors[masses.argmax()]
         kept = np.flatnonzero(anchors == anchor)
         beam[: len(kept)], masses[: len(kept)], self._status["size"] = beam[kept], masses[kept], len(kept)
@@ -172,4 +182,4 @@ class BeamSearch:
         path = self._path_to(anchor)
         if len(path) > LONGEST_UNIT:
             self._settled.append(history[path[:-LONGEST_UNIT]])
-            previous[path[-LONGEST_UNIT]] = _ROOT
+            history["previous"][path[-LONGEST_UNIT]] = ROOT

@@ -42,7 +42,6 @@ HYPOTHESIS = np.dtype(
     align=True,
 )
 CANDIDATE = np.dtype([("mass", "f8"), ("source", "i4"), ("label", "i4")])
-NODE = np.dtype([("previous", "i4"), ("label", "i4"), ("frame", "i4"), ("probability", "f4")])
 STATUS = np.dtype([("size", "i8"), ("nodes", "i8"), ("frame", "i8"), ("log_scale", "f8")])
 DAMAGED_SCORER = -1
 _UNCHANGED = -1
@@ -56,11 +55,11 @@ class Buffers(NamedTuple):
     masses: np.ndarray  # of the current hypotheses, the best being 1
     candidates: np.ndarray  # twice the width
     slots: np.ndarray  # a hash table from key to hypothesis; its size is a power of two
-    history: np.ndarray  # a tree of labels, whose root is node 0
+    history: np.ndarray  # a tree of labels
 
 
 @inner
-def _move_ahead(candidates: np.ndarray, low: int, high: int, pivot: float, or_equal: bool) -> int:
+def _move_ahead(candidates: np.ndarray, low: int, high: int, pivot: float, or_equal: np.bool_) -> int:
     """Put those of a range that are heavier than the pivot first, and give where they end.
 
     Every candidate is swapped, since a branch on its mass would be mispredicted half of the time.
@@ -81,11 +80,11 @@ def keep_best(candidates: np.ndarray, count: int, width: int) -> float:
     low, high = np.int64(0), count
     while True:
         pivot = candidates[(low + high) >> 1].mass
-        heavier = _move_ahead(candidates, low, high, pivot, False)
+        heavier = _move_ahead(candidates, low, high, pivot, np.bool_(False))
         if width <= heavier:
             high = heavier
             continue
-        low = _move_ahead(candidates, heavier, high, pivot, True)
+        low = _move_ahead(candidates, heavier, high, pivot, np.bool_(True))
         if width <= low or low == heavier:  # only a NaN is unequal to itself
             return pivot
 
@@ -187,9 +186,13 @@ def _extend(
 
 @inner
 def replace_beam(
-    buffers: Buffers, language: Optional[Language], opened: Optional[OpenLanguage], count: int, frame: np.ndarray
+    buffers: Buffers,
+    closed: Optional[Language],
+    opened: Optional[Tuple[Language, OpenLanguage]],
+    count: int,
+    frame: np.ndarray,
 ) -> None:
-    """Build the next beam from the candidates."""
+    """Build the next beam from the candidates. Only the branch of the language that is not None is compiled."""
     status, best = buffers.status[0], 0.0
     beam, following = buffers.beams[status.frame & 1], buffers.beams[~status.frame & 1]
     for index in range(count):
@@ -198,7 +201,7 @@ def replace_beam(
     scale, size = 1 / best, 0
     least = 1e-200  # Out of reach for good; dropping it keeps denormals away.
     if opened is not None:
-        least = opened.least_mass
+        least = opened[1].least_mass
     for index in range(count):
         candidate = buffers.candidates[index]
         if candidate.mass * scale < least:
@@ -212,9 +215,9 @@ def replace_beam(
             after.in_blank, after.in_label, after.last = 0.0, candidate.mass * scale, label
             after.key, after.parent_key, previous = mix(before.key, label), before.key, before.node
             if opened is not None:
-                spell_openly(language, opened, before, label, after)
-            elif language is not None:
-                spell(language, buffers.history, before, label, after)
+                spell_openly(opened[0], opened[1], before, label, after)
+            if closed is not None:
+                spell(closed, buffers.history, before, label, after)
         if previous >= 0:
             node = buffers.history[status.nodes]
             node.previous, node.label, node.frame = previous, after.last, status.frame

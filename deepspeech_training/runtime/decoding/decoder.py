@@ -132,6 +132,26 @@ class Decoder:
             language = make_language(self.scorer, self._phrases, self.alphabet, self.alpha, self.beta)
         return BeamSearch(self.alphabet, self.settings, self.scorer, language)
 
+    def warm_up(self) -> None:
+        """Compile, or read from the cache, the search with each kind of scorer and with none.
+
+        That serves every decoder of the process, whatever its scorer, beam and hot words.
+        """
+        if self._stock:
+            return
+        from .beam_search import BeamSearch, make_language
+        from .hot_words import open_phrases
+        from .open_search import OpenSearch
+        from .stand_in import stand_in_scorer
+
+        alphabet, settings = self.alphabet, DecoderSettings(beam_width=1)
+        scorer = stand_in_scorer(alphabet.size)
+        assert scorer.open_vocabulary
+        phrases, hot_prefixes = open_phrases({}, scorer, alphabet)
+        BeamSearch(alphabet, settings, None, None).warm_up()
+        BeamSearch(alphabet, settings, scorer, make_language(scorer, phrases, alphabet, 0, 0)).warm_up()
+        OpenSearch(alphabet, settings, scorer, scorer.open_vocabulary.weights, phrases, hot_prefixes).warm_up()
+
     def decode(self, probabilities: np.ndarray, count: int = 1) -> List[Transcript]:
         """Up to `count` different transcripts of one clip, best first."""
         search = self.stream()

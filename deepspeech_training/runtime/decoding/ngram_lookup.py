@@ -17,7 +17,7 @@ from .kenlm_layout import TRIE, Layout, Section
 
 # For the functions of these files that Python calls.
 _SOURCES = (
-    *("kenlm_layout.py", "ngram_lookup.py", "unit_scores.py", "beam_step.py"),
+    *("kenlm_layout.py", "ngram_lookup.py", "vocabulary.py", "unit_scores.py", "beam_step.py"),
     *("label_trees.py", "open_vocabulary.py", "open_scores.py", "open_step.py", "settings.py"),
 )
 entry = entry_compiler(Path(__file__).with_name(name) for name in _SOURCES)
@@ -183,7 +183,7 @@ def log10_probability(ngrams: Ngrams, words: np.ndarray, length: int) -> float:
     result, matched = 0.0, 0
     # The first walk finds the longest stored n-gram; the second adds the backoffs of the contexts that it left out.
     for first in range(2):
-        index, key = 0, np.uint64(0)
+        index, key = int(np.int64(0)), np.uint64(0)  # a literal would have the callees compiled twice
         for order in range(1, length - first + 1):
             word = np.int64(words[first + order - 1])
             if order == 1:

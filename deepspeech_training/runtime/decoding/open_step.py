@@ -99,7 +99,7 @@ def advance_openly(
         count, sound = _extend(buffers, language, opened, frame, rankings[done], least * (status.size == width))
         if not sound:
             return DAMAGED_SCORER
-        replace_beam(buffers, language, opened, count, frame)
+        replace_beam(buffers, None, (language, opened), count, frame)
         # While there is room, the variants stay for n-best lists.
         if status.size == width:
             _recombine(buffers)

@@ -32,7 +32,7 @@ class Tables(NamedTuple):
     rarities: np.ndarray  # for each label, -ln of its frequency, less the mean of that over the text
 
 
-_TYPES = (PREFIX, LABEL_NGRAM, LABEL_NGRAM, PREFIX, LABEL_NGRAM, np.dtype("<f4"))
+TABLE_TYPES = (PREFIX, LABEL_NGRAM, LABEL_NGRAM, PREFIX, LABEL_NGRAM, np.dtype("<f4"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,12 +81,12 @@ def read_open_vocabulary(data: np.ndarray, offset: int, word_count: int) -> Opti
     _, version, in_use, share, *numbers, checksum = _HEADER.unpack_from(header)
     if magic == _MAGIC and version != _VERSION:
         raise Damaged(f"its open vocabulary has format {version}, and this release reads {_VERSION}")
-    weights, lengths = OpenWeights(*numbers[: -len(_TYPES)]), numbers[-len(_TYPES) :]
+    weights, lengths = OpenWeights(*numbers[: -len(TABLE_TYPES)]), numbers[-len(TABLE_TYPES) :]
     is_whole = header.endswith(_CHECKSUM.pack(zlib.crc32(header[: _HEADER.size])))
     if not (is_whole and min(lengths) and 0 < share < 1 and all(abs(weight) <= LARGEST_WEIGHT for weight in weights)):
         raise Damaged("its open vocabulary's header is not valid")
     arrays, offset = [], start + _HEADER_BYTES
-    for dtype, length in zip(_TYPES, lengths):
+    for dtype, length in zip(TABLE_TYPES, lengths):
         offset += -offset % 16
         take(data, offset + length * dtype.itemsize, 0)
         arrays.append(np.frombuffer(data, dtype, length, offset))
