@@ -40,13 +40,15 @@ class OnnxOps(StreamOps):
 
     def __init__(self, graph: onnx.GraphProto) -> None:
         self._graph = graph
-        self._constants = graph.initializer  # An inner graph keeps its own here too.
         self._scope = ""
+        self._outer: Optional[OnnxOps] = None
 
     def constant(self, array: np.ndarray) -> str:
         """Store it with the type that it has."""
-        name = f"constant_{len(self._constants)}"
-        self._constants.add().CopyFrom(numpy_helper.from_array(array, name))
+        # One graph out: an inner graph is copied into its node, and ONNX Runtime packs no matrix from further away.
+        holder = self._outer or self
+        name = f"{holder._scope}constant_{len(holder._graph.initializer)}"
+        holder._graph.initializer.add().CopyFrom(numpy_helper.from_array(array, name))
         return name
 
     def _name(self, value: Any) -> str:
@@ -74,6 +76,7 @@ class OnnxOps(StreamOps):
         inner = copy.copy(self)
         inner._graph = onnx.GraphProto(name=self._new_name(name))
         inner._scope = f"{inner._graph.name}/"
+        inner._outer = self
         names = [inner._scope + each for each in inputs]
         outputs = [inner.apply("Identity", value) for value in body(inner, *names)]
         inner._graph.input.extend(float_tensor(each, None) for each in names)

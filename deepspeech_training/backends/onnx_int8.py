@@ -12,7 +12,7 @@ from onnx import TensorProto
 from deepspeech_training.backends.onnx import OnnxOps
 from deepspeech_training.network import LstmState
 
-_MOST_WEIGHTS_AS_FLOATS = 1 << 20  # of one matrix
+MOST_WEIGHTS_AS_FLOATS = 1 << 20  # of one matrix
 _STEPS = 127  # on each side of zero
 # The bytes are unsigned, since ONNX Runtime's product with signed ones overflows on x86 processors without VNNI.
 _ZERO = 128
@@ -46,7 +46,7 @@ class Int8Ops(OnnxOps):
         return apply("Mul", apply("Mul", centred, row_scales), column_scales)
 
     def product(self, rows: str, matrix: np.ndarray) -> str:
-        if matrix.size <= _MOST_WEIGHTS_AS_FLOATS:
+        if matrix.size <= MOST_WEIGHTS_AS_FLOATS:
             return super().product(rows, matrix)
         apply = self.apply
         steps, row_scales, column_scales = _Quantised.of(matrix)
@@ -63,7 +63,7 @@ class Int8Ops(OnnxOps):
     ) -> Tuple[str, LstmState]:
         assert state
         inward, recurrent = np.split(kernel, [-(len(bias) // 4)])
-        if recurrent.size <= _MOST_WEIGHTS_AS_FLOATS:
+        if recurrent.size <= MOST_WEIGHTS_AS_FLOATS:
             return super().lstm(rows, kernel, bias, state)
 
         # The standard LSTM operator takes only floats.
