@@ -8,6 +8,8 @@ from deepspeech_training.cli.arguments import without_leading_empties
 from deepspeech_training.cli.trainer_commands import asks_for_help, command_flags, keep_freed_memory
 from deepspeech_training.errors import UserError
 from deepspeech_training.export.clients import STOCK_CLIENTS
+from deepspeech_training.export.package_name import package_usage
+from deepspeech_training.export.wheel import is_wheel
 from deepspeech_training.flags.building import BUILDING, build_from_flags, default_recipe
 from deepspeech_training.flags.parser import parse_flags
 from deepspeech_training.io.progress import RULE
@@ -44,6 +46,11 @@ def _commands(result: "BuildResult") -> Iterator[str]:
     yield "To transcribe audio of any length:"
     model = models.get("onnx") or shlex.quote(result.checkpoints)
     yield f"  deepspeech-training transcribe --model {model} --scorer_path {scorer} --src AUDIO --dst TEXT.txt"
+    for path in filter(is_wheel, result.exported):
+        yield from package_usage(path, result.package)
+    if not result.package:
+        yield "For a package that an application installs with pip, run this again with:"
+        yield "  --export_format package --export_model_name NAME"
     with_scorer = f" --scorer {scorer}" if result.scorer_suits_stock_clients else ""
     for kind, client in STOCK_CLIENTS.items():
         if kind in models:

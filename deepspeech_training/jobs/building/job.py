@@ -19,6 +19,8 @@ from deepspeech_training.data.report import list_unspoken_labels
 from deepspeech_training.data.tars import shards
 from deepspeech_training.errors import UserError
 from deepspeech_training.export.clients import suits_stock_clients
+from deepspeech_training.export.package_name import package_name
+from deepspeech_training.export.settings import PACKAGE
 from deepspeech_training.io.folder import Folder
 from deepspeech_training.io.progress import say
 from deepspeech_training.io.storage import digest, file_digest, replacing
@@ -82,7 +84,9 @@ class _Stages:
         else:
             self._remove_earlier_reports(WITH_CLOSED_SCORER)
         exported = self._export(weights, scorer)
-        return BuildResult(output.folder, output.checkpoints, output.scorer, exported, figures, state, suits_clients)
+        package = package_name(build.export.card).module if PACKAGE in build.export.formats else ""
+        paths = output.folder, output.checkpoints, output.scorer
+        return BuildResult(*paths, exported, figures, state, suits_clients, package)
 
     def _hold_out(self, request: HoldOut, corpus: str) -> None:
         manifests = [path for paths in request.sets.values() for path in paths]

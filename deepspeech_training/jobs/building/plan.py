@@ -73,3 +73,4 @@ class BuildResult:
     figures: List[Figures]
     state: RunState
     scorer_suits_stock_clients: bool = True
+    package: str = ""  # the name under which it is imported, if one was exported
