@@ -100,7 +100,8 @@ def _tokens(labels: Sequence[TimedLabel], alphabet: Alphabet, frame_seconds: flo
 def _samples(audio: Any) -> np.ndarray:
     """The stock clients take whatever NumPy can make int16 of without loss."""
     if isinstance(audio, (list, tuple)) and all(isinstance(sample, (int, np.integer)) for sample in audio):
-        audio = np.array(audio, np.int16)
+        wide = np.array(audio, np.int64)
+        audio = wide.astype(np.int16) if np.array_equal(wide, wide.astype(np.int16)) else wide
     if isinstance(audio, memoryview) and audio.itemsize == 1:
         audio = audio.tobytes()
     if isinstance(audio, (str, os.PathLike)):
