@@ -2,8 +2,8 @@
 
 import json
 import logging
+import os
 import shutil
-import subprocess
 import sys
 
 import numpy as np
@@ -197,11 +197,15 @@ def test_a_long_file_is_cut_at_its_silences(run_command, clips, tmp_path):
     assert run_command(tmp_path / "long.wav").out == f"{expected.text}\n" and expected.segments[-1].start > 40
 
 
-def test_a_pipe_is_live_speech(run_command, clips, monkeypatch):
-    sending = [sys.executable, "-c", "import sys; sys.stdout.buffer.write(open(sys.argv[1], 'rb').read())"]
-    with subprocess.Popen([*sending, clips.paths[0]], stdout=subprocess.PIPE, text=True) as sender:
-        monkeypatch.setattr(sys, "stdin", sender.stdout)
+def test_a_pipe_is_live_speech(run_command, clips):
+    standard_input = os.dup(0)
+    try:
+        with open(clips.paths[0], "rb") as clip:
+            os.dup2(clip.fileno(), 0)
         assert run_command("-").out == f"{SENTENCE}\n"
+    finally:
+        os.dup2(standard_input, 0)
+        os.close(standard_input)
 
 
 @pytest.mark.parametrize(
