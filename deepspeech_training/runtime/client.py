@@ -10,7 +10,7 @@ import mmap
 import operator
 import os
 from dataclasses import dataclass, replace
-from typing import Any, Dict, Iterator, List, Optional, Sequence
+from typing import Any, Dict, Iterator, List, Optional, Sequence, cast
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from .alphabet import Alphabet
 from .decoding.decoder import Decoder, make_decoder
 from .decoding.settings import MAX_BEAM_WIDTH, DecoderSettings, check_weight
 from .errors import UserError
-from .exports import USUAL_STEPS, ExportedModel, OnnxEngine, export_format, read_export
+from .exports import USUAL_STEPS, ExportedModel, export_format
 from .transcripts import TimedLabel
 
 log = logging.getLogger(__name__)
@@ -192,12 +192,9 @@ class Stream:
 
 
 def _holds_packaged_weights(path: str) -> bool:
-    try:
-        marks = packaged.read_contents().marks
-    except UserError:  # as in the trainer's own runtime
+    if not os.path.getsize(path) or not packaged.FOLDER.is_dir():  # The trainer's own runtime has none.
         return False
-    if not os.path.getsize(path):
-        return False
+    marks = packaged.read_contents().marks
     with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         return any(content.find(bytes.fromhex(mark)) >= 0 for mark in marks)
 
@@ -212,7 +209,6 @@ def _onnx_for(path: str) -> str:
     try:
         if _holds_packaged_weights(path):
             return packaged.model_path()
-        os.stat(path)
     except OSError as error:
         raise UserError(f"Cannot read the model {path}: {error.strerror}. {advice}") from None
     beside = os.path.splitext(path)[0] + ".onnx"
@@ -233,11 +229,12 @@ class Model:
         self._is_packaged = model_path is None
         with _failing_with(_NO_MODEL if model_path == "" else _UNREADABLE_MODEL):
             path = packaged.model_path() if model_path is None else _onnx_for(os.fspath(model_path))
-            settings = packaged.packaged_decoder() if self._is_packaged else None
-            self._network = ExportedModel(read_export(path, OnnxEngine), path)
+            loaded = recognizer.load_recognizer(path, packaged.packaged_decoder() if self._is_packaged else None)
+        self._network = cast(ExportedModel, loaded.network)
+        self._decoder = loaded.decoder
+        if not self._is_packaged:
+            self.setBeamWidth(min(self._network.beam_width, MAX_BEAM_WIDTH))
         self._hot_words: Dict[str, float] = {}
-        with _failing_with(_INVALID_SCORER):
-            self._use(settings or DecoderSettings(beam_width=min(self._network.beam_width, MAX_BEAM_WIDTH)))
 
     def sampleRate(self) -> int:
         """In Hz. All audio must be at this rate."""
@@ -339,9 +336,7 @@ class Model:
         return stream
 
     def _use(self, settings: DecoderSettings) -> None:
-        decoder = make_decoder(self._network.alphabet, settings)
-        recognizer.Recognizer(self._network, decoder).warm_up()  # Each kind of scorer has its own compiled search.
-        self._decoder = decoder
+        self._decoder = make_decoder(self._network.alphabet, settings)
 
     def _need_scorer(self) -> None:
         with _failing_with(_SCORER_NOT_ENABLED):

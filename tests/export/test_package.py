@@ -187,9 +187,11 @@ def test_the_trainer_runs_a_package_with_its_scorer_and_settings(exported, score
     assert "--write_scorer cannot change" in command("tune", *flags, status=1)
 
 
-def _installed(variable, folder, *wheels):
+def _installed(variable, folder, monkeypatch, *wheels):
     """A Python that has a package's dependencies and nothing of the trainer. The wheels go into `folder`."""
     python = os.environ.get(variable) or pytest.skip(f"{variable} is not set")
+    monkeypatch.setenv("NUMBA_CACHE_DIR", os.path.join(os.path.dirname(python), "../compiled"))  # for the next run
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     pip = (python, "-m", "pip", "install", "--no-index")
     run(*pip, "--dry-run", *(f"{path}[serve]" for path in wheels))  # It has all that they ask for.
     run(*pip, "--no-deps", "--target", folder, *wheels)
@@ -205,11 +207,11 @@ print(json.dumps([[model.stt(clip), other.stt(clip)] for clip in clips]))
 """
 
 
-def test_on_a_new_python_two_packages_give_what_evaluate_does(exported, trained, scorers, clips, tmp_path):
+def test_on_a_new_python_two_packages_give_what_evaluate_does(exported, trained, scorers, clips, tmp_path, monkeypatch):
     model = random_model(Alphabet(tuple("žluť ")))
     other = write_unchecked(model, tmp_path / "other")
     site = tmp_path / "site"
-    python = _installed("DEEPSPEECH_PACKAGE_PYTHON", site, exported, other)
+    python = _installed("DEEPSPEECH_PACKAGE_PYTHON", site, monkeypatch, exported, other)
     flags = {"test_files": clips.manifest, "show_progressbar": False}
     tests = [
         *api.evaluate(trained["plain"], scorer_path=scorers["closed"], lm_beta=3, **flags),
@@ -222,7 +224,7 @@ def test_on_a_new_python_two_packages_give_what_evaluate_does(exported, trained,
     assert lines == [text.strip() for text, _ in expected] and len(set(lines)) > 1
 
     serving = [python, "-m", "dark_suit", "serve", "--port", "0"]
-    with subprocess.Popen(serving, cwd=site, env={}, stdout=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(serving, cwd=site, stdout=subprocess.PIPE, text=True) as server:
         try:
             with connect(re.search(r"ws://[\d.:]+\d", server.stdout.readline())[0]) as client:
                 client.send(clips.samples[0].tobytes())
@@ -235,8 +237,10 @@ def test_on_a_new_python_two_packages_give_what_evaluate_does(exported, trained,
     assert server.returncode == 0
 
 
-def test_on_python_3_9_a_stock_program_runs_with_only_its_import_changed(exported, trained, scorers, clips, tmp_path):
-    python = _installed("DEEPSPEECH_PACKAGE_OLD_PYTHON", tmp_path / "site", exported)
+def test_on_python_3_9_a_stock_program_runs_with_only_its_import_changed(
+    exported, trained, scorers, clips, tmp_path, monkeypatch
+):
+    python = _installed("DEEPSPEECH_PACKAGE_OLD_PYTHON", tmp_path / "site", monkeypatch, exported)
     model = shutil.copy(trained["plain"] / "export/output_graph.pbmm", tmp_path)
     ours, stock = (
         from_stock_program(python, module, model, scorers["open"], *clips.paths, site=tmp_path / "site")
