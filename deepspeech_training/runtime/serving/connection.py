@@ -6,6 +6,7 @@ The `websockets` package parses and writes them. Its servers are not used: they 
 
 import asyncio
 import logging
+import socket
 import time
 from collections import deque
 from typing import Deque, NamedTuple, Optional
@@ -25,6 +26,7 @@ _MOST_UNSENT_BYTES = 1 << 20
 _MOST_REASON_BYTES = 123  # what a closing frame holds
 _PARSED_AT_ONCE = 4 << 10
 _CLOSING_SECONDS = 10.0
+_SECONDS_BETWEEN_LOOKS = 0.5  # at a client that has to wait, in case it has gone
 # Parsing holds the interpreter's lock, which recognition needs at every step. So a client gets a few percent of it.
 _READ_COST = 1 / 4000
 _BYTE_COST = 1 / (16 << 20)
@@ -52,7 +54,7 @@ class Connection(asyncio.Protocol):
 
     def __init__(self, max_message_bytes: int, patience: float) -> None:
         self.websocket = ServerProtocol(max_size=max_message_bytes, logger=_UNHEARD)
-        self._patience = patience
+        self.patience = patience
         self._pace = Pace()
         self._unread = bytearray()
         self._fragments = bytearray()
@@ -74,9 +76,10 @@ class Connection(asyncio.Protocol):
         self._wake()
 
     def eof_received(self) -> bool:
+        """A request is still answered, but a WebSocket that is half closed has been given up."""
         self._has_ended = True
         self._wake()
-        return True  # What it has sent is still answered.
+        return self.websocket.state is State.CONNECTING
 
     def connection_lost(self, error: Optional[Exception]) -> None:
         self._wake()
@@ -93,9 +96,15 @@ class Connection(asyncio.Protocol):
         """Whether a message can be sent."""
         return self.websocket.state is State.OPEN and not self._transport.is_closing()
 
+    def notice_if_gone(self) -> None:
+        """While a client is ahead it is not read from, and so its leaving would show only at the next reply."""
+        self._notice_reset()
+        if len(self._unread) < _MOST_UNREAD_BYTES and not self._pace.delay:
+            self._transport.resume_reading()
+
     def set_patience(self, seconds: float) -> None:
         """It holds for a wait that has begun, too."""
-        self._patience = seconds
+        self.patience = seconds
         self._wake()
 
     async def request(self) -> Optional[Request]:
@@ -156,6 +165,11 @@ class Connection(asyncio.Protocol):
     def abort(self) -> None:
         self._transport.abort()
 
+    def _notice_reset(self) -> None:
+        client = self._transport.get_extra_info("socket")
+        if not self._transport.is_closing() and client.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+            self.abort()
+
     def _assemble(self, frame: Frame) -> None:
         self._pace.charge(_FRAME_COST)
         if frame.opcode in (Opcode.TEXT, Opcode.BINARY):
@@ -188,7 +202,7 @@ class Connection(asyncio.Protocol):
     async def _readable(self, began: float, within: float = float("inf")) -> bool:
         """Wait until there are bytes that may be parsed. False if the time is up, or none will come."""
         while not self._transport.is_closing() and (self._unread or not self._has_ended):
-            left = began + min(within, self._patience) - time.monotonic()
+            left = began + min(within, self.patience) - time.monotonic()
             if left <= 0:
                 break
             delay = self._pace.delay
@@ -196,7 +210,9 @@ class Connection(asyncio.Protocol):
                 if self._unread:
                     return True
                 self._transport.resume_reading()
-            await self._sleep(min(left, delay or left))
+            await self._sleep(min(left, delay, _SECONDS_BETWEEN_LOOKS) if delay else left)
+            if delay:
+                self._notice_reset()
         return False
 
     async def _sleep(self, seconds: float) -> None:

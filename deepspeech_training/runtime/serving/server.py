@@ -1,11 +1,10 @@
-"""The server: it accepts connections, judges their requests, talks to each client, and stops in good order."""
+"""The server: it accepts connections, judges their requests, and stops in good order."""
 
 import asyncio
 import contextlib
 import errno
 import json
 import logging
-import math
 import signal
 import socket
 import threading
@@ -20,9 +19,9 @@ from ..endpointing import EndpointSettings
 from ..errors import UserError
 from ..model import Closable
 from ..recognizer import Recognizer
-from . import vosk
 from .access import ANY_ORIGIN, Access, is_loopback
-from .connection import GOING_AWAY, INTERNAL_ERROR, INVALID_DATA, NORMAL, Connection
+from .connection import Connection
+from .conversation import PATIENCE_WHEN_STOPPING, Conversation, Notices, Stopping
 from .page import read_page
 from .session import Session
 from .settings import TOKEN_VARIABLE, ServerSettings
@@ -33,10 +32,7 @@ log = logging.getLogger(__name__)
 MOST_WAITING = 256  # connections that are no streams: before their request, or closing
 _BACKLOG = 1024
 _CONNECTION_COST = 1 / 200  # see Pace
-_SECONDS_BETWEEN_NOTICES = 60
-_PATIENCE_WHEN_STOPPING = 1.0
 _SECONDS_TO_SEND_RESULTS = 3.0  # after --stop_seconds
-_GLANCE_SECONDS = 0.02
 
 
 class Server(Closable):
@@ -67,8 +63,9 @@ class Server(Closable):
         self._waiting: Dict[Connection, None] = {}  # oldest first
         self._streams: Set[Connection] = set()
         self._tasks: Set[asyncio.Future[None]] = set()
-        self._notices: Dict[str, float] = {}
-        self._stopped_at = self._deadline = math.inf
+        self._notices = Notices()
+        self.is_listening = threading.Event()
+        self._stopping = Stopping()
 
     def close(self) -> None:
         self._listener.close()
@@ -94,11 +91,12 @@ class Server(Closable):
         self._accepting = asyncio.ensure_future(self._accept())
         self._take_signals()
         print(f"Listening on ws://{self.address}. Try it at http://{self.address}/", flush=True)
+        self.is_listening.set()
         try:
             with contextlib.suppress(asyncio.CancelledError):
                 await self._accepting
             self.close()
-            while self._tasks and time.monotonic() < self._deadline + _SECONDS_TO_SEND_RESULTS:
+            while self._tasks and time.monotonic() < self._stopping.deadline + _SECONDS_TO_SEND_RESULTS:
                 await asyncio.wait(self._tasks, timeout=0.1)
         finally:
             for task in self._tasks:
@@ -118,21 +116,14 @@ class Server(Closable):
                 signal.signal(number, lambda number, frame: self.stop())
 
     def _begin_stopping(self) -> None:
-        now = time.monotonic()
-        if self._is_stopping:
-            # `timeout` and other wrappers pass on a signal that has reached this process already.
-            self._deadline = min(self._deadline, max(now, self._stopped_at + _PATIENCE_WHEN_STOPPING))
+        if self._stopping.has_begun:
+            self._stopping.hurry()
             return
-        self._stopped_at = now
-        self._deadline = now + self._settings.stop_seconds
+        self._stopping.begin(self._settings.stop_seconds)
         self._accepting.cancel()
         for connection in [*self._streams, *self._waiting]:
-            connection.set_patience(_PATIENCE_WHEN_STOPPING)
+            connection.set_patience(PATIENCE_WHEN_STOPPING)
         log.info("Stopping. Streams in hand: %d.", len(self._streams))
-
-    @property
-    def _is_stopping(self) -> bool:
-        return self._stopped_at < math.inf
 
     async def _accept(self) -> None:
         pace = Pace()
@@ -143,7 +134,7 @@ class Server(Closable):
                 client, _ = await self._loop.sock_accept(self._listener)
             except OSError as error:
                 if error.errno in (errno.EMFILE, errno.ENFILE):
-                    self._notice("files", "There are too many open files to accept a client. Raise `ulimit -n`.")
+                    self._notices.give("files", "There are too many open files to accept a client. Raise `ulimit -n`.")
                     await asyncio.sleep(0.1)
                 continue
             task = asyncio.ensure_future(self._attend(client))
@@ -151,7 +142,7 @@ class Server(Closable):
             task.add_done_callback(self._tasks.discard)
 
     async def _attend(self, client: socket.socket) -> None:
-        patience = _PATIENCE_WHEN_STOPPING if self._is_stopping else self._settings.handshake_seconds
+        patience = PATIENCE_WHEN_STOPPING if self._stopping.has_begun else self._settings.handshake_seconds
         connection = Connection(self._settings.max_message_bytes, patience)
         try:
             await self._loop.connect_accepted_socket(lambda: connection, client)
@@ -191,7 +182,7 @@ class Server(Closable):
             return response
 
         def refuse(status: HTTPStatus, text: str, notice: str, **headers: str) -> Response:
-            self._notice(text, notice)
+            self._notices.give(text, notice)
             return answer(status, text, {name.replace("_", "-"): value for name, value in headers.items()})
 
         path, _, query = request.path.partition("?")
@@ -214,7 +205,7 @@ class Server(Closable):
             return refuse(
                 HTTPStatus.UNAUTHORIZED, text, "Refused a client without the token.", WWW_Authenticate="Bearer"
             )
-        if self._is_stopping:
+        if self._stopping.has_begun:
             return answer(HTTPStatus.SERVICE_UNAVAILABLE, "The server is stopping.")
         if not is_websocket:
             return answer(HTTPStatus.OK, self._status(), {"Content-Type": "application/json"})
@@ -239,81 +230,12 @@ class Server(Closable):
         del self._waiting[connection]
         self._streams.add(connection)
         connection.set_patience(self._settings.idle_seconds)
+        session = Session(self._recognizer, self._endpointing, self._settings.sample_rate)
         try:
-            await self._converse(connection)
-        except vosk.BadMessage as mistake:
-            self._notice(str(mistake), f"Closed a client's connection: {mistake}")
-            connection.end(INVALID_DATA, str(mistake))
-        except asyncio.CancelledError:  # an Exception on Python 3.7
-            raise
-        except Exception as error:
-            self._notice("failure", f"Recognition failed for a client: {type(error).__name__}: {error}")
-            connection.end(INTERNAL_ERROR, "Recognition failed. The server's log says why.")
+            await Conversation(connection, session, Share(self._workers), self._stopping, self._notices).run()
         finally:
             self._streams.discard(connection)
             self._add_waiting(connection)
-
-    async def _converse(self, connection: Connection) -> None:
-        """A config gets no reply, and every other message exactly one."""
-        session = Session(self._recognizer, self._endpointing, self._settings.sample_rate)
-        share = Share()
-        while time.monotonic() < self._deadline + _PATIENCE_WHEN_STOPPING and await connection.has_message():
-            is_text, content = connection.take_message()
-            command, value = vosk.read_command(content) if is_text or vosk.is_command(content) else ("", None)
-            if command == vosk.CONFIG:
-                session.configure(value)
-            elif command == vosk.RESET:
-                await self._workers.run(share, session.end_utterance)
-                connection.send(session.result())
-            elif command == vosk.EOF:
-                await self._workers.run(share, session.finish)
-                connection.send(session.result())
-                connection.end(NORMAL)
-            else:
-                await self._hear(connection, session, share, content)
-        if connection.is_open:
-            await self._workers.run(share, session.finish)
-            if session.has_result:
-                connection.send(session.result())
-            connection.end(GOING_AWAY, self._reason_for_ending())
-
-    async def _hear(self, connection: Connection, session: Session, share: Share, audio: bytes) -> None:
-        session.add_audio(audio)
-        if session.has_work and not session.stated_rate:
-            rate = self._settings.sample_rate
-            self._notice("rate", f"A client gave no sample_rate, so {rate} Hz is assumed. --sample_rate changes that.")
-        while session.has_work and connection.is_open:
-            await self._workers.run(share, session.hear)
-            if time.monotonic() > self._deadline:
-                break
-        if not await self._is_last_reply(connection, session):
-            connection.send(session.reply())
-            return
-        # A client that waits for each reply reads this one. One that came unasked would find it sending.
-        await self._workers.run(share, session.finish)
-        connection.send(session.result())
-        connection.end(GOING_AWAY, self._reason_for_ending())
-
-    async def _is_last_reply(self, connection: Connection, session: Session) -> bool:
-        """Once the server is stopping, a client goes on while it is in an utterance, or has more on the way."""
-        now = time.monotonic()
-        if now >= self._deadline:
-            return True
-        if now < self._stopped_at + _PATIENCE_WHEN_STOPPING or session.is_in_utterance:
-            return False
-        return not await connection.has_message(within=_GLANCE_SECONDS)
-
-    def _reason_for_ending(self) -> str:
-        if self._is_stopping:
-            return "The server is stopping."
-        return f"The connection was idle for {self._settings.idle_seconds:g} s."
-
-    def _notice(self, kind: str, text: str) -> None:
-        """Each kind is logged once in a while, so that no client can fill the log, or block the server on it."""
-        now = time.monotonic()
-        if now >= self._notices.get(kind, -math.inf) + _SECONDS_BETWEEN_NOTICES:
-            self._notices[kind] = now
-            log.warning("%s", text)
 
 
 def _bind(settings: ServerSettings) -> socket.socket:

@@ -36,12 +36,17 @@ class Session:
         return self._audio.header_rate or self._config.sample_rate
 
     @property
-    def _rate(self) -> int:
+    def rate(self) -> int:
         return self.stated_rate or self._default_rate
 
     @property
+    def next_seconds(self) -> float:
+        """What the next job counts as, in seconds of audio."""
+        return min(max(self._audio.sample_count / self.rate, _LEAST_SECONDS), _MOST_SECONDS)
+
+    @property
     def has_work(self) -> bool:
-        return self._audio.sample_count >= _LEAST_SECONDS * self._rate
+        return self._audio.sample_count >= _LEAST_SECONDS * self.rate
 
     @property
     def is_in_utterance(self) -> bool:
@@ -88,16 +93,16 @@ class Session:
         if not self._audio.sample_count:
             return
         stream = self._current_stream()
-        samples = self._audio.take(int(_MOST_SECONDS * self._rate))
-        self._seconds_heard += len(samples) / self._rate
+        samples = self._audio.take(int(_MOST_SECONDS * self.rate))
+        self._seconds_heard += len(samples) / self.rate
         self._keep(stream.feed(samples))
 
     def _current_stream(self) -> LiveStream:
         """Another rate or other phrases need a new one. Times go on from the old one's."""
-        form = self._rate, self._config.phrases
+        form = self.rate, self._config.phrases
         if not self._stream or form != self._stream_form:
             self._finish_stream()
-            self._stream = favouring(self._recognizer, self._config.phrases).listen(self._rate, self._endpointing)
+            self._stream = favouring(self._recognizer, self._config.phrases).listen(self.rate, self._endpointing)
             self._stream.max_alternatives = self._config.max_alternatives
             self._stream_form = form
             self._stream_start = self._seconds_heard

@@ -1,4 +1,4 @@
-"""How clients share the machine: fair turns on the cores, and a pace for what holds up Python's other threads."""
+"""How clients share the machine: turns on the cores, and a pace for what holds up Python's other threads."""
 
 import asyncio
 import itertools
@@ -9,6 +9,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Callable, Tuple
 
 _BURST_SECONDS = 1.0
+_LIVE_SPEED = 1.1  # a little over real time, so that a speaker who was held up gets back to the front
+_MOST_SECONDS_AHEAD = 5.0
 
 
 class Pace:
@@ -25,47 +27,51 @@ class Pace:
         return max(0.0, self.resumes_at - time.monotonic())
 
 
-class Share:
-    """One client's account with the `Workers`."""
-
-    used_until = 0.0  # on their clock
-
-
-_Turn = Tuple[float, int, Share, Callable[[], None], "Future[None]"]  # its start and its arrival give the order
+_Turn = Tuple[float, int, Callable[[], None], "Future[None]"]  # when it is due, and its arrival, give the order
 
 
 class Workers:
-    """Threads that take the waiting job of whichever client has had least of their time (start-time fair queueing).
-
-    So a live speaker goes before a client with an hour to send, which gets whatever is left.
-    """
+    """Threads that always take the waiting job that is due first."""
 
     def __init__(self, count: int) -> None:
         self._threads = ThreadPoolExecutor(count, "recognition")
         self._waiting: queue.PriorityQueue[_Turn] = queue.PriorityQueue()
         self._arrivals = itertools.count()
-        self._clock = 0.0  # the start of the latest job; a client that has been silent saves up nothing before it
 
-    async def run(self, share: Share, job: Callable[[], None]) -> None:
-        """A job should be short, since it is never interrupted, and a client should have one at a time."""
+    async def run(self, job: Callable[[], None], due: float) -> None:
+        """A job should be short, since it is never interrupted."""
         outcome: Future[None] = Future()
-        self._waiting.put((max(share.used_until, self._clock), next(self._arrivals), share, job, outcome))
+        self._waiting.put((due, next(self._arrivals), job, outcome))
         self._threads.submit(self._do_next)
         await asyncio.wrap_future(outcome)
 
     def _do_next(self) -> None:
-        start, _, share, job, outcome = self._waiting.get_nowait()
+        _, _, job, outcome = self._waiting.get_nowait()
         if not outcome.set_running_or_notify_cancel():
             return
-        self._clock = max(self._clock, start)
-        began = time.perf_counter()
         try:
             job()
         except Exception as error:
             outcome.set_exception(error)
         else:
-            share.used_until = start + time.perf_counter() - began
             outcome.set_result(None)
 
     def close(self) -> None:
         self._threads.shutdown()
+
+
+class Share:
+    """One client's claim on the workers. Its audio is due when it would have come from a live speaker.
+
+    So speakers go before any number of clients that send faster, and those take turns at what is left.
+    """
+
+    def __init__(self, workers: Workers) -> None:
+        self._workers = workers
+        self._next_due = -math.inf
+
+    async def run(self, job: Callable[[], None], audio_seconds: float) -> None:
+        now = time.monotonic()
+        due = min(max(self._next_due, now), now + _MOST_SECONDS_AHEAD)
+        self._next_due = due + audio_seconds / _LIVE_SPEED
+        await self._workers.run(job, due)
