@@ -54,14 +54,10 @@ def _as_float(ops: OnnxOps, count: str) -> str:
 def _spans(ops: OnnxOps, values: str, count: str, step: int, length: int) -> str:
     """[count, length]: the runs of values that start at each step."""
     apply = ops.apply
-
-    def counted(stop: str) -> str:
-        return apply(
-            "Range", ops.constant(np.array(0, np.int64)), apply("Squeeze", stop), ops.constant(np.array(1, np.int64))
-        )
-
-    starts = apply("Unsqueeze", apply("Mul", counted(count), [step]), [1])
-    return apply("Gather", values, apply("Add", starts, counted(ops.constant(np.array([length], np.int64)))))
+    zero, one, stop = (ops.constant(np.array(number, np.int64)) for number in (0, 1, length))
+    starts = apply("Mul", apply("Range", zero, apply("Squeeze", count), one), [step])
+    places = apply("Add", apply("Unsqueeze", starts, [1]), apply("Range", zero, stop, one))
+    return apply("Gather", values, places)
 
 
 class _StateReader:
@@ -179,8 +175,9 @@ def onnx_audio_model(model: TrainedModel, metadata: Metadata, quantize: bool) ->
         helper.make_tensor_value_info(METADATA, TensorProto.STRING, [1]),
     ]
     result = empty_model(inputs, outputs, properties)
-    result.graph.initializer.append(
-        helper.make_tensor(METADATA, TensorProto.STRING, [1], [json.dumps(properties).encode()])
-    )
-    _add_stream((Int8Ops if quantize else OnnxOps)(result.graph), model)
+    ops = (Int8Ops if quantize else OnnxOps)(result.graph)
+    _add_stream(ops, model)
+    # ONNX Runtime 1.10 crashes on an output that is a constant string, so it is picked by a zero that must be computed.
+    text = ops.constant(np.array([json.dumps(properties)], object))
+    ops.apply("Gather", text, ops.apply("Sub", IS_LAST, IS_LAST), outputs=[METADATA])
     return result

@@ -81,6 +81,7 @@ def test_the_card_holds_the_flags_and_no_prompt_reaches_the_model(run, folder):
         (("--noexport_quantize",), "--export_quantize has no effect"),
         (("--export_format", "onnx", "--n_steps", 4), "--n_steps has no effect"),
         (("--export_tflite", "--export_batch_size", -1), "--export_batch_size -1 has no effect on a .tflite"),
+        (("--export_format", "onnx_audio", "--export_batch_size", 2), "--export_batch_size has no effect on a .onnx"),
         (("--export_zip",), "--export_zip has no --scorer_path"),
     ],
 )

@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -244,6 +245,14 @@ def test_our_commands_take_it(exported, kind, weights, tmp_path):
     assert re.search(f"ONNX, {weights} weights.*any number of samples", command("inspect", path), re.DOTALL)
     (result,) = api.evaluate(path, test_files=tones.manifest(tmp_path, [("ab ca", "ab ca")]), beam_width=4)
     assert result.wer == 0
+
+
+def test_a_torn_file_is_named(exported, tmp_path):
+    whole, torn = Path(exported["onnx_audio_int8"]).read_bytes(), tmp_path / "torn.audio.int8.onnx"
+    for length in np.linspace(0, len(whole) - 1, 12).astype(int):
+        torn.write_bytes(whole[:length])
+        with pytest.raises(UserError, match="torn.audio.int8.onnx is not a whole .onnx model"):
+            runtime.load_recognizer(torn)
 
 
 @pytest.mark.parametrize("kind", AUDIO_FORMATS)
