@@ -263,7 +263,7 @@ def test_the_runtime_streams_it_as_an_application_would(kind, tmp_path):
     with runtime.load_recognizer(path, runtime.DecoderSettings(beam_width=1)) as recognizer:
         assert recognizer.network.least_stride == 2
         stream = recognizer.stream()
-        parts = [*map(stream.feed, np.array_split(samples, 9)), stream.flush()]
+        parts = [stream.feed(chunk) for chunk in np.array_split(samples, 9)] + [stream.flush()]
     wanted, _ = call(onnxruntime.InferenceSession(path), samples, is_last=1)
     np.testing.assert_allclose(np.concatenate(parts), wanted, atol=1e-4)
 
