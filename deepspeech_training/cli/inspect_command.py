@@ -81,7 +81,9 @@ def _items(path: str, cleanup: contextlib.ExitStack) -> List[_Item]:
     # With nothing else it is taken for a checkpoint, and if it is none, the error lists what it holds.
     if not paths or any(name.endswith(names.INDEX) for name in held):
         paths.insert(0, path)
-    groups = (_in_package(each, cleanup) if is_wheel(each) and is_file(each) else [_Item(each, each)] for each in paths)
+    groups = (
+        _in_package(each, cleanup) if is_wheel(each) and not is_folder(each) else [_Item(each, each)] for each in paths
+    )
     return [item for group in groups for item in group]
 
 

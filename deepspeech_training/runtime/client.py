@@ -32,6 +32,7 @@ _NO_MODEL = 0x1000
 _OUT_OF_RANGE = 0x2001
 _INVALID_SCORER = 0x2002
 _SCORER_NOT_ENABLED = 0x2004
+_UNMAPPABLE_MODEL = 0x3000
 _UNREADABLE_MODEL = 0x3005
 _CANNOT_ADD_HOT_WORD = 0x3008
 _CANNOT_ERASE_HOT_WORD = 0x3010
@@ -227,7 +228,8 @@ class Model:
 
     def __init__(self, model_path: Optional[recognizer.Path] = None) -> None:
         self._is_packaged = model_path is None
-        with _failing_with(_NO_MODEL if model_path == "" else _UNREADABLE_MODEL):
+        status = _UNMAPPABLE_MODEL if ".pbmm" in str(model_path) else _UNREADABLE_MODEL
+        with _failing_with(_NO_MODEL if model_path == "" else status):
             path = packaged.model_path() if model_path is None else _onnx_for(os.fspath(model_path))
             loaded = recognizer.load_recognizer(path, packaged.packaged_decoder() if self._is_packaged else None)
         self._network = cast(ExportedModel, loaded.network)

@@ -227,6 +227,7 @@ def test_on_a_new_python_two_packages_give_what_evaluate_does(exported, trained,
     with subprocess.Popen(serving, cwd=site, stdout=subprocess.PIPE, text=True) as server:
         try:
             with connect(re.search(r"ws://[\d.:]+\d", server.stdout.readline())[0]) as client:
+                client.send('{"config": {"sample_rate": 16000}}')
                 client.send(clips.samples[0].tobytes())
                 replies = [client.recv()]
                 client.send('{"eof" : 1}')
