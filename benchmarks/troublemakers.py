@@ -110,7 +110,7 @@ TROUBLEMAKERS: Dict[str, Callable[[socket.socket], None]] = {
     "floods with empty fragments": _flood(
         lambda: frame(CONTINUATION, is_last=False) * 1000, first=frame(BINARY, is_last=False)
     ),
-    "floods with configs": _flood(lambda: frame(TEXT, b'{"config": {"x": [%s0]}}' % (b"[]," * 300_000))),
+    "floods with configs": _flood(lambda: frame(TEXT, b'{"config": {"x": [%s0]}}' % (b"[]," * 80_000))),
     "floods with pings, and never reads": _flood(lambda: frame(PING, bytes(125)) * 1000, reads=False),
     "floods with noise, and never reads": _flood(lambda: frame(BINARY, _noise(9600)), reads=False),
 }

@@ -1,6 +1,5 @@
 """`deepspeech-training serve`: a model behind Vosk's WebSocket protocol, with a page to try it."""
 
-from pathlib import PurePath
 from typing import List
 
 from deepspeech_training.cli.console import need_output
@@ -27,9 +26,9 @@ def main(argv: List[str]) -> int:
     if flags is None:
         return 0
     need_output(False)  # Its clients must not lose it because the log's reader has gone.
-    model, decoder = wiring.model_source(flags), flags.make(DecoderSettings)
-    name = "/".join(PurePath(model.path).parts[-2:])  # Exports are all called output_graph, so its folder too.
+    model = wiring.model_source(flags)
+    decoder = flags.make(DecoderSettings)
     server = open_server(flags.make(ServerSettings), flags.make(EndpointSettings))
     with server, open_recognizer(model, decoder) as recognizer:
-        server.run(recognizer, name)
+        server.run(recognizer, model.path)
     return 0

@@ -21,9 +21,9 @@ EOF, RESET = '{"eof" : 1}', '{"reset" : 1}'
 
 
 @contextlib.contextmanager
-def serving(recognizer, name="tones", **settings):
+def serving(recognizer, name="tones", stop_seconds=0, **settings):
     """A server in a thread of this process."""
-    with Server(ServerSettings(port=0, **settings), EndpointSettings()) as server:
+    with Server(ServerSettings(port=0, stop_seconds=stop_seconds, **settings), EndpointSettings()) as server:
         thread = threading.Thread(target=server.run, args=[recognizer, name], daemon=True)
         thread.start()
         eventually(lambda: server.is_listening.is_set() or not thread.is_alive(), seconds=600)  # It may compile.

@@ -57,6 +57,7 @@ def test_clients_and_our_own_pages_are_let_in(port, headers):
         {"Origin": "http://other.example@127.0.0.1:{port}"},
         {"Origin": "http://[:{port}"},
         {"Origin": "null"},
+        {"Origin": "http://" + "é" * 3000},
         {"Origin": "http://other.example:{port}", "Host": "other.example:{port}"},  # DNS rebinding
         {"Host": "other.example:{port}"},
         {"Host": "localhost.other.example"},

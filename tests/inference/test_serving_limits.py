@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import copy
+import gc
+import random
 import re
 import signal
 import socket
@@ -17,6 +19,7 @@ import pytest
 from benchmarks.serving import next_count
 from benchmarks.troublemakers import (
     BINARY,
+    CLOSE,
     COMPRESSED,
     CONTINUATION,
     PING,
@@ -24,6 +27,7 @@ from benchmarks.troublemakers import (
     TROUBLEMAKERS,
     frame,
     making_trouble,
+    request,
     shake_hands,
 )
 from deepspeech_training.runtime.serving import server as server_module
@@ -62,6 +66,29 @@ def test_streams_get_what_they_get_alone_while_others_make_trouble(recognizer, c
             together = list(pool.map(lambda audio: results(server.port, audio, sample_rate=RATE), audios))
         eventually(lambda: stream_count(server.port) == 0)
     assert together == alone and texts(alone[2]) == ["abc", "cba"]
+    assert "failed" not in caplog.text and not [record for record in caplog.records if record.name == "asyncio"]
+
+
+def test_damaged_sessions_raise_nothing_in_the_server(recognizer, caplog):
+    chance = random.Random(0)
+    frames = [
+        frame(TEXT, b'{"config": {"sample_rate": 16000, "max_alternatives": 2, "phrase_list": ["a"]}}'),
+        frame(BINARY, b"RIFF\0\0\0\0WAVEfmt \x10\0\0\0\1\0\1\0\x40\x1f\0\0\0\0\0\0\2\0\x10\0data\0\0\0\0"),
+        *(frame(BINARY, b"abc", is_last=False), frame(PING), frame(CONTINUATION)),
+        *(frame(TEXT, b'{"reset": 1}'), frame(TEXT, EOF.encode()), frame(PING), frame(CLOSE)),
+    ]
+    with serving(recognizer) as server:
+        head = request(server.port, headers={"Origin": f"http://127.0.0.1:{server.port}"})
+        for _ in range(150):
+            parts = [bytearray(head), bytearray(b"".join(frames[: chance.randrange(2, len(frames) + 1)]))]
+            for part in chance.choices(parts, k=2):
+                part[chance.randrange(len(part))] = chance.randrange(256)
+            with dial(server.port) as client, contextlib.suppress(OSError):
+                client.sendall(b"".join(parts))
+                client.settimeout(0.03)
+                read_all(client)
+        assert hears(server.port)
+    gc.collect()  # A task's exception is logged when the task is freed.
     assert "failed" not in caplog.text and not [record for record in caplog.records if record.name == "asyncio"]
 
 

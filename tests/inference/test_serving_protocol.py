@@ -104,15 +104,27 @@ def test_reset_ends_the_utterance_and_goes_on(port):
     assert word["word"] == "ca" and word["start"] == pytest.approx(0.6 + 2 * LETTER, abs=0.1)
 
 
+def test_reset_hears_all_the_audio_as_eof_does(port):
+    audio = pcm(0.5, "abc", rate=22050)[:-3000]
+    with connect(port, sample_rate=22050) as websocket:
+        speak(websocket, audio)
+        assert [ask(websocket, RESET)] == results(port, audio, sample_rate=22050)
+        assert ask(websocket, EOF) == {"text": ""}
+
+
 @pytest.mark.parametrize("rate", [44100.0, "48000"])
 def test_a_config_as_real_clients_write_it(port, rate):
     audio = pcm(0.5, "abc", rate=int(rate))
     assert texts(results(port, audio, path="/asr/en/", sample_rate=rate, model="/", other=[], words=None)) == ["abc"]
 
 
-def test_the_default_rate_is_vosks(port):
+def test_the_default_rate_is_vosks_and_the_log_says_so(recognizer, caplog):
     audio = pcm(0.5, "abc", rate=8000)
-    assert results(port, audio) == results(port, audio, sample_rate=8000) != results(port, audio, sample_rate=RATE)
+    with serving(recognizer) as server:
+        as_wide = results(server.port, audio, sample_rate=RATE)
+        assert not caplog.text
+        assert results(server.port, audio) == results(server.port, audio, sample_rate=8000) != as_wide
+    assert caplog.text.count("8000 Hz is assumed") == caplog.text.count("8000 Hz lacks frequencies") == 1
 
 
 def test_a_later_config_may_change_the_rate(port):
@@ -192,7 +204,7 @@ def test_a_phrase_list_sways_only_its_own_client(checkpoint, scorer, caplog):
             return scores["abc"] - scores["ab"]
 
         plain = margin()
-        assert margin(phrase_list=["ABC [unk]", "bbb žž", "[unk]"]) > plain + 1
+        assert margin(phrase_list=["ABC [unk]", "bbb žž", "[unk]"]) > plain + 0.5
         assert margin() == plain
     assert "hot word" not in caplog.text
 
@@ -206,14 +218,15 @@ def test_without_a_scorer_a_phrase_list_changes_nothing(port):
     [
         ("hello", "Send audio as binary"),
         ('{"eof" : 0}', "Text must be"),
-        pytest.param("[" * 100_000, "Text must be", id="deep"),
+        pytest.param("[" * 20_000, "Text must be", id="deep"),
+        pytest.param(EOF.ljust(300_000), "256 KiB", id="text"),
         ('{"config" : []}', "must hold an object"),
         ('{"config" : {"sample_rate" : 0}}', "from 1000 to 384000"),
         ('{"config" : {"sample_rate" : NaN}}', "from 1000 to 384000"),
-        pytest.param('{"config" : {"sample_rate" : %s}}' % ("9" * 100_000), "from 1000 to 384000", id="long"),
+        pytest.param('{"config" : {"sample_rate" : %s}}' % ("9" * 5000), "from 1000 to 384000", id="long"),
         ('{"config" : {"max_alternatives" : "many"}}', "0 or more"),
         ('{"config" : {"phrase_list" : "one two"}}', "a list of strings"),
-        pytest.param(json.dumps({"config": {"phrase_list": ["a"] * 20_000}}), "characters at most", id="phrases"),
+        pytest.param(json.dumps({"config": {"phrase_list": ["a" * 20_000]}}), "characters at most", id="phrases"),
         pytest.param(audio_file(np.zeros(99), RATE, "FLAC"), "compressed audio", id="flac"),
         pytest.param(audio_file(np.zeros(99), RATE, subtype="FLOAT"), "16-bit PCM", id="float"),
         pytest.param(audio_file(np.zeros(99), 500), "at 1000 to", id="slow"),

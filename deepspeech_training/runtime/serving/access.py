@@ -10,6 +10,7 @@ from ..errors import UserError
 
 ANY_ORIGIN = "*"
 _OPAQUE_ORIGINS = ("null", "file://")  # what browsers send for a page from a file, or in a sandbox
+_LONGEST_ORIGIN = 300
 _USUAL_PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443}
 
 
@@ -22,6 +23,8 @@ class _Site(NamedTuple):
 
 
 def _site(url: str) -> Optional[_Site]:
+    if len(url) > _LONGEST_ORIGIN:  # IDNA takes quadratic time.
+        return None
     try:
         parts = urlsplit(url)
         name = (parts.hostname or "").rstrip(".").encode("idna").decode()

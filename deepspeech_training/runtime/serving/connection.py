@@ -6,10 +6,12 @@ The `websockets` package parses and writes them. Its servers are not used: they 
 
 import asyncio
 import logging
+import math
 import socket
 import time
 from collections import deque
-from typing import Deque, NamedTuple, Optional
+from http import HTTPStatus
+from typing import Deque, Mapping, NamedTuple, Optional
 
 from websockets.frames import Frame, Opcode
 from websockets.http11 import Request, Response
@@ -17,6 +19,7 @@ from websockets.protocol import State
 from websockets.server import ServerProtocol
 
 from .sharing import Pace
+from .vosk import MOST_TEXT_BYTES
 
 NORMAL, GOING_AWAY, INVALID_DATA, INTERNAL_ERROR = 1000, 1001, 1007, 1011  # codes with which a WebSocket closes
 
@@ -24,7 +27,7 @@ _MOST_REQUEST_BYTES = 32 << 10
 _MOST_UNREAD_BYTES = 64 << 10
 _MOST_UNSENT_BYTES = 1 << 20
 _MOST_REASON_BYTES = 123  # what a closing frame holds
-_PARSED_AT_ONCE = 4 << 10
+_PARSED_AT_ONCE = 1 << 10
 _CLOSING_SECONDS = 10.0
 _SECONDS_BETWEEN_LOOKS = 0.5  # at a client that has to wait, in case it has gone
 # Parsing holds the interpreter's lock, which recognition needs at every step. So a client gets a few percent of it.
@@ -32,7 +35,8 @@ _READ_COST = 1 / 4000
 _BYTE_COST = 1 / (16 << 20)
 _FRAME_COST = 1 / 1000
 _TEXT_COST = 1 / 100
-_TEXT_BYTE_COST = 1 / (64 << 10)
+_TEXT_BYTE_COST = 1 / (32 << 10)
+_FIRST_BURST = 0.1  # small, or connecting again would be a way round the pace
 
 _UNHEARD = logging.Logger(__name__, logging.CRITICAL)  # The library would log addresses, and the tokens in them.
 
@@ -55,7 +59,7 @@ class Connection(asyncio.Protocol):
     def __init__(self, max_message_bytes: int, patience: float) -> None:
         self.websocket = ServerProtocol(max_size=max_message_bytes, logger=_UNHEARD)
         self.patience = patience
-        self._pace = Pace()
+        self._pace = Pace(_FIRST_BURST)
         self._unread = bytearray()
         self._fragments = bytearray()
         self._is_text = False
@@ -109,11 +113,13 @@ class Connection(asyncio.Protocol):
 
     async def request(self) -> Optional[Request]:
         """None if it is malformed, too long or too slow."""
-        began, size = time.monotonic(), 0
+        began = time.monotonic()
+        size = 0
         while size < _MOST_REQUEST_BYTES and await self._readable(began):
             # A line at a time, so that no frame is parsed before the request has been judged.
             line = self._take(self._unread.find(b"\n", 0, _PARSED_AT_ONCE) + 1 or _PARSED_AT_ONCE)
             size += len(line)
+            self._pace.charge(len(line) * _TEXT_BYTE_COST)
             self.websocket.receive_data(line)
             for event in self.websocket.events_received():
                 assert isinstance(event, Request)
@@ -123,19 +129,29 @@ class Connection(asyncio.Protocol):
         self._flush()
         return None
 
+    def plain_response(self, status: HTTPStatus, text: str, headers: Optional[Mapping[str, str]] = None) -> Response:
+        """One that opens no WebSocket."""
+        response = self.websocket.reject(status, f"{text}\n")
+        for name, value in {"Cache-Control": "no-store", **(headers or {})}.items():
+            response.headers.pop(name, None)  # Setting one would add to it.
+            response.headers[name] = value
+        return response
+
     def respond(self, response: Response) -> None:
         self.websocket.send_response(response)
         self._flush()
 
-    async def has_message(self, within: float = float("inf")) -> bool:
+    async def has_message(self, within: float = math.inf) -> bool:
         """Wait for one. Pings are answered meanwhile, but do not lengthen the wait."""
-        began = max(time.monotonic(), self._pace.resumes_at)
+        began = time.monotonic()
         while self.is_open and not self._messages and await self._readable(began, within):
             self.websocket.receive_data(self._take(_PARSED_AT_ONCE))
             for frame in self.websocket.events_received():
                 assert isinstance(frame, Frame)
                 self._assemble(frame)
             self._flush()
+        while self.is_open and self._messages and self._pace.delay:
+            await self._wait_for_pace()
         return self.is_open and bool(self._messages)
 
     def take_message(self) -> Message:
@@ -179,7 +195,8 @@ class Connection(asyncio.Protocol):
         self._fragments += frame.data
         if frame.fin:
             self._messages.append(Message(self._is_text, bytes(self._fragments)))
-            self._pace.charge(self._is_text * (_TEXT_COST + len(self._fragments) * _TEXT_BYTE_COST))
+            if self._is_text and len(self._fragments) <= MOST_TEXT_BYTES:  # Longer text is refused unread.
+                self._pace.charge(_TEXT_COST + len(self._fragments) * _TEXT_BYTE_COST)
             self._fragments.clear()
 
     def _take(self, count: int) -> bytes:
@@ -199,21 +216,26 @@ class Connection(asyncio.Protocol):
             except OSError:  # The client has gone.
                 self.abort()
 
-    async def _readable(self, began: float, within: float = float("inf")) -> bool:
+    async def _readable(self, began: float, within: float = math.inf) -> bool:
         """Wait until there are bytes that may be parsed. False if the time is up, or none will come."""
         while not self._transport.is_closing() and (self._unread or not self._has_ended):
             left = began + min(within, self.patience) - time.monotonic()
             if left <= 0:
                 break
-            delay = self._pace.delay
-            if not (delay or self._is_backed_up):
-                if self._unread:
-                    return True
+            if self._pace.delay:
+                await self._wait_for_pace()
+            elif self._is_backed_up:
+                await self._sleep(left)
+            elif self._unread:
+                return True
+            else:
                 self._transport.resume_reading()
-            await self._sleep(min(left, delay, _SECONDS_BETWEEN_LOOKS) if delay else left)
-            if delay:
-                self._notice_reset()
+                await self._sleep(left)
         return False
+
+    async def _wait_for_pace(self) -> None:
+        await self._sleep(min(self._pace.delay, _SECONDS_BETWEEN_LOOKS))
+        self._notice_reset()
 
     async def _sleep(self, seconds: float) -> None:
         """Or less, if anything happens."""

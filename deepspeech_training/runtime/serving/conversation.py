@@ -88,14 +88,14 @@ class Conversation:
         await self._share.run(job, self._session.next_seconds)
 
     async def _answer(self, is_text: bool, content: bytes) -> None:
-        if not (is_text or vosk.is_command(content)):
+        if not (is_text or vosk.is_eof(content)):
             await self._hear(content)
             return
         command, value = vosk.read_command(content)
         if command == vosk.CONFIG:
             self._session.configure(value)
             return
-        await self._compute(self._session.finish if command == vosk.EOF else self._session.end_utterance)
+        await self._compute(self._session.finish)
         self._connection.send(self._session.result())
         if command == vosk.EOF:
             self._connection.end(NORMAL)
@@ -103,9 +103,8 @@ class Conversation:
     async def _hear(self, audio: bytes) -> None:
         session = self._session
         session.add_audio(audio)
-        if session.has_work and not session.stated_rate:
-            assumed = f"A client gave no sample_rate, so {session.rate} Hz is assumed. --sample_rate changes that."
-            self._notices.give("rate", assumed)
+        if session.has_work:
+            self._review_rate()
         while session.has_work and time.monotonic() < self._stopping.deadline:
             await self._compute(session.hear)
             self._connection.notice_if_gone()
@@ -115,6 +114,15 @@ class Conversation:
             await self._end_early(is_reply=True)
         else:
             self._connection.send(session.reply())
+
+    def _review_rate(self) -> None:
+        """Either fault gives nonsense for words, and no error."""
+        rate = self._session.rate
+        if not self._session.stated_rate:
+            self._notices.give("no rate", f"A client gave no sample_rate, so {rate} Hz is assumed. See --sample_rate.")
+        if self._session.lacks_frequencies:
+            advice = "Expect many errors, unless it was trained on such audio."
+            self._notices.give("low rate", f"Audio at {rate} Hz lacks frequencies that the model uses. {advice}")
 
     async def _is_time_to_stop(self) -> bool:
         """Until the deadline, a client goes on while it is in an utterance, or has more on the way."""

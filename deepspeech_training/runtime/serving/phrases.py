@@ -5,7 +5,7 @@ from typing import Sequence
 
 from ..recognizer import Recognizer
 
-BOOST = 2.0
+BOOST = 1.0  # From 3, the words are heard where they were not said.
 
 
 def favouring(recognizer: Recognizer, phrases: Sequence[str]) -> Recognizer:

@@ -10,7 +10,8 @@ import socket
 import threading
 import time
 from http import HTTPStatus
-from typing import Dict, Iterator, Mapping, Optional, Set
+from pathlib import PurePath
+from typing import Dict, Iterator, Set
 
 from websockets.http11 import Request, Response
 
@@ -36,7 +37,7 @@ _SECONDS_TO_SEND_RESULTS = 3.0  # after --stop_seconds
 
 
 class Server(Closable):
-    """It takes its port when it is made, so that a mistake shows before a model loads, and listens in `run`."""
+    """One recogniser for many clients. It binds when it is made, before a model loads, and listens in `run`."""
 
     def __init__(self, settings: ServerSettings, endpointing: EndpointSettings) -> None:
         self._settings = settings
@@ -64,18 +65,18 @@ class Server(Closable):
         self._streams: Set[Connection] = set()
         self._tasks: Set[asyncio.Future[None]] = set()
         self._notices = Notices()
-        self.is_listening = threading.Event()
         self._stopping = Stopping()
+        self.is_listening = threading.Event()
 
     def close(self) -> None:
         self._listener.close()
 
     def run(self, recognizer: Recognizer, name: str) -> None:
-        """Serve until a signal or `stop`. `name` is the model's, for the page."""
+        """Serve until a signal or `stop`. `name` is the model's name or path, for the page."""
         recognizer.listen(None, self._endpointing)  # If it cannot stream, this says why.
         recognizer.warm_up()
         self._recognizer = recognizer
-        self._name = name
+        self._name = "/".join(PurePath(name).parts[-2:])  # Most exports are called output_graph, so its folder too.
         with _explaining_faults(self._settings):
             self._listener.listen(_BACKLOG)
         self._listener.setblocking(False)
@@ -173,47 +174,32 @@ class Server(Closable):
         def header(name: str) -> str:
             return ", ".join(request.headers.get_all(name))
 
-        def answer(status: HTTPStatus, text: str, headers: Optional[Mapping[str, str]] = None) -> Response:
-            response = connection.websocket.reject(status, f"{text}\n")
-            for name, value in {"Cache-Control": "no-store", **(headers or {})}.items():
-                if name in response.headers:
-                    del response.headers[name]
-                response.headers[name] = value
-            return response
-
-        def refuse(status: HTTPStatus, text: str, notice: str, **headers: str) -> Response:
-            self._notices.give(text, notice)
-            return answer(status, text, {name.replace("_", "-"): value for name, value in headers.items()})
-
         path, _, query = request.path.partition("?")
         host, origin = header("Host"), header("Origin")
         is_websocket = "websocket" in header("Upgrade").lower()
         if not self._access.allows_host(host, is_browser=bool(origin) or not is_websocket):
+            self._notices.give("host", f"Refused the name {host[:100]!a}. If it is yours, give it to --allow_origin.")
             text = "This server does not answer to that name. Start it with --allow_origin and this site's address."
-            notice = f"Refused a request for the name {host[:100]!a}. If that is yours, give it to --allow_origin."
-            return refuse(HTTPStatus.FORBIDDEN, text, notice)
+            return connection.plain_response(HTTPStatus.FORBIDDEN, text)
         if origin and not self._access.allows_origin(origin, host):
+            self._notices.give("origin", f"Refused a page of {origin[:100]!a}. To let it in, use --allow_origin.")
             text = "Pages of other sites may not use this server, unless it is started with --allow_origin."
-            notice = f"Refused a page of {origin[:100]!a}. If that is yours, give it to --allow_origin."
-            return refuse(HTTPStatus.FORBIDDEN, text, notice)
+            return connection.plain_response(HTTPStatus.FORBIDDEN, text)
         if not is_websocket and path == "/":
-            return answer(HTTPStatus.OK, self._page, self._page_headers)
+            return connection.plain_response(HTTPStatus.OK, self._page, self._page_headers)
         if not is_websocket and path != "/status":
-            return answer(HTTPStatus.NOT_FOUND, "There is only the page at /, and /status.")
+            return connection.plain_response(HTTPStatus.NOT_FOUND, "There is only the page at /, and /status.")
         if not self._access.has_token(query, header("Authorization")):
+            self._notices.give("token", "Refused a client without the token.")
             text = "This server needs its token. Add ?token=... to the address."
-            return refuse(
-                HTTPStatus.UNAUTHORIZED, text, "Refused a client without the token.", WWW_Authenticate="Bearer"
-            )
+            return connection.plain_response(HTTPStatus.UNAUTHORIZED, text, {"WWW-Authenticate": "Bearer"})
         if self._stopping.has_begun:
-            return answer(HTTPStatus.SERVICE_UNAVAILABLE, "The server is stopping.")
+            return connection.plain_response(HTTPStatus.SERVICE_UNAVAILABLE, "The server is stopping.")
         if not is_websocket:
-            return answer(HTTPStatus.OK, self._status(), {"Content-Type": "application/json"})
+            return connection.plain_response(HTTPStatus.OK, self._status(), {"Content-Type": "application/json"})
         if len(self._streams) >= self._settings.max_connections:
-            notice = f"Refused a client, as there are {len(self._streams)} already. --max_connections sets that limit."
-            return refuse(
-                HTTPStatus.SERVICE_UNAVAILABLE, "The server is full. Try again later.", notice, Retry_After="5"
-            )
+            self._notices.give("full", f"Refused a client, as --max_connections is {self._settings.max_connections}.")
+            return connection.plain_response(HTTPStatus.SERVICE_UNAVAILABLE, "The server is full. Try again later.")
         return connection.websocket.accept(request)
 
     def _status(self) -> str:

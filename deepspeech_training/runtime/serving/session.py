@@ -16,16 +16,17 @@ _MOST_SECONDS = 0.25  # in one job, so that others do not wait behind a long mes
 
 
 class Session:
-    """The state behind one connection. `hear`, `end_utterance` and `finish` compute, so they belong in a worker."""
+    """The state behind one connection. `hear` and `finish` compute, so they belong in a worker."""
 
     def __init__(self, recognizer: Recognizer, endpointing: EndpointSettings, default_rate: int) -> None:
-        self._recognizer = recognizer
+        self._recognizer = self._favouring = recognizer
         self._endpointing = endpointing
         self._default_rate = default_rate
         self._config = Config()
         self._audio = PcmBuffer()
         self._stream: Optional[LiveStream] = None
-        self._stream_form: Tuple[int, Tuple[str, ...]] = (0, ())  # its rate and its phrases
+        self._stream_rate = 0
+        self._phrases: Tuple[str, ...] = ()
         self._stream_start = 0.0
         self._seconds_heard = 0.0
         self._ended: List[Segment] = []
@@ -38,6 +39,11 @@ class Session:
     @property
     def rate(self) -> int:
         return self.stated_rate or self._default_rate
+
+    @property
+    def lacks_frequencies(self) -> bool:
+        """Whether the model listens to higher ones than the audio can hold."""
+        return self.rate < 2 * self._recognizer.network.features.upper_mel_hz
 
     @property
     def next_seconds(self) -> float:
@@ -68,13 +74,8 @@ class Session:
         if self._stream and not self.has_work:
             self._partial = self._stream.partial().text
 
-    def end_utterance(self) -> None:
-        self._feed()
-        if self._stream:
-            self._keep(self._stream.end_utterance())
-        self._partial = ""
-
     def finish(self) -> None:
+        """End the utterance in hand. Any audio that follows is heard as on a new connection."""
         self._feed()
         self._finish_stream()
 
@@ -99,12 +100,15 @@ class Session:
 
     def _current_stream(self) -> LiveStream:
         """Another rate or other phrases need a new one. Times go on from the old one's."""
-        form = self.rate, self._config.phrases
-        if not self._stream or form != self._stream_form:
+        if self._phrases != self._config.phrases:
             self._finish_stream()
-            self._stream = favouring(self._recognizer, self._config.phrases).listen(self.rate, self._endpointing)
+            self._phrases = self._config.phrases
+            self._favouring = favouring(self._recognizer, self._phrases)
+        if not self._stream or self._stream_rate != self.rate:
+            self._finish_stream()
+            self._stream = self._favouring.listen(self.rate, self._endpointing)
             self._stream.max_alternatives = self._config.max_alternatives
-            self._stream_form = form
+            self._stream_rate = self.rate
             self._stream_start = self._seconds_heard
         return self._stream
 

@@ -16,15 +16,15 @@ _MOST_SECONDS_AHEAD = 5.0
 class Pace:
     """A limit on a rate. Each event is charged some seconds, and what passes the clock by a burst has to wait."""
 
-    def __init__(self) -> None:
-        self.resumes_at = -math.inf  # by time.monotonic
+    def __init__(self, first_burst: float = _BURST_SECONDS) -> None:
+        self._resumes_at = time.monotonic() - first_burst
 
     def charge(self, seconds: float) -> None:
-        self.resumes_at = max(self.resumes_at, time.monotonic() - _BURST_SECONDS) + seconds
+        self._resumes_at = max(self._resumes_at, time.monotonic() - _BURST_SECONDS) + seconds
 
     @property
     def delay(self) -> float:
-        return max(0.0, self.resumes_at - time.monotonic())
+        return max(0.0, self._resumes_at - time.monotonic())
 
 
 _Turn = Tuple[float, int, Callable[[], None], "Future[None]"]  # when it is due, and its arrival, give the order

@@ -12,8 +12,9 @@ from ..transcripts import Segment
 CONFIG, EOF, RESET = "config", "eof", "reset"
 MOST_ALTERNATIVES = 50
 MOST_PHRASE_CHARACTERS = 20_000
+MOST_TEXT_BYTES = 256 << 10
 _UNKNOWN_WORD = "[unk]"  # in a phrase list, it stands for all other speech
-_COMMAND_AS_BYTES = re.compile(rb'\{ *"(?:eof|reset)" *: *(?:1|true) *\}\s?')
+_EOF_AS_BYTES = re.compile(rb'\{ *"eof" *: *(?:1|true) *\}\s?')
 
 
 class BadMessage(Exception):
@@ -67,13 +68,15 @@ def _phrases(given: Any) -> Tuple[str, ...]:
     return tuple(part.strip() for phrase in given for part in phrase.split(_UNKNOWN_WORD) if part.strip())
 
 
-def is_command(content: bytes) -> bool:
-    """Whether a binary message is `eof` or `reset`, as Vosk's server in C++ would take the first."""
-    return _COMMAND_AS_BYTES.fullmatch(content) is not None
+def is_eof(content: bytes) -> bool:
+    """Whether a binary message is `eof`, as Vosk's server in C++ would take it."""
+    return _EOF_AS_BYTES.fullmatch(content) is not None
 
 
 def read_command(content: bytes) -> Tuple[str, Any]:
     """Which of the three a text message is, and its value. Vosk knows one spelling of each; any JSON will do here."""
+    if len(content) > MOST_TEXT_BYTES:
+        raise BadMessage(f"A text message may have {MOST_TEXT_BYTES >> 10} KiB at most.")
     try:
         message = json.loads(content.decode("utf-8"), parse_int=float)  # A long integer would take quadratic time.
     except (ValueError, RecursionError):
