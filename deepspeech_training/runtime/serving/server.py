@@ -158,6 +158,8 @@ class Server(Closable):
                 if connection.is_open:
                     await self._stream(connection)
                 await connection.linger()
+        except UnicodeError:
+            pass  # websockets 11 cannot quote a malformed header that is not ASCII, and so cannot refuse it.
         finally:
             self._waiting.pop(connection, None)
             connection.abort()
