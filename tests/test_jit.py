@@ -1,6 +1,7 @@
 """numba's cache: where it goes, and damaged in each way that a power cut or a full disk leaves it."""
 
 import errno
+import importlib
 import importlib.util
 import os
 import sys
@@ -161,3 +162,21 @@ def test_another_librarys_cache_is_mended_and_still_suits_numba_alone(start, tmp
         assert_compiles_once_more(start)
     triple = start()
     assert triple(2) == 6 and triple.stats.cache_hits
+
+
+def test_two_copies_of_a_named_tuple_both_take_the_quick_way_into_compiled_code(tmp_path, monkeypatch):
+    source = (
+        "from typing import NamedTuple\n"
+        "from deepspeech_training.runtime.jit import entry_compiler\n"
+        "class Pair(NamedTuple):\n    one: int\n    other: int\n"
+        "@entry_compiler([])\n"
+        "def total(pair: Pair):\n    return pair.one + pair.other\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    names = "first_copy", "second_copy"
+    for name in names:
+        (tmp_path / f"{name}.py").write_text(source)
+    for module in map(importlib.import_module, names):
+        assert module.total(module.Pair(1, 2)) == 3
+        module.total._compile_for_args = None  # the slow way
+        assert module.total(module.Pair(3, 4)) == 7

@@ -142,6 +142,13 @@ def inlined(function: Callable[..., Any]) -> Any:
     return numba.njit(**{**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True})(function)
 
 
+def _name_tuples_apart(function: Callable[..., Any]) -> None:
+    """numba tells named tuples apart by name, so a second copy of the runtime would always take its slow path."""
+    for kind in function.__annotations__.values():
+        if hasattr(kind, "_fields"):
+            kind.__name__ = f"{kind.__module__.partition('.')[0]}_{kind.__qualname__}"
+
+
 def entry_compiler(sources: Iterable[Path]) -> Callable[[Callable[..., Any]], Any]:
     """A decorator for functions that Python calls, which are cached. `sources` are the files of all that they call."""
     contents = hashlib.sha256(b"".join(path.read_bytes() for path in [Path(__file__), *sorted(sources)])).digest()
@@ -149,6 +156,7 @@ def entry_compiler(sources: Iterable[Path]) -> Callable[[Callable[..., Any]], An
     def entry(function: Callable[..., Any]) -> Any:
         version = hashlib.sha256(contents + Path(function.__code__.co_filename).read_bytes()).hexdigest()
         function.__qualname__ += f"_{version[:8]}"
+        _name_tuples_apart(function)
         dispatcher = numba.njit(**_OPTIONS)(function)
         dispatcher._cache = _Cache(function, version)
         return dispatcher
