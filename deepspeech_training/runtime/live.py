@@ -4,15 +4,42 @@ from dataclasses import replace
 from typing import List, Optional
 
 import numpy as np
-import soxr
 
-from .endpointing import FRAME_RATE, EndpointSettings, SoundDetector
+from .audio.reading import Resampler
+from .endpointing import Endpointer, EndpointSettings, Part
 from .errors import UserError
-from .recognizer import Audio, Recognizer, Stream, check_rate, mono_samples
+from .recognizer import Audio, Recognizer, check_rate, mono_samples
 from .transcripts import Segment
 
-_FRAMES_IN_A_STEP = 5
-_LEAD_SECONDS = _TAIL_SECONDS = 0.25
+# Music or clatter can hide a pause from the endpointer. The network shows it, by a longer run of blanks.
+_BLANK_SECONDS_BEYOND_A_PAUSE = 1.0
+_LABEL_LAG_SECONDS = 0.4  # A word may have begun this long before its first label.
+
+
+class _Utterance:
+    """The one in hand, with a network's state and a search of its own. Positions are the stream's, in samples."""
+
+    def __init__(self, recognizer: Recognizer, start: int) -> None:
+        self._stream = recognizer.stream(step_frames=1)
+        self._features = recognizer.network.features
+        self._start = start
+        self.heard = start  # the end of the frames that the network has output
+        self.last_label: Optional[int] = None
+
+    def feed(self, samples: np.ndarray) -> None:
+        probabilities = self._stream.feed(samples)
+        labelled = np.flatnonzero(probabilities.argmax(axis=1) != probabilities.shape[1] - 1)
+        if len(labelled):
+            self.last_label = self.heard + int(labelled[-1]) * self._features.step_samples
+        self.heard += len(probabilities) * self._features.step_samples
+
+    def flush(self) -> None:
+        self._stream.flush()
+
+    def readings(self, count: int) -> List[Segment]:
+        """At least the best."""
+        found = self._stream.alternatives(count) if count > 1 else [self._stream.result()]
+        return [each.shifted(self._start / self._features.sample_rate) for each in found]
 
 
 class LiveStream:
@@ -23,84 +50,78 @@ class LiveStream:
     """
 
     def __init__(self, recognizer: Recognizer, sample_rate: int, settings: EndpointSettings) -> None:
+        recognizer.stream()  # A recogniser that cannot stream says so now, and not at the first word.
         self.max_alternatives = 0
         self._recognizer = recognizer
-        self._settings = settings
         self._rate = recognizer.sample_rate
-        self._resampler = None
-        if check_rate(sample_rate) != self._rate:
-            self._resampler = soxr.ResampleStream(sample_rate, self._rate, 1, "float32", "HQ")
-        recognizer.stream()  # A recogniser that cannot stream says so now, and not at the first word.
-        self._detector = SoundDetector(settings.margin_db)
-        self._frame = self._rate // FRAME_RATE
-        self._unjudged = np.zeros(0, np.float32)
-        self._held = np.zeros(0, np.float32)
-        self._position = self._start = self._sound_end = 0
-        self._stream: Optional[Stream] = None
+        self._resampler = Resampler(check_rate(sample_rate), self._rate)
+        self._endpointer = Endpointer(self._rate, settings)
+        self.step_samples = self._endpointer.step_samples  # at the model's rate; results change once in each
+        self._longest_blank = (settings.pause_ms / 1000 + _BLANK_SECONDS_BEYOND_A_PAUSE) * self._rate
+        self._rest = np.zeros(0, np.float32)  # less than a step
+        self._utterance: Optional[_Utterance] = None
         self._is_finished = False
 
     def feed(self, audio: Audio) -> List[Segment]:
         """Take more audio. Returns the utterances that it ends."""
         if self._is_finished:
             raise UserError("This stream is finished. Start another with `listen()`.")
-        samples = mono_samples(audio)
-        if self._resampler:
-            samples = self._resampler.resample_chunk(np.ascontiguousarray(samples))
-        samples = np.concatenate([self._unjudged, samples])
-        size = _FRAMES_IN_A_STEP * self._frame
-        whole = len(samples) // size * size
-        self._unjudged = samples[whole:].copy()
-        return [ended for step in samples[:whole].reshape(-1, size) for ended in self._take(step)]
+        return self._take(self._resampler.convert(mono_samples(audio)))
 
     def partial(self) -> Segment:
         """The best reading so far of the utterance in hand. Its text is empty if there is none."""
-        if not self._stream:
-            return Segment(self._position / self._rate, self._position / self._rate, "")
-        return self._stream.result().shifted(self._start / self._rate)
+        if self._utterance:
+            return self._utterance.readings(1)[0]
+        now = self._endpointer.position / self._rate
+        return Segment(now, now, "")
 
     def end_utterance(self) -> List[Segment]:
         """End the utterance in hand, with all the audio so far. The stream goes on."""
-        rest, self._unjudged = self._unjudged, self._unjudged[:0]
-        self._held = np.concatenate([self._held, rest])
-        self._position += len(rest)
-        return self._end() if self._stream else []
+        ended = self._take(self._resampler.flush())
+        return ended + self._hear(self._endpointer.end(self._rest))
 
     def finish(self) -> List[Segment]:
         """End the audio. Returns the utterances that were still in hand."""
-        if self._resampler and not self._is_finished:
-            last = self._resampler.resample_chunk(np.zeros(0, np.float32), last=True)
-            self._unjudged = np.concatenate([self._unjudged, last])
         self._is_finished = True
         return self.end_utterance()
 
-    def _take(self, step: np.ndarray) -> List[Segment]:
-        loud = np.flatnonzero(self._detector.loud(step.reshape(-1, self._frame)))
-        self._held = np.concatenate([self._held, step])
-        if len(loud):
-            self._sound_end = self._position + (int(loud[-1]) + 1) * self._frame
-        self._position += len(step)
-        if not self._stream:
-            self._held = self._held[-int(_LEAD_SECONDS * self._rate) - len(step) :]
-            if not len(loud):
-                return []
-            self._stream = self._recognizer.stream(step_frames=1)
-            self._start = self._position - len(self._held)
-        self._pass_on()
-        is_pause = self._position - self._sound_end >= self._settings.pause_ms * self._rate / 1000
-        is_too_long = self._position - self._start >= self._settings.max_seconds * self._rate
-        return self._end() if is_pause or is_too_long else []
+    def _take(self, samples: np.ndarray) -> List[Segment]:
+        """Everything runs in steps of one size, so that not even a rounding depends on the caller's chunks."""
+        samples = np.concatenate([self._rest, samples])
+        size = self.step_samples
+        whole = len(samples) // size * size
+        self._rest = samples[whole:].copy()
+        ended = []
+        for step in samples[:whole].reshape(-1, size):
+            ended += self._hear(self._endpointer.take(step))
+            ended += self._end_after_blanks()
+        return ended
 
-    def _pass_on(self) -> None:
-        count = self._sound_end + int(_TAIL_SECONDS * self._rate) - (self._position - len(self._held))
-        if self._stream and count > 0:
-            self._stream.feed(self._held[:count])
-            self._held = self._held[count:]
+    def _hear(self, parts: List[Part]) -> List[Segment]:
+        ended = []
+        for part in parts:
+            self._utterance = self._utterance or _Utterance(self._recognizer, part.start)
+            self._utterance.feed(part.samples)
+            if part.is_last:
+                self._utterance.flush()
+                ended += self._close(self._utterance)
+        return ended
 
-    def _end(self) -> List[Segment]:
-        assert self._stream
-        self._pass_on()
-        stream, self._stream = self._stream, None
-        stream.flush()
-        readings = [each.shifted(self._start / self._rate) for each in stream.alternatives(self.max_alternatives or 1)]
+    def _end_after_blanks(self) -> List[Segment]:
+        """The last moments are not flushed, but left to the next utterance, which may have begun in them."""
+        utterance = self._utterance
+        if not utterance or utterance.last_label is None:
+            return []
+        if utterance.heard - utterance.last_label < self._longest_blank:
+            return []
+        end = utterance.heard - int(_LABEL_LAG_SECONDS * self._rate)
+        self._endpointer.begin_again(end)
+        return self._close(utterance, end / self._rate)
+
+    def _close(self, utterance: _Utterance, end: Optional[float] = None) -> List[Segment]:
+        self._utterance = None
+        readings = utterance.readings(self.max_alternatives)
+        if end is not None:
+            readings = [replace(each, end=max([end, *(word.end for word in each.words)])) for each in readings]
         best = replace(readings[0], alternatives=tuple(readings[: self.max_alternatives]))
         return [best] if best.text else []

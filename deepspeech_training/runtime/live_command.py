@@ -122,9 +122,10 @@ class StopSignals(contextlib.ExitStack):
 def _utterances(source: Source, stream: LiveStream, sample_rate: int, display: Display) -> Iterator[Segment]:
     try:
         for samples in source.blocks(sample_rate):
-            yield from stream.feed(samples)
-            if display.shows_partials:
-                display.partial(stream.partial())
+            for start in range(0, len(samples), stream.step_samples):
+                yield from stream.feed(samples[start : start + stream.step_samples])
+                if display.shows_partials:
+                    display.partial(stream.partial())
     except Exception:
         yield from stream.finish()  # What was heard before a fault is still given.
         raise

@@ -10,13 +10,12 @@ import threading
 import time
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any, Iterable, Iterator, Optional, Union
+from typing import Any, Iterator, Optional, Union
 
 import numpy as np
-import soxr
 
 from .audio.piped import ENCODINGS, MOST_CHANNELS, Block, SampleFormat, piped_blocks
-from .audio.reading import MAX_RATE, MIN_RATE
+from .audio.reading import MAX_RATE, MIN_RATE, Resampler
 from .errors import UserError
 from .model import Closable
 from .settings import Settings, setting
@@ -56,20 +55,13 @@ class Source(Closable):
     def blocks(self, sample_rate: int) -> Iterator[np.ndarray]:
         """Mono float32 at that rate, as it comes."""
         for rate, blocks in itertools.groupby(self._blocks(sample_rate), lambda block: block.rate):
-            yield from _resampled((block.samples for block in blocks), rate, sample_rate)
+            resampler = Resampler(rate, sample_rate)
+            yield from (resampler.convert(block.samples) for block in blocks)
+            yield resampler.flush()
 
     @abstractmethod
     def _blocks(self, sample_rate: int) -> Iterator[Block]:
         """At that rate, if there is a choice."""
-
-
-def _resampled(blocks: Iterable[np.ndarray], from_rate: int, to_rate: int) -> Iterator[np.ndarray]:
-    if from_rate == to_rate:
-        yield from blocks
-        return
-    resampler = soxr.ResampleStream(from_rate, to_rate, 1, "float32", "HQ")
-    yield from map(resampler.resample_chunk, blocks)
-    yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
 
 
 _READ_BYTES = 64 << 10

@@ -76,9 +76,13 @@ class Segment:
     alternatives: Tuple["Segment", ...] = field(default=(), repr=False)  # from a live stream, if asked; best first
 
     def shifted(self, seconds: float) -> "Segment":
-        """The same, that much later."""
-        words = tuple(replace(word, start=word.start + seconds, end=word.end + seconds) for word in self.words)
-        return replace(self, start=self.start + seconds, end=self.end + seconds, words=words)
+        """The same, that much later. The rounding keeps two ways to one moment from differing in the last bit."""
+
+        def later(time: float) -> float:
+            return round(time + seconds, 9)
+
+        words = tuple(TimedWord(word.text, later(word.start), later(word.end), word.confidence) for word in self.words)
+        return replace(self, start=later(self.start), end=later(self.end), words=words)
 
     @property
     def confidence(self) -> Optional[float]:

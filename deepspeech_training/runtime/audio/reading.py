@@ -152,6 +152,26 @@ def resample(samples: np.ndarray, from_rate: int, to_rate: int) -> np.ndarray:
     return resampled
 
 
+class Resampler:
+    """Converts mono float32 from one rate to another as it arrives. It keeps some back until `flush`."""
+
+    def __init__(self, from_rate: int, to_rate: int) -> None:
+        self._rates = from_rate, to_rate
+        self._stream: Optional[soxr.ResampleStream] = None
+
+    def convert(self, samples: np.ndarray) -> np.ndarray:
+        if self._rates[0] == self._rates[1]:
+            return samples
+        self._stream = self._stream or soxr.ResampleStream(*self._rates, 1, "float32", "HQ")
+        return self._stream.resample_chunk(np.ascontiguousarray(samples))
+
+    def flush(self) -> np.ndarray:
+        """More audio may follow."""
+        stream, self._stream = self._stream, None
+        nothing = np.zeros(0, np.float32)
+        return stream.resample_chunk(nothing, last=True) if stream else nothing
+
+
 def to_pcm16(samples: np.ndarray) -> np.ndarray:
     return np.clip(np.rint(samples * 32768.0), -32768, 32767).astype(np.int16)
 
