@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 
+from deepspeech_training.export import wheel
 from tests.trainer import ROOT
 
 
@@ -28,3 +29,7 @@ def test_a_wheel_trains_outside_the_checkout_and_is_quiet(tones, tmp_path):
     assert "8 units, 28 labels" in result.stdout and (tmp_path / "run/train-3.index").exists()
     assert result.stderr == "" and "--normalize_features=True" in (tmp_path / "run/flags.txt").read_text()
     assert (site / "deepspeech_training/keywords.pyi").exists()
+    # It has every file that goes into a package, and the list that a package's name is checked against.
+    listing = "from deepspeech_training.export import wheel; print(*(path.name for path in wheel._runtime_files()))"
+    assert run(sys.executable, "-c", listing).stdout.split() == [path.name for path in wheel._runtime_files()]
+    assert (site / "deepspeech_training/export/taken_names.txt").exists()

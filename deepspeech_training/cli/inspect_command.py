@@ -65,9 +65,15 @@ def _unzipped(path: str, folder: str) -> Iterator[_Item]:
         raise UserError(f"{path} cannot be read as a zip archive ({error}). Download or export it again.") from None
 
 
-def _in_package(path: str, cleanup: contextlib.ExitStack) -> List[_Item]:
+def _unpacked(path: str, cleanup: contextlib.ExitStack) -> List[_Item]:
+    """A package's model and scorer, or any other path as it is."""
+    if not is_wheel(path) or is_folder(path):
+        return [_Item(path, path)]
     contents, model, scorer = unpack_data(path, cleanup.enter_context(tempfile.TemporaryDirectory()))
-    return [_Item(model, path, contents), *[_Item(scorer, f"{path}:{os.path.basename(scorer)}")] * bool(scorer)]
+    items = [_Item(model, path, contents)]
+    if scorer:
+        items.append(_Item(scorer, f"{path}:{os.path.basename(scorer)}"))
+    return items
 
 
 def _items(path: str, cleanup: contextlib.ExitStack) -> List[_Item]:
@@ -81,10 +87,7 @@ def _items(path: str, cleanup: contextlib.ExitStack) -> List[_Item]:
     # With nothing else it is taken for a checkpoint, and if it is none, the error lists what it holds.
     if not paths or any(name.endswith(names.INDEX) for name in held):
         paths.insert(0, path)
-    groups = (
-        _in_package(each, cleanup) if is_wheel(each) and not is_folder(each) else [_Item(each, each)] for each in paths
-    )
-    return [item for group in groups for item in group]
+    return [item for each in paths for item in _unpacked(each, cleanup)]
 
 
 @contextlib.contextmanager

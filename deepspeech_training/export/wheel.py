@@ -178,7 +178,7 @@ def unpack_data(path: str, folder: str) -> Unpacked:
                 raise UserError(f"{path} is a wheel with no speech model in it. --export_format package makes one.")
             contents = packaged.Contents.from_json(archive.read(listing), f"{path}:{listing}")
             copies: List[str] = []
-            for name in [packaged.MODEL, *[packaged.SCORER] * contents.has_scorer]:
+            for name in [packaged.MODEL, packaged.SCORER] if contents.has_scorer else [packaged.MODEL]:
                 entry = archive.getinfo(listing[: -len(packaged.CONTENTS)] + name)
                 if entry.file_size > shutil.disk_usage(folder).free:
                     raise UserError(f"There is no room to unpack {path} in {folder}. Set TMPDIR to a larger disk.")

@@ -15,6 +15,7 @@ DATA = "data"
 MODEL = "output_graph.onnx"
 SCORER = "lm.scorer"
 CONTENTS = "package.json"
+_LAYOUT = 1  # the version of these files
 
 FOLDER = Path(os.path.abspath(__file__)).parent.parent / DATA
 
@@ -28,6 +29,7 @@ class Contents:
     has_scorer: bool
     decoding: Dict[str, Any]  # fields of `DecoderSettings`
     marks: List[str]  # weights, in hex, of which every export of the same checkpoint holds one
+    layout: int = _LAYOUT
 
     def to_json(self) -> bytes:
         return json.dumps(asdict(self), indent=1, sort_keys=True).encode("ascii")
@@ -35,9 +37,14 @@ class Contents:
     @classmethod
     def from_json(cls, content: bytes, path: str) -> "Contents":
         try:
-            return cls(**json.loads(content))
-        except (ValueError, TypeError):
-            raise UserError(f"{path} is damaged. Fetch the package again, and install it anew.") from None
+            fields = json.loads(content)
+            if fields["layout"] > _LAYOUT:
+                raise UserError(f"{path} is from a later release of deepspeech-training. Upgrade to read it.")
+            contents = cls(**fields)
+            DecoderSettings(scorer_path="", **contents.decoding)  # It may set nothing else.
+        except (ValueError, TypeError, KeyError):
+            raise UserError(f"{path} is damaged. Fetch the package again.") from None
+        return contents
 
 
 def read_contents() -> Contents:

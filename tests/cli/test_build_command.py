@@ -10,6 +10,8 @@ import filelock
 import pytest
 
 from deepspeech_training import api
+from deepspeech_training.export import package
+from deepspeech_training.export.wheel import unpack_data
 from deepspeech_training.flags.building import BUILDING, build_from_flags, default_recipe
 from deepspeech_training.flags.parser import parse_flags
 from deepspeech_training.flags.table import TRAINING
@@ -284,3 +286,15 @@ def test_a_clip_of_a_book_is_found_as_it_is_said_and_across_sentences(data, tmp_
 def test_a_sentence_is_found_whatever_marks_the_scorer_would_keep(alphabet, characters, sentence, line):
     held_out = HeldOutSentences([sentence], alphabet, ScorerSettings("unused", ("unused",), characters=characters))
     assert held_out.occur_in(line) and not held_out.occur_in(line[2:])
+
+
+def test_a_package_can_be_added_to_a_finished_build_and_holds_the_tuned_scorer(built, tmp_path, monkeypatch):
+    monkeypatch.setattr(package, "try_package", lambda *_: 0.0)  # which compiles, and has tests of its own
+    data, output, printed = built
+    assert "--export_format package" in printed
+    again = build(data, output, "--export_format", "package", "--export_model_name", "Greek Tones")
+    path = output / "model/greek_tones-0.0.1-py3-none-any.whl"
+    assert stages_run(again) == ["the export"] and f"\n  pip install {shlex.quote(str(path))}\n" in again
+    contents, _, scorer = unpack_data(str(path), str(tmp_path))
+    assert contents.decoding == {"vocabulary": "open", "beam_width": 4}
+    assert Path(scorer).read_bytes() == (output / "lm.scorer").read_bytes()

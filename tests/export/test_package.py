@@ -187,6 +187,23 @@ def test_the_trainer_runs_a_package_with_its_scorer_and_settings(exported, score
     assert "--write_scorer cannot change" in command("tune", *flags, status=1)
 
 
+@pytest.mark.parametrize(
+    "change, reason",
+    [
+        ({"layout": 2}, "later release"),
+        ({"decoding": {"test_output_file": "x"}}, "damaged"),
+        ({"decoding": 1}, "damaged"),
+    ],
+)
+def test_a_package_sets_no_flag_but_the_decoders(tmp_path, change, reason):
+    with zipfile.ZipFile(write_unchecked(random_model(), tmp_path)) as archive:
+        fields = json.loads(archive.read("tiny/data/package.json"))
+    with zipfile.ZipFile(tmp_path / "changed.whl", "w") as archive:
+        archive.writestr("tiny/data/package.json", json.dumps({**fields, **change}))
+    with pytest.raises(UserError, match=reason):
+        api.load_recognizer(tmp_path / "changed.whl")
+
+
 def _installed(variable, folder, monkeypatch, *wheels):
     """A Python that has a package's dependencies and nothing of the trainer. The wheels go into `folder`."""
     python = os.environ.get(variable) or pytest.skip(f"{variable} is not set")
