@@ -120,8 +120,11 @@ class ExportRunner(Closable):
 
     def run(self, windows: np.ndarray, state: ClientState) -> Tuple[np.ndarray, ClientState]:
         """[frames, 19, 26] to [frames, classes]. The state is exact only after a whole multiple of `n_steps`."""
-        probabilities = np.empty((len(windows), self.alphabet.size + 1), np.float32)
         steps = self.engine.n_steps or max(len(windows), 1)
+        if len(windows) == steps and len(state[0]) == 1:  # as in nearly every step of a stream
+            outputs, state = self.engine.call(np.ascontiguousarray(windows, np.float32)[None], state)
+            return outputs[:, 0], state
+        probabilities = np.empty((len(windows), self.alphabet.size + 1), np.float32)
         for start in range(0, len(windows), steps):
             part = windows[start : start + steps]
             batch = np.zeros((len(state[0]), steps, WINDOW_FRAMES, COEFFICIENTS), np.float32)

@@ -172,7 +172,9 @@ _NO_WINDOWS = np.zeros((0, WINDOW_FRAMES, COEFFICIENTS), np.float32)
 
 
 def _windows(frames: np.ndarray, count: int) -> np.ndarray:
-    return frames[np.arange(count)[:, None] + np.arange(WINDOW_FRAMES)]
+    frames = np.ascontiguousarray(frames)
+    row, item = frames.shape[1] * frames.itemsize, frames.itemsize
+    return np.ndarray((count, WINDOW_FRAMES, frames.shape[1]), frames.dtype, frames.data, 0, (row, row, item)).copy()
 
 
 def context_windows(features: np.ndarray) -> np.ndarray:
@@ -184,12 +186,14 @@ class WindowStream:
     """Gives the windows of the whole audio, however it is divided, as soon as `stride` more of them are known."""
 
     def __init__(self, settings: FeatureSettings, stride: int = 1) -> None:
-        self._settings, self._stride = settings, stride
+        from .compiled_features import compiled_mfcc  # Whole clips do without numba.
+
+        self._settings, self._stride, self._mfcc = settings, stride, compiled_mfcc
         self._samples, self._frames = np.zeros(0, np.float32), _MARGIN
         self._next_frame = 0  # where it starts in `_samples`: past their end if the step is longer than the window
 
     def feed(self, samples: np.ndarray) -> np.ndarray:
-        self._samples = np.concatenate([self._samples, samples])
+        self._samples = np.concatenate([self._samples, samples]).astype(np.float32, copy=False)
         # Frames are computed only when they complete a stride: for so few, a call costs more than its arithmetic.
         known = len(self._frames) + self._settings.frame_count(len(self._samples) - self._next_frame)
         if known < 2 * CONTEXT_FRAMES + self._stride:
@@ -200,7 +204,7 @@ class WindowStream:
         return self._take(np.concatenate([self._new_frames(), _MARGIN]), 1)
 
     def _new_frames(self) -> np.ndarray:
-        frames = mfcc(self._samples[self._next_frame :], self._settings)
+        frames = self._mfcc(self._samples[self._next_frame :], self._settings)
         self._next_frame += len(frames) * self._settings.step_samples
         used = min(self._next_frame, len(self._samples))
         self._samples, self._next_frame = self._samples[used:], self._next_frame - used

@@ -105,7 +105,7 @@ class _Cache(caching.NullCache):
         return _CheckedFiles(str(folder), f"{self._name}-{self._version[:8]}", self._version)
 
     def _key(self, signature: Any, codegen: Any) -> Any:
-        return self._function.__module__, signature, codegen.magic_tuple()
+        return self._function.__module__, signature, codegen.magic_tuple(), int(numba.config.OPT)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         for folder in _cache_folders(self._function):

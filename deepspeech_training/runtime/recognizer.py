@@ -191,7 +191,9 @@ class Recognizer(Closable):
         with _collector_paused():
             self._open_network().warm_up()
             self.decoder.warm_up()
-            mfcc(np.zeros(self.network.features.window_samples, np.float32), self.network.features)  # NumPy's FFT
+            features = self.network.features
+            mfcc(np.zeros(features.window_samples, np.float32), features)  # NumPy imports its FFT on first use.
+            WindowStream(features).finish()
 
     def listen(self, sample_rate: Optional[int] = None, endpointing: Optional[EndpointSettings] = None) -> "LiveStream":
         """A stream of any length, which finds the ends of its utterances."""
@@ -240,6 +242,9 @@ class Recognizer(Closable):
         return [soxr.resample(samples, check_rate(sample_rate), self.sample_rate, "HQ")]
 
 
+_MANY_OBJECTS = 5000  # numba's import makes far more, and loading a second recogniser far fewer
+
+
 @contextmanager
 def _collector_paused() -> Iterator[None]:
     """Loading makes many objects and little garbage. One collection at its end leaves none due in the first chunks."""
@@ -250,8 +255,10 @@ def _collector_paused() -> Iterator[None]:
     try:
         yield
     finally:
+        is_worth_collecting = gc.get_count()[0] > _MANY_OBJECTS
         gc.enable()
-    gc.collect()
+    if is_worth_collecting:
+        gc.collect()
 
 
 def recognizer_for(

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from deepspeech_training.errors import UserError
 from deepspeech_training.loading import open_recognizer
+from deepspeech_training.runtime.compiled_features import compiled_mfcc
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
 from deepspeech_training.runtime.features import FeatureSettings, WindowStream, context_windows, mfcc
 from deepspeech_training.runtime.recognizer import Recognizer
@@ -134,3 +135,19 @@ def test_real_speech_streams_as_a_whole_clip(reference_data):
         (whole,) = loaded.network.probabilities([mfcc(samples, loaded.network.features)])
         np.testing.assert_allclose(streamed(stream, samples, range(0, len(samples), 1000)), whole, atol=1e-4)
         assert stream.finish().text == "she had your dark suit in greasy wash water all year"
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        FeatureSettings(),
+        FeatureSettings(8000, 25, 10, 4000),
+        FeatureSettings(48000, 32, 50, 4000),
+        FeatureSettings(8000, 2, 1, 4000),  # Most of its filters fall between the bins.
+        FeatureSettings(1000, 2, 2, 500),
+    ],
+    ids=str,
+)
+def test_a_streams_compiled_features_equal_those_of_a_clip(settings):
+    samples = np.concatenate([say("abc", rate=settings.sample_rate), np.zeros(2000, np.float32)])
+    np.testing.assert_allclose(compiled_mfcc(samples, settings), mfcc(samples, settings), rtol=1e-6, atol=3e-6)

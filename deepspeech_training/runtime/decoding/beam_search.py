@@ -2,7 +2,8 @@
 
 import copy
 import math
-from typing import Dict, List, Optional
+from functools import lru_cache
+from typing import Dict, List, Optional, Tuple
 
 import numpy as np
 
@@ -24,21 +25,32 @@ _SILENCE = 0.999  # Frames with a blank this likely are skipped until speech sta
 _SMALLEST = float(np.finfo(np.float32).tiny)  # Added to every probability, so the beam can never empty.
 
 
-def make_language(scorer: Scorer, phrases: Phrases, alphabet: Alphabet, alpha: float, beta: float) -> Language:
-    pieces, space = spellings(alphabet), None if scorer.bytes_mode else space_label(alphabet)
+@lru_cache(maxsize=8)
+def _spelling_table(alphabet: Alphabet) -> Tuple[np.ndarray, np.ndarray, int]:
+    """The labels' bytes end to end, where each starts, and the length of the longest."""
+    pieces = spellings(alphabet)
+    starts = np.cumsum([0, *map(len, pieces)], dtype=np.int64)
+    return np.frombuffer(b"".join(pieces), np.uint8), starts, max(map(len, pieces))
+
+
+def make_language(
+    scorer: Scorer, phrases: Phrases, alphabet: Alphabet, alpha: float, beta: float, beam_width: int = 1024
+) -> Language:
+    spelt, starts, longest = _spelling_table(alphabet)
+    space = None if scorer.bytes_mode else space_label(alphabet)
     largest_term = beta + alpha * scorer.ngrams.order * phrases.boosts.max() if alpha >= 0 else LARGEST_TERM
     return Language(
         ngrams=scorer.ngrams,
         vocabulary=scorer.vocabulary,
         phrases=phrases,
-        spellings=np.frombuffer(b"".join(pieces), np.uint8),
-        spelling_starts=np.cumsum([0, *map(len, pieces)], dtype=np.int64),
+        spellings=spelt,
+        spelling_starts=starts,
         space=-1 if space is None else space,
         alpha=float(alpha),
         beta=float(beta),
-        largest_gain=math.exp(np.clip(largest_term, -LARGEST_TERM, LARGEST_TERM)),
-        memo=np.zeros(1 << 14, MEMO),
-        text=np.zeros(LONGEST_UNIT * max(map(len, pieces)), np.uint8),
+        largest_gain=math.exp(min(max(largest_term, -LARGEST_TERM), LARGEST_TERM)),
+        memo=np.zeros(min(64 << (beam_width - 1).bit_length(), 1 << 14), MEMO),
+        text=np.zeros(LONGEST_UNIT * longest, np.uint8),
         words=np.zeros(scorer.ngrams.order, np.int32),
     )
 
@@ -78,11 +90,13 @@ class BeamSearch:
         check_shape(probabilities, classes)
         while len(probabilities):
             self._best = None
-            count = SETTLE_FRAMES - self._status["frame"] % SETTLE_FRAMES
+            frame = int(self._status["frame"])
+            count = min(len(probabilities), SETTLE_FRAMES - frame % SETTLE_FRAMES)
             self._search(prepare_frames(probabilities[:count], classes, self._settings))
             probabilities = probabilities[count:]
-            if self._status["frame"] % SETTLE_FRAMES == 0 and self._status["frame"] > HORIZON:
-                self._settle(self._status["frame"] - HORIZON)
+            frame += count
+            if frame % SETTLE_FRAMES == 0 and frame > HORIZON:
+                self._settle(frame - HORIZON)
 
     def branch(self) -> "BeamSearch":
         """A search that goes on from here, and leaves this one as it is. They share scratch space, so one thread."""
@@ -150,7 +164,7 @@ class BeamSearch:
             silent = int(np.append(frames[:, -1].astype(np.float64) < _SILENCE, True).argmax())
             self._status["frame"] += silent
             self._speech_started, frames = silent < len(frames), frames[silent:]
-        frames, rankings = frames.astype(np.float64) + _SMALLEST, np.argsort(-frames, axis=1, kind="stable")
+        frames, rankings = np.add(frames, _SMALLEST, dtype=np.float64), (-frames).argsort(axis=1, kind="stable")
         while len(frames):
             done = self._advance(frames, rankings)
             if self._scorer and done == DAMAGED_SCORER:
@@ -174,7 +188,7 @@ class BeamSearch:
         """Drop the hypotheses that differ from the best before `frame`, and set aside what all the others share."""
         history, beam = self._buffers.history, self._beam()
         masses, anchors = self._buffers.masses[: len(beam)], beam["node"].copy()
-        go_back(history, anchors, int(frame))
+        go_back(history, anchors, frame)
         anchor = anchors[masses.argmax()]
         kept = np.flatnonzero(anchors == anchor)
         beam[: len(kept)], masses[: len(kept)], self._status["size"] = beam[kept], masses[kept], len(kept)

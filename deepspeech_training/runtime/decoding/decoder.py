@@ -129,7 +129,8 @@ class Decoder:
             return OpenSearch(self.alphabet, self.settings, self.scorer, self.open_weights, *hot_words)
         language = None
         if self.scorer:
-            language = make_language(self.scorer, self._phrases, self.alphabet, self.alpha, self.beta)
+            width = self.settings.beam_width
+            language = make_language(self.scorer, self._phrases, self.alphabet, self.alpha, self.beta, width)
         return BeamSearch(self.alphabet, self.settings, self.scorer, language)
 
     def warm_up(self) -> None:

@@ -43,7 +43,9 @@ class OpenSearch(BeamSearch):
         hot_prefixes: np.ndarray,
     ) -> None:
         assert scorer.open_vocabulary
-        language = make_language(scorer, phrases, alphabet, weights.alpha, weights.beta)
+        language = make_language(
+            scorer, phrases, alphabet, weights.alpha, weights.beta, beam_width=1
+        )  # `steps` is its memo
         super().__init__(alphabet, settings, scorer, language)
         tables = scorer.open_vocabulary.tables
         label_terms = weights.length + weights.rarity * tables.rarities.astype(np.float64)
