@@ -4,7 +4,7 @@
 
 The LSTM is run at its own width, and widened to 2048 units in a way that keeps its outputs, so that the search has the
 same work. The recipe's model has an open scorer, which the stock client cannot use, so it runs alone: clip by clip,
-and with all the clips as one stream. DEEPSPEECH_CLIENT_PYTHON names a Python that has the stock client.
+and with all the clips as one stream. DEEPSPEECH_CLIENT_PYTHON names a Python that has the stock client. Linux only.
 """
 
 import argparse
@@ -24,11 +24,15 @@ import numpy as np
 from benchmarks.races import Failure, print_table, spread
 from deepspeech_training.checkpoints.load import load_model
 from deepspeech_training.data.prepare import read_clips
+from deepspeech_training.export.card import ModelCard
+from deepspeech_training.export.settings import PACKAGE, ExportSettings
 from deepspeech_training.network import DEEPSPEECH, Hidden, Lstm
+from deepspeech_training.runtime import packaged
 from deepspeech_training.spec import ModelRequest, TrainedModel
 
 WIDE = 2048
 BEAM_WIDTHS = (500, 16)
+_NAME = "benchmarked"
 _PROGRAM = Path(__file__).with_name("streaming_client.py")
 
 
@@ -65,20 +69,17 @@ def widened(model: TrainedModel, width: int) -> TrainedModel:
     return TrainedModel(replace(model.spec, geometry=replace(geometry, n_hidden=width)), weights)
 
 
-def exported(model: TrainedModel, scorer: str, folder: Path, python: str) -> List[Side]:
-    """Our side, installed from its wheel, and the stock client's. What the folder already holds is used again."""
-    from deepspeech_training.export.exporter import export
-    from deepspeech_training.export.settings import CardSettings, ExportSettings
+def installed(model: TrainedModel, scorer: str, folder: Path, python: str, other_formats: Sequence[str] = ()) -> Side:
+    """The model's wheel, with the scorer in it. What the folder already holds is used again."""
+    from deepspeech_training.export.exporter import export  # which imports TensorFlow
 
-    name, installed = "benchmarked", folder / "installed"
-    if not installed.exists():
-        card = CardSettings(model_name=name)
-        export(model, ExportSettings(str(folder), ("package", "pbmm"), scorer_path=scorer, card=card))
-        install = ["-m", "pip", "install", "--quiet", "--no-index", "--no-deps", "--target", str(installed)]
+    site = folder / "site"
+    if not site.exists():
+        card = ModelCard(model_name=_NAME)
+        export(model, ExportSettings(str(folder), formats=(PACKAGE, *other_formats), scorer_path=scorer, card=card))
+        install = ["-m", "pip", "install", "--quiet", "--no-index", "--no-deps", "--target", str(site)]
         subprocess.run([python, *install, *map(str, folder.glob("*.whl"))], check=True)
-    stock_python = os.environ.get("DEEPSPEECH_CLIENT_PYTHON", sys.executable)
-    stock = Side(stock_python, "deepspeech", model=[str(folder / "output_graph.pbmm")], scorer=scorer)
-    return [Side(python, name, str(installed)), stock]
+    return Side(python, _NAME, str(site))
 
 
 def first_clips(manifest: str, sample_rate: int, seconds: float) -> List[np.ndarray]:
@@ -150,10 +151,13 @@ def measure_lstm(checkpoint: str, scorer: str, manifest: str, work: Path, option
     for width, seconds in (model.spec.geometry.n_hidden, options.seconds), (WIDE, options.wide_seconds):
         if seconds:
             folder = work / f"lstm-{width}"
-            sides = exported(widened(model, width), scorer, folder, options.python)
-            first_run(sides[0], folder, options)
+            ours = installed(widened(model, width), scorer, folder, options.python, ["pbmm"])
+            first_run(ours, folder, options)
+            # Given a path, a package ends a stream as the stock client does.
+            ours = ours._replace(model=[os.path.join(ours.path, _NAME, packaged.DATA, packaged.MODEL)], scorer=scorer)
+            stock = Side(options.client_python, "deepspeech", model=[str(folder / "output_graph.pbmm")], scorer=scorer)
             audio = saved(first_clips(manifest, rate, seconds), rate, folder / "audio.npz")
-            rows += [[str(width), *row] for row in race(sides, audio, options)]
+            rows += [[str(width), *row] for row in race([ours, stock], audio, options)]
     print("Each pair is ours / the stock client's. Speeds are in audio-seconds per second.")
     print_table(rows)
 
@@ -161,7 +165,7 @@ def measure_lstm(checkpoint: str, scorer: str, manifest: str, work: Path, option
 def measure_recipe(checkpoint: str, scorer: str, manifest: str, work: Path, options: argparse.Namespace) -> None:
     model = load_model(checkpoint, "auto", ModelRequest())
     rate, folder = model.spec.features.sample_rate, work / "recipe"
-    side, _ = exported(model, scorer, folder, options.python)
+    side = installed(model, scorer, folder, options.python)
     first_run(side, folder, options)
     clips = first_clips(manifest, rate, options.seconds)
     rows = [["The recipe's model, with partial results", "Speed", "Start to ready", "Slowest chunk"]]
@@ -181,6 +185,8 @@ def main() -> None:
     parser.add_argument("--wide_seconds", type=float, default=30, help=f"the same at {WIDE} units")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--python", default=sys.executable, help="one that has the wheel's requirements")
+    stock_python = os.environ.get("DEEPSPEECH_CLIENT_PYTHON", sys.executable)
+    parser.add_argument("--client_python", default=stock_python, help="one that has the stock client")
     parser.add_argument("--cpu_time", action="store_true", help="in place of the clock's, on a busy machine")
     parser.add_argument("--work", type=os.path.abspath, help="a folder in which to keep the exports for another run")
     options = parser.parse_args()

@@ -253,6 +253,9 @@ class OnnxEngine(Engine):
             self._session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
         except (Fail, InvalidArgument, InvalidGraph, InvalidProtobuf, Unsupported) as error:
             raise ValueError("ONNX Runtime cannot load it") from error
+        # It keeps the whole file, to load it again on another provider if a run fails.
+        self._session.disable_fallback()
+        self._session._model_bytes = None
         shapes = {tensor.name: tensor.shape for tensor in self._session.get_inputs()}
         stored = {name: json.loads(text) for name, text in self._session.get_modelmeta().custom_metadata_map.items()}
         alphabet = Alphabet(stored["alphabet"], stored["bytes_mode"])
