@@ -10,7 +10,6 @@ and with all the clips as one stream. DEEPSPEECH_CLIENT_PYTHON names a Python th
 import argparse
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -111,10 +110,15 @@ def run(side: Side, audio: Audio, beam_width: int, partials: bool, cpu_time: boo
 
 
 def summary(runs: Sequence[Dict[str, Any]], audio: Audio) -> List[str]:
-    """The median speed and start, and the slowest chunk of all."""
-    seconds, ready = (statistics.median(each[name] for each in runs) for name in ("seconds", "ready"))
-    slowest = max(each["slowest"] for each in runs)
-    return [f"{audio.seconds / seconds:.1f}", f"{ready:.2f} s", f"{1000 * slowest:.0f} ms"]
+    """The median speed and start, and the slowest chunk.
+
+    A virtual machine stalls now and then, whatever it runs. A chunk has the same work in every round, so its own time
+    is its least. The slowest of any round follows in brackets.
+    """
+    times = np.array([each["times"] for each in runs])
+    speed = audio.seconds / np.median(times.sum(axis=1))
+    ready = np.median([each["ready"] for each in runs])
+    return [f"{speed:.1f}", f"{ready:.2f} s", f"{1000 * times.min(axis=0).max():.0f} ms ({1000 * times.max():.0f})"]
 
 
 def race(sides: Sequence[Side], audio: Audio, options: argparse.Namespace) -> Iterator[List[str]]:
@@ -125,7 +129,7 @@ def race(sides: Sequence[Side], audio: Audio, options: argparse.Namespace) -> It
                 for _ in range(options.rounds)
             ]
             ours, stock = zip(*rounds)
-            ratios = [theirs["seconds"] / mine["seconds"] for mine, theirs in rounds]
+            ratios = [sum(theirs["times"]) / sum(mine["times"]) for mine, theirs in rounds]
             same = [mine.split() == theirs.split() for mine, theirs in zip(ours[0]["texts"], stock[0]["texts"])]
             figures = map(" / ".join, zip(summary(ours, audio), summary(stock, audio)))
             yield [

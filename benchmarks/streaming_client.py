@@ -37,7 +37,7 @@ def main() -> None:
             after = clock()
             times.append(after - before)
             before = after
-    print(json.dumps({"ready": ready, "seconds": sum(times), "slowest": max(times), "texts": texts}))
+    print(json.dumps({"ready": ready, "times": times, "texts": texts}))
 
 
 if __name__ == "__main__":
