@@ -32,7 +32,7 @@ with event.install_recorder("numba:compiler_lock") as loading:
 loaded = set(sys.modules)
 noise = np.random.RandomState(0).normal(0, 0.1, 40 * 16000).astype(np.float32)
 with event.install_recorder("numba:compiler_lock") as working:
-    for scorer in [], *zip(sys.argv[1:]):
+    for scorer in [(), *zip(sys.argv[1:])]:
         decoder = Decoder(recognizer.network.alphabet, DecoderSettings("auto", 3, *scorer))
         hot = decoder.with_hot_words([("ab cab", 5), ("bac", 2.5)] * len(scorer))
         for decoder in decoder, hot.with_beam_width(9).with_weights(1, 2):
