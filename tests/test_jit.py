@@ -109,6 +109,7 @@ def test_code_goes_to_the_first_folder_that_takes_it(start, block, tmp_path, cou
     block(count)
     assert_compiles_once_more(start)
     assert holders(tmp_path) == [FOLDERS[count]]
+    assert any((tmp_path / "temporary").iterdir()) == (FOLDERS[count] == "temporary")
 
 
 def test_a_file_in_the_place_of_a_folder(start, tmp_path):

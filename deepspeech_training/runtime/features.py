@@ -172,6 +172,7 @@ _NO_WINDOWS = np.zeros((0, WINDOW_FRAMES, COEFFICIENTS), np.float32)
 
 
 def _windows(frames: np.ndarray, count: int) -> np.ndarray:
+    """Overlapping views, copied. It is several times as fast as indexing."""
     frames = np.ascontiguousarray(frames)
     row, item = frames.shape[1] * frames.itemsize, frames.itemsize
     return np.ndarray((count, WINDOW_FRAMES, frames.shape[1]), frames.dtype, frames.data, 0, (row, row, item)).copy()
@@ -188,7 +189,8 @@ class WindowStream:
     def __init__(self, settings: FeatureSettings, stride: int = 1) -> None:
         from .compiled_features import compiled_mfcc  # Whole clips do without numba.
 
-        self._settings, self._stride, self._mfcc = settings, stride, compiled_mfcc
+        self._mfcc = compiled_mfcc
+        self._settings, self._stride = settings, stride
         self._samples, self._frames = np.zeros(0, np.float32), _MARGIN
         self._next_frame = 0  # where it starts in `_samples`: past their end if the step is longer than the window
 

@@ -66,7 +66,7 @@ class _CheckedFiles(caching.IndexDataCacheFile):
             file.write(content + self._digest(key, content))  # numba alone can still read it
 
 
-def _cache_folders(function: Callable[..., Any]) -> Iterator[Path]:
+def _cache_folders(function: Callable[..., Any], for_writing: bool) -> Iterator[Path]:
     """In order of preference. The last is for a container whose user has no home."""
     package = function.__module__.partition(".")[0]
     if numba.config.CACHE_DIR:
@@ -76,7 +76,7 @@ def _cache_folders(function: Callable[..., Any]) -> Iterator[Path]:
     if hasattr(os, "geteuid"):
         with suppress(OSError):
             folder = Path(tempfile.gettempdir(), f"numba-{os.geteuid()}")
-            if not os.path.lexists(folder):
+            if for_writing:
                 folder.mkdir(mode=0o700, exist_ok=True)
             # What is read from it is run, so it must not be one that another user has put there or can write to.
             facts = folder.lstat()
@@ -108,7 +108,7 @@ class _Cache(caching.NullCache):
         return self._function.__module__, signature, codegen.magic_tuple(), int(numba.config.OPT)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        for folder in _cache_folders(self._function):
+        for folder in _cache_folders(self._function, for_writing=False):
             stored = self._files(folder).load(self._key(signature, context.codegen()))
             if stored is not None:
                 # numba's own would import its whole compiler here. Code that allocates nothing needs only this.
@@ -119,7 +119,7 @@ class _Cache(caching.NullCache):
     def save_overload(self, signature: Any, compiled: Any) -> None:
         if compiled.library.has_dynamic_globals:  # addresses, which hold for this process alone
             return
-        for folder in _cache_folders(self._function):
+        for folder in _cache_folders(self._function, for_writing=True):
             with suppress(OSError):
                 folder.mkdir(parents=True, exist_ok=True)
             if self._files(folder).try_to_save(self._key(signature, compiled.codegen), compiled._reduce()):
