@@ -22,7 +22,9 @@ class EndpointSettings(Settings):
 
     GROUP = "Live speech"
 
-    pause_ms: int = setting(500, "the silence that ends an utterance", (200, 10_000), flag="endpoint_pause_ms")
+    pause_ms: int = setting(
+        500, "the silence that ends an utterance", (200, 10_000), flag="endpoint_pause_ms", common=True
+    )
     margin_db: float = setting(6.0, "how far above the noise speech must rise", (1, 40), flag="endpoint_margin_db")
     max_seconds: float = setting(
         30.0, "speech with no pause is cut within this time", (5, 600), flag="max_utterance_seconds"

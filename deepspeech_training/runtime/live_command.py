@@ -149,8 +149,10 @@ def transcribe_live(
         signals.callback(display.erase_partial)
         for segment in _utterances(source, recognizer.listen(None, endpointing), recognizer.sample_rate, display):
             has_words = True
-            keep(segment)
-            display.utterance(segment)
+            try:
+                keep(segment)
+            finally:
+                display.utterance(segment)
         if not has_words:
             log.warning("No words were heard from %s.", source.name)
         if not source.can_end:

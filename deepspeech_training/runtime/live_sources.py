@@ -78,8 +78,8 @@ class Pipe(Source):
     def __init__(self, settings: SourceSettings, descriptor: int = 0) -> None:
         if os.isatty(descriptor):
             raise UserError(
-                f"{PIPE} reads audio from a pipe, but {self.name} is a terminal. "
-                f"Put a recorder before the command, as in `arecord -f S16_LE -r 16000 |`, or use {MICROPHONE}."
+                f"Audio must be piped in, but {self.name} is a terminal. "
+                f"Put a recorder before the command, as in `arecord -f cd |`, or give {MICROPHONE} in place of {PIPE}."
             )
         self._settings = settings
         self._file = io.FileIO(descriptor, closefd=False)
@@ -115,7 +115,11 @@ class Pipe(Source):
                 return
 
     def _chunks(self) -> Iterator[bytes]:
+        has_explained = False
         while True:
+            if self.is_stopped and not has_explained and self._bytes_read - self._bytes_taken > 4 * _READ_BYTES:
+                log.warning("Finishing the audio that has been read. Press Ctrl-C again to stop at once.")
+                has_explained = True
             try:
                 arrival = self._arrivals.get(timeout=_POLL_SECONDS)
             except queue.Empty:
@@ -143,7 +147,7 @@ class Pipe(Source):
 
 _BLOCK_SECONDS = 0.05
 _MOST_SECONDS_BEHIND = 60
-_SECONDS_TO_NOTICE = 5  # of a device that gives nothing, or only zeros; and between warnings of dropped audio
+_SECONDS_TO_NOTICE = 5  # of a device that gives nothing, or only zeros; and at first between warnings of drops
 
 
 def _import_sounddevice() -> Any:
@@ -230,7 +234,7 @@ class Microphone(Source):
         self.has_begun = True
         rate = round(self._stream.samplerate)
         log.info("Listening to %s at %d Hz. Ctrl-C ends it.", self.name, rate)
-        blocks_to_notice = int(_SECONDS_TO_NOTICE / _BLOCK_SECONDS)
+        blocks_to_notice = blocks_to_report = int(_SECONDS_TO_NOTICE / _BLOCK_SECONDS)
         has_sound = False
         reported_drops = next_report = 0
         for number, samples in enumerate(self._recorded()):
@@ -238,7 +242,8 @@ class Microphone(Source):
             if number == blocks_to_notice and not has_sound:
                 log.warning("Only zeros come from %s. It may be muted, or closed to this program.", self.name)
             if self._drops > reported_drops and number >= next_report:
-                reported_drops, next_report = self._drops, number + blocks_to_notice
+                reported_drops, next_report = self._drops, number + blocks_to_report
+                blocks_to_report *= 2
                 log.warning("Audio was dropped, as this program fell behind the microphone. Lower --beam_width.")
             yield Block(samples, rate)
 

@@ -39,7 +39,7 @@ _WAV_SIGNATURE_BYTES = 12
 _MOST_HEADER_BYTES = 16 << 20
 _BYTES_TO_TELL_BY = 2048  # two frames of MP3 start within them
 _OTHER_AUDIO = re.compile(
-    rb"FORM.{4}AIF[FC]|\.snd\0|caff\0\x01|riff\.\x91|FLV\x01|(?:G\x40.{186})(?:G.{187}){4}", re.DOTALL
+    rb"FORM.{4}AIF[FC]|\.snd\0|caff\0\x01|riff\.\x91|Creative Voice|FLV\x01|(?:G\x40.{186})(?:G.{187}){4}", re.DOTALL
 )
 _TEXT = re.compile(rb"[\t\r -\xf4]+\n[\t\n\r -\xf4]*")
 _AS_WAV = "Put `ffmpeg -loglevel error -i - -f wav - |` before this command."
