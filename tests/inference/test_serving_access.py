@@ -40,6 +40,7 @@ def status(port, path="/", **headers):
         {"Origin": "https://app.example"},  # through a proxy that names its upstream
         {"Origin": "https://app.example", "Host": "app.example"},  # and through one that does not
         {"Host": "127.0.0.1"},
+        {"Content-Length": "0"},  # as Java sends
     ],
 )
 def test_clients_and_our_own_pages_are_let_in(port, headers):

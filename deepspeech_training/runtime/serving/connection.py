@@ -28,6 +28,7 @@ _MOST_UNREAD_BYTES = 64 << 10
 _MOST_UNSENT_BYTES = 1 << 20
 _MOST_REASON_BYTES = 123  # what a closing frame holds
 _PARSED_AT_ONCE = 1 << 10
+_NO_BODY = b"content-length: 0\r\n"  # Java's client says so, and websockets 15 and earlier refuse it for that.
 _CLOSING_SECONDS = 10.0
 _SECONDS_BETWEEN_LOOKS = 0.5  # at a client that has to wait, in case it has gone
 # Parsing holds the interpreter's lock, which recognition needs at every step. So a client gets a few percent of it.
@@ -120,7 +121,8 @@ class Connection(asyncio.Protocol):
             line = self._take(self._unread.find(b"\n", 0, _PARSED_AT_ONCE) + 1 or _PARSED_AT_ONCE)
             size += len(line)
             self._pace.charge(len(line) * _TEXT_BYTE_COST)
-            self.websocket.receive_data(line)
+            if line.lower() != _NO_BODY:
+                self.websocket.receive_data(line)
             for event in self.websocket.events_received():
                 assert isinstance(event, Request)
                 return event
