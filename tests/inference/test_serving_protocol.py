@@ -161,7 +161,7 @@ def test_a_header_may_be_cut_anywhere_and_have_other_chunks(sizes, padding):
 def test_each_message_may_be_a_wav_file(port):
     samples = say(*SPEECH)
     with connect(port) as websocket:
-        replies = [ask(websocket, audio_file(part, RATE)) for part in np.array_split(samples, 10)]
+        replies = [ask(websocket, audio_file(part, RATE)) for part in np.array_split(samples, 100)]
         last = ask(websocket, EOF)
     assert last == results(port, audio_file(samples, RATE))[-1] and texts(replies) == ["ab c"]
 

@@ -17,7 +17,7 @@ _SPHERE = b"NIST"  # It is text and then samples, which Vosk hears well enough.
 _PCM, _EXTENSIBLE = 1, 0xFFFE
 _SAMPLE_BYTES = 2
 _MOST_CHANNELS = 8
-_MOST_HEADER_BYTES = 1 << 20
+_MOST_HEADER_BYTES = 256 << 10
 
 
 class PcmBuffer:
@@ -28,21 +28,24 @@ class PcmBuffer:
         self._channels = 1
         self._bytes = bytearray()
         self._is_at_start = True
-        self._is_in_header = False
+        self._header: Optional[bytearray] = None  # while one is arriving
 
     def add(self, content: bytes) -> None:
-        if _WAV.match(content):  # Some recorders make a file of each message.
-            self._bytes.clear()
-        self._bytes += content
-        self._is_in_header = _WAV.match(self._bytes) is not None
-        if self._is_in_header:
-            self._read_header()
-        elif self._is_at_start and file_kind(bytes(self._bytes[:HEAD_BYTES])) is AUDIO and self._bytes[:4] != _SPHERE:
+        if self._is_at_start:  # A signature may be cut too.
+            content, self._bytes = bytes(self._bytes) + content, bytearray()
+        if _WAV.match(content):  # at any message, since some recorders make a file of each
+            self._header = bytearray()
+            self._is_at_start = False
+        if self._header is not None:
+            self._header += content
+            content = self._read_header(self._header)
+        elif self._is_at_start and file_kind(content[:HEAD_BYTES]) is AUDIO and not content.startswith(_SPHERE):
             raise BadMessage("This is a compressed audio file. Send 16-bit mono samples, bare or as a WAV file.")
+        self._bytes += content
 
     @property
     def sample_count(self) -> int:
-        return 0 if self._is_in_header else len(self._bytes) // (_SAMPLE_BYTES * self._channels)
+        return len(self._bytes) // (_SAMPLE_BYTES * self._channels)
 
     def take(self, most: int) -> np.ndarray:
         """As int16 [samples, channels]. Part of a sample stays for the next message."""
@@ -52,21 +55,23 @@ class PcmBuffer:
         self._is_at_start = False
         return samples
 
-    def _read_header(self) -> None:
-        """Its stated length is ignored, since a recorder that streams cannot know it."""
-        chunk = audio_chunk(io.BytesIO(self._bytes), bytes(self._bytes[:12]))
+    def _read_header(self, header: bytearray) -> bytes:
+        """Gives what follows it. Its stated length is ignored, since a recorder that streams cannot know that."""
+        chunk = audio_chunk(io.BytesIO(header), bytes(header[:12]))
         if not chunk:
-            if len(self._bytes) > _MOST_HEADER_BYTES:
-                raise BadMessage(f"The WAV header is damaged, or over {_MOST_HEADER_BYTES >> 20} MiB.")
-            return
-        position = self._bytes.find(b"fmt ", 0, chunk.start)
+            if len(header) > _MOST_HEADER_BYTES:
+                raise BadMessage(f"The WAV header is damaged, or over {_MOST_HEADER_BYTES >> 10} KiB.")
+            return b""
+        position = header.find(b"fmt ", 0, chunk.start)
         if not 0 <= position <= chunk.start - 32:
             raise BadMessage("The WAV header does not give the format of its audio.")
-        tag, channels, rate, _, _, bits = struct.unpack_from("<HHIIHH", self._bytes, position + 8)
+        tag, channels, rate, _, _, bits = struct.unpack_from("<HHIIHH", header, position + 8)
         if tag not in (_PCM, _EXTENSIBLE) or bits != 8 * _SAMPLE_BYTES:
             raise BadMessage("A WAV file must have 16-bit PCM samples.")
         if not (1 <= channels <= _MOST_CHANNELS and MIN_RATE <= rate <= MAX_RATE):
             raise BadMessage(f"A WAV file may have 1 to {_MOST_CHANNELS} channels, at {MIN_RATE} to {MAX_RATE} Hz.")
-        self.header_rate, self._channels = rate, channels
-        del self._bytes[: chunk.start]
-        self._is_at_start = self._is_in_header = False
+        self.header_rate = rate
+        self._channels = channels
+        self._header = None
+        del self._bytes[self.sample_count * _SAMPLE_BYTES * channels :]  # Part of a sample would shift all the rest.
+        return bytes(header[chunk.start :])
