@@ -222,3 +222,10 @@ def test_levels_do_not_depend_on_the_blocks(recognizer):
         list(hearing.blocks())
     assert len(hearings[0].levels) == len(samples) * LEVELS_A_SECOND // 16000
     assert np.allclose(hearings[0].levels, hearings[1].levels)
+
+
+def test_a_name_that_is_as_long_as_a_name_can_be(source, align):
+    for ending in "wav", "txt":
+        (source / f"one.{ending}").rename(source / f"{'я' * 125}.{ending}")
+    align(source, "out", "--output_format", "srt,textgrid")
+    assert sorted(transcripts("out/aligned.csv")) == sorted(WRITTEN)

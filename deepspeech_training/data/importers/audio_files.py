@@ -10,7 +10,7 @@ from typing import Dict, Iterator, NamedTuple, Optional, Sequence, Tuple, Union
 
 import numpy as np
 
-from deepspeech_training.io.storage import replacing
+from deepspeech_training.io.storage import digest, replacing
 from deepspeech_training.runtime.audio.faults import MISSING, TOO_LONG, TRUNCATED, AudioError
 from deepspeech_training.runtime.audio.reading import audio_info, decode, read_blocks, resample, wav_bytes
 
@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 SAMPLE_RATE = 16000
 # A last cue often stays on screen a moment after the sound has ended.
 MAX_OVERHANG_SECONDS = 1.0
+_LONGEST_NAME_BYTES = 180  # File systems allow 255, and a clip's times and a partial file's ending are added.
 
 
 class Utterance(NamedTuple):
@@ -47,7 +48,12 @@ Outcome = Union[Written, AudioError]
 
 def file_name(text: str) -> str:
     """Text from a corpus as one harmless part of a path. Different texts give different names."""
-    return re.sub(r'^\.|[\x00-\x1f%/\\:*?"<>|]', lambda match: f"%{ord(match[0]):02X}", text)
+    name = re.sub(r'^\.|[\x00-\x1f%/\\:*?"<>|]', lambda match: f"%{ord(match[0]):02X}", text)
+    encoded = name.encode("utf-8", "surrogatepass")
+    if len(encoded) <= _LONGEST_NAME_BYTES:
+        return name
+    ending = f"%~{digest(text)[:12]}"  # No shorter name has "%~".
+    return encoded[: _LONGEST_NAME_BYTES - len(ending)].decode("utf-8", "ignore") + ending
 
 
 def wav_name(name: str, audio: str, span: Optional[Tuple[float, float]] = None, channel: Optional[int] = None) -> str:

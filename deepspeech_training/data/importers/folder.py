@@ -54,7 +54,7 @@ def import_folder(
 
     utterances: List[Utterance] = []
     for audio, text in pairs:
-        name = str(wavs.joinpath(*map(file_name, audio.relative_to(root).with_suffix("").parts)))
+        name = str(wavs / name_below(root, audio))
         try:
             for origin, transcript, span, named in _passages(text, audio, annotations, importer.skip):
                 wav = wav_name(name, str(audio), span)
@@ -68,6 +68,11 @@ def import_folder(
             "Each recording directly in %s counts as a speaker. To keep voices apart, give each a folder.", root
         )
     return importer.import_and_split(utterances, shares)
+
+
+def name_below(root: Path, audio: Path) -> str:
+    """For the files that are made of a recording: its path below `root`, less the extension."""
+    return "/".join(map(file_name, audio.relative_to(root).with_suffix("").parts))
 
 
 def speakers_by_folder(recordings: Sequence[Path], root: Path) -> Dict[Path, str]:

@@ -5,8 +5,13 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Dict, List, NamedTuple
 
-from deepspeech_training.data.importers.audio_files import file_name
-from deepspeech_training.data.importers.folder import FoundRecording, Skip, find_recordings, speakers_by_folder
+from deepspeech_training.data.importers.folder import (
+    FoundRecording,
+    Skip,
+    find_recordings,
+    name_below,
+    speakers_by_folder,
+)
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.audio.faults import MISSING
 
@@ -48,8 +53,7 @@ def find_readings(source: str, common_text: str, clips: Path, skip: Skip) -> Lis
         nearest = next((spare_texts[folder] for folder in audio.parents if folder in spare_texts), [])
         texts = own_texts or ([Path(os.path.abspath(common_text))] if common_text else nearest)
         if len(texts) == 1:
-            name = "/".join(map(file_name, audio.relative_to(root).with_suffix("").parts))
-            readings.append(Reading(audio, texts[0], name, speakers[audio]))
+            readings.append(Reading(audio, texts[0], name_below(root, audio), speakers[audio]))
         elif own_texts:
             skip(str(audio), "several texts", f"keep one of {', '.join(path.name for path in texts)}")
         else:

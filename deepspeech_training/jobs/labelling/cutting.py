@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Dict, Iterator, List, NamedTuple, Optional
 
 from deepspeech_training.data.check import DUPLICATE
-from deepspeech_training.data.importers.audio_files import SAMPLE_RATE, file_name
-from deepspeech_training.data.importers.folder import Skip, find_recordings, speakers_by_folder
+from deepspeech_training.data.importers.audio_files import SAMPLE_RATE
+from deepspeech_training.data.importers.folder import Skip, find_recordings, name_below, speakers_by_folder
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import counting
 from deepspeech_training.io.storage import digest, file_digest, replacing
@@ -22,7 +22,6 @@ from deepspeech_training.runtime.segmentation import cut_into_clips
 log = logging.getLogger(__name__)
 
 CLIPS = "labelled-wav"
-_LONGEST_NAME_BYTES = 180  # File systems allow 255, and a clip's name has its span too.
 
 
 class Span(NamedTuple):
@@ -79,13 +78,7 @@ def find_sources(source: str, target: Path, skip: Skip) -> List[Source]:
     else:
         root, paths = root.parent, [root]
     speakers = speakers_by_folder(paths, root)
-    sources = []
-    for path in paths:
-        parts = (
-            file_name(part).encode()[:_LONGEST_NAME_BYTES] for part in path.relative_to(root).with_suffix("").parts
-        )
-        sources.append(Source(path, b"/".join(parts).decode(errors="ignore"), speakers[path]))
-    return sources
+    return [Source(path, name_below(root, path), speakers[path]) for path in paths]
 
 
 class Cutter:

@@ -256,3 +256,11 @@ def test_every_set_asked_for_is_filled_whatever_the_order(speakers, dev, test):
 def test_file_names_are_distinct_and_stay_in_their_folder(one, other):
     assert (file_name(one) == file_name(other)) == (one == other)
     assert file_name(one)[0] != "." and not set(file_name(one)) & set("/\\\0")
+
+
+def test_names_that_are_as_long_as_a_name_can_be(tmp_path):
+    one, two = "ก" * 83 + "1", "ก" * 83 + "2"
+    files = {f"{one}.wav": sound(4), f"{one}.srt": SRT, f"{two}.wav": sound(1), f"{two}.txt": "Third"}
+    assert run_import("folder", lay_out(tmp_path / "talks", files), tmp_path / "out") == 0
+    assert column(tmp_path / "out/talks.csv") == ["hello it's me", "second", "third"]
+    assert file_name(one) != file_name(two)
