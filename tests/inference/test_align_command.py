@@ -229,3 +229,10 @@ def test_a_name_that_is_as_long_as_a_name_can_be(source, align):
         (source / f"one.{ending}").rename(source / f"{'я' * 125}.{ending}")
     align(source, "out", "--output_format", "srt,textgrid")
     assert sorted(transcripts("out/aligned.csv")) == sorted(WRITTEN)
+
+
+@pytest.mark.parametrize("name", ["one.en.txt", "One.wav.TXT", "novel.txt"])
+def test_a_lone_recording_finds_its_text_as_in_a_folder(source, align, name):
+    (source / "one.txt").rename(source / name)
+    assert "Not used" not in align(source / "one.wav", "out")
+    assert transcripts("out/aligned.csv") == SENTENCES[:4]

@@ -6,7 +6,8 @@ from collections import Counter, defaultdict
 from pathlib import Path, PurePosixPath
 from typing import Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
-from deepspeech_training.data.importers.elan import ElanFile, comparable
+from deepspeech_training.data.importers.audio_files import comparable
+from deepspeech_training.data.importers.elan import ElanFile
 from deepspeech_training.data.importers.pipeline import Importer
 from deepspeech_training.data.importers.praat import read_textgrid
 from deepspeech_training.data.importers.tiers import (

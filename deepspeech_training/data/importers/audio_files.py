@@ -5,6 +5,7 @@ import math
 import os
 import re
 import threading
+import unicodedata
 import zlib
 from typing import Dict, Iterator, NamedTuple, Optional, Sequence, Tuple, Union
 
@@ -44,6 +45,11 @@ class Written(NamedTuple):
 
 
 Outcome = Union[Written, AudioError]
+
+
+def comparable(name: str) -> str:
+    """A file's name as it may have come through another system."""
+    return unicodedata.normalize("NFC", name).lower()
 
 
 def file_name(text: str) -> str:

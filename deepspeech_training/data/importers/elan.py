@@ -1,13 +1,13 @@
 """ELAN's annotation files (.eaf). They may come from anyone: no entity is expanded, and no link is opened here."""
 
 import posixpath
-import unicodedata
 from collections import defaultdict
 from pathlib import Path
 from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element, ParseError
 
+from deepspeech_training.data.importers.audio_files import comparable
 from deepspeech_training.data.importers.tiers import MAX_TIERS, Annotation, Tier
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.files import refuse_other_kind
@@ -29,11 +29,6 @@ class _Place(NamedTuple):
 
     milliseconds: Tuple[int, int]
     order: Tuple[int, ...]
-
-
-def comparable(name: str) -> str:
-    """A file's name as it may have come through another system."""
-    return unicodedata.normalize("NFC", name).lower()
 
 
 class ElanFile:

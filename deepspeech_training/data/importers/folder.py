@@ -9,7 +9,7 @@ from typing import Callable, Dict, Iterator, List, NamedTuple, Sequence, Tuple
 
 from deepspeech_training.data.check import DUPLICATE
 from deepspeech_training.data.importers.annotated import ELAN, PRAAT, AnnotationReader, Passage
-from deepspeech_training.data.importers.audio_files import Utterance, file_name, wav_name
+from deepspeech_training.data.importers.audio_files import Utterance, comparable, file_name, wav_name
 from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, ImportSettings, Shares, existing_folder
 from deepspeech_training.data.importers.subtitles import parse_subtitles
 from deepspeech_training.data.importers.transcripts import plain_sentence, read_text
@@ -28,6 +28,7 @@ _NO_RECORDING = "there is no recording of that name beside it"
 _TAG = re.compile(r"\.[a-z0-9]{2,4}(-[a-z]+)*$")
 
 Skip = Callable[[str, str, str], None]  # takes a file, a kind of fault and the reason, as `Importer.skip` does
+_Named = Dict[str, List[Path]]
 
 
 class FoundRecording(NamedTuple):
@@ -109,6 +110,30 @@ def find_recordings(root: Path, output: Path, skip: Skip, text_extensions: Seque
     return found
 
 
+def texts_beside(audio: Path, extension: str) -> Tuple[List[Path], List[Path]]:
+    """For a recording that is given alone: its own texts, and those in its folder that belong to no recording."""
+    files = _visible_files(audio.parent, os.listdir(audio.parent))
+    recordings, texts = _by_name([audio, *_of_kinds(files, EXTENSIONS)], _of_kinds(files, [extension]))
+    return texts[_name_of(audio)], [path for name in texts if name not in recordings for path in texts[name]]
+
+
+def _name_of(audio: Path) -> str:
+    # The ffmpeg command in our own messages writes talk.converted.wav.
+    return re.sub(r"\.converted$", "", comparable(audio.stem))
+
+
+def _by_name(audio_files: Sequence[Path], text_files: Sequence[Path]) -> Tuple[_Named, _Named]:
+    """The recordings and the texts of one folder, under the names that pair them."""
+    recordings: _Named = defaultdict(list)
+    for path in audio_files:
+        recordings[_name_of(path)].append(path)
+    texts: _Named = defaultdict(list)
+    for path in text_files:
+        stem = comparable(path.stem)
+        texts[stem if stem in recordings else _TAG.sub("", stem)].append(path)
+    return recordings, texts
+
+
 def _search(
     root: Path, output: Path, skip: Skip, text_extensions: Sequence[str]
 ) -> Tuple[List[FoundRecording], List[List[Path]]]:
@@ -117,14 +142,7 @@ def _search(
     strays: List[List[Path]] = []
     has_audio = False
     for files in _files_by_folder(root, output, skip):
-        recordings: Dict[str, List[Path]] = defaultdict(list)
-        for path in _of_kinds(files, EXTENSIONS):
-            # The ffmpeg command in our own messages writes talk.converted.wav.
-            recordings[re.sub(r"\.converted$", "", path.stem.lower())].append(path)
-        texts: Dict[str, List[Path]] = defaultdict(list)
-        for path in _of_kinds(files, text_extensions):
-            stem = path.stem.lower()
-            texts[stem if stem in recordings else _TAG.sub("", stem)].append(path)
+        recordings, texts = _by_name(_of_kinds(files, EXTENSIONS), _of_kinds(files, text_extensions))
         has_audio = has_audio or bool(recordings)
 
         for stem, (audio, *copies) in sorted(recordings.items()):
@@ -176,7 +194,11 @@ def _files_by_folder(root: Path, output: Path, skip: Skip) -> Iterator[List[Path
             continue
         seen.add(os.path.realpath(parent))
         folders[:] = sorted(name for name in folders if name[0] != ".")
-        yield [Path(parent, name) for name in sorted(names) if name[0] != "." and Path(parent, name).is_file()]
+        yield _visible_files(Path(parent), names)
+
+
+def _visible_files(folder: Path, names: Sequence[str]) -> List[Path]:
+    return [folder / name for name in sorted(names) if name[0] != "." and (folder / name).is_file()]
 
 
 def _of_kinds(files: List[Path], extensions: Sequence[str]) -> List[Path]:

@@ -1,6 +1,7 @@
 """Which recordings to align, and with which text."""
 
 import os
+import re
 from collections import defaultdict
 from pathlib import Path
 from typing import Dict, List, NamedTuple
@@ -11,6 +12,7 @@ from deepspeech_training.data.importers.folder import (
     find_recordings,
     name_below,
     speakers_by_folder,
+    texts_beside,
 )
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.audio.faults import MISSING
@@ -43,10 +45,13 @@ def find_readings(source: str, common_text: str, clips: Path, skip: Skip) -> Lis
             skip(path, kind, reason)
 
     root = Path(os.path.abspath(source))
-    if root.is_dir():
+    is_folder = root.is_dir()
+    if is_folder:
         found = find_recordings(root, clips, note, [_TEXT])
     else:
-        root, found = root.parent, [_one_recording(root)]
+        _require_recording(root)
+        own_texts, spare_texts[root.parent] = texts_beside(root, _TEXT)
+        root, found = root.parent, [FoundRecording(root, own_texts)]
     speakers = speakers_by_folder([audio for audio, _ in found], root)
     readings = []
     for audio, own_texts in found:
@@ -59,15 +64,15 @@ def find_readings(source: str, common_text: str, clips: Path, skip: Skip) -> Lis
         else:
             skip(str(audio), "no text", f"put {audio.stem}{_TEXT} beside it, or name its text with --text")
     used = {reading.text for reading in readings}
-    for text in (text for texts in spare_texts.values() for text in texts if text not in used):
+    for text in (text for texts in spare_texts.values() for text in texts if is_folder and text not in used):
         skip(str(text), MISSING, "there is no recording of that name beside it")
     return readings
 
 
-def _one_recording(audio: Path) -> FoundRecording:
+def _require_recording(audio: Path) -> None:
     if not audio.is_file():
         raise UserError(f"{audio} is not a folder or a file on this machine.")
     if audio.suffix.lower() == _TEXT:
         raise UserError(f"{audio} is a text. Give its recording, or their folder, as SOURCE.")
-    names = {(audio.stem + _TEXT).lower(), (audio.name + _TEXT).lower()}
-    return FoundRecording(audio, sorted(path for path in audio.parent.iterdir() if path.name.lower() in names))
+    if re.search("[\ud800-\udfff]", audio.name):
+        raise UserError(f"The name of {audio} is not UTF-8. Rename it.")

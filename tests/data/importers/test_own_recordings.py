@@ -264,3 +264,14 @@ def test_names_that_are_as_long_as_a_name_can_be(tmp_path):
     assert run_import("folder", lay_out(tmp_path / "talks", files), tmp_path / "out") == 0
     assert column(tmp_path / "out/talks.csv") == ["hello it's me", "second", "third"]
     assert file_name(one) != file_name(two)
+
+
+def test_a_text_is_found_whichever_way_the_accents_of_its_name_are_stored(tmp_path):
+    files = {
+        "e\u0301te\u0301.wav": sound(seed=1),
+        "\u00c9t\u00e9.txt": "One",
+        "\u0439.wav": sound(),
+        "\u0438\u0306.txt": "Two",
+    }
+    assert run_import("folder", lay_out(tmp_path / "talks", files), tmp_path / "out") == 0
+    assert sorted(column(tmp_path / "out/talks.csv")) == ["one", "two"]
