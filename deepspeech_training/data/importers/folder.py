@@ -16,6 +16,7 @@ from deepspeech_training.data.importers.transcripts import plain_sentence, read_
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.audio.faults import MISSING
 from deepspeech_training.runtime.audio.reading import EXTENSIONS
+from deepspeech_training.runtime.files import read_head
 
 log = logging.getLogger(__name__)
 
@@ -103,8 +104,9 @@ def find_recordings(root: Path, output: Path, skip: Skip, text_extensions: Seque
     """The files in and below `root` that have one of `EXTENSIONS`, in order, less hidden ones and those in `output`.
 
     Of recordings with one name in one folder, the least lossy is taken. `skip` is told of all that is passed over.
+    The clips that another command has written are no recordings: they would be heard twice, those for testing too.
     """
-    found, strays = _search(root, output, skip, text_extensions)
+    found, strays = _search(root, output, skip, text_extensions, with_clips=False)
     for texts in strays:
         skip(str(texts[0]), MISSING, _NO_RECORDING)
     return found
@@ -135,13 +137,13 @@ def _by_name(audio_files: Sequence[Path], text_files: Sequence[Path]) -> Tuple[_
 
 
 def _search(
-    root: Path, output: Path, skip: Skip, text_extensions: Sequence[str]
+    root: Path, output: Path, skip: Skip, text_extensions: Sequence[str], with_clips: bool = True
 ) -> Tuple[List[FoundRecording], List[List[Path]]]:
     """The recordings, and the texts of each name that no recording beside them has."""
     found: List[FoundRecording] = []
     strays: List[List[Path]] = []
     has_audio = False
-    for files in _files_by_folder(root, output, skip):
+    for files in _files_by_folder(root, output, skip, with_clips):
         recordings, texts = _by_name(_of_kinds(files, EXTENSIONS), _of_kinds(files, text_extensions))
         has_audio = has_audio or bool(recordings)
 
@@ -183,7 +185,7 @@ def _pairs(
             skip(str(audio), "no text", f"there is no {audio.stem}.txt, .srt, .vtt, .eaf or .TextGrid beside it")
 
 
-def _files_by_folder(root: Path, output: Path, skip: Skip) -> Iterator[List[Path]]:
+def _files_by_folder(root: Path, output: Path, skip: Skip, with_clips: bool) -> Iterator[List[Path]]:
     def report(error: OSError) -> None:
         skip(error.filename, "unreadable folder", error.strerror or "")
 
@@ -192,9 +194,23 @@ def _files_by_folder(root: Path, output: Path, skip: Skip) -> Iterator[List[Path
         if os.path.realpath(parent) in seen:
             folders.clear()
             continue
+        if not with_clips and Path(parent) != root and _holds_written_clips(Path(parent)):
+            log.info("%s is passed over, since it holds the clips of a corpus.", parent)
+            folders.clear()
+            continue
         seen.add(os.path.realpath(parent))
         folders[:] = sorted(name for name in folders if name[0] != ".")
         yield _visible_files(Path(parent), names)
+
+
+def _holds_written_clips(folder: Path) -> bool:
+    """`import`, `align` and `label` write them to NAME-wav, beside NAME-work or a manifest that starts with one."""
+    if not folder.name.endswith("-wav"):
+        return False
+    if folder.with_name(re.sub("wav$", "work", folder.name)).is_dir():
+        return True
+    first_row = re.compile(rb'wav_filename,.*\n"?' + re.escape(os.fsencode(folder.name)) + b"/")
+    return any(first_row.match(read_head(str(path))) for path in folder.parent.glob("*.csv") if path.is_file())
 
 
 def _visible_files(folder: Path, names: Sequence[str]) -> List[Path]:

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from deepspeech_training.data.importers import pipeline
 from deepspeech_training.data.importers.audio_files import Utterance, file_name, write_recording
+from deepspeech_training.data.importers.folder import find_recordings
 from deepspeech_training.data.importers.pipeline import Shares, assign_groups
 from tests.data.importers.corpora import column, lay_out, noise, run_import, samples, sound, stamps
 
@@ -275,3 +276,13 @@ def test_a_text_is_found_whichever_way_the_accents_of_its_name_are_stored(tmp_pa
     }
     assert run_import("folder", lay_out(tmp_path / "talks", files), tmp_path / "out") == 0
     assert sorted(column(tmp_path / "out/talks.csv")) == ["one", "two"]
+
+
+def test_the_clips_of_a_corpus_are_no_recordings_to_align_or_label(tmp_path):
+    files = {"a.wav": sound(4), "a.srt": SRT, "old-wav/b.wav": sound(), "old.csv": "notes\nold-wav/b.wav"}
+    files.update({"corpus/labelled-wav/c.wav": sound(), "corpus/labelled-work/.lock": ""})
+    talks = lay_out(tmp_path / "talks", files)
+    assert run_import("folder", talks, talks / "corpus") == 0
+    found = find_recordings(talks, tmp_path / "out", pytest.fail)
+    assert [audio.name for audio, _ in found] == ["a.wav", "b.wav"]
+    assert len(find_recordings(talks / "corpus/talks-wav", tmp_path / "out", pytest.fail)) == 2
