@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import logging
+import math
 import os
 import re
 from collections import Counter, defaultdict
@@ -22,12 +23,12 @@ from deepspeech_training.data.importers.pipeline import (
     write_splits,
 )
 from deepspeech_training.data.importers.table_rows import BATCH_ROWS, Columns, DamagedTable, TableRow, read_rows
-from deepspeech_training.data.importers.transcripts import plain_sentence
+from deepspeech_training.data.importers.transcripts import letters_only, plain_sentence
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import counting
 from deepspeech_training.io.storage import check_destinations
 from deepspeech_training.runtime.audio.faults import MISSING
-from deepspeech_training.runtime.audio.reading import EXTENSIONS
+from deepspeech_training.runtime.audio.reading import EXTENSIONS, stated_seconds
 from deepspeech_training.runtime.files import is_remote
 
 log = logging.getLogger(__name__)
@@ -40,6 +41,8 @@ _SET_OF_WORD = {**SET_OF_WORD, **{name: name for name in ("validated", "invalida
 _METADATA = ("metadata.csv", "metadata.jsonl", "metadata.tsv")  # in order of preference
 _AUDIO_FOLDERS = ("", "wavs", "wav", "clips", "audio", "audios")
 _SHARD_NUMBER = re.compile(r"[-_.]\d+(-of-\d+.*)?$")
+_TIMED_SAMPLE = 32  # rows whose times are compared with their recordings' lengths
+_PADDING_SECONDS = 1.0  # by which a clip that is cut already may differ from its times
 
 
 def import_table(
@@ -131,12 +134,43 @@ def _import_rows(
             listed += [row for row in batch if isinstance(row.audio, str)]
             for split, members in _by_split([row for row in batch if isinstance(row.audio, bytes)]):
                 yield split, importer.convert((_embedded(row, importer) for row in members), progress)
-    # Many tables give times with clips that are cut already. Times count where rows share a recording.
-    uses = Counter(row.audio for row in listed)
-    has_spans = any(row.span and row.span[0] and uses[row.audio] > 1 for row in listed)
-    for split, members in _by_split(listed):
+    has_spans = _times_count(table, listed, places)
+    for split, members in _by_split(listed if has_spans else _without_rivals(listed, importer)):
         utterances = (_listed(row, has_spans, places, importer) for row in members)
         yield split, importer.convert(filter(None, utterances))
+
+
+def _times_count(table: Path, rows: Sequence[TableRow], places: Sequence[Path]) -> bool:
+    """Many tables give times with clips that are cut already, so a recording must be shared, or have room for them."""
+    uses = Counter(row.audio for row in rows)
+    timed = [(str(row.audio), row.span) for row in rows if row.span]
+    if any(span[0] and uses[name] > 1 for name, span in timed):
+        return True
+    inside = beyond = whole = 0
+    for name, (start, end) in timed[:: max(1, len(timed) // _TIMED_SAMPLE)]:
+        seconds = stated_seconds(_find(name, places) or "")
+        if not seconds:
+            continue
+        end = max(start, seconds) if math.isinf(end) else end
+        if abs(seconds - (end - start)) <= _PADDING_SECONDS:
+            whole += 1
+        elif start < seconds and end <= seconds + _PADDING_SECONDS:
+            inside += 1
+        else:
+            beyond += 1
+    if beyond > inside + whole:
+        log.warning("The times in %s are not seconds within its recordings, so each of those is taken whole.", table)
+    return inside > beyond
+
+
+def _without_rivals(rows: Sequence[TableRow], importer: Importer) -> List[TableRow]:
+    """Rows that give one recording different texts are parts of it, and nothing tells where each part is."""
+    texts = Counter(audio for audio, _ in {(row.audio, letters_only(row.transcript).strip()) for row in rows})
+    reason = "other rows give its recording another text; to cut it, name columns of seconds start and end"
+    for row in rows:
+        if texts[row.audio] > 1:
+            importer.skip(row.origin, MALFORMED, reason)
+    return [row for row in rows if texts[row.audio] == 1]
 
 
 def _readable_rows(table: Path, columns: Columns, importer: Importer) -> Iterator[TableRow]:
@@ -167,7 +201,7 @@ def _listed(row: TableRow, has_spans: bool, places: Sequence[Path], importer: Im
     if is_remote(row.audio):
         importer.skip(row.origin, MISSING, f"{row.audio} is an address, and nothing is downloaded")
         return None
-    audio = next(filter(os.path.isfile, _possible_paths(row.audio, places)), None)
+    audio = _find(row.audio, places)
     if audio is None:
         importer.skip(row.origin, MISSING, f"{places[0]} has no {row.audio[:200]}; --audio_dir names another folder")
         return None
@@ -180,6 +214,10 @@ def _listed(row: TableRow, has_spans: bool, places: Sequence[Path], importer: Im
     name = f"{file_name(stem)}-{hashlib.sha256(os.fsencode(audio)).hexdigest()[:8]}"
     wav = importer.folder / f"{importer.name}-wav" / wav_name(name, audio, span)
     return Utterance(row.origin, audio, str(wav), row.transcript, row.speaker, span)
+
+
+def _find(name: str, places: Sequence[Path]) -> Optional[str]:
+    return next(filter(os.path.isfile, _possible_paths(name, places)), None)
 
 
 def _possible_paths(name: str, places: Sequence[Path]) -> Iterator[str]:

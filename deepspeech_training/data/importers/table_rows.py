@@ -300,11 +300,15 @@ def _as_wav(array: Any, rate: Any) -> bytes:
     return file.getvalue()
 
 
+def _seconds(cell: Any) -> float:
+    """A number of them, or a clock's 1:02.5 or 0:01:02,5. Raises ValueError."""
+    parts = str(cell or 0).replace(",", ".").rsplit(":", 2)
+    return sum(float(part) * 60**place for place, part in enumerate(reversed(parts)))
+
+
 def _span(record: Mapping[str, Any]) -> Optional[Tuple[float, float]]:
     try:
-        start, end, duration = (
-            float(str(record.get(field) or 0).replace(",", ".")) for field in ("start", "end", "duration")
-        )
+        start, end, duration = (_seconds(record.get(field)) for field in ("start", "end", "duration"))
     except ValueError:
         return None
     end = end or (start + duration if duration else math.inf)

@@ -181,6 +181,39 @@ def test_columns_of_splits_speakers_and_times(tmp_path):
     assert "list.csv:4: malformed row" in (tmp_path / "out/list-skipped.log").read_text()
 
 
+@pytest.mark.parametrize(
+    "table",
+    [
+        "file,text,start,end\na,one,1,2\nb,two,0,1.5",
+        "file;text;start;end\na;one;00:00:01,000;00:00:02,000\nb;two;0:00;0:01.5",
+        '{"audio": "a", "text": "one", "offset": 1, "duration": 1}\n'
+        '{"audio": "b", "text": "two", "offset": 0, "duration": 1.5}',
+    ],
+    ids=["seconds", "clock", "offset"],
+)
+def test_times_cut_a_longer_recording_that_has_only_one_row(tmp_path, table):
+    lay_out(tmp_path, {"list.txt": table, "a.wav": sound(4, seed=1), "b.wav": sound(4, seed=2)})
+    assert run_import("table", tmp_path / "list.txt", tmp_path / "out") == 0
+    first, second = samples(tmp_path / "out/list.csv")
+    np.testing.assert_array_equal(first, noise(4, seed=1)[16000:32000])
+    np.testing.assert_array_equal(second, noise(4, seed=2)[:24000])
+
+
+@pytest.mark.parametrize("times, is_warned", [("0.3,4.1", False), ("60,64", False), ("1000,2000", True)])
+def test_a_clip_that_is_cut_already_stays_whole(tmp_path, capsys, times, is_warned):
+    lay_out(tmp_path, {"list.csv": f"file,text,start,end\na,one,{times}", "a.wav": sound(4)})
+    assert run_import("table", tmp_path / "list.csv", tmp_path / "out") == 0
+    np.testing.assert_array_equal(samples(tmp_path / "out/list.csv"), [noise(4)])
+    assert ("are not seconds within its recordings" in capsys.readouterr().out) == is_warned
+
+
+def test_parts_of_a_recording_without_times_do_not_each_get_all_of_it(tmp_path, capsys):
+    lay_out(tmp_path, {"list.csv": "file,text,von,bis\na,one,0,1\na,two,1,2\nb,three,0,1", **CLIPS})
+    assert run_import("table", tmp_path / "list.csv", tmp_path / "out") == 0
+    assert column(tmp_path / "out/list.csv") == ["three"]
+    assert capsys.readouterr().out.count("other rows give its recording another text") == 2
+
+
 def test_no_path_in_a_table_is_written_to_or_fetched(tmp_path, server):
     table = f"file_name,text\n../a.wav,one\n{tmp_path}/b.flac,two\n{server.url}/c.wav,three\n"
     lay_out(tmp_path, {"set/list.csv": table, "a.wav": sound(rate=8000), "b.flac": sound(form="FLAC")})
