@@ -9,7 +9,7 @@ from typing import Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequenc
 from deepspeech_training.data.importers.audio_files import comparable
 from deepspeech_training.data.importers.elan import ElanFile
 from deepspeech_training.data.importers.pipeline import Importer
-from deepspeech_training.data.importers.praat import read_textgrid
+from deepspeech_training.data.importers.praat import read_textgrid, trigraph_fault
 from deepspeech_training.data.importers.tiers import (
     MAX_FILE_BYTES,
     Tier,
@@ -95,6 +95,8 @@ class AnnotationReader:
         names_tell = len(chosen) > 1 or recording.parent == self._root
         for tier, annotation, fault in speech_in(chosen, tiers):
             origin = f"{path}, tier {tier.name!r} at {annotation.start:.2f} s"
+            if not fault and path.suffix.lower() == PRAAT:
+                fault = trigraph_fault(annotation.text)
             if fault:
                 self._importer.skip(origin, "bad annotation", fault)
             else:

@@ -15,6 +15,7 @@ from deepspeech_training.runtime.files import refuse_other_kind
 MAX_DEPTH = 32  # of annotations that refer to annotations
 
 _UNTRANSCRIBED = ("", "%ignore%")  # SayMore marks so a segment that is not speech.
+_NOBODY = ("unknown", "unspecified", "***")  # The last is the participant of a text from FieldWorks that names none.
 
 
 class MediaLink(NamedTuple):
@@ -153,7 +154,7 @@ def _participant(tier: Element, tiers: Dict[Optional[str], Element]) -> str:
     """Its own, or that of the nearest tier above it."""
     for _ in range(MAX_DEPTH):
         name = tier.get("PARTICIPANT", "").strip()
-        if name and name.lower() not in ("unknown", "unspecified"):
+        if name and name.lower() not in _NOBODY:
             return name
         tier = tiers.get(tier.get("PARENT_REF", ""), tier)
     return ""

@@ -6,13 +6,19 @@ from typing import List, Match
 
 from deepspeech_training.data.importers.tiers import MAX_TIERS, Annotation, Tier
 from deepspeech_training.errors import UserError
-from deepspeech_training.runtime.files import decode_text
+from deepspeech_training.runtime.files import decode_text, refuse_other_kind
 
 _BLANK_LINES = re.compile(r"\n\s*\n")
 # A tier's class, name, start and end, and then its number of entries. Only the long form labels them.
 _TIER_SIZE = re.compile(r'"IntervalTier"[^"]{1,99}"[^\n]*\n[^\n]*\n[^\n]*\n[^\n\d]*(\d{1,9})')
 _TIER_COUNT = re.compile(r"<exists>\D{0,99}(\d{1,9})")
 _LABELLED_TIME = re.compile(r"^[ \t]*(xmin|xmax|number|time)[ \t]*=[ \t]*(\S+)[ \t]*$", re.MULTILINE)
+
+
+def trigraph_fault(label: str) -> str:
+    """Praat shows \\sh as ʃ and \\e' as é, so its users do not see that the file has no such letters."""
+    trigraph = re.search(r"\\..", label)
+    return f'it has {trigraph[0]} for a letter; in Praat, choose "Convert to Unicode" and save' if trigraph else ""
 
 
 def read_textgrid(content: bytes, path: str) -> List[Tier]:
@@ -51,7 +57,13 @@ def _decoded(content: bytes, path: str) -> str:
             content = content.decode("utf-16").encode("utf-8")
         except UnicodeDecodeError:
             raise UserError(f"{path} is cut short or damaged: it starts as UTF-16 and does not go on so.") from None
-    text = decode_text(content, path).lstrip()
+    refuse_other_kind(content, path, "a TextGrid")
+    try:
+        text = decode_text(content, path).lstrip()
+    except UserError:  # Praat can be set to write Latin-1.
+        raise UserError(
+            f"{path} is neither UTF-8 nor UTF-16. Choose UTF-8 in Praat's text writing settings, and save it again."
+        ) from None
     if not re.match(r'File type ?= ?"ooTextFile[^\n]*\s+[^\n]*"TextGrid"', text):
         raise UserError(f'{path} is not a TextGrid as Praat\'s "Save as text file" writes one.')
     return text

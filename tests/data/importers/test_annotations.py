@@ -222,9 +222,17 @@ def test_a_lone_tier_in_a_speakers_folder_is_that_speakers(imported):
         ("a.TextGrid", textgrid(GRID).partition("item [3]")[0], "cut short"),
         ("a.TextGrid", textgrid(GRID).replace("xmin = 0", "xmin = -1"), "starts at -1 s"),
         ("a.TextGrid", textgrid({"bell": [(2, "ding")]}), "no tier of intervals"),
+        ("a.TextGrid", textgrid({"Ann": [(0, 1, "café")]}).encode("latin-1"), "Praat's text writing settings"),
+        ("a.TextGrid", textgrid({"Ann": [(0, 1, r"\sh\icp")]}), r"it has \sh for a letter"),
     ],
-    ids=range(12),
+    ids=range(14),
 )
 def test_a_bad_file_is_named_with_its_fault(imported, capsys, name, content, message):
     assert imported({"a.wav": AUDIO, name: content}) == []
     assert [line for line in capsys.readouterr().out.splitlines() if name in line and message in line]
+
+
+@pytest.mark.parametrize("nobody", ["unknown", "***"])
+def test_a_participant_who_is_nobody_leaves_the_speaker_to_the_folder(imported, nobody):
+    content = eaf(tier("transcription", aligned("a", 1000, 2000, "un"), participant=nobody))
+    assert imported({"ann/a.wav": AUDIO, "ann/a.eaf": content}) == [("ann", "un")]
