@@ -14,6 +14,7 @@ _NUMERAL = re.compile(r"\d+(?:(?:[^\w\s]|\s{0,2}[-‐-―−:/]\s{0,2}|\s(?=\d{3
 _GROUPED = re.compile(r"\d{1,3}(\D)\d{3}(?:\1\d{3})*")
 # Fractions and powers too, which `\d` does not match.
 ANY_DIGIT = re.compile(r"[\d²³¹¼-¾⁰⁴-⁹₀-₉⅐-⅟]")
+_ROMAN = re.compile(r"\b[IVX]{2,}\b")  # One letter may be a word, and with L, C, D or M it may be an acronym.
 _LONGEST_BARE = 6  # more digits without groups are a telephone number or a code, unless they are round
 _LONGEST = 15
 _CONTEXT = 24  # characters that are looked at on each side
@@ -91,6 +92,12 @@ class NumberWriter:
         for pattern, mended in self._language.mends:
             words = re.sub(pattern, mended, words)
         return " ".join(words.replace("-", self._hyphen).split())
+
+
+def roman_number(text: str) -> str:
+    """The first, as of a king or a century, or nothing. It may be read as a count or as an ordinal."""
+    found = _ROMAN.search(text)
+    return found[0] if found else ""
 
 
 def _is_spoken_sign(character: str) -> bool:

@@ -5,6 +5,7 @@ import pytest
 from deepspeech_training.data.importers import kaldi, librispeech, voxforge
 from deepspeech_training.data.importers.transcripts import Rejected, TextSettings, plain_sentence
 from deepspeech_training.data.number_languages import LANGUAGES, base_language, language_code, require_number_words
+from deepspeech_training.data.replacements import Replacements
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.alphabet import Alphabet
 
@@ -115,3 +116,11 @@ def test_a_language_without_number_words_keeps_its_digits():
     assert spoken("sw", "siku 25") == "siku 25"
     with pytest.raises(UserError, match="--language is 'sw', and numbers can be written out only in these: am ar"):
         require_number_words("sw")
+
+
+def test_a_roman_numeral_is_doubtful_unless_the_table_reads_it():
+    with pytest.raises(Rejected, match="it has the number 'XIX'"):
+        TextSettings(language="ru").clean("В XIX веке", plain_sentence)
+    settings = TextSettings(language="en", replacements=Replacements((("VIII", "the eighth"),)))
+    assert settings.clean("I saw Henry VIII on a CD", plain_sentence) == "i saw henry the eighth on a cd"
+    assert TextSettings(language="it").clean("VI DO 2", plain_sentence) == "vi do due"

@@ -12,7 +12,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Callable, Dict, Iterator, Optional, Tuple
 
-from deepspeech_training.data.number_words import ANY_DIGIT, number_writer
+from deepspeech_training.data.number_words import ANY_DIGIT, number_writer, roman_number
 from deepspeech_training.data.replacements import Replacements
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.alphabet import Alphabet, describe_character
@@ -137,9 +137,11 @@ class TextSettings:
         written, text = text, self.spoken(text)
         has_small_words_among_capitals = text != written and written.isupper()
         # Not left to the rule, since some rules keep digits and some drop them.
-        if self.language and ANY_DIGIT.search(text) and number_writer(self.language):
-            doubtful = next(word for word in text.split() if ANY_DIGIT.search(word))
-            raise Rejected(f"it has the number {doubtful[:40]!r}, and how that was spoken is unknown")
+        if self.language and number_writer(self.language):
+            doubtful = next((word for word in text.split() if ANY_DIGIT.search(word)), "")
+            doubtful = doubtful or ("" if written.isupper() else roman_number(text))
+            if doubtful:
+                raise Rejected(f"it has the number {doubtful[:40]!r}, and how that was spoken is unknown")
         text = self._by_rule(to_ascii(text) if self.normalize else text, rule)
         if not text.strip():
             raise Rejected("validate_label refused it" if self.validator else "it is empty")

@@ -1,7 +1,6 @@
 """Which labels are fit to train on. No test knows a language: each is absolute, or compares a clip with the others."""
 
 import math
-import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -11,6 +10,7 @@ import numpy as np
 
 from deepspeech_training.data.importers.transcripts import Rejected, letters_only, plain_sentence
 from deepspeech_training.data.label_census import from_other_scripts
+from deepspeech_training.data.number_words import roman_number
 from deepspeech_training.jobs.labelling.cutting import Clip
 from deepspeech_training.jobs.labelling.labeller import Labeller, Reading
 from deepspeech_training.jobs.labelling.settings import LabelSettings
@@ -39,7 +39,6 @@ _SHORTEST_LOOP = 24
 _FEWEST_STOCK_PHRASES = 3
 # Unicode's punctuation also has signs that are read out. The rest of it is removed, or is spelling.
 _SPOKEN_PUNCTUATION = "%‰/\\#@§"
-_ROMAN_NUMBER = re.compile(r"\b[IVX]{2,}\b")
 
 Fault = Tuple[str, str]  # a kind, and the particulars
 
@@ -137,9 +136,9 @@ class Screening:
     def _clean(self, label: Label) -> Optional[Fault]:
         text = label.reading.text
         # Whisper writes these for centuries, and now and then for the digits that it is denied.
-        roman = not text.isupper() and _ROMAN_NUMBER.search(self._text.spoken(text))
+        roman = not text.isupper() and roman_number(self._text.spoken(text))
         if roman:
-            return REJECTED, f"it has the number {roman[0]!r}, and how that was spoken is unknown"
+            return REJECTED, f"it has the number {roman!r}, and how that was spoken is unknown"
         if self._text.alphabet:
             text = self._without_unknown_accents(text, self._text.alphabet)
         try:
