@@ -165,12 +165,13 @@ def _times_count(table: Path, rows: Sequence[TableRow], places: Sequence[Path]) 
 
 def _without_rivals(rows: Sequence[TableRow], importer: Importer) -> List[TableRow]:
     """Rows that give one recording different texts are parts of it, and nothing tells where each part is."""
-    texts = Counter(audio for audio, _ in {(row.audio, letters_only(row.transcript).strip()) for row in rows})
+    pairs = {(row.audio, "".join(letters_only(row.transcript).split())) for row in rows}
+    texts = Counter(audio for audio, letters in pairs if letters)
     reason = "other rows give its recording another text; to cut it, name columns of seconds start and end"
     for row in rows:
         if texts[row.audio] > 1:
             importer.skip(row.origin, MALFORMED, reason)
-    return [row for row in rows if texts[row.audio] == 1]
+    return [row for row in rows if texts[row.audio] <= 1]
 
 
 def _readable_rows(table: Path, columns: Columns, importer: Importer) -> Iterator[TableRow]:
