@@ -12,12 +12,14 @@ Span = Tuple[int, int]
 _SPACED_STOPS = ".!?…‼⁇⁈⁉‽\u037e؟۔։።፧᙮"
 _FULL_STOPS = "。！？｡।॥။។།"  # which need no space after them, and end no abbreviation
 _CLOSERS = "\"'”“’‘»«›‹)\\]）」』》】*_"
+RAISED_DIGIT = "[¹²³⁰⁴-⁹]"
+_FOOTNOTES = rf"(?:\[\d{{1,3}}\]|{RAISED_DIGIT}){{0,4}}"
 _STOPS = _SPACED_STOPS + _FULL_STOPS
 _STOP = re.compile(
     rf"[{_STOPS}](?<![{_STOPS}]{{2}})[{_STOPS}]*"  # a row of dots is tried from its start alone, for linear time
-    rf"(?:(?<=[{_FULL_STOPS}])[”’»)）」』》】]{{0,4}}|[{_CLOSERS}]{{0,4}}(?:[ \u00a0\u202f]»(?!\w))?(?!\S))"
+    rf"(?:(?<=[{_FULL_STOPS}])[”’»)）」』》】]{{0,4}}|[{_CLOSERS}]{{0,4}}(?:[ \u00a0\u202f]»(?!\w))?{_FOOTNOTES}(?!\S))"
 )
-_ENDS_IN_STOP = re.compile(rf"[{_STOPS}][ {_CLOSERS}]{{0,4}}\Z")
+_ENDS_IN_STOP = re.compile(rf"[{_STOPS}][ {_CLOSERS}]{{0,4}}{_FOOTNOTES}\Z")
 _FIRST_CHARACTER = re.compile(r"[\W_]{0,12}([^\W_])")
 _LAST_WORD = re.compile(r"(?:[^\W_]|(?<=\w)['’.\u0300-\u036f])*\Z")
 _LONGEST_ABBREVIATION = 16

@@ -39,6 +39,7 @@ def test_wrapping_changes_no_sentence(width, newline):
         ("hi", "वह आया।|हम गए। |ठीक"),
         ("ar", "هل جاء؟ |نعم جاء. |حسنا"),
         ("", "He went on. |It was ok. |Řekl to nám. |Сказал им. |See fig. 3."),
+        ("en", "It fell.[12] |Who saw?[3][4] |“Nobody.”² |The end."),
         ("", "all in small letters. |and more of them."),
         ("", "turn on the light\n|turn off the light\n|is it on?"),
     ],

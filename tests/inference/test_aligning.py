@@ -87,6 +87,24 @@ def test_a_number_is_written_out_or_else_costs_only_its_phrase():
     assert "some twelve of them" in " ".join(Reader(said).aligned(text, TextSettings(language="en")))
 
 
+@pytest.mark.parametrize("language", ["", "en"])
+@pytest.mark.parametrize(
+    "form", ["{0} {1}.", "{0} {2},", "{0}{1}.", "3:{0} {1}.", "¹²{1}.", "¹² {1}.", "{1}.¹", "OLD BEN: {1}."]
+)
+def test_what_is_printed_round_each_verse_and_not_read_costs_no_speech(form, language):
+    verses = SENTENCES[:14]
+    text = " ".join(form.format(number, verse.capitalize(), verse) for number, verse in enumerate(verses, 1))
+    clips = Reader(with_pauses(verses), errors=0.3).aligned(text, TextSettings(language=language))
+    assert " ".join(clips) == " ".join(verses)
+
+
+def test_a_number_that_opens_a_sentence_may_be_read():
+    said = [SENTENCES[0], f"twelve {SENTENCES[1]}", SENTENCES[2]]
+    text = f"{printed(said[:1])} 12 {SENTENCES[1]}. {printed(said[2:])}"
+    assert " ".join(Reader(with_pauses(said)).aligned(text, TextSettings(language="en"))) == " ".join(said)
+    assert Reader(with_pauses(said)).aligned(text) == [SENTENCES[0], SENTENCES[2]]
+
+
 def test_bytes_mode():
     sentences = prose(12, letters="абвгдежзиклмнопрстуя", words=(4, 7))
     reader = Reader(with_pauses(sentences[2:]), Alphabet.utf8_bytes(), errors=0.2)

@@ -29,9 +29,10 @@ def score(words: Sequence[HeardWord], script: Script) -> float:
 
 
 def _is_clean_break(script: Script, number: int) -> bool:
-    """Before this word: a sentence ends, or punctuation sets off a word that cannot be listened for."""
+    """Before this word: a sentence ends, or punctuation sets off a tag or a word that cannot be listened for."""
     ending = script.ending_before(number)
-    is_expected = ending == Ending.PHRASE and any(word.fault for word in script.words[number - 1 : number + 1])
+    neighbours = script.words[number - 1 : number + 1]
+    is_expected = ending == Ending.PHRASE and any(word.fault or word.is_tag for word in neighbours)
     return ending == Ending.SENTENCE or is_expected
 
 

@@ -15,7 +15,7 @@ from rapidfuzz.distance import Levenshtein
 
 from deepspeech_training.data.importers.transcripts import Rejected, TextSettings, plain_sentence
 from deepspeech_training.data.replacements import Replacements
-from deepspeech_training.data.sentences import sentence_spans
+from deepspeech_training.data.sentences import RAISED_DIGIT, sentence_spans
 from deepspeech_training.data.words import UNSPACED, letter_pattern
 from deepspeech_training.runtime.alphabet import Alphabet, describe_character
 
@@ -27,7 +27,11 @@ _UNSPOKEN = str.maketrans(dict.fromkeys("()[]{}<>*|~^", " "))
 _SPOKEN_SIGNS = "%‰&§@#/°℃℉№"  # besides those of money and mathematics
 # Quotes and dashes that are typed as an alphabet's apostrophe and hyphen, and punctuation with no space after it.
 _NO_SPELLING = re.compile(r"^[^\w']*[‘-]|(?<=[,.;:!?])['’-]|--+|(?:[,;!?]|\.\.+)(?=[^\W\d_])")
-_FOOTNOTE_MARK = re.compile(r"\[\d{1,3}\]")
+# The marks of footnotes and verses. A raised digit that ends a word may be a power.
+_MARK = re.compile(rf"\[\d{{1,3}}\]|(?<!\w){RAISED_DIGIT}+")
+_JOINED_VERSE_NUMBER = re.compile(r"\d{1,3}(?=[“„«‘\"]?([^\W\d_][^\W\d_ ]?))")
+_NUMBERING = re.compile(r"[(\[]?\d+(?:[:.–-]\d+)*[.)\]]?")
+_MOST_WORDS_IN_A_NAME = 3
 _MOST_UNKNOWN_IN_A_ROW = 2
 
 Span = Tuple[int, int]
@@ -51,6 +55,7 @@ class Word(NamedTuple):
     ending: Ending
     labels: Tuple[int, ...]  # with no spaces; one more than the blank stands for a letter that the alphabet lacks
     fault: str  # why it has no labels
+    is_tag: bool  # it may be a verse's number or a speaker's name, which is printed and not read
 
 
 def _line_joiner(text: str) -> Callable[[str], str]:
@@ -200,7 +205,7 @@ def _words(printed: str, join_lines: Callable[[str], str], settings: TextSetting
     words: List[Word] = []
     for sentence_start, sentence_end in sentence_spans(printed, settings.language, abbreviations):
         sentence = printed[sentence_start:sentence_end]
-        spoken = settings.spoken(_FOOTNOTE_MARK.sub("", join_lines(sentence)))
+        spoken = settings.spoken(_without_marks(join_lines(sentence)))
         first_word, latest_end = len(words), 0
         for (start, end), (spoken_start, spoken_end) in _printed_and_spoken(sentence, spoken):
             token = spoken[spoken_start:spoken_end]
@@ -211,14 +216,27 @@ def _words(printed: str, join_lines: Callable[[str], str], settings: TextSetting
                 continue
             is_joined = bool(words) and _are_joined(words[-1].text, spoken[latest_end:spoken_start], text)
             space = " " * (settings.space_after_every_character or (has_spaces and not is_joined))
+            is_tag = _is_tag(sentence[start:end], words[max(first_word, len(words) - _MOST_WORDS_IN_A_NAME) :])
             start = sentence_start + start * (len(words) > first_word)
             is_spaced_off = _UNSPACED.match(token[-1]) and spoken.startswith(" ", spoken_end)  # as Thai marks a phrase
-            ending = Ending.PHRASE if is_spaced_off or not _is_said(token[-1]) else Ending.WORD
-            words.append(Word(start, sentence_start + end, text, space, ending, labels, fault))
+            ending = Ending.PHRASE if is_tag or is_spaced_off or not _is_said(token[-1]) else Ending.WORD
+            words.append(Word(start, sentence_start + end, text, space, ending, labels, fault, is_tag))
             latest_end = spoken_end
         if len(words) > first_word:
             words[-1] = words[-1]._replace(end=sentence_end, ending=Ending.SENTENCE)
     return words
+
+
+def _without_marks(sentence: str) -> str:
+    verse = _JOINED_VERSE_NUMBER.match(sentence)
+    return _MARK.sub("", sentence[verse.end() :] if verse and verse[1].istitle() else sentence)
+
+
+def _is_tag(printed: str, before: List[Word]) -> bool:
+    """`before` has the latest words of its sentence."""
+    if _NUMBERING.fullmatch(printed):
+        return not before or before[-1].ending > Ending.WORD
+    return printed.endswith(":") and len(before) < _MOST_WORDS_IN_A_NAME
 
 
 def _are_joined(earlier: str, between: str, later: str) -> bool:

@@ -157,6 +157,9 @@ class Search:
         starts = script.label_starts
         jumps = np.array([_JUMP_COSTS[script.ending_before(number)] for number in range(len(starts))])
         has_labels = starts[1:] > starts[:-1]
+        # A short tag that is not read must not be cheaper to force onto its neighbour's sound than to pass over.
+        is_tag = np.array([word.is_tag for word in script.words])
+        jumps[np.r_[is_tag, False] | np.r_[False, is_tag]] = _JUMP_COSTS[Ending.SENTENCE]
         # Round a word that cannot be listened for, there is no other way.
         jumps[np.r_[~has_labels, False] | np.r_[False, ~has_labels]] = _JUMP_COSTS[Ending.SENTENCE] / 2
         self._follows = ~np.isin(np.arange(len(script.labels)), starts[:-1][~has_labels])
