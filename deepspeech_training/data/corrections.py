@@ -2,10 +2,12 @@
 
 import json
 import logging
+import os
 from pathlib import Path
 from typing import Dict, List, Mapping, Sequence, Set, Tuple
 
 from deepspeech_training.data.manifests import write_csv
+from deepspeech_training.data.report import counted
 from deepspeech_training.data.tables import read_table
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.storage import keeping_earlier, replacing
@@ -27,8 +29,10 @@ class CorrectedManifest:
         self.path, self._record, self._columns, self._editable = path, record, columns, editable
         self.corrected: List[Cells] = []
         self.removed: Set[str] = set()
+        self._recordings: Set[str] = set()
         if path.exists():
             rows, (written, removed) = self._read_rows(), self._read_record()
+            self._recordings = {row.get("recording", "") for row in rows}
             for row in rows:
                 name = row["wav_filename"]
                 if not written.get(name) or not self._edits(row).items() <= written[name].items():
@@ -65,3 +69,16 @@ class CorrectedManifest:
             record.write(json.dumps({"written": written, "removed": sorted(self.removed)}).encode("ascii"))
             record.flush()  # A full disk must show before the manifest is replaced.
             write_csv(new, cells, self._columns, errors="backslashreplace")
+
+    def warn_of_other_sources(self, source: str) -> None:
+        """Whoever gives one recording after another expects the manifest to grow."""
+        root = Path(os.path.abspath(source))
+        listed = self._recordings - {row.get("recording", "") for row in self.corrected}
+        others = [path for path in sorted(listed) if root not in (Path(path), *Path(path).parents)]
+        others = list(filter(os.path.isfile, others))  # The rest have been moved, most likely to this source.
+        if others:
+            log.warning(
+                "%s no longer lists %s outside this SOURCE, such as %s. To have them all, give a folder that holds "
+                "them all, or give each SOURCE a TARGET of its own.",
+                *(self.path.name, counted(len(others), "recording"), others[0]),
+            )

@@ -160,6 +160,7 @@ def test_bad_files_are_named_and_the_others_go_on(source, align):
         "broken.wav: undecodable",
     ):
         assert message in output
+    assert "broken.txt" not in Path("book/out/aligned-skipped.log").read_text()  # Nobody has listened for it.
     assert "Not used: 7 files" in align(source, "book/out")  # Its own clips are no recordings.
 
 
@@ -236,3 +237,12 @@ def test_a_lone_recording_finds_its_text_as_in_a_folder(source, align, name):
     (source / "one.txt").rename(source / name)
     assert "Not used" not in align(source / "one.wav", "out")
     assert transcripts("out/aligned.csv") == SENTENCES[:4]
+
+
+def test_recordings_that_drop_out_of_the_manifest_are_named(source, align):
+    align(source / "one.wav", "out")
+    output = align(source / "two.wav", "out")
+    assert f"no longer lists 1 recording outside this SOURCE, such as {source.absolute() / 'one.wav'}" in output
+    assert "no longer lists" not in align(source, "out")
+    source.rename("moved")
+    assert "no longer lists" not in align("moved", "out")

@@ -89,6 +89,7 @@ class _Job:
         search = Search(script, self._network.alphabet)
         inputs = digest(self._inputs, script.digest())
         heard: List[PlacedWord] = []
+        is_any_readable = False
         for reading in readings:
             try:
                 alignment = self._alignment(reading, search, inputs)
@@ -97,7 +98,9 @@ class _Job:
                 continue
             self._write(reading, script, alignment)
             heard += alignment.words
-        self._left_out.add_text(text, script, heard)
+            is_any_readable = True
+        if is_any_readable:
+            self._left_out.add_text(text, script, heard)
 
     def _script(self, text: Path) -> Script:
         try:
@@ -162,7 +165,9 @@ class _Job:
         account = [*left_out.summary(), f"All that is left out is listed in {self._target / LEFT_OUT}."]
         if not rows:  # An earlier manifest stays.
             raise UserError("\n".join(["No clip could be made.", *left_out.files[:SHOWN_SKIPS], *account]))
-        write_manifest(open_manifest(manifest, self._target / WORK), rows)
+        earlier = open_manifest(manifest, self._target / WORK)
+        write_manifest(earlier, rows)
+        earlier.warn_of_other_sources(self._settings.source)
         log.info("%s: %s, median score %.2f", manifest, _amount(rows, self._seconds), median(row.score for row in rows))
         if left_out.lines:
             log.info("%s", "\n".join(account))

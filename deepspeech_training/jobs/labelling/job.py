@@ -146,6 +146,7 @@ class _Job:
         if not (kept or manifest.corrected):  # An earlier manifest stays.
             raise UserError("\n".join(["No clip could be labelled.", *account]))
         manifest.write_labels(kept, labeller)
+        manifest.warn_of_other_sources(self._settings.source)
         confidence = f", median confidence {median(label.reading.confidence for label in kept):.2f}" if kept else ""
         log.info("%s: %s, model-labelled%s", manifest.path, _amount(label.clip for label in kept), confidence)
         if manifest.corrected or manifest.removed:
