@@ -1,11 +1,11 @@
 """The account of the audio and the text that no clip holds: each with its place and its reason, and the sums."""
 
 from bisect import bisect
-from collections import Counter
+from collections import Counter, defaultdict
 from datetime import timedelta
 from itertools import groupby
 from pathlib import Path
-from typing import List, Sequence, Tuple
+from typing import Dict, List, Sequence, Tuple
 
 import numpy as np
 
@@ -39,7 +39,7 @@ class LeftOut:
     def __init__(self) -> None:
         self.lines: List[str] = []
         self.files: List[str] = []  # those lines that are about a whole file
-        self._seconds: Counter = Counter()
+        self._seconds: Dict[str, float] = defaultdict(float)
         self._words: Counter = Counter()
 
     def _add(self, place: str, kind: str, detail: str) -> None:
@@ -93,7 +93,7 @@ class LeftOut:
 
     def summary(self) -> List[str]:
         sums = {
-            "Audio left out": [f"{clock(seconds)} {kind}" for kind, seconds in self._seconds.most_common()],
+            "Audio left out": [f"{clock(seconds)} {kind}" for kind, seconds in Counter(self._seconds).most_common()],
             "Words left out": [f"{count} {kind}" for kind, count in self._words.most_common()],
         }
         return [f"{title}: {', '.join(parts)}." for title, parts in sums.items() if parts]

@@ -116,7 +116,7 @@ def _is_said(character: str) -> bool:
 
 
 def _token_spans(text: str) -> List[Span]:
-    spans = []
+    spans: List[Span] = []
     for match in _TOKEN.finditer(text):
         starts = [match.start()]
         if _UNSPACED.search(match[0]):
