@@ -125,6 +125,8 @@ def _nothing_found(catalog: Catalog, kinds: Sequence[str]) -> UserError:
             f"There is no checkpoint in {folder.shown_as}, only an export, which cannot be trained. "
             f"To run it, name its file: {folder.show(exports[0])}"
         )
+    if "checkpoints" in catalog.files:  # as in the output of `build`
+        return NoCheckpoint(f"There is no checkpoint in {folder.shown_as} itself. Name {folder.show('checkpoints')}.")
     held = f" It holds: {', '.join(catalog.files[:6])}" if catalog.files else ""
     return NoCheckpoint(f"There is no checkpoint (no {names.INDEX} file) in {folder.shown_as}.{held}")
 

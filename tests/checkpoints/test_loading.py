@@ -216,3 +216,10 @@ def test_an_archive_cannot_write_outside_its_folder(tmp_path):
         tar.add(tmp_path / "source", "release")
     assert load_checkpoint(str(tmp_path / "release.tgz")).mapped.step == 5
     assert not outside.exists()
+
+
+def test_the_output_of_build_points_to_its_checkpoints(tmp_path):
+    (tmp_path / "checkpoints").mkdir()
+    with pytest.raises(UserError) as error:
+        load_model(str(tmp_path), "auto", ModelRequest())
+    assert f"Name {tmp_path / 'checkpoints'}." in str(error.value)
