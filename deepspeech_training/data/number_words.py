@@ -65,6 +65,8 @@ class NumberWriter:
                 is_count = True
             elif mark.isspace():  # 100 200 may be two numbers
                 is_count = int(groups[-1][0]) == 0 or (" " in self._language.thousands and len(groups[0]) < 3)
+            elif mark == self._language.thousands == ",":  # Such a language has no decimal comma.
+                is_count = True
             else:  # 1.234 may be a fraction, but a fraction is not written 1.200
                 is_count = mark in self._language.thousands and (len(groups) > 2 or value % 100 == 0)
         return value if is_count and value < self._language.below else None

@@ -24,6 +24,7 @@ def spoken(language, text):
         ("en", "12,500 or 1,234,567", "twelve thousand five hundred or one million two hundred and thirty four "
          "thousand five hundred and sixty seven"),
         ("en", "There were 25. Then 2000...", "There were twenty five. Then two thousand..."),
+        ("en", "2,345", "two thousand three hundred and forty five"),
         ("en-US", "101", "one hundred one"),
         ("en-IN", "200000", "two lakh"),
         ("ru", "— 25 лет и 2 года", "— двадцать пять лет и два года"),
@@ -55,7 +56,7 @@ def test_sure_numbers_are_written_out(language, written, said):
 
 
 DOUBTFUL = {
-    "en": "1,234|1.234|1.000|3.5|.5|007|10:30|1/2|5-10|5 – 10|-5|+5|5%|5 %|$5|€ 5|#5|25°|25th|1990s|B52|COVID-19|5-year"
+    "en": "1,23|1.234|1.000|3.5|.5|007|10:30|1/2|5-10|5 – 10|-5|+5|5%|5 %|$5|€ 5|#5|25°|25th|1990s|B52|COVID-19|5-year"
     "|in 1984|2010|May 25|25 December|100 200|5551234|1½|a_1|[1]|5'10|2 + 2|1. Go|1,000,000,000,000|" + "9" * 5000,
     "ru": "3,5|1,000|25 мая|в 45 году|2000 года|1812|5-й|№ 5|глава 2|8 800 555 05|01.02.2024|602 123 456",
     "cs": "25. května|25.\nkvětna|1. Máje|v roce 1984|1.234|25letý",
