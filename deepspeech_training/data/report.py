@@ -84,6 +84,11 @@ def first_few(items: Sequence[object], most: int = SHOWN, describe: Callable[[An
     return [f"  {describe(item)}" for item in items[:most]] + more
 
 
+def printable(line: str) -> str:
+    """A file's name or a model's text may hold a line break, or what a terminal would obey."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in line)
+
+
 def shortened(text: str, longest: int) -> str:
     return text if len(text) <= longest else f"{text[: longest - 3]}..."
 

@@ -26,8 +26,8 @@ _terminals_lock = threading.Lock()
 _prints_reports = ContextVar("prints_reports", default=True)
 
 
-def _clock(seconds: float) -> str:
-    return str(datetime.timedelta(seconds=int(seconds)))
+def clock_time(seconds: float) -> str:
+    return str(datetime.timedelta(seconds=round(seconds)))
 
 
 class Forecast:
@@ -98,11 +98,11 @@ class Progress:
 
     def _print_line(self) -> None:
         self._printed = time.monotonic()
-        fields = [self._title, f"Elapsed Time: {_clock(self._printed - self._started)}", f"Steps: {self._steps}"]
+        fields = [self._title, f"Elapsed Time: {clock_time(self._printed - self._started)}", f"Steps: {self._steps}"]
         if self._loss is not None:
             fields.append(f"Loss: {self._loss:.6f}")
         left = max(0.0, self._total - self._done) / self._speed() if self._done else 0
-        fields += [f"Left: {_clock(left)}", f"{self._speed():.1f} audio-s/s"]
+        fields += [f"Left: {clock_time(left)}", f"{self._speed():.1f} audio-s/s"]
         if self._dataset:
             fields.append(f"Dataset: {self._dataset}")
         print(" | ".join(fields), flush=True)

@@ -10,7 +10,6 @@ from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import nullcontext
 from dataclasses import dataclass
-from datetime import timedelta
 from pathlib import Path
 from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple
 
@@ -21,8 +20,9 @@ from deepspeech_training.data.check import TOO_SHORT, frames_needed
 from deepspeech_training.data.importers.audio_files import Outcome, Utterance, write_recording
 from deepspeech_training.data.importers.transcripts import Rejected, TextSettings, Validator
 from deepspeech_training.data.manifests import CSV_COLUMNS, write_csv
+from deepspeech_training.data.report import printable
 from deepspeech_training.errors import UserError
-from deepspeech_training.io.progress import counting
+from deepspeech_training.io.progress import clock_time, counting
 from deepspeech_training.io.storage import keeping_earlier, replacing
 from deepspeech_training.runtime.audio.faults import TOO_LONG, AudioError
 from deepspeech_training.runtime.audio.reading import MAX_CLIP_SECONDS
@@ -98,8 +98,7 @@ class Importer:
 
     def skip(self, origin: str, kind: str, reason: str) -> None:
         self._kinds[kind] += 1
-        message = ": ".join(filter(None, (origin, kind, reason)))
-        self._skips.append(message if message.isprintable() else ascii(message)[1:-1])
+        self._skips.append(printable(": ".join(filter(None, (origin, kind, reason)))))
 
     def convert(self, utterances: Iterable[Utterance], progress: Optional[tqdm] = None) -> List[Row]:
         """Write the WAV files that are not there yet, and return the rows that are fit to train on.
@@ -150,7 +149,7 @@ class Importer:
             for row in rows
         )
         _write_keeping_earlier(path, (row[: len(columns)] for row in cells), columns)
-        duration = timedelta(seconds=round(sum(row.seconds for row in rows)))
+        duration = clock_time(sum(row.seconds for row in rows))
         log.info("%s: %s, clips %d, speakers %d", path, duration, len(rows), len({row.speaker for row in rows}))
 
     def import_and_split(self, utterances: Iterable[Utterance], shares: Shares) -> List[Path]:

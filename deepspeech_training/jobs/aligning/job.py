@@ -13,12 +13,12 @@ from deepspeech_training.data.importers.pipeline import SHOWN_SKIPS
 from deepspeech_training.data.importers.transcripts import read_text
 from deepspeech_training.data.report import counted, inert
 from deepspeech_training.errors import UserError
-from deepspeech_training.io.progress import Progress
+from deepspeech_training.io.progress import Progress, clock_time
 from deepspeech_training.io.storage import check_destinations, digest
 from deepspeech_training.jobs.aligning.alignment import Alignment, PlacedWord, align, load_alignment, save_alignment
 from deepspeech_training.jobs.aligning.cutting import Clip
 from deepspeech_training.jobs.aligning.hearing import Hearing
-from deepspeech_training.jobs.aligning.left_out import LeftOut, clock
+from deepspeech_training.jobs.aligning.left_out import LeftOut
 from deepspeech_training.jobs.aligning.manifest import Row, open_manifest, write_manifest
 from deepspeech_training.jobs.aligning.script import Script
 from deepspeech_training.jobs.aligning.search import Search
@@ -62,7 +62,7 @@ def align_recordings(settings: AlignSettings) -> Path:
 
 def _amount(rows: Sequence[Row], seconds: float) -> str:
     kept = sum(row.end - row.start for row in rows)
-    return f"{counted(len(rows), 'clip')}, {clock(kept)} of {clock(seconds)} ({kept / seconds:.0%})"
+    return f"{counted(len(rows), 'clip')}, {clock_time(kept)} of {clock_time(seconds)} ({kept / seconds:.0%})"
 
 
 class _Job:

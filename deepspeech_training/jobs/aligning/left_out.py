@@ -2,13 +2,14 @@
 
 from bisect import bisect
 from collections import Counter, defaultdict
-from datetime import timedelta
 from itertools import groupby
 from pathlib import Path
 from typing import Dict, List, Sequence, Tuple
 
 import numpy as np
 
+from deepspeech_training.data.report import printable
+from deepspeech_training.io.progress import clock_time
 from deepspeech_training.io.storage import replacing
 from deepspeech_training.jobs.aligning.alignment import Alignment, PlacedWord
 from deepspeech_training.jobs.aligning.cutting import Clip
@@ -20,12 +21,8 @@ _NOT_IN_TEXT, _NOT_HEARD, _UNKNOWN_WORD = "not in the text", "not heard", "unkno
 _DOUBTFUL, _NO_PAUSE, _LOW_SCORE = "doubtful", "no place to cut", "low score"
 
 
-def clock(seconds: float) -> str:
-    return str(timedelta(seconds=round(seconds)))
-
-
 def _times(start: float, end: float) -> str:
-    return "-".join(f"{clock(tenths // 10)}.{tenths % 10}" for tenths in (round(start * 10), round(end * 10)))
+    return "-".join(f"{clock_time(tenths // 10)}.{tenths % 10}" for tenths in (round(start * 10), round(end * 10)))
 
 
 def _quoted(text: str) -> str:
@@ -43,8 +40,7 @@ class LeftOut:
         self._words: Counter = Counter()
 
     def _add(self, place: str, kind: str, detail: str) -> None:
-        line = ": ".join(filter(None, (place, kind, detail)))
-        self.lines.append("".join(each if each.isprintable() else ascii(each)[1:-1] for each in line))
+        self.lines.append(printable(": ".join(filter(None, (place, kind, detail)))))
 
     def add_file(self, path: str, kind: str, reason: str) -> None:
         self._add(path, kind, reason)
@@ -93,7 +89,9 @@ class LeftOut:
 
     def summary(self) -> List[str]:
         sums = {
-            "Audio left out": [f"{clock(seconds)} {kind}" for kind, seconds in Counter(self._seconds).most_common()],
+            "Audio left out": [
+                f"{clock_time(seconds)} {kind}" for kind, seconds in Counter(self._seconds).most_common()
+            ],
             "Words left out": [f"{count} {kind}" for kind, count in self._words.most_common()],
         }
         return [f"{title}: {', '.join(parts)}." for title, parts in sums.items() if parts]

@@ -5,7 +5,6 @@ import os
 from collections import Counter
 from contextlib import ExitStack
 from dataclasses import replace
-from datetime import timedelta
 from pathlib import Path
 from statistics import median
 from typing import Iterable, Iterator, List, Sequence
@@ -14,9 +13,9 @@ import filelock
 
 from deepspeech_training.data.importers.audio_files import SAMPLE_RATE
 from deepspeech_training.data.importers.pipeline import SHOWN_SKIPS
-from deepspeech_training.data.report import counted, shortened
+from deepspeech_training.data.report import counted, printable, shortened
 from deepspeech_training.errors import UserError
-from deepspeech_training.io.progress import Forecast, Progress
+from deepspeech_training.io.progress import Forecast, Progress, clock_time
 from deepspeech_training.io.storage import check_destinations, replacing
 from deepspeech_training.jobs.labelling.cutting import Clip, Cutter, find_sources
 from deepspeech_training.jobs.labelling.journal import Journal
@@ -55,13 +54,9 @@ def _open_labeller(settings: LabelSettings) -> Labeller:
     return load_teacher(files, settings.precision, settings.threads)
 
 
-def _clock(seconds: float) -> str:
-    return str(timedelta(seconds=round(seconds)))
-
-
 def _amount(clips: Iterable[Clip]) -> str:
     lengths = [clip.span.seconds for clip in clips]
-    return f"{counted(len(lengths), 'clip')}, {_clock(sum(lengths))}"
+    return f"{counted(len(lengths), 'clip')}, {clock_time(sum(lengths))}"
 
 
 class _Job:
@@ -131,7 +126,7 @@ class _Job:
                 readings = labeller.read([read_audio(str(self._target / clip.wav), SAMPLE_RATE) for clip in batch])
                 journal.add({str(clip.span): reading for clip, reading in zip(batch, readings)})
                 if batch[0] is clips[0]:  # A wrong language or model shows at once.
-                    log.info("It begins: %s", _printable(shortened(readings[0].text, _LONGEST_QUOTE)))
+                    log.info("It begins: %s", printable(shortened(readings[0].text, _LONGEST_QUOTE)))
                 seconds = sum(clip.span.seconds for clip in batch)
                 left -= seconds
                 progress.step(seconds)
@@ -141,7 +136,7 @@ class _Job:
         kept = [label for label in labels if not label.fault]
         with replacing(str(self._target / SKIPPED)) as file:
             for line in [*self._skipped_files, *_dropped(labels)]:
-                file.write(f"{_printable(line)}\n".encode())
+                file.write(f"{printable(line)}\n".encode())
         account = list(self._account(labels))
         if not (kept or manifest.corrected):  # An earlier manifest stays.
             raise UserError("\n".join(["No clip could be labelled.", *account]))
@@ -162,7 +157,7 @@ class _Job:
             yield f"Dropped, {kind}: {_amount(label.clip for label in dropped)}"
         if self._skipped_files:
             yield f"Not used, or only in part: {counted(len(self._skipped_files), 'file')}."
-            yield from map(_printable, self._skipped_files[:SHOWN_SKIPS])
+            yield from map(printable, self._skipped_files[:SHOWN_SKIPS])
         if kinds or self._skipped_files:
             yield f"Each is in {self._target / SKIPPED}, with its reason."
 
@@ -192,10 +187,5 @@ def _dropped(labels: Sequence[Label]) -> Iterator[str]:
     for label in labels:
         if label.fault:
             source, span = label.clip
-            place = f"{source.audio} {_clock(span.start / 1000)}-{_clock(span.end / 1000)}"
+            place = f"{source.audio} {clock_time(span.start / 1000)}-{clock_time(span.end / 1000)}"
             yield f"{place}: {': '.join(label.fault)}: {shortened(label.reading.text, 500)!r}: {label.clip.wav}"
-
-
-def _printable(line: str) -> str:
-    """A file's name or a model's text may hold a line break, or what a terminal would obey."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in line)
