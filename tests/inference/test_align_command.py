@@ -160,6 +160,7 @@ def test_bad_files_are_named_and_the_others_go_on(source, align):
         "broken.wav: undecodable",
     ):
         assert message in output
+    assert "broken.txt" not in Path("book/out/aligned-skipped.log").read_text()  # Nobody has listened for it.
     assert "Not used: 7 files" in align(source, "book/out")  # Its own clips are no recordings.
 
 
@@ -222,3 +223,26 @@ def test_levels_do_not_depend_on_the_blocks(recognizer):
         list(hearing.blocks())
     assert len(hearings[0].levels) == len(samples) * LEVELS_A_SECOND // 16000
     assert np.allclose(hearings[0].levels, hearings[1].levels)
+
+
+def test_a_name_that_is_as_long_as_a_name_can_be(source, align):
+    for ending in "wav", "txt":
+        (source / f"one.{ending}").rename(source / f"{'я' * 125}.{ending}")
+    align(source, "out", "--output_format", "srt,textgrid")
+    assert sorted(transcripts("out/aligned.csv")) == sorted(WRITTEN)
+
+
+@pytest.mark.parametrize("name", ["one.en.txt", "One.wav.TXT", "novel.txt"])
+def test_a_lone_recording_finds_its_text_as_in_a_folder(source, align, name):
+    (source / "one.txt").rename(source / name)
+    assert "Not used" not in align(source / "one.wav", "out")
+    assert transcripts("out/aligned.csv") == SENTENCES[:4]
+
+
+def test_recordings_that_drop_out_of_the_manifest_are_named(source, align):
+    align(source / "one.wav", "out")
+    output = align(source / "two.wav", "out")
+    assert f"no longer lists 1 recording outside this SOURCE, such as {source.absolute() / 'one.wav'}" in output
+    assert "no longer lists" not in align(source, "out")
+    source.rename("moved")
+    assert "no longer lists" not in align("moved", "out")

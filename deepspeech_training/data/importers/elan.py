@@ -1,13 +1,13 @@
 """ELAN's annotation files (.eaf). They may come from anyone: no entity is expanded, and no link is opened here."""
 
 import posixpath
-import unicodedata
 from collections import defaultdict
 from pathlib import Path
 from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element, ParseError
 
+from deepspeech_training.data.importers.audio_files import comparable
 from deepspeech_training.data.importers.tiers import MAX_TIERS, Annotation, Tier
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.files import refuse_other_kind
@@ -15,6 +15,7 @@ from deepspeech_training.runtime.files import refuse_other_kind
 MAX_DEPTH = 32  # of annotations that refer to annotations
 
 _UNTRANSCRIBED = ("", "%ignore%")  # SayMore marks so a segment that is not speech.
+_NOBODY = ("unknown", "unspecified", "***")  # The last is the participant of a text from FieldWorks that names none.
 
 
 class MediaLink(NamedTuple):
@@ -29,11 +30,6 @@ class _Place(NamedTuple):
 
     milliseconds: Tuple[int, int]
     order: Tuple[int, ...]
-
-
-def comparable(name: str) -> str:
-    """A file's name as it may have come through another system."""
-    return unicodedata.normalize("NFC", name).lower()
 
 
 class ElanFile:
@@ -158,7 +154,7 @@ def _participant(tier: Element, tiers: Dict[Optional[str], Element]) -> str:
     """Its own, or that of the nearest tier above it."""
     for _ in range(MAX_DEPTH):
         name = tier.get("PARTICIPANT", "").strip()
-        if name and name.lower() not in ("unknown", "unspecified"):
+        if name and name.lower() not in _NOBODY:
             return name
         tier = tiers.get(tier.get("PARENT_REF", ""), tier)
     return ""

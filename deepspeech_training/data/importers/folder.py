@@ -9,13 +9,14 @@ from typing import Callable, Dict, Iterator, List, NamedTuple, Sequence, Tuple
 
 from deepspeech_training.data.check import DUPLICATE
 from deepspeech_training.data.importers.annotated import ELAN, PRAAT, AnnotationReader, Passage
-from deepspeech_training.data.importers.audio_files import Utterance, file_name, wav_name
+from deepspeech_training.data.importers.audio_files import Utterance, comparable, file_name, wav_name
 from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, ImportSettings, Shares, existing_folder
 from deepspeech_training.data.importers.subtitles import parse_subtitles
 from deepspeech_training.data.importers.transcripts import plain_sentence, read_text
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.audio.faults import MISSING
 from deepspeech_training.runtime.audio.reading import EXTENSIONS
+from deepspeech_training.runtime.files import read_head
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +29,7 @@ _NO_RECORDING = "there is no recording of that name beside it"
 _TAG = re.compile(r"\.[a-z0-9]{2,4}(-[a-z]+)*$")
 
 Skip = Callable[[str, str, str], None]  # takes a file, a kind of fault and the reason, as `Importer.skip` does
+_Named = Dict[str, List[Path]]
 
 
 class FoundRecording(NamedTuple):
@@ -54,7 +56,7 @@ def import_folder(
 
     utterances: List[Utterance] = []
     for audio, text in pairs:
-        name = str(wavs.joinpath(*map(file_name, audio.relative_to(root).with_suffix("").parts)))
+        name = str(wavs / name_below(root, audio))
         try:
             for origin, transcript, span, named in _passages(text, audio, annotations, importer.skip):
                 wav = wav_name(name, str(audio), span)
@@ -68,6 +70,11 @@ def import_folder(
             "Each recording directly in %s counts as a speaker. To keep voices apart, give each a folder.", root
         )
     return importer.import_and_split(utterances, shares)
+
+
+def name_below(root: Path, audio: Path) -> str:
+    """For the files that are made of a recording: its path below `root`, less the extension."""
+    return "/".join(map(file_name, audio.relative_to(root).with_suffix("").parts))
 
 
 def speakers_by_folder(recordings: Sequence[Path], root: Path) -> Dict[Path, str]:
@@ -97,29 +104,47 @@ def find_recordings(root: Path, output: Path, skip: Skip, text_extensions: Seque
     """The files in and below `root` that have one of `EXTENSIONS`, in order, less hidden ones and those in `output`.
 
     Of recordings with one name in one folder, the least lossy is taken. `skip` is told of all that is passed over.
+    The clips that another command has written are no recordings: they would be heard twice, those for testing too.
     """
-    found, strays = _search(root, output, skip, text_extensions)
+    found, strays = _search(root, output, skip, text_extensions, with_clips=False)
     for texts in strays:
         skip(str(texts[0]), MISSING, _NO_RECORDING)
     return found
 
 
+def texts_beside(audio: Path, extension: str) -> Tuple[List[Path], List[Path]]:
+    """For a recording that is given alone: its own texts, and those in its folder that belong to no recording."""
+    files = _visible_files(audio.parent, os.listdir(audio.parent))
+    recordings, texts = _by_name([audio, *_of_kinds(files, EXTENSIONS)], _of_kinds(files, [extension]))
+    return texts[_name_of(audio)], [path for name in texts if name not in recordings for path in texts[name]]
+
+
+def _name_of(audio: Path) -> str:
+    # The ffmpeg command in our own messages writes talk.converted.wav.
+    return re.sub(r"\.converted$", "", comparable(audio.stem))
+
+
+def _by_name(audio_files: Sequence[Path], text_files: Sequence[Path]) -> Tuple[_Named, _Named]:
+    """The recordings and the texts of one folder, under the names that pair them."""
+    recordings: _Named = defaultdict(list)
+    for path in audio_files:
+        recordings[_name_of(path)].append(path)
+    texts: _Named = defaultdict(list)
+    for path in text_files:
+        stem = comparable(path.stem)
+        texts[stem if stem in recordings else _TAG.sub("", stem)].append(path)
+    return recordings, texts
+
+
 def _search(
-    root: Path, output: Path, skip: Skip, text_extensions: Sequence[str]
+    root: Path, output: Path, skip: Skip, text_extensions: Sequence[str], with_clips: bool = True
 ) -> Tuple[List[FoundRecording], List[List[Path]]]:
     """The recordings, and the texts of each name that no recording beside them has."""
     found: List[FoundRecording] = []
     strays: List[List[Path]] = []
     has_audio = False
-    for files in _files_by_folder(root, output, skip):
-        recordings: Dict[str, List[Path]] = defaultdict(list)
-        for path in _of_kinds(files, EXTENSIONS):
-            # The ffmpeg command in our own messages writes talk.converted.wav.
-            recordings[re.sub(r"\.converted$", "", path.stem.lower())].append(path)
-        texts: Dict[str, List[Path]] = defaultdict(list)
-        for path in _of_kinds(files, text_extensions):
-            stem = path.stem.lower()
-            texts[stem if stem in recordings else _TAG.sub("", stem)].append(path)
+    for files in _files_by_folder(root, output, skip, with_clips):
+        recordings, texts = _by_name(_of_kinds(files, EXTENSIONS), _of_kinds(files, text_extensions))
         has_audio = has_audio or bool(recordings)
 
         for stem, (audio, *copies) in sorted(recordings.items()):
@@ -160,7 +185,7 @@ def _pairs(
             skip(str(audio), "no text", f"there is no {audio.stem}.txt, .srt, .vtt, .eaf or .TextGrid beside it")
 
 
-def _files_by_folder(root: Path, output: Path, skip: Skip) -> Iterator[List[Path]]:
+def _files_by_folder(root: Path, output: Path, skip: Skip, with_clips: bool) -> Iterator[List[Path]]:
     def report(error: OSError) -> None:
         skip(error.filename, "unreadable folder", error.strerror or "")
 
@@ -169,9 +194,27 @@ def _files_by_folder(root: Path, output: Path, skip: Skip) -> Iterator[List[Path
         if os.path.realpath(parent) in seen:
             folders.clear()
             continue
+        if not with_clips and Path(parent) != root and _holds_written_clips(Path(parent)):
+            log.info("%s is passed over, since it holds the clips of a corpus.", parent)
+            folders.clear()
+            continue
         seen.add(os.path.realpath(parent))
         folders[:] = sorted(name for name in folders if name[0] != ".")
-        yield [Path(parent, name) for name in sorted(names) if name[0] != "." and Path(parent, name).is_file()]
+        yield _visible_files(Path(parent), names)
+
+
+def _holds_written_clips(folder: Path) -> bool:
+    """`import`, `align` and `label` write them to NAME-wav, beside NAME-work or a manifest that starts with one."""
+    if not folder.name.endswith("-wav"):
+        return False
+    if folder.with_name(re.sub("wav$", "work", folder.name)).is_dir():
+        return True
+    first_row = re.compile(rb'wav_filename,.*\n"?' + re.escape(os.fsencode(folder.name)) + b"/")
+    return any(first_row.match(read_head(str(path))) for path in folder.parent.glob("*.csv") if path.is_file())
+
+
+def _visible_files(folder: Path, names: Sequence[str]) -> List[Path]:
+    return [folder / name for name in sorted(names) if name[0] != "." and (folder / name).is_file()]
 
 
 def _of_kinds(files: List[Path], extensions: Sequence[str]) -> List[Path]:

@@ -13,12 +13,12 @@ from deepspeech_training.data.importers.pipeline import SHOWN_SKIPS
 from deepspeech_training.data.importers.transcripts import read_text
 from deepspeech_training.data.report import counted, inert
 from deepspeech_training.errors import UserError
-from deepspeech_training.io.progress import Progress
+from deepspeech_training.io.progress import Progress, clock_time
 from deepspeech_training.io.storage import check_destinations, digest
 from deepspeech_training.jobs.aligning.alignment import Alignment, PlacedWord, align, load_alignment, save_alignment
 from deepspeech_training.jobs.aligning.cutting import Clip
 from deepspeech_training.jobs.aligning.hearing import Hearing
-from deepspeech_training.jobs.aligning.left_out import LeftOut, clock
+from deepspeech_training.jobs.aligning.left_out import LeftOut
 from deepspeech_training.jobs.aligning.manifest import Row, open_manifest, write_manifest
 from deepspeech_training.jobs.aligning.script import Script
 from deepspeech_training.jobs.aligning.search import Search
@@ -62,7 +62,7 @@ def align_recordings(settings: AlignSettings) -> Path:
 
 def _amount(rows: Sequence[Row], seconds: float) -> str:
     kept = sum(row.end - row.start for row in rows)
-    return f"{counted(len(rows), 'clip')}, {clock(kept)} of {clock(seconds)} ({kept / seconds:.0%})"
+    return f"{counted(len(rows), 'clip')}, {clock_time(kept)} of {clock_time(seconds)} ({kept / seconds:.0%})"
 
 
 class _Job:
@@ -89,6 +89,7 @@ class _Job:
         search = Search(script, self._network.alphabet)
         inputs = digest(self._inputs, script.digest())
         heard: List[PlacedWord] = []
+        is_any_readable = False
         for reading in readings:
             try:
                 alignment = self._alignment(reading, search, inputs)
@@ -97,7 +98,9 @@ class _Job:
                 continue
             self._write(reading, script, alignment)
             heard += alignment.words
-        self._left_out.add_text(text, script, heard)
+            is_any_readable = True
+        if is_any_readable:
+            self._left_out.add_text(text, script, heard)
 
     def _script(self, text: Path) -> Script:
         try:
@@ -162,7 +165,9 @@ class _Job:
         account = [*left_out.summary(), f"All that is left out is listed in {self._target / LEFT_OUT}."]
         if not rows:  # An earlier manifest stays.
             raise UserError("\n".join(["No clip could be made.", *left_out.files[:SHOWN_SKIPS], *account]))
-        write_manifest(open_manifest(manifest, self._target / WORK), rows)
+        earlier = open_manifest(manifest, self._target / WORK)
+        write_manifest(earlier, rows)
+        earlier.warn_of_other_sources(self._settings.source)
         log.info("%s: %s, median score %.2f", manifest, _amount(rows, self._seconds), median(row.score for row in rows))
         if left_out.lines:
             log.info("%s", "\n".join(account))

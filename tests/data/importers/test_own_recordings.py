@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from deepspeech_training.data.importers import pipeline
 from deepspeech_training.data.importers.audio_files import Utterance, file_name, write_recording
+from deepspeech_training.data.importers.folder import find_recordings
 from deepspeech_training.data.importers.pipeline import Shares, assign_groups
 from tests.data.importers.corpora import column, lay_out, noise, run_import, samples, sound, stamps
 
@@ -256,3 +257,32 @@ def test_every_set_asked_for_is_filled_whatever_the_order(speakers, dev, test):
 def test_file_names_are_distinct_and_stay_in_their_folder(one, other):
     assert (file_name(one) == file_name(other)) == (one == other)
     assert file_name(one)[0] != "." and not set(file_name(one)) & set("/\\\0")
+
+
+def test_names_that_are_as_long_as_a_name_can_be(tmp_path):
+    one, two = "ก" * 83 + "1", "ก" * 83 + "2"
+    files = {f"{one}.wav": sound(4), f"{one}.srt": SRT, f"{two}.wav": sound(1), f"{two}.txt": "Third"}
+    assert run_import("folder", lay_out(tmp_path / "talks", files), tmp_path / "out") == 0
+    assert column(tmp_path / "out/talks.csv") == ["hello it's me", "second", "third"]
+    assert file_name(one) != file_name(two)
+
+
+def test_a_text_is_found_whichever_way_the_accents_of_its_name_are_stored(tmp_path):
+    files = {
+        "e\u0301te\u0301.wav": sound(seed=1),
+        "\u00c9t\u00e9.txt": "One",
+        "\u0439.wav": sound(),
+        "\u0438\u0306.txt": "Two",
+    }
+    assert run_import("folder", lay_out(tmp_path / "talks", files), tmp_path / "out") == 0
+    assert sorted(column(tmp_path / "out/talks.csv")) == ["one", "two"]
+
+
+def test_the_clips_of_a_corpus_are_no_recordings_to_align_or_label(tmp_path):
+    files = {"a.wav": sound(4), "a.srt": SRT, "old-wav/b.wav": sound(), "old.csv": "notes\nold-wav/b.wav"}
+    files.update({"corpus/labelled-wav/c.wav": sound(), "corpus/labelled-work/.lock": ""})
+    talks = lay_out(tmp_path / "talks", files)
+    assert run_import("folder", talks, talks / "corpus") == 0
+    found = find_recordings(talks, tmp_path / "out", pytest.fail)
+    assert [audio.name for audio, _ in found] == ["a.wav", "b.wav"]
+    assert len(find_recordings(talks / "corpus/talks-wav", tmp_path / "out", pytest.fail)) == 2
