@@ -69,10 +69,13 @@ def listen(settings: TranscriptionSettings, listening: ListeningSettings) -> int
         for file in files:
             file.add(segment)
 
+    def close(file: _GrowingFile) -> None:
+        file.close(even_if_empty=has_succeeded)
+
     with contextlib.ExitStack() as stack:
         stack.callback(lambda: print(printed.end(), end="") if has_succeeded or printed.entry_count else None)
         for file in files:
-            stack.callback(lambda file=file: file.close(even_if_empty=has_succeeded))
+            stack.callback(close, file)
         source = stack.enter_context(open_source(settings.files.source, listening.source))
         status = transcribe_live(
             source, lambda: open_recognizer(settings.model, settings.decoder), listening.endpointing, display, keep
