@@ -101,7 +101,7 @@ def test_wav_from_sox(options):
     "options", ["mp3", "mp3 -id3v2_version 0", "flac", "ogg", "adts", "aiff", "au", "caf", "w64", "matroska", "mpegts"]
 )
 def test_other_formats_are_refused_with_a_cure(options):
-    with pytest.raises(UserError, match="the pipe has audio in another format. Put `ffmpeg"):
+    with pytest.raises(UserError, match="the pipe has audio in another format. .*`ffmpeg .* -i FILE -f wav -`"):
         read(ffmpeg("-f", *options.split()))
 
 

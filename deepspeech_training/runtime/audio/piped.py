@@ -42,7 +42,8 @@ _OTHER_AUDIO = re.compile(
     rb"FORM.{4}AIF[FC]|\.snd\0|caff\0\x01|riff\.\x91|Creative Voice|FLV\x01|(?:G\x40.{186})(?:G.{187}){4}", re.DOTALL
 )
 _TEXT = re.compile(rb"[\t\r -\xf4]+\n[\t\n\r -\xf4]*")
-_AS_WAV = "Put `ffmpeg -loglevel error -i - -f wav - |` before this command."
+# FFmpeg is to open the file itself: most MP4 files have their index at the end, and cannot be read from a pipe.
+_AS_WAV = "Pipe it from `ffmpeg -loglevel error -i FILE -f wav -`."
 
 
 class SampleFormat(NamedTuple):
