@@ -125,6 +125,13 @@ def test_what_is_no_audio_is_named(content, message):
         read(content)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("encoding", ["f32le", "f32be", "f64le"])
+def test_integers_that_are_declared_as_floats_are_named(encoding):
+    with pytest.raises(UserError, match=f"its samples are not {encoding}. Check any --raw_format"):
+        read(PCM.tobytes(), SampleFormat(RATE, 2, encoding), is_declared=True)
+
+
 def test_samples_may_start_as_another_format_does():
     for start in b"\xff\xfb\x90\0", b"\xff\xf1\x50\x80\x10\0":
         assert np.array_equal(read(start + PCM.tobytes())[-len(PCM) :], SAMPLES)

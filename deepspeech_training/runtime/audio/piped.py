@@ -37,6 +37,7 @@ _PCM, _FLOAT, _A_LAW, _MU_LAW, _EXTENSIBLE = 1, 3, 6, 7, 0xFFFE
 _WAV = re.compile(rb"(?:RIFF|RIFX|RF64|BW64).{4}WAVE", re.DOTALL)
 _WAV_SIGNATURE_BYTES = 12
 _MOST_HEADER_BYTES = 16 << 20
+_LARGEST_SAMPLE = 2.0**31  # Other bytes that are read as floats soon exceed it, or are no number.
 _BYTES_TO_TELL_BY = 2048  # two frames of MP3 start within them
 _OTHER_AUDIO = re.compile(
     rb"FORM.{4}AIF[FC]|\.snd\0|caff\0\x01|riff\.\x91|Creative Voice|FLV\x01|(?:G\x40.{186})(?:G.{187}){4}", re.DOTALL
@@ -75,6 +76,8 @@ class SampleFormat(NamedTuple):
             subtype=ENCODINGS[self.encoding][0],
             endian="BIG" if self.encoding.endswith("be") else "LITTLE",
         )
+        if not np.abs(samples).max() <= _LARGEST_SAMPLE:
+            raise UserError(f"The audio is damaged, or its samples are not {self.encoding}. Check any --raw_format.")
         return samples.mean(axis=1)
 
 
