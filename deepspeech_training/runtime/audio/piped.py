@@ -214,9 +214,15 @@ def _wav_format(content: bytes, order: str, name: str) -> SampleFormat:
     return SampleFormat(rate, channels, encodings[tag], spare_bits)
 
 
+def is_audio_file(head: bytes) -> bool:
+    """Whether the bytes start as a known format does, and so are no bare samples."""
+    has_signature = file_kind(head[:HEAD_BYTES]) is AUDIO or bool(_OTHER_AUDIO.match(head))
+    return has_signature or starts_with_frames(head) or _is_bare_aac(head)
+
+
 def _refuse_other_kinds(head: bytes, name: str) -> None:
     kind = file_kind(head[:HEAD_BYTES])
-    if kind is AUDIO or _OTHER_AUDIO.match(head) or starts_with_frames(head) or _is_bare_aac(head):
+    if is_audio_file(head):
         found = f"audio in another format. {_AS_WAV}"
     elif kind:
         found = f"{kind.name}. Check the program that writes it."

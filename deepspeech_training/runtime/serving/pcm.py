@@ -7,9 +7,9 @@ from typing import Optional
 
 import numpy as np
 
+from ..audio.piped import is_audio_file
 from ..audio.reading import MAX_RATE, MIN_RATE
 from ..audio.wav_header import audio_chunk
-from ..files import AUDIO, HEAD_BYTES, file_kind
 from .vosk import BadMessage
 
 _WAV = re.compile(rb"RIFF.{4}WAVE", re.DOTALL)
@@ -39,8 +39,8 @@ class PcmBuffer:
         if self._header is not None:
             self._header += content
             content = self._read_header(self._header)
-        elif self._is_at_start and file_kind(content[:HEAD_BYTES]) is AUDIO and not content.startswith(_SPHERE):
-            raise BadMessage("This is a compressed audio file. Send 16-bit mono samples, bare or as a WAV file.")
+        elif self._is_at_start and is_audio_file(content) and not content.startswith(_SPHERE):
+            raise BadMessage("This is audio in another format. Send 16-bit mono samples, bare or as a WAV file.")
         self._bytes += content
 
     @property
