@@ -126,6 +126,17 @@ def test_failures_are_explained(browser, port, clip, tmp_path):
     assert "only at localhost or over HTTPS" in outcome(browser)
 
 
+def test_the_last_words_stay_in_sight_when_a_problem_is_shown(browser, port, tmp_path):
+    browser.emulate(320, 600)
+    visit(browser, port)
+    browser.drop_file("#card", record(tmp_path / "long.wav", *[0.8, "ab"] * 15))
+    assert outcome(browser).startswith("Heard")
+    (tmp_path / "notes.txt").write_text("no audio")
+    browser.drop_file("#card", tmp_path / "notes.txt")
+    assert "cannot read" in outcome(browser) and browser.evaluate("words.scrollTop") > 0
+    assert browser.evaluate("words.scrollHeight - words.scrollTop - words.clientHeight") <= 1
+
+
 def test_another_sites_page_cannot_connect(browser, port, recognizer):
     def connects(url):
         events = "{onopen: event => (event.target.close(), tell(true)), onclose: () => tell(false)}"
