@@ -17,12 +17,14 @@ from typing import Dict, Iterator, List, Sequence
 
 import numpy as np
 
+from deepspeech_training.cli.main import run_command
 from deepspeech_training.data.prepare import read_clips
 from deepspeech_training.runtime.audio.reading import to_pcm16
 
 RATE = 16000
 MOST_GROWTH_MB = 5.0
 FIRST_SHARE = 0.25  # By then every buffer has reached its size.
+LEAST_HOURS = 0.25  # The command reads two minutes ahead, so with less the first peak is from before its model loads.
 
 
 def without_pauses(clip: np.ndarray) -> np.ndarray:
@@ -66,18 +68,20 @@ def growth(name: str, audio: Iterator[np.ndarray], hours: float, flags: List[str
     return peaks[1] - peaks[0]
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("manifest")
     parser.add_argument("--hours", type=float, default=2, help="of each kind of audio")
     options, flags = parser.parse_known_args()
+    if options.hours < LEAST_HOURS:
+        parser.error(f"--hours must be at least {LEAST_HOURS}")
     clips = [clip.read(RATE) for clip in read_clips([options.manifest], labelled=True)]
     times = f"{options.hours * FIRST_SHARE:8g} h{options.hours:8g} h"
     print(f"{'Peak memory in MB':<22}{times}{'utterances':>12}{'longest, s':>12}")
     most = max(growth(name, audio, options.hours, flags) for name, audio in kinds_of_audio(clips).items())
     print(f"The most growth is {most:.1f} MB; the target is {MOST_GROWTH_MB:g} at most")
-    sys.exit(most > MOST_GROWTH_MB)
+    return int(most > MOST_GROWTH_MB)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(run_command(main))

@@ -28,6 +28,7 @@ import numpy as np
 import websockets
 
 from benchmarks.troublemakers import TROUBLEMAKERS, making_trouble
+from deepspeech_training.cli.main import run_command
 from deepspeech_training.data.prepare import read_clips
 
 RATE = 16000
@@ -166,7 +167,7 @@ def next_count(most_held: int, least_failed: int) -> int:
     return (most_held + least_failed) // 2 if least_failed - most_held > max(1, most_held // 10) else 0
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("manifest")
     parser.add_argument("--seconds", type=float, default=30, help="of each stream")
@@ -194,8 +195,8 @@ def main() -> None:
     if not options.streams:
         limit = f"falls behind at {least_failed}" if least_failed else "was tried no further"
         print(f"It holds {most_held} streams, and {limit}; the target is {TARGET_STREAMS}")
-    sys.exit(not trials[0].holds or any(trial.differing for trial in trials))
+    return int(not trials[0].holds or any(trial.differing for trial in trials))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(run_command(main))
