@@ -133,9 +133,8 @@ def test_a_folder_called_microphone_is_transcribed(run, flags, tmp_path, monkeyp
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_utterance_is_printed_as_it_ends_and_a_signal_loses_no_words(start, tmp_path, number):
     process = start("--dst", tmp_path / "talk.jsonl")
-    process.stdin.write(raw(0.3, "ab", 0.7))
+    process.stdin.write(raw(0.1, "ab", 0.7, "cab"))  # little enough to be read at once
     assert process.stdout.readline() == b"ab\n" and json.loads((tmp_path / "talk.jsonl").read_text())["text"] == "ab"
-    process.stdin.write(raw("cab"))
     process.send_signal(number)
     assert process.stdout.read() == b"cab\n" and process.wait() == 128 + number
     assert b"Traceback" not in process.stderr.read()
@@ -157,6 +156,7 @@ def test_a_later_signal_ends_it_at_once_and_an_echo_does_not(monkeypatch):
     with pytest.raises(KeyboardInterrupt), StopSignals(source):
         os.kill(os.getpid(), signal.SIGTERM)
     source.has_begun = True
+    monkeypatch.setattr("deepspeech_training.runtime.live_command._ECHO_SECONDS", 3600)
     with StopSignals(source):
         os.kill(os.getpid(), signal.SIGTERM)
         os.kill(os.getpid(), signal.SIGTERM)

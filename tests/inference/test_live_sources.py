@@ -19,6 +19,7 @@ from deepspeech_training.runtime import live_sources
 from deepspeech_training.runtime.audio.piped import ENCODINGS, SampleFormat, piped_blocks
 from deepspeech_training.runtime.audio.reading import to_pcm16, wav_bytes
 from deepspeech_training.runtime.live_sources import Microphone, Pipe, SourceSettings
+from tests.inference.servers import eventually
 from tests.inference.tones import RATE, say
 
 PCM = to_pcm16(say("abc"))
@@ -175,7 +176,18 @@ def test_a_stopped_pipe_gives_what_was_written_though_it_stays_open(ends):
     reading, writer = ends
     with Pipe(SourceSettings(), reading) as pipe:
         writer.write(WAV)
+        eventually(lambda: pipe._arrivals.qsize())
         pipe.stop()
+        assert np.array_equal(np.concatenate(list(pipe.blocks(RATE))), SAMPLES)
+
+
+def test_a_stopped_pipe_takes_what_its_recorder_writes_last(ends, monkeypatch):
+    monkeypatch.setattr(live_sources, "_LAST_READS_SECONDS", 3600)
+    reading, writer = ends
+    with Pipe(SourceSettings(), reading) as pipe:
+        pipe.stop()
+        writer.write(WAV)
+        writer.close()
         assert np.array_equal(np.concatenate(list(pipe.blocks(RATE))), SAMPLES)
 
 

@@ -30,6 +30,7 @@ from benchmarks.troublemakers import (
     request,
     shake_hands,
 )
+from deepspeech_training.runtime.serving import conversation
 from deepspeech_training.runtime.serving import server as server_module
 from deepspeech_training.runtime.serving.connection import Connection
 from deepspeech_training.runtime.serving.sharing import Share, Workers
@@ -55,6 +56,19 @@ from tests.inference.tones import RATE
 
 def hears(port):
     return texts(results(port, pcm(0.5, "ab"), sample_rate=RATE)) == ["ab"]
+
+
+def is_closed_after(client, content, port):
+    with contextlib.suppress(ConnectionError):
+        client.sendall(content)
+    return stream_count(port) == 0
+
+
+@pytest.fixture
+def patient(monkeypatch):
+    """A server that is stopping waits for the test, however slow the machine is."""
+    for module in server_module, conversation:
+        monkeypatch.setattr(module, "PATIENCE_WHEN_STOPPING", PATIENCE)
 
 
 def test_streams_get_what_they_get_alone_while_others_make_trouble(recognizer, caplog):
@@ -124,7 +138,8 @@ def test_a_flood_is_read_no_faster_than_its_limit(recognizer, monkeypatch, flood
         client.settimeout(0.5)
         with pytest.raises(socket.timeout):
             client.sendall(flood * 500_000)
-        assert 0 < len(seen) < most_per_second * (time.monotonic() - began + 2)
+        eventually(lambda: seen)
+        assert len(seen) < most_per_second * (time.monotonic() - began + 2)
 
 
 def test_a_failure_in_recognition_ends_one_connection(recognizer, caplog):
@@ -184,16 +199,19 @@ def test_a_request_may_not_be_slow_or_long(recognizer):
 
 
 def test_an_idle_client_gets_its_words_and_is_closed(recognizer):
-    with serving(recognizer, idle_seconds=2) as server, connect(server.port, sample_rate=RATE) as websocket:
-        websocket.send(pcm(0.5, "ab"))
+    """The limit is lowered only once it has spoken."""
+    with serving(recognizer) as server, connect(server.port, sample_rate=RATE) as websocket:
+        assert "partial" in ask(websocket, pcm(0.5, "ab"))
+        (connection,) = server._streams
+        server._loop.call_soon_threadsafe(connection.set_patience, 0.5)
         replies, closing = rest_of(websocket)
-    assert texts(replies) == ["ab"] and (closing.code, closing.reason) == (1001, "The connection was idle for 2 s.")
+    assert texts(replies) == ["ab"] and (closing.code, closing.reason) == (1001, "The connection was idle for 0.5 s.")
 
 
 def test_pings_do_not_keep_a_place(recognizer):
     with serving(recognizer, idle_seconds=1) as server, dial(server.port) as client:
         assert shake_hands(client).startswith("HTTP/1.1 101")
-        eventually(lambda: client.sendall(frame(PING)) or stream_count(server.port) == 0)
+        eventually(lambda: is_closed_after(client, frame(PING), server.port))
 
 
 def test_a_client_that_does_not_read_is_closed(recognizer, monkeypatch):
@@ -201,8 +219,7 @@ def test_a_client_that_does_not_read_is_closed(recognizer, monkeypatch):
     monkeypatch.setattr("deepspeech_training.runtime.serving.session.partial_message", lambda text: " " * 500_000)
     with serving(recognizer, idle_seconds=1) as server, dial(server.port) as client:
         shake_hands(client)
-        eventually(lambda: client.sendall(frame(BINARY)) or stream_count(server.port) == 0)
-        client.shutdown(socket.SHUT_WR)
+        eventually(lambda: is_closed_after(client, frame(BINARY), server.port))
         assert len(read_all(client)) < 30e6
 
 
@@ -221,20 +238,19 @@ def test_no_more_is_computed_for_a_client_that_has_gone(recognizer, monkeypatch,
     assert len(jobs) < 10  # of 250
 
 
-def test_stopping_lets_a_speaker_end_the_utterance(recognizer):
+def test_stopping_lets_a_speaker_end_the_utterance(recognizer, patient):
     audio = pcm(0.5, "abc", 0.1)
     with serving(recognizer, stop_seconds=PATIENCE) as server, connect(server.port, sample_rate=RATE) as websocket:
         speak(websocket, audio[:28_000])
         server.stop()
+        eventually(lambda: server._listener.fileno() < 0)
         websocket.send(audio[28_000:])
         websocket.send(EOF)
         replies, closing = rest_of(websocket)
-        with pytest.raises(ConnectionRefusedError):
-            dial(server.port)
     assert texts(replies) == ["abc"] and closing.code == 1000
 
 
-def test_at_the_deadline_the_words_come_as_a_reply(recognizer):
+def test_at_the_deadline_the_words_come_as_a_reply(recognizer, patient):
     with serving(recognizer, stop_seconds=0) as server, connect(server.port, sample_rate=RATE) as websocket:
         reply = speak(websocket, pcm(0.5, "abc"))[-1]
         server.stop()
@@ -247,6 +263,7 @@ def test_at_the_deadline_the_words_come_as_a_reply(recognizer):
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_the_command_sends_the_words_in_hand_at_a_signal(checkpoint, recognizer, number):
     command = [sys.executable, "-m", "deepspeech_training", "serve", "--model", checkpoint, "--port", "0"]
+    command += ["--stop_seconds", str(PATIENCE)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
         try:
             line = next(line for line in process.stdout if line.startswith("Listening"))
