@@ -14,7 +14,7 @@ import threading
 import time
 import unicodedata
 from dataclasses import dataclass
-from typing import Callable, Iterator, Optional
+from typing import Callable, Iterator, List, Optional
 
 from .arguments import add_flags, settings_from
 from .endpointing import EndpointSettings
@@ -55,9 +55,8 @@ class Display:
         self._partial = ""
         self._columns_used = 0
         if not sys.stdout.isatty() and hasattr(sys.stdout, "reconfigure"):
-            sys.stdout.reconfigure(
-                encoding="utf-8", errors="backslashreplace"
-            )  # A program reads it, whatever the locale.
+            # A program reads it, whatever the locale.
+            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
 
     def utterance(self, segment: Segment) -> None:
         self.erase_partial()
@@ -83,12 +82,22 @@ class Display:
         """With as much of its end as fits, since a line that has wrapped cannot be written over."""
         widths = [2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text]
         room = shutil.get_terminal_size().columns - 1
-        first, used = 0, sum(widths)
+        used = sum(widths)
+        first = 0
         while first < len(text) and used > room:
             used -= widths[first]
             first += 1
         print(f"\r{text[first:]}{' ' * (min(self._columns_used, room) - used)}\r", end="", file=sys.stderr, flush=True)
         self._columns_used = used
+
+
+def stop_signals() -> List[signal.Signals]:
+    """Those that this thread may take over. SIGHUP is left out where it is ignored, as under nohup."""
+    if threading.current_thread() is not threading.main_thread():
+        return []
+    if not hasattr(signal, "SIGHUP") or signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        return [signal.SIGINT, signal.SIGTERM]
+    return [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
 
 
 class StopSignals(contextlib.ExitStack):
@@ -104,10 +113,9 @@ class StopSignals(contextlib.ExitStack):
         self.received = 0
 
     def __enter__(self) -> "StopSignals":
-        if threading.current_thread() is threading.main_thread():
-            for number in (getattr(signal, name, None) for name in ("SIGINT", "SIGTERM", "SIGHUP")):
-                if number and not (number.name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN):  # nohup
-                    self.callback(signal.signal, number, signal.signal(number, self._stop) or signal.SIG_DFL)
+        for number in stop_signals():
+            earlier = signal.signal(number, self._stop)
+            self.callback(signal.signal, number, earlier or signal.SIG_DFL)
         return self
 
     def _stop(self, number: int, frame: object) -> None:
@@ -115,7 +123,8 @@ class StopSignals(contextlib.ExitStack):
             self.received = number
             raise KeyboardInterrupt
         if not self.received:
-            self.received, self._first_time = number, time.monotonic()
+            self.received = number
+            self._first_time = time.monotonic()
             self._source.stop()
 
 

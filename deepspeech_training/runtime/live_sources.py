@@ -242,7 +242,8 @@ class Microphone(Source):
             if number == blocks_to_notice and not has_sound:
                 log.warning("Only zeros come from %s. It may be muted, or closed to this program.", self.name)
             if self._drops > reported_drops and number >= next_report:
-                reported_drops, next_report = self._drops, number + blocks_to_report
+                reported_drops = self._drops
+                next_report = number + blocks_to_report
                 blocks_to_report *= 2
                 log.warning("Audio was dropped, as this program fell behind the microphone. Lower --beam_width.")
             yield Block(samples, rate)

@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def open_server(settings: ServerSettings, endpointing: EndpointSettings) -> "Server":
+    """A package may lack `websockets`, so that is imported only here."""
     try:
         from .server import Server
     except ImportError as error:

@@ -18,6 +18,7 @@ from websockets.http11 import Request, Response
 from ..cores import usable_cores
 from ..endpointing import EndpointSettings
 from ..errors import UserError
+from ..live_command import stop_signals
 from ..model import Closable
 from ..recognizer import Recognizer
 from .access import ANY_ORIGIN, Access, is_loopback
@@ -106,11 +107,7 @@ class Server(Closable):
             self._workers.close()
 
     def _take_signals(self) -> None:
-        if threading.current_thread() is not threading.main_thread():
-            return
-        for number in filter(None, (getattr(signal, name, None) for name in ("SIGINT", "SIGTERM", "SIGHUP"))):
-            if number.name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN:  # as under nohup
-                continue
+        for number in stop_signals():
             try:
                 self._loop.add_signal_handler(number, self._begin_stopping)
             except NotImplementedError:  # on Windows
