@@ -7,12 +7,13 @@ import tracemalloc
 import numpy as np
 import pytest
 
+from benchmarks.live import measure
 from deepspeech_training.errors import UserError
 from deepspeech_training.loading import open_recognizer
 from deepspeech_training.runtime.audio.reading import to_pcm16
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
 from deepspeech_training.runtime.endpointing import Endpointer, EndpointSettings
-from tests.inference.tones import LETTER, RATE, say
+from tests.inference.tones import LETTER, RATE, manifest, say
 
 TALK = (0.7, "ab c", 1, "cab", 0.3, "a", 2, "ba")
 TEXTS = ["ab c", "caba", "ba"]
@@ -151,6 +152,13 @@ def test_memory_is_flat(recognizer, sound):
     finally:
         tracemalloc.stop()
     assert sizes[1] - sizes[0] < 8000  # one step of audio is 6400 bytes
+
+
+def test_the_benchmark_counts_the_errors_that_the_cuts_add(recognizer, tmp_path):
+    """The shorter pause cuts one of the four words in two, which is a substitution and an insertion."""
+    clips = str(manifest(tmp_path, [("ab c", 0.1, "ab c"), ("caba", 0.1, "cab", 0.3, "a"), ("ba", 0.1, "ba")]))
+    assert measure(recognizer, EndpointSettings(), clips) == 0
+    assert measure(recognizer, EndpointSettings(pause_ms=200), clips) == 50
 
 
 def test_mistakes_are_named(recognizer):
