@@ -18,7 +18,7 @@ from deepspeech_training.export.settings import PACKAGE, ExportSettings
 from deepspeech_training.export.verify import FLOAT_TOLERANCE, Mismatch, Reference
 from deepspeech_training.export.wheel import write_wheel
 from deepspeech_training.io.storage import naming_full_disk, writing
-from deepspeech_training.network import Linear
+from deepspeech_training.network import Arrays, Layer, Lstm
 from deepspeech_training.runtime import packaged
 from deepspeech_training.runtime.exports import Metadata
 from deepspeech_training.spec import TrainedModel
@@ -29,22 +29,32 @@ _TRIAL = Path(__file__).with_name("package_trial.py")
 _MARK_VALUES = 32
 
 
-def _marks(model: TrainedModel) -> List[str]:
-    """Runs of floats by which a package knows another export of its checkpoint, without parsing it.
+def _layer_marks(layer: Layer, operands: Arrays) -> List[str]:
+    """Runs of floats, one of which is in every export of this layer, so that a package need not parse the file.
 
-    A float export stores the last layer's bias as it is, and an 8-bit one the largest weight of each class.
+    A float export stores a bias as it is. An 8-bit one stores the largest weight of each column, or of each row in the
+    first layer, and takes an LSTM's recurrent rows apart.
     """
-    last = model.spec.geometry.layers[-1]
-    assert isinstance(last, Linear)
-    operands = model.operands
-    runs = operands[last.bias], np.abs(operands[last.matrix]).max(axis=0)
-    return [run[:_MARK_VALUES].astype("<f4").tobytes().hex() for run in runs if run.all()]  # not an untrained bias
+    runs = []
+    for name in layer.shapes:
+        weights = operands[name]
+        if weights.ndim != 2:
+            runs.append(weights.ravel())
+        elif isinstance(layer, Lstm):
+            runs.append(np.abs(weights[-layer.width :]).max(axis=0))
+        else:
+            runs.append(np.abs(weights).max(axis=1 if layer.number == 1 else 0))
+    starts = (run[:_MARK_VALUES].astype("<f4") for run in runs)
+    return [start.tobytes().hex() for start in starts if len(set(start)) > 1]  # not an untrained bias or gain
 
 
 def write_package(model: TrainedModel, settings: ExportSettings, path: str) -> None:
     name = package_name(settings.card)
     metadata = Metadata(model.spec.alphabet, model.spec.features, settings.beam_width, settings.card.language)
-    contents = packaged.Contents(*name, bool(settings.scorer_path), dict(settings.decoding), _marks(model))
+    operands = model.operands
+    # One layer would not tell the checkpoint, since fine-tuning may freeze any.
+    marks = [_layer_marks(layer, operands) for layer in model.spec.geometry.layers if layer.shapes]
+    contents = packaged.Contents(*name, bool(settings.scorer_path), dict(settings.decoding), marks)
     data: Dict[str, Union[bytes, Path]] = {
         packaged.CONTENTS: contents.to_json(),
         packaged.MODEL: onnx_model(model, metadata, 1).SerializeToString(),

@@ -197,7 +197,7 @@ def _holds_packaged_weights(path: str) -> bool:
         return False
     marks = packaged.read_contents().marks
     with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return any(content.find(bytes.fromhex(mark)) >= 0 for mark in marks)
+        return all(any(content.find(bytes.fromhex(mark)) >= 0 for mark in layer) for layer in marks)
 
 
 def _onnx_for(path: str) -> str:
@@ -206,7 +206,7 @@ def _onnx_for(path: str) -> str:
         return path
     advice = "Model() opens the packaged model, and Model(path) any .onnx that deepspeech-training has exported."
     if export_format(path) not in _STOCK_FORMATS:
-        raise UserError(f"{path} is not named as a model is. {advice}")
+        raise UserError(f"{path} does not end in .onnx, .pb, .pbmm or .tflite. {advice}")
     try:
         if _holds_packaged_weights(path):
             return packaged.model_path()

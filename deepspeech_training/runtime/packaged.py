@@ -28,7 +28,7 @@ class Contents:
     version: str
     has_scorer: bool
     decoding: Dict[str, Any]  # fields of `DecoderSettings`
-    marks: List[str]  # weights, in hex, of which every export of the same checkpoint holds one
+    marks: List[List[str]]  # for each layer: weights, in hex, of which every export of the same checkpoint holds one
     layout: int = _LAYOUT
 
     def to_json(self) -> bytes:

@@ -9,6 +9,7 @@ import sys
 import numpy as np
 import pytest
 
+from deepspeech_training.backends.tflite.graph import tflite_model
 from deepspeech_training.checkpoints.load import load_model
 from deepspeech_training.errors import UserError
 from deepspeech_training.export.exporter import export
@@ -20,6 +21,7 @@ from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.audio.reading import write_wav
 from deepspeech_training.runtime.client import Model
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
+from deepspeech_training.runtime.exports import Metadata
 from deepspeech_training.runtime.features import FeatureSettings
 from deepspeech_training.spec import ModelSpec, TrainedModel
 from tests.export.models import SENTENCE, random_model
@@ -120,18 +122,34 @@ def test_in_bytes_mode_tokens_are_characters_that_make_up_the_text(tmp_path, mon
 
 def _convolutional():
     geometry = Geometry(32, 29, network="convolutional")
-    return TrainedModel(ModelSpec(geometry, FeatureSettings(), Alphabet.english()), initial_weights(geometry, 0))
+    weights = initial_weights(geometry, 0)
+    random = np.random.RandomState(0)
+    for name, value in weights.items():  # as training would
+        value += random.normal(0, 0.01, value.shape).astype(np.float32) * name.endswith("bias")
+    return TrainedModel(ModelSpec(geometry, FeatureSettings(), Alphabet.english()), weights)
 
 
 @pytest.mark.parametrize("make", [random_model, _convolutional])
 def test_a_stock_file_of_the_same_checkpoint_stands_for_the_packaged_model(make, tmp_path, monkeypatch):
     model = make()
-    for name, value in model.weights.items():  # as training would
-        value += np.random.RandomState(0).normal(0, 0.01, value.shape).astype(np.float32) * name.endswith("bias")
     install(model, tmp_path / "data", monkeypatch, beam_width=7)
     paths = export(model, ExportSettings(str(tmp_path / "8 bits"), formats=("pb", "pbmm", "tflite")))[:3]
     paths += export(model, ExportSettings(str(tmp_path / "floats"), formats=("tflite",), quantize=False))[:1]
     assert [Model(path).beamWidth() for path in paths] == [7] * 4
+
+
+@pytest.mark.parametrize("quantize", [False, True])
+@pytest.mark.parametrize("make", [random_model, _convolutional])
+def test_a_model_that_was_tuned_with_all_layers_but_one_frozen_is_another(make, quantize, tmp_path, monkeypatch):
+    model = make()
+    install(model, tmp_path / "data", monkeypatch)
+    metadata = Metadata(model.spec.alphabet, model.spec.features, 8)
+    for layer in model.spec.geometry.layers:
+        changed = {name: model.weights[name] * np.float32(1.01) for name in layer.shapes}
+        tuned = TrainedModel(model.spec, {**model.weights, **changed})
+        (tmp_path / "tuned.tflite").write_bytes(tflite_model(tuned, metadata, 1, 2, quantize))
+        with pytest.raises(RuntimeError, match="is not an export of the packaged model"):
+            Model(tmp_path / "tuned.tflite")
 
 
 def test_a_stock_file_of_another_model_needs_its_onnx(installed, trained, tmp_path, caplog):
@@ -144,7 +162,7 @@ def test_a_stock_file_of_another_model_needs_its_onnx(installed, trained, tmp_pa
         tmp_path / "empty.pb": "is not an export of the packaged model",
         tmp_path / "absent.pbmm": r"No such file or directory. Model\(\) opens",
         tmp_path / "cut.onnx": "is not a whole .onnx",
-        "": r"not named as a model is.*\(0x1000\)",
+        "": r"does not end in .onnx.*\(0x1000\)",
     }
     for path, reason in reasons.items():
         with pytest.raises(RuntimeError, match=reason):
