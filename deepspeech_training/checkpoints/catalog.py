@@ -52,6 +52,8 @@ def _split(location: str) -> Tuple[str, Optional[str]]:
     if kind in (LFS_POINTER, TAR, COMPRESSED):
         refuse_other_kind(head, location, "a checkpoint")
     what = kind.name if kind else "an exported model" if name.endswith(names.EXPORTS) else "a file of another kind"
+    if name.lower().endswith(".whl"):
+        what = "a package"
     raise UserError(
         f"{location} is {what}, not a checkpoint. Give the folder with the .index and .data files, "
         "or a release's checkpoint .tar.gz."

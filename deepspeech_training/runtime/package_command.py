@@ -13,7 +13,9 @@ from . import live_command, packaged
 from .audio.faults import TOO_LONG, AudioError
 from .audio.reading import decode, resample, warn_of_damage
 from .decoding.settings import DecoderSettings
+from .endpointing import EndpointSettings
 from .errors import UserError
+from .live_sources import SourceSettings
 from .serving import command as serving
 from .transcripts import Segment, json_fields, text_line
 
@@ -60,6 +62,8 @@ def _load(arguments: argparse.Namespace) -> packaged.Recognizer:
 
 def _heard_in(path: str, recognizer: packaged.Recognizer) -> Segment:
     """A clip is read and heard exactly as the trainer's `evaluate` does it."""
+    if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
+        raise UserError(f"{path} is a pipe or a device. To read it, give - in its place: - < {path}")
     try:
         clip = decode(path, max_seconds=LONGEST_CLIP_SECONDS)
     except AudioError as error:
@@ -71,6 +75,13 @@ def _heard_in(path: str, recognizer: packaged.Recognizer) -> Segment:
     if clip.truncation:
         warn_of_damage(path, clip.truncation)
     return recognizer.transcribe_clip(resample(clip.samples, clip.rate, recognizer.sample_rate))
+
+
+def _warn_of_live_flags(arguments: argparse.Namespace) -> None:
+    for kind in SourceSettings, EndpointSettings, live_command.DisplaySettings:
+        for flag in kind.declared_flags().values():
+            if getattr(arguments, flag.name) is not None:
+                log.warning("--%s has no effect: it is for live audio.", flag.name)
 
 
 def _transcribe_files(paths: Sequence[str], arguments: argparse.Namespace) -> int:
@@ -105,6 +116,7 @@ def _run(argv: List[str]) -> int:
         raise UserError(f"{_SERVE} comes first, before its flags. A file of that name is ./{_SERVE}.")
     live = [source for source in sources if source in live_command.SOURCES]
     if not live:
+        _warn_of_live_flags(arguments)
         return _transcribe_files(sources, arguments)
     if len(sources) > 1:
         raise UserError(f"{live[0]} is live speech, so it comes alone. A file of that name is ./{live[0]}.")

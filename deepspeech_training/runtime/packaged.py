@@ -69,7 +69,7 @@ def scorer_path() -> Optional[str]:
 def packaged_decoder(**changes: Any) -> DecoderSettings:
     """How the packaged model is decoded. Another scorer does not get the weights that were chosen for its own."""
     settings = DecoderSettings(scorer_path=scorer_path() or "", **read_contents().decoding)
-    if "scorer_path" in changes:
+    if str(changes.get("scorer_path", settings.scorer_path)) != settings.scorer_path:
         settings = DecoderSettings(beam_width=settings.beam_width)
     return replace(settings, **changes)
 

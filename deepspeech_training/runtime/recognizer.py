@@ -282,6 +282,8 @@ def load_recognizer(
     path = os.fspath(model)
     if export_format(path) != "onnx":
         raise UserError(f"The runtime alone opens only a .onnx, not {path}. Export one with --export_format onnx.")
+    if not isinstance(threads, (int, np.integer)) or threads < 0:
+        raise UserError(f"threads is {threads!r}; it must be a whole number, or 0 to choose by the network's size.")
     with _collector_paused():
         runner = read_export(path, lambda content: OnnxEngine(content, threads))
         recognizer = recognizer_for(ExportedModel(runner, path), decoder, cutting)

@@ -20,7 +20,7 @@ from wheel.wheelfile import WheelFile
 from benchmarks.package import from_stock_program, run
 from deepspeech_training import api
 from deepspeech_training.errors import UserError
-from deepspeech_training.export import package, wheel
+from deepspeech_training.export import package, package_trial, wheel
 from deepspeech_training.export.card import ModelCard
 from deepspeech_training.export.exporter import export
 from deepspeech_training.export.package_name import package_name
@@ -85,6 +85,7 @@ def test_a_scorer_of_another_alphabet_is_refused_before_training(tones, tmp_path
 
 def test_no_module_of_this_python_or_library_of_a_package_can_be_its_name():
     libraries = [Requirement(text).name for text in (*wheel.REQUIREMENTS, *wheel.EXTRAS.values())]
+    libraries += package_trial._ABSENT  # The trial could not import a package of such a name.
     for name in [*libraries, *(name for name in getattr(sys, "stdlib_module_names", ()) if name[0] != "_")]:
         with pytest.raises(UserError, match="has the name"):
             package_name(ModelCard(model_name=name))
@@ -185,6 +186,8 @@ def test_the_trainer_runs_a_package_with_its_scorer_and_settings(exported, score
         api.export(exported, export_dir=tmp_path)
     flags = ("--model", exported, "--dev_files", SMOKE / "synthesised.csv", "--write_scorer")
     assert "--write_scorer cannot change" in command("tune", *flags, status=1)
+    printed = command("check", SMOKE / "synthesised.csv", "--model", exported, status=1)
+    assert "is a package, not a checkpoint" in printed
 
 
 @pytest.mark.parametrize(

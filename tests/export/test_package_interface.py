@@ -5,6 +5,7 @@ import logging
 import os
 import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -176,8 +177,15 @@ def test_keywords_change_the_packaged_settings_one_by_one(installed, scorers):
         return chosen.scorer_path, chosen.beam_width, chosen.lm_alpha
 
     assert settings(beam_width=4) == (packaged.scorer_path(), 4, 0.3)
+    assert settings(scorer_path=Path(packaged.scorer_path())) == (packaged.scorer_path(), 32, 0.3)
     assert settings(scorer_path=scorers["closed"]) == (str(scorers["closed"]), 32, None)
     assert settings(packaged.model_path()) == settings(decoder=DecoderSettings()) == ("", 1024, None)
+
+
+@pytest.mark.parametrize("threads", [-1, "2", 1.5])
+def test_a_wrong_number_of_threads_is_not_blamed_on_the_model(installed, threads):
+    with pytest.raises(UserError, match=f"threads is {threads!r};"):
+        packaged.Recognizer(threads=threads)
 
 
 def test_the_trainers_runtime_has_no_packaged_model():
@@ -205,6 +213,17 @@ def test_each_file_gets_a_line_even_if_it_cannot_be_read(run_command, clips, tmp
     heard, failed = map(json.loads, printed.out.splitlines())
     assert (heard["file"], [word["text"] for word in heard["words"]]) == (str(files[0]), SENTENCE.split())
     assert "missing" in failed["error"] and "--lm_beta has no effect" in printed.err
+
+
+def test_files_get_a_warning_for_flags_of_live_speech_and_a_pipe_gets_advice(run_command, clips, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    printed = run_command(clips.paths[0], tmp_path / "pipe", "--raw_sample_rate", 8000, "--nopartial_text", status=1)
+    assert printed.out == f"{SENTENCE}\n\n"
+    assert printed.err.splitlines() == [
+        "W --raw_sample_rate has no effect: it is for live audio.",
+        "W --partial_text has no effect: it is for live audio.",
+        f"E {tmp_path}/pipe is a pipe or a device. To read it, give - in its place: - < {tmp_path}/pipe",
+    ]
 
 
 def test_a_long_file_is_cut_at_its_silences(run_command, clips, tmp_path):

@@ -43,9 +43,8 @@ class OpenSearch(BeamSearch):
         hot_prefixes: np.ndarray,
     ) -> None:
         assert scorer.open_vocabulary
-        language = make_language(
-            scorer, phrases, alphabet, weights.alpha, weights.beta, beam_width=1
-        )  # `steps` is its memo
+        # The language's memo is as small as can be, since this search has its own in `steps`.
+        language = make_language(scorer, phrases, alphabet, weights.alpha, weights.beta, beam_width=1)
         super().__init__(alphabet, settings, scorer, language)
         tables = scorer.open_vocabulary.tables
         label_terms = weights.length + weights.rarity * tables.rarities.astype(np.float64)
