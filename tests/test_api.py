@@ -172,7 +172,7 @@ def test_importing_leaves_the_program_as_it_was():
 import gc, importlib, os, pkgutil, deepspeech_training as package
 os.dup2 = gc.freeze = None
 for module in pkgutil.walk_packages(package.__path__, "deepspeech_training."):
-    if not module.name.endswith("__main__"):
+    if not module.name.endswith(("__main__", ".teachers")):  # The second needs an extra.
         importlib.import_module(module.name)
 assert gc.get_freeze_count() == 0 and gc.isenabled()
 """
