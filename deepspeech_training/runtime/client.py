@@ -329,7 +329,7 @@ class Model:
         decoder = self._decoder
         hot_words = tuple(self._hot_words.items())
         if decoder.scorer and hot_words != decoder.settings.hot_words:  # once, however many were added
-            decoder = self._decoder = decoder.with_hot_words(hot_words)
+            decoder = self._decoder = decoder.with_hot_words(hot_words, boosts_last_word=self._is_packaged)
         return Stream(self._network, decoder, hears_last_samples=not self._is_packaged)
 
     def _fed(self, audio: Any) -> Stream:

@@ -93,6 +93,18 @@ def test_word_times_count_leading_silence_and_confidence_follows_the_evidence():
     assert (first.confidence, second.confidence) == pytest.approx((1, 0.6 ** (1 / 3)), abs=0.01)
 
 
+@pytest.mark.parametrize("width", [8, 500])
+def test_a_label_has_the_time_of_its_peak_though_it_entered_the_beam_before(width):
+    alphabet = Alphabet((" ", *map(chr, range(0x100, 0x139))))
+    peaks = {5: 3, 12: 40, 13: 0, 30: 57, 38: 3}
+    frames = np.full((50, 59), 0.05 / 58)
+    frames[:, -1] = 0.95
+    for frame, label in peaks.items():
+        frames[frame, [label, -1]] = frames[frame, [-1, label]]
+    best = decoder_for("", alphabet, beam_width=width).decode(frames)[0]
+    assert [(frame, label) for label, frame, _ in best.labels] == list(peaks.items())
+
+
 def test_a_scorer_mends_spelling(toy_scorer):
     clips = [spoken("the kat sees the dok"), spoken(""), spoken("she paints a red boat")]
     assert decoder_for().decode_batch(clips) == ["the kat sees the dok", "", "she paints a red boat"]

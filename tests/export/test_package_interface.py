@@ -71,6 +71,15 @@ def test_a_scorer_that_comes_back_has_its_weights_and_hot_words(installed, clips
     assert model.sttWithMetadata(clips.samples[0]) == plain
 
 
+@pytest.mark.parametrize("is_packaged", [True, False])
+def test_a_last_word_is_boosted_except_where_the_stock_client_is_matched(installed, clips, is_packaged):
+    model = Model() if is_packaged else Model(packaged.model_path())
+    model.enableExternalScorer(vocabulary="closed")
+    plain = model.stt(clips.samples[0])
+    model.addHotWord(plain.split()[-1], -1000)
+    assert (model.stt(clips.samples[0]) == plain) != is_packaged
+
+
 def test_a_failed_call_changes_nothing(installed, clips):
     model = Model()
     before = model.sttWithMetadata(clips.samples[2], 3)

@@ -61,9 +61,18 @@ class BeamSearch:
     HYPOTHESIS = HYPOTHESIS
 
     def __init__(
-        self, alphabet: Alphabet, settings: DecoderSettings, scorer: Optional[Scorer], language: Optional[Language]
+        self,
+        alphabet: Alphabet,
+        settings: DecoderSettings,
+        scorer: Optional[Scorer],
+        language: Optional[Language],
+        boosts_last_word: bool = True,
     ) -> None:
         self._alphabet, self._settings, self._scorer, self._language = alphabet, settings, scorer, language
+        self._closing_language = language
+        if language and not boosts_last_word:
+            unboosted = language.phrases._replace(boosts=np.zeros_like(language.phrases.boosts))
+            self._closing_language = language._replace(phrases=unboosted)
         width = settings.beam_width
         self._buffers = Buffers(
             status=np.array([(1, 1, 0, 0.0)], STATUS),
@@ -150,7 +159,7 @@ class BeamSearch:
         return int(advance(self._buffers, self._language, frames, rankings))
 
     def _add_closing_terms(self, beam: np.ndarray, scores: np.ndarray) -> None:
-        add_closing_terms(self._language, self._buffers.history, beam, scores)
+        add_closing_terms(self._closing_language, self._buffers.history, beam, scores)
 
     def _beam(self) -> np.ndarray:
         return self._buffers.beams[self._status["frame"] % 2, : self._status["size"]]

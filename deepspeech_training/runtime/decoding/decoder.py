@@ -38,6 +38,7 @@ class Decoder:
         self.scorer: Optional[Scorer] = None
         self.alpha = self.beta = 0.0
         self.open_weights: Optional[OpenWeights] = None  # if the vocabulary is open; alpha and beta are then its own
+        self._boosts_last_word = True
         hot_phrases: HotPhrases = {}
         if settings.scorer_path:
             from .scorer import check_alphabet
@@ -94,9 +95,13 @@ class Decoder:
         other.settings = replace(self.settings, beam_width=width)
         return other
 
-    def with_hot_words(self, hot_words: Iterable[Tuple[str, float]]) -> "Decoder":
-        """A built-in decoder with other hot words that shares this one's scorer."""
+    def with_hot_words(self, hot_words: Iterable[Tuple[str, float]], boosts_last_word: bool = True) -> "Decoder":
+        """A built-in decoder with other hot words that shares this one's scorer.
+
+        Without `boosts_last_word`, a closed vocabulary boosts a word only once a space follows, as the clients do.
+        """
         other = copy.copy(self)
+        other._boosts_last_word = boosts_last_word
         other.settings = replace(self.settings, hot_words=tuple(hot_words))
         if self.scorer:
             other._set_hot_words(self.scorer)
@@ -131,7 +136,7 @@ class Decoder:
         if self.scorer:
             width = self.settings.beam_width
             language = make_language(self.scorer, self._phrases, self.alphabet, self.alpha, self.beta, width)
-        return BeamSearch(self.alphabet, self.settings, self.scorer, language)
+        return BeamSearch(self.alphabet, self.settings, self.scorer, language, self._boosts_last_word)
 
     def warm_up(self) -> None:
         """Compile, or read from the cache, the search with each kind of scorer and with none.
