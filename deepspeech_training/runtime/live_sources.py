@@ -98,20 +98,22 @@ class Pipe(Source):
         self._deadline = 0
 
     def _read(self) -> None:
+        # `read` would take a whole buffer each time and give back its end, which leaves the heap ever more in holes.
+        buffer = memoryview(bytearray(_READ_BYTES))
         while time.monotonic() < self._deadline:
             has_room = self._bytes_read - self._bytes_taken < self._room
             try:
-                chunk = self._file.read(_READ_BYTES) if has_room else None
+                count = self._file.readinto(buffer) if has_room else None
             except OSError as error:
                 self._arrivals.put(error)
                 return
-            if chunk is None:  # which a pipe that does not block gives too
+            if count is None:  # which a pipe that does not block gives too
                 time.sleep(_POLL_SECONDS / 5)
                 continue
-            self._bytes_read += len(chunk)
+            self._bytes_read += count
             self.has_begun = self._bytes_read > 0
-            self._arrivals.put(chunk)
-            if not chunk:
+            self._arrivals.put(bytes(buffer[:count]))
+            if not count:
                 return
 
     def _chunks(self) -> Iterator[bytes]:
