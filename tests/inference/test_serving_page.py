@@ -60,11 +60,12 @@ def test_a_dropped_file_and_a_chosen_one(browser, port, clip):
 
 def test_speaking_by_keyboard_alone(browser, port):
     visit(browser, port)
-    browser.evaluate("new MutationObserver(() => window.grew ||= partial.textContent).observe(partial, {childList: 1})")
+    first_partial = "window.grew ||= partial.textContent && [...transcript.children].map(each => each.tagName)"
+    browser.evaluate(f"new MutationObserver(() => {first_partial}).observe(partial, {{childList: 1}})")
     browser.press("Tab")
     browser.press("Enter")
     browser.wait_for(f"{LINES}.includes('cab') && window.grew")
-    assert browser.text("#state") == "Listening…"
+    assert browser.text("#state") == "Listening…" and browser.evaluate("window.grew[0]") == "H2"
     browser.press(" ")
     assert outcome(browser).startswith("Heard")
 
