@@ -10,6 +10,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numba
+import numpy as np
 import pytest
 from numba.core import caching
 
@@ -181,3 +182,41 @@ def test_two_copies_of_a_named_tuple_both_take_the_quick_way_into_compiled_code(
         assert module.total(module.Pair(1, 2)) == 3
         module.total._compile_for_args = None  # the slow way
         assert module.total(module.Pair(3, 4)) == 7
+
+
+TAKES_A_LONG_TUPLE = """
+import collections
+from deepspeech_training.runtime.jit import entry_compiler
+Arrays = collections.namedtuple("Arrays", [f"array_{number}" for number in range(12)])
+@entry_compiler([])
+def second(arrays: Arrays, factor):
+    return arrays.array_0[1] * factor
+"""
+
+
+@pytest.fixture
+def long_tuples(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "cache"))
+    (tmp_path / "long_tuples.py").write_text(TAKES_A_LONG_TUPLE)
+    monkeypatch.syspath_prepend(tmp_path)
+    yield importlib.import_module("long_tuples")
+    del sys.modules["long_tuples"]
+
+
+def test_calls_with_a_long_tuple_add_nothing_to_numbas_table_of_types(long_tuples):
+    arrays = long_tuples.Arrays(*np.ones((12, 2)))
+    long_tuples.second(arrays, 1)
+    misses = []
+    long_tuples.second.typeof_pyval = lambda value: misses.append(value) or numba.typeof(value)
+    for number in range(100):
+        np.full(161, number, np.uint8).tobytes(), bytearray([number] * 160)  # which leaves other bytes in freed memory
+        long_tuples.second(arrays, 1)
+    assert misses == []
+
+
+def test_each_kind_of_array_in_a_tuple_gets_its_own_code(long_tuples):
+    numbers = np.arange(6.0)
+    for array in numbers, numbers[::2], numbers.astype(np.int64), numbers.astype(np.float32), numbers:
+        arrays = long_tuples.Arrays(array, *np.ones((11, 2)))
+        assert long_tuples.second(arrays, 3) == long_tuples.second(arrays, factor=3) == 3 * array[1]
+    assert long_tuples.second(arrays, 0.5) == 0.5

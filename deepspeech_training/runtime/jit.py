@@ -1,6 +1,7 @@
 """How inner loops are compiled by numba, and cached between runs."""
 
 import hashlib
+import inspect
 import logging
 import os
 import pickle
@@ -13,8 +14,10 @@ from pathlib import Path
 from typing import Any, Callable, Dict, Iterable, Iterator, Tuple
 
 import numba
+import numpy as np
 from numba.core import caching
 from numba.core.compiler import CompileResult
+from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
 from numba.misc.appdirs import AppDirs
 
@@ -23,6 +26,7 @@ log = logging.getLogger(__name__)
 # The loops allocate nothing, so they do without reference counts (`_nrt`): they compile sooner and run faster.
 _OPTIONS: Dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _DIGEST_BYTES = 32
+_MAY_LEAK_TUPLE_TYPES = numba.version_info.short < (0, 68)  # 0.56 and 0.60 do, and 0.68 does not
 
 
 class _CheckedFiles(caching.IndexDataCacheFile):
@@ -149,6 +153,38 @@ def _name_tuples_apart(function: Callable[..., Any]) -> None:
             kind.__name__ = f"{kind.__module__.partition('.')[0]}_{kind.__qualname__}"
 
 
+def _kind_of(value: Any) -> Any:
+    """All that numba's type depends on, for arrays, numbers, None and tuples of those."""
+    if isinstance(value, (np.ndarray, np.generic)):
+        return type(value), value.dtype, value.ndim, value.flags.num
+    if isinstance(value, tuple):
+        return (type(value), *map(_kind_of, value))
+    return type(value)
+
+
+class _TupleDispatcher(CPUDispatcher):
+    """Finds the code for its arguments without numba's table of their types.
+
+    That table's key for a long tuple starts with uninitialised bytes. So many calls miss it and add to it for good,
+    which costs a stream some 18 MB an hour, and tuples that differ only at their start can be taken for each other.
+    """
+
+    code_by_kinds: Dict[Any, Callable[..., Any]]
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        if keywords or len(arguments) != self.py_func.__code__.co_argcount:
+            bound = inspect.signature(self.py_func).bind(*arguments, **keywords)
+            bound.apply_defaults()
+            arguments = bound.args
+        kinds = _kind_of(arguments)
+        if kinds not in self.code_by_kinds:
+            signature = tuple(map(numba.typeof, arguments))
+            if signature not in self.overloads:
+                self.compile(signature)
+            self.code_by_kinds[kinds] = self.overloads[signature].entry_point
+        return self.code_by_kinds[kinds](*arguments)
+
+
 def entry_compiler(sources: Iterable[Path]) -> Callable[[Callable[..., Any]], Any]:
     """A decorator for functions that Python calls, which are cached. `sources` are the files of all that they call."""
     contents = hashlib.sha256(b"".join(path.read_bytes() for path in [Path(__file__), *sorted(sources)])).digest()
@@ -159,6 +195,9 @@ def entry_compiler(sources: Iterable[Path]) -> Callable[[Callable[..., Any]], An
         _name_tuples_apart(function)
         dispatcher = numba.njit(**_OPTIONS)(function)
         dispatcher._cache = _Cache(function, version)
+        if _MAY_LEAK_TUPLE_TYPES:
+            dispatcher.__class__ = _TupleDispatcher
+            dispatcher.code_by_kinds = {}
         return dispatcher
 
     return entry
