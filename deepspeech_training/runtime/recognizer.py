@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Callable, Iterable, Iterator, List, Optional, 
 import numpy as np
 import soxr
 
-from .audio.reading import MAX_RATE, MIN_RATE, decode, read_blocks
+from .audio.reading import MAX_RATE, MIN_RATE, Resampler, decode, read_blocks
 from .decoding.decoder import Decoder, make_decoder
 from .decoding.settings import DecoderSettings
 from .endpointing import EndpointSettings
@@ -78,9 +78,7 @@ class Stream:
         self._network, self._search, self._rate = network, decoder.stream(), check_rate(sample_rate)
         self.step_frames = _stride_for(network, step_frames)
         self._windows, self._state = WindowStream(network.features, self.step_frames), network.initial_state()
-        self._resampler = None
-        if sample_rate != network.features.sample_rate:
-            self._resampler = soxr.ResampleStream(sample_rate, network.features.sample_rate, 1, "float32", "HQ")
+        self._resampler = Resampler(sample_rate, network.features.sample_rate)
         self._sample_count, self._is_finished = 0, False
         self._reader = SegmentReader(network.features)
 
@@ -90,14 +88,14 @@ class Stream:
             raise UserError("This stream is finished. Start another with `stream()`.")
         samples, size = mono_samples(audio), _SECONDS_AT_ONCE * self._rate
         if len(samples) <= size:
-            return self._advance(samples, is_last=False)
+            return self._advance(self._resampler.convert(samples), is_last=False)
         chunks = (samples[start : start + size] for start in range(0, len(samples), size))
-        return np.concatenate([self._advance(chunk, is_last=False) for chunk in chunks])
+        return np.concatenate([self._advance(self._resampler.convert(chunk), is_last=False) for chunk in chunks])
 
     def flush(self) -> np.ndarray:
         """End the audio. Returns the probabilities of the last frames, which were waiting for their context."""
         was_finished, self._is_finished = self._is_finished, True
-        return self._no_frames() if was_finished else self._advance(np.zeros(0, np.float32), is_last=True)
+        return self._no_frames() if was_finished else self._advance(self._resampler.flush(), is_last=True)
 
     def result(self) -> Segment:
         """The best reading so far. Later audio may change it."""
@@ -114,7 +112,7 @@ class Stream:
 
     def branch(self) -> "Stream":
         """A stream that goes on from here, in the same thread, and leaves this one as it is."""
-        if self._resampler:
+        if self._rate != self._network.features.sample_rate:
             raise UserError("A stream that converts its sample rate cannot branch. Feed it at the model's rate.")
         other = copy.copy(self)
         other._search = self._search.branch()
@@ -132,8 +130,6 @@ class Stream:
         return np.zeros((0, self._network.alphabet.size + 1), np.float32)
 
     def _advance(self, samples: np.ndarray, is_last: bool) -> np.ndarray:
-        if self._resampler:
-            samples = self._resampler.resample_chunk(np.ascontiguousarray(samples), last=is_last)
         self._sample_count += len(samples)
         windows = self._windows.feed(samples)
         if is_last:

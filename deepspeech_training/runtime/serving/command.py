@@ -12,8 +12,6 @@ if TYPE_CHECKING:
     from ..recognizer import Recognizer
     from .server import Server
 
-_PACKAGE = __name__.partition(".")[0]
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """The server's flags, and those that say when an utterance ends."""
@@ -33,7 +31,7 @@ def open_server(settings: ServerSettings, endpointing: EndpointSettings) -> "Ser
     return Server(settings, endpointing)
 
 
-def run(recognizer: "Recognizer", arguments: argparse.Namespace, name: str = _PACKAGE) -> int:
+def run(recognizer: "Recognizer", arguments: argparse.Namespace, name: str) -> int:
     """Serve until a signal, and return the exit status. The page shows the model's `name`."""
     with open_server(settings_from(arguments, ServerSettings), settings_from(arguments, EndpointSettings)) as server:
         server.run(recognizer, name)
