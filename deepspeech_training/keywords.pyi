@@ -18,6 +18,7 @@ class _Part0(TypedDict, total=False):
     limit_dev: int | None
     reverse_dev: bool | None
     train_weights: _List
+    dev_augment: _List
     bad_clips: _Text
     augment: _List
     feature_cache: _Text

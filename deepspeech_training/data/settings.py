@@ -8,6 +8,7 @@ from typing import Dict, Optional, Tuple
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.audio.reading import MAX_CLIP_SECONDS
 from deepspeech_training.runtime.settings import (
+    DEV,
     FRACTION,
     POSITIVE,
     REQUIRED,
@@ -41,6 +42,13 @@ def _parse_weight(text: str) -> float:
     if not 0 < weight <= MOST_WEIGHT:
         raise UserError(f"--train_weights has {text!r}; a weight is above 0 and at most {MOST_WEIGHT}, as in 3,0.5.")
     return weight
+
+
+def _check_augmentations(specs: Tuple[str, ...]) -> None:
+    if specs:
+        from deepspeech_training.data.augment import parse_augmentations  # slow, for --help
+
+        parse_augmentations(specs)
 
 
 @dataclass(frozen=True)
@@ -100,10 +108,7 @@ class LoaderSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.augment:
-            from deepspeech_training.data.augment import parse_augmentations  # slow, for --help
-
-            parse_augmentations(self.augment)
+        _check_augmentations(self.augment)
 
 
 @dataclass(frozen=True)
@@ -129,9 +134,13 @@ class DataSettings(Settings):
     train_weights: Tuple[str, ...] = setting(
         (), "for each of --train_files, how often its clips are heard in an epoch, as in 3,0.5"
     )
+    dev_augment: Tuple[str, ...] = setting(
+        (), "as --augment; the dev sets are scored under these too, with one fixed draw", needs=DEV, repeats=True
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        _check_augmentations(self.dev_augment)
         if self.dev_split and self.dev_files:
             raise UserError("--dev_split stands in for --dev_files. Leave one of them out.")
         if self.train_weights and len(self.train_weights) != len(self.train_files):

@@ -113,8 +113,9 @@ def _collected(values: Iterable[Tuple[str, Any]], table: Mapping[str, Flag]) -> 
     recipe = parse_flags(["--flagfile", str(RECIPES[given.pop("recipe")])], table).given
     if "train_batch_size" in given:  # which the recipe's seconds would override
         recipe.pop("train_batch_seconds", None)
-    if given.get("augment") == ():  # An empty one can only mean none.
-        recipe.pop("augment", None)
+    for name in ("augment", "dev_augment"):
+        if given.get(name) == ():  # An empty one can only mean none.
+            recipe.pop(name, None)
     return _collected([*recipe.items(), *given.items()], table)
 
 
