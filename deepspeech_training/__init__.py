@@ -1,6 +1,6 @@
 """Train, test and export DeepSpeech models."""
 
-from deepspeech_training.old_modules import explain_old_modules
+from deepspeech_training.util.replacements import explain_old_modules
 
 __version__ = "1.0.0"
 

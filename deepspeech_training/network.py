@@ -396,9 +396,6 @@ class Geometry:
     def lstms(self) -> List["Recurrent"]:
         return self.outline.lstms
 
-    def layer_shapes(self, layer: int) -> Shapes:
-        return self.layers[layer - 1].shapes
-
     @property
     def shapes(self) -> Shapes:
         return {name: shape for layer in self.layers for name, shape in layer.shapes.items()}

@@ -17,8 +17,6 @@ IS_TF2 = not tf.__version__.startswith("1.")
 HAS_CPU_BFLOAT16 = IS_TF2
 HAS_CUDNN_CTC = IS_TF2
 COMPILES_EACH_PRODUCT_SHAPE = IS_TF2 and os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0"
-# A cached cuDNN descriptor is reused for a ragged batch (tensorflow#41630), in 1.15.5 and 2.22 too.
-HAS_STALE_CUDNN_DESCRIPTORS = True
 HOST = "/cpu:0"  # for what a card should not compute
 
 

@@ -3,7 +3,7 @@
 import sys
 
 from deepspeech_training.cli.main import main
-from deepspeech_training.old_modules import explain_old_names
+from deepspeech_training.util.replacements import explain_old_names
 
 __getattr__ = explain_old_names(__name__)
 

@@ -163,7 +163,6 @@ def test_layers_that_do_not_fit_are_refused_before_the_data_is_read(tones, tmp_p
 
 def test_its_checkpoint_names_it(tones, tmp_path, monkeypatch):
     train(tones, tmp_path, network="toy", epochs=0)
-    assert '"format_version": 4' in (tmp_path / "train-0.json").read_text()
     with pytest.raises(api.UserError, match="--network is deepspeech, but the checkpoint has toy"):
         train(tones, tmp_path, network="deepspeech")
     monkeypatch.delitem(NETWORKS, "toy")

@@ -1,5 +1,6 @@
 """The docs' examples run, and their links lead somewhere."""
 
+import importlib
 import re
 from functools import partial
 from pathlib import Path
@@ -28,9 +29,17 @@ def test_the_examples_of_the_api_page(tones, tmp_path, monkeypatch, capsys):
     assert names["result"].state.epoch == 2 and Path("other/output_graph.pb").exists()
 
 
+def test_the_lower_levels_of_the_api_page_are_where_it_says():
+    table = (ROOT / "docs/api.md").read_text("utf-8").partition("## Lower levels")[2]
+    names = re.findall(r"`([\w.]+)\.(\w+)`", table)
+    assert len(names) > 10
+    for module, name in names:
+        assert hasattr(importlib.import_module(f"deepspeech_training.{module}"), name)
+
+
 def test_every_link_leads_to_a_file_and_a_heading():
     broken = []
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+    for page in [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]:
         for path, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
             target = page.parent / path if path else page
             titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE) if target.is_file() else []

@@ -1,11 +1,11 @@
 """The JSON file beside each of our checkpoints, which describes its model and the state of its run."""
 
 import json
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields
 from typing import Any, Optional, Type, TypeVar
 
 from deepspeech_training.errors import UserError
-from deepspeech_training.network import DEEPSPEECH, NETWORKS, Geometry
+from deepspeech_training.network import NETWORKS, Geometry
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.features import FeatureSettings
 from deepspeech_training.runtime.files import refuse_other_kind
@@ -51,12 +51,8 @@ class RunState:
     average_mass: float = 0.0  # the sum of the coefficients in the weights' moving average: from 0, for none, towards 1
 
 
-FORMAT_VERSION = 4
-# Version 2 adds these. Each is left out at its default, so a run that needs none still opens in earlier releases.
-_ADDED_RUN_FIELDS = ("warm_up_steps", "best_wer", "average_mass")
-# Version 3 adds `data_rules`: how transcripts are spelt, and clips chosen and ordered. A file without it has the first.
-_FIRST_RULES, _PRESENT_RULES = 1, 2
-# Version 4 adds the geometry's `network`, which is left out if it is DeepSpeech's.
+# docs/checkpoints.md lists what each version adds. A field that an older file lacks takes its default.
+FORMAT_VERSION = 5
 
 _Record = TypeVar("_Record", Geometry, FeatureSettings, RunState)
 _JSON_TYPES: Any = {float: (int, float), Optional[float]: (int, float, type(None))}
@@ -84,29 +80,15 @@ class Sidecar:
 
     def to_json(self) -> bytes:
         alphabet = self.spec.alphabet
-        unused = [name for name in _ADDED_RUN_FIELDS if getattr(self.state, name) == getattr(RunState, name)]
         document = {
-            "format_version": _lowest_version(self.spec, uses_added_fields=len(unused) < len(_ADDED_RUN_FIELDS)),
+            "format_version": FORMAT_VERSION,
             "serial": self.serial,
-            "geometry": {name: value for name, value in asdict(self.spec.geometry).items() if value != DEEPSPEECH},
+            "geometry": asdict(self.spec.geometry),
             "features": asdict(self.spec.features),
             "alphabet": None if alphabet.bytes_mode else alphabet.labels,
-            "run": {name: value for name, value in asdict(self.state).items() if name not in unused},
+            "run": asdict(self.state),
         }
-        if not alphabet.first_rules:
-            document["data_rules"] = _PRESENT_RULES
         return json.dumps(document, indent=2, ensure_ascii=False).encode("utf-8") + b"\n"
-
-
-def _lowest_version(spec: ModelSpec, uses_added_fields: bool) -> int:
-    """Earlier releases pass over `data_rules`, so they are kept out wherever they might spell another way."""
-    if spec.geometry.network != DEEPSPEECH:
-        return 4
-    alphabet = spec.alphabet
-    is_plain = not alphabet.bytes_mode and all(len(label) == 1 and label.isascii() for label in alphabet.labels)
-    if not (alphabet.first_rules or is_plain):
-        return 3
-    return 2 if uses_added_fields else 1
 
 
 def _record(kind: Type[_Record], values: Any) -> _Record:
@@ -121,12 +103,10 @@ def parse_sidecar(content: bytes, path: str) -> Sidecar:
     refuse_as_damaged(content, path, "a checkpoint's description")
     try:
         document = json.loads(content)
-        version, rules = document["format_version"], document.get("data_rules", _FIRST_RULES)
-        if version > FORMAT_VERSION or rules > _PRESENT_RULES:
+        if document["format_version"] > FORMAT_VERSION:
             raise UserError(f"{path} was written by a newer deepspeech_training. Upgrade this one to open it.")
         labels = document["alphabet"]
         alphabet = Alphabet.utf8_bytes() if labels is None else Alphabet(tuple(map(str, labels)))
-        alphabet = replace(alphabet, first_rules=rules == _FIRST_RULES)
         spec = ModelSpec(
             _record(Geometry, document["geometry"]), _record(FeatureSettings, document["features"]), alphabet
         )

@@ -129,8 +129,8 @@ def _arranged(
     else:
         clips = np.argsort(-durations if settings.reverse else durations, kind="stable")
     starts = _starts(durations, clips, settings, shares)
-    stays_last = settings.longest_last
-    if shuffled and len(starts) and not settings.longest_last:
+    stays_last = False
+    if shuffled and len(starts):
         left_over = len(clips) - starts[-1]
         stays_last = left_over < (shares if settings.batch_seconds else settings.batch_size * shares)
         if stays_last:

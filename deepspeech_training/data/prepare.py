@@ -40,13 +40,12 @@ def prepare_training_set(
     settings: CheckSettings,
     limit: int = 0,
     reverse: bool = False,
-    decodes_all: bool = False,
 ) -> ClipSet:
     """The usable clips of a training, dev or metrics set, shortest first.
 
-    With a limit, the clips to decode are picked by their sizes, unless `decodes_all` is set.
+    With a limit, the clips to decode are picked by their sizes.
     """
-    decoded = Limit(limit, reverse) if limit > 0 and not decodes_all else None
+    decoded = Limit(limit, reverse) if limit > 0 else None
     result = check_set(paths, alphabet, framing, settings, decoded)
     name, bad, total = result.clips.name, result.unusable_count, result.row_count
     if not total:

@@ -84,7 +84,6 @@ class PlanSettings(Settings):
     reverse: bool = setting(False, "longest training clips first, until shuffling starts", flag="reverse_train")
     shuffle_start: int = setting(1, "first epoch of a run that is shuffled")
     seed: Optional[int] = None  # None is the run's, or outside a run the default
-    longest_last: bool = False  # shuffled epochs end on the longest clips, as in the runs that the first release began
 
 
 @dataclass(frozen=True)

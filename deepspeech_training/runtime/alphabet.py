@@ -10,7 +10,7 @@ from typing import Dict, Iterable, List, Tuple
 
 from .errors import UserError
 from .files import decode_text, open_file, refuse_other_kind
-from .spelling import ComposingSpeller, Speller
+from .spelling import Speller
 
 log = logging.getLogger(__name__)
 
@@ -22,23 +22,18 @@ _LAYOUT = re.compile(r"\s+", re.ASCII)  # Bytes spell the other kinds of space, 
 
 @dataclass(frozen=True)
 class Alphabet:
-    """Labels in output order. In bytes mode they are chr(1) to chr(255), each standing for that byte.
-
-    `first_rules` marks the alphabet of a run that the first release began. Such a run keeps that release's spelling,
-    and its choice and order of clips.
-    """
+    """Labels in output order. In bytes mode they are chr(1) to chr(255), each standing for that byte."""
 
     labels: Tuple[str, ...]
     bytes_mode: bool = False
-    first_rules: bool = field(default=False, compare=False)
     _speller: Speller = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "labels", tuple(self.labels))
-        object.__setattr__(self, "_speller", (ComposingSpeller if self.first_rules else Speller)(self.labels))
+        object.__setattr__(self, "_speller", Speller(self.labels))
 
     def __reduce__(self) -> tuple:
-        return Alphabet, (self.labels, self.bytes_mode, self.first_rules)
+        return Alphabet, (self.labels, self.bytes_mode)
 
     @classmethod
     def english(cls) -> "Alphabet":
@@ -74,7 +69,7 @@ class Alphabet:
         """Collapse white space, and match what the labels do not spell to their letter case and Unicode form."""
         if not self.bytes_mode:
             return self._speller.normalize(text)
-        return " ".join(text.split()) if self.first_rules else _LAYOUT.sub(" ", text).strip(" ")
+        return _LAYOUT.sub(" ", text).strip(" ")
 
     def pieces(self, text: str) -> List[Tuple[str, bool]]:
         """The text cut into labels (characters, in bytes mode) and what is left over, each with whether it is spelt."""

@@ -121,9 +121,6 @@ class Speller:
         text = self._spaces.sub(" ", text).strip(" ") if self._spaces else " ".join(text.split())
         if text.isascii() and not self._turkic:
             return text.lower() if self._to_small else text.upper() if self._to_capital else text
-        return self._match_form(text)
-
-    def _match_form(self, text: str) -> str:
         return " ".join(map(self._fit_word, text.split(" "))) if self.unknown(text) else text
 
     def _fit(self, word: str) -> str:
@@ -133,7 +130,7 @@ class Speller:
             return cased
         by_letter = "".join(map(self._fit_letter, _letters(self.pieces(cased))))
         # A label of several letters, or a Hangul syllable, shows only in the whole word.
-        whole = self._respell_word(self._composed(word))
+        whole = self._respell_word(normalize("NFC", self._match_case(normalize("NFC", word))))
         return min(by_letter, whole, key=lambda spelling: len(self.unknown(spelling)))
 
     def _is_best_form(self, word: str) -> bool:
@@ -149,9 +146,6 @@ class Speller:
             return letter
         respelt = self._respell_word(normalize("NFC", letter))
         return letter if missing.issubset(self.unknown(respelt)) else respelt
-
-    def _composed(self, text: str) -> str:
-        return normalize("NFC", self._match_case(normalize("NFC", text)))
 
     def _match_case(self, text: str) -> str:
         if self._to_small:
@@ -170,14 +164,3 @@ class Speller:
             return respelt
         letters = _letters(word)
         return "".join(map(self._respell_word, letters)) if len(letters) > 1 else word
-
-
-class ComposingSpeller(Speller):
-    """The spelling of the runs that the first release began: all text goes to NFC, and the longest label is final."""
-
-    def pieces(self, text: str) -> List[str]:
-        return self._label_or_character.findall(text)
-
-    def _match_form(self, text: str) -> str:
-        text = self._composed(text)
-        return " ".join(map(self._respell_word, text.split(" "))) if self.unknown(text) else text

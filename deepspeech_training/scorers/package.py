@@ -35,8 +35,9 @@ from deepspeech_training.scorers.corpus import Corpus, read_corpus, read_dev, sa
 from deepspeech_training.scorers.coverage import advice_on_unknown_words, describe_share
 from deepspeech_training.scorers.ngram_model import NgramModel, write_trie
 from deepspeech_training.scorers.open_models import build_open_vocabulary
+from deepspeech_training.scorers.reading import read_lines
 from deepspeech_training.scorers.settings import ScorerSettings
-from deepspeech_training.scorers.text import Cleaner, read_lines, split_by_spelling
+from deepspeech_training.scorers.text import Cleaner, split_by_spelling
 
 log = logging.getLogger(__name__)
 

@@ -173,8 +173,3 @@ class SentenceReader:
     def _sentences_of_line(self, line: str) -> Iterable[str]:
         is_chapter = self._layout == "auto" and self._finder.is_chapter(line)
         return self._split_prose(line, True)[0] if is_chapter else [line]
-
-
-def read_sentences(path: str) -> Iterator[str]:
-    """The transcripts of a manifest, or the lines of a text."""
-    return SentenceReader(TextSettings(), "lines").written(path)

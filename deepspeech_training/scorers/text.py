@@ -26,10 +26,7 @@ from deepspeech_training.scorers.ngram_model import (
     hash_of,
     in_id_order,
 )
-from deepspeech_training.scorers.reading import MAX_LINE_LENGTH as MAX_LINE_LENGTH
-from deepspeech_training.scorers.reading import SentenceReader
-from deepspeech_training.scorers.reading import read_lines as read_lines
-from deepspeech_training.scorers.reading import read_sentences as read_sentences
+from deepspeech_training.scorers.reading import MAX_LINE_LENGTH, SentenceReader
 
 log = logging.getLogger(__name__)
 
@@ -133,22 +130,6 @@ def spare_memory() -> int:
     return max(usable_memory() - _SCRATCH_BYTES, 0)
 
 
-def read_tokens(
-    paths: Sequence[str],
-    alphabet: Alphabet,
-    characters: bool,
-    order: int,
-    top_k: Optional[int],
-    drop_unknown_characters: bool = False,
-) -> Tuple[List[str], np.ndarray]:
-    """The vocabulary by id, and the text's ids with <s> and </s> around each sentence.
-
-    Words that the alphabet cannot spell, or that are not among the `top_k` commonest, become <unk>.
-    """
-    words, texts = read_texts(paths, alphabet, characters, order, top_k, drop_unknown_characters)
-    return words, np.concatenate(texts)
-
-
 def read_texts(
     paths: Sequence[str],
     alphabet: Alphabet,
@@ -159,7 +140,10 @@ def read_texts(
     more_words: Collection[str] = (),
     reader: Optional[SentenceReader] = None,
 ) -> Tuple[List[str], List[np.ndarray]]:
-    """As `read_tokens`, with the ids of each file apart, and a vocabulary that also has `more_words`."""
+    """The vocabulary by id, `more_words` included, and each file's ids with <s> and </s> around each sentence.
+
+    Words that the alphabet cannot spell, or that are not among the `top_k` commonest, become <unk>.
+    """
     # The sentence marks are ids 0 and 1, under keys that no word can be.
     seen: Dict[str, int] = defaultdict(count(2).__next__, {" start": 0, " end": 1})
     raw, limit = array("i"), _most_tokens(order)

@@ -7,7 +7,8 @@ from collections import Counter
 from typing import Dict, List, NamedTuple, Optional, Sequence
 
 from deepspeech_training.errors import UserError
-from deepspeech_training.scorers.text import Cleaner, read_lines
+from deepspeech_training.scorers.reading import read_lines
+from deepspeech_training.scorers.text import Cleaner
 
 log = logging.getLogger(__name__)
 

@@ -29,14 +29,11 @@ def next_gain(state: RunState, horizon_steps: float) -> Tuple[RunState, float]:
     return replace(state, average_mass=total), newest / total
 
 
-next_share = next_gain  # its name in release 1.0
-
-
-def update_averages(variables: Variables, names: Iterable[str], share: tf.Tensor) -> tf.Operation:
-    """Move each average a fraction, `share`, of the way to its weight."""
+def update_averages(variables: Variables, names: Iterable[str], gain: tf.Tensor) -> tf.Operation:
+    """Move each average a fraction, `gain`, of the way to its weight."""
     pairs = ((variables.by_name[average_of(name)], variables.by_name[name]) for name in names)
     return tf.group(
-        *(mean.assign_add((now.read_value() - mean.read_value()) * share, read_value=False) for mean, now in pairs)
+        *(mean.assign_add((now.read_value() - mean.read_value()) * gain, read_value=False) for mean, now in pairs)
     )
 
 

@@ -86,18 +86,13 @@ class PlannedSet:
             yield LoadedStep(batches, workers.rank * len(batches), sum(map(len, step)), seconds, following)
         loaded.close()
 
-    portions = loaded_steps  # its name in release 1.0
-
     def plan_identity(self, shares: int) -> str:
         """Equal for two runs whose steps hold the same clips, however those are shared among towers."""
         plan = self.plan_settings
         size = (plan.batch_seconds, shares) if plan.batch_seconds else plan.batch_size * shares
         clips = self.clips.fingerprint + self.weights_identity
-        parts = clips, size, plan.order, plan.reverse, plan.shuffle_start, plan.seed
-        return _digest(*parts) if plan.longest_last else _digest(*parts, "longest anywhere")
-
-
-Portion, Feed = LoadedStep, PlannedSet  # their names in release 1.0
+        # Checkpoints hold this digest, so its parts cannot change, the constant among them.
+        return _digest(clips, size, plan.order, plan.reverse, plan.shuffle_start, plan.seed, "longest anywhere")
 
 
 @dataclass(frozen=True)
@@ -159,12 +154,8 @@ def _log_shares(planned: PlannedSet, settings: DataSettings) -> None:
 
 @contextlib.contextmanager
 def open_data(spec: ModelSpec, settings: DataSettings) -> Iterator[TrainingData]:
-    first_rules = spec.alphabet.first_rules
-
     def checked(paths: Sequence[str], limit: int, reverse: bool) -> ClipSet:
-        return prepare_training_set(
-            paths, spec.alphabet, spec.framing, settings.check, limit, reverse, decodes_all=first_rules
-        )
+        return prepare_training_set(paths, spec.alphabet, spec.framing, settings.check, limit, reverse)
 
     train = checked(settings.train_files, settings.limit_train, settings.plan.reverse)
     dev, metrics = (
@@ -177,7 +168,6 @@ def open_data(spec: ModelSpec, settings: DataSettings) -> Iterator[TrainingData]
     for clips in (*dev, *metrics):
         warn_if_model_labelled(clips)
 
-    train_plan = replace(settings.plan, longest_last=True) if first_rules else settings.plan
     plain_loader = replace(settings.loader, augment=(), cache_for_epochs=0)
     plain_plan = PlanSettings(settings.dev_batch_size, order="sorted", reverse=settings.reverse_dev)
     scratch_bytes = None if settings.loader.scratch_gb is None else round(1e9 * settings.loader.scratch_gb)
@@ -190,7 +180,7 @@ def open_data(spec: ModelSpec, settings: DataSettings) -> Iterator[TrainingData]
             return PlannedSet(clips, opened, plan)
 
         weights = _clip_weights(train, settings.set_weights)
-        training = replace(planned(train, settings.loader, train_plan), weights=weights)
+        training = replace(planned(train, settings.loader, settings.plan), weights=weights)
         if len(settings.train_files) > 1 or weights is not None:
             _log_shares(training, settings)
         yield TrainingData(training, list(map(planned, dev)), list(map(planned, metrics)))

@@ -59,10 +59,6 @@ class StepSettings(Settings):
         names = (re.sub("^layer_", "", str(layer).lower()) for layer in self.frozen_layers)
         self.settle("frozen_layers", tuple(int(name) if name.isdecimal() else name for name in names))
 
-    @property
-    def dropout_by_layer(self) -> Dict[int, float]:
-        return self.dropout_in(Geometry())
-
     def dropout_in(self, geometry: Geometry) -> Dict[int, float]:
         """By layer number. Hidden layers beyond the four rates take the first, which is --dropout_rate."""
         rates = itertools.chain(self.dropout_rates, itertools.repeat(self.dropout_rates[0]))

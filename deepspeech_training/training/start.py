@@ -100,8 +100,6 @@ def _continue(folder: Folder, settings: TrainSettings, request: ModelRequest) ->
     spec = checkpoint.spec(request)
     log.info("Continued run: %d epochs and %d steps of the next are done.", state.epoch, state.position)
     _say_what_is_not_repeated(folder, state, settings)
-    if spec.alphabet.first_rules:
-        log.info("An earlier release began this run, so it keeps that release's spelling (NFC) and order of clips.")
     if not options.resume:
         stalled = 0 if state.stopped_early else state.stalled_epochs
         state = replace(state, first_epoch=state.epoch, stopped_early=False, stalled_epochs=stalled, skipped_in_a_row=0)
@@ -146,8 +144,6 @@ def _fine_tune(source: Checkpoint, settings: TrainSettings, request: ModelReques
     if dropped < settings.checkpoints.drop_source_layers:
         log.warning("--drop_source_layers is taken as %d: layer 1 is always kept.", dropped)
     spec, variables = transfer(source, request, dropped, settings.seed)
-    # A new run has the present rules, whichever its source had.
-    spec = replace(spec, alphabet=replace(spec.alphabet, first_rules=False))
     state = replace(
         _new_state(spec, settings, source.mapped.learning_rate),
         step=source.mapped.step,

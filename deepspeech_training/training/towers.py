@@ -131,14 +131,14 @@ class Towers:
         self._variables.assign(self._session, state)
 
     def compute_gradients(
-        self, batches: Sequence[Batch], seed: int, step: int, loss_scale: float, portion: Optional[LoadedStep] = None
+        self, batches: Sequence[Batch], seed: int, step: int, loss_scale: float, loaded: Optional[LoadedStep] = None
     ) -> Tuple[np.ndarray, float]:
         """Hold the gradient of the mean loss over all these clips, changing no weight. Gives losses and its norm.
 
         The towers take one batch each, as many times as gradient accumulation needs. With `exchanges`, the gradient is
-        this worker's part of the step's, and has no norm before `exchange_gradients`. `portion` says which part.
+        this worker's part of the step's, and has no norm before `exchange_gradients`. `loaded` says which part.
         """
-        loaded = portion or LoadedStep(list(batches), 0, sum(len(batch.clips) for batch in batches))
+        loaded = loaded or LoadedStep(list(batches), 0, sum(len(batch.clips) for batch in batches))
         clip_weight = (loss_scale if self.scales_loss else 1) / loaded.step_clips
         next_on_same_tower = [*batches, *(loaded.following or batches)][self.count :]
         accumulator = self._exchange or self._optimizer
@@ -172,9 +172,9 @@ class Towers:
             )
         self._session.run(self._optimizer.apply, {self._optimizer.learning_rate: learning_rate})
 
-    def update_average(self, share: float) -> None:
+    def update_average(self, gain: float) -> None:
         """Move the average this fraction of the way to the present weights."""
-        self._session.run(self._update_averages, {self._average_gain: share})
+        self._session.run(self._update_averages, {self._average_gain: gain})
 
     def _validate(self, fetches: Any, batches: Sequence[Batch]) -> Any:
         feeds = (tower.inputs.feed(batch) for tower, batch in zip(self._towers, batches))

@@ -15,8 +15,6 @@ from deepspeech_training.transcription.settings import FileSettings
 
 log = logging.getLogger(__name__)
 
-# Of files that differ only in these, the first is taken: importers leave a WAV beside each MP3.
-AUDIO_EXTENSIONS = EXTENSIONS
 _MANIFESTS = (".csv", ".tsv", ".json", ".jsonl", ".sdb")
 _NAMED = 5
 
@@ -112,12 +110,13 @@ def _listing(folder: str, recursive: bool) -> List[str]:
 def _folder_tasks(settings: FileSettings) -> Iterator[Task]:
     folder = settings.source
     names = [os.path.splitext(path) for path in _listing(folder, settings.recursive)]
-    audio = [(stem, extension) for stem, extension in names if extension.lower() in AUDIO_EXTENSIONS]
+    audio = [(stem, extension) for stem, extension in names if extension.lower() in EXTENSIONS]
     if not audio:
         deeper = "" if settings.recursive else " To look in its subfolders, add --recursive."
-        raise UserError(f"{folder} holds no audio ({', '.join(AUDIO_EXTENSIONS)}).{deeper}")
+        raise UserError(f"{folder} holds no audio ({', '.join(EXTENSIONS)}).{deeper}")
     chosen: Dict[str, str] = {}
-    for stem, extension in sorted(audio, key=lambda name: (name[0], AUDIO_EXTENSIONS.index(name[1].lower()), name[1])):
+    # Of files that differ only in their extension, the first is taken: importers leave a WAV beside each MP3.
+    for stem, extension in sorted(audio, key=lambda name: (name[0], EXTENSIONS.index(name[1].lower()), name[1])):
         if chosen.setdefault(stem, extension) == extension:
             path = os.path.join(folder, stem + extension)
             yield Task(path, path, _outputs(os.path.join(settings.output_dir or folder, stem), settings))

@@ -1,6 +1,6 @@
 """What importers take from DeepSpeech's module of this name."""
 
-from deepspeech_training.old_modules import explain_old_names
+from deepspeech_training.util.replacements import explain_old_names
 
 __getattr__ = explain_old_names(__name__)
 

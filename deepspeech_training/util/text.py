@@ -5,8 +5,8 @@ from typing import Any, Hashable, Iterable, List, Sequence, Union
 
 from rapidfuzz.distance import Levenshtein
 
-from deepspeech_training.old_modules import explain_old_names
 from deepspeech_training.runtime.alphabet import describe_character, read_alphabet
+from deepspeech_training.util.replacements import explain_old_names
 
 __getattr__ = explain_old_names(__name__)
 

@@ -1,14 +1,12 @@
 import json
-from dataclasses import replace
 
 import pytest
 
-from deepspeech_training.checkpoints.sidecar import parse_sidecar
+from deepspeech_training.checkpoints.sidecar import FORMAT_VERSION, parse_sidecar
 from deepspeech_training.errors import UserError
 from deepspeech_training.network import Geometry, initial_weights
-from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.training.schedule import step_learning_rate
-from tests.trainer import saved, train, write_variables
+from tests.trainer import saved, train, write_tone_corpus, write_variables
 
 VERSION_1 = """{
   "format_version": 1,
@@ -33,20 +31,51 @@ def test_a_version_1_run_resumes_in_the_middle_of_its_warm_up(tones, tmp_path):
     assert (state.run_id, state.step) == ("5f0c", 9) and step_learning_rate(state) == pytest.approx(0.001 * 10 / 201)
 
 
-@pytest.mark.parametrize("added", [{}, {"warm_up_steps": 9}, {"best_wer": 0.0}, {"average_mass": 0.5}])
-def test_version_2_is_written_only_when_it_is_needed(added):
-    old = parse_sidecar(VERSION_1.encode(), "old")
-    new, expected = replace(old, state=replace(old.state, **added)), json.loads(VERSION_1)
-    expected.update(format_version=2 if added else 1, run={**expected["run"], **added})
-    assert json.loads(new.to_json()) == expected and parse_sidecar(new.to_json(), "new") == new
+ADDED_BY_VERSION = {
+    1: {},
+    2: {"run": {"warm_up_steps": 300, "best_wer": 0.5}},
+    3: {"data_rules": 2, "alphabet": [*" abcd", "é"]},
+    4: {"data_rules": 2, "geometry": {"network": "convolutional"}},
+}
 
 
-@pytest.mark.parametrize("last_label, version", [("e", 1), ("é", 3), ("ee", 3)])
-def test_a_new_run_records_its_rules_and_keeps_out_releases_that_would_spell_otherwise(last_label, version):
-    old = parse_sidecar(VERSION_1.encode(), "old")
-    new = replace(old, spec=replace(old.spec, alphabet=Alphabet((*" abcd", last_label))))
-    document = json.loads(new.to_json())
-    assert (document["format_version"], document["data_rules"]) == (version, 2)
-    assert old.spec.alphabet.first_rules and not parse_sidecar(new.to_json(), "new").spec.alphabet.first_rules
+def stored_as(version):
+    document = {**json.loads(VERSION_1), "format_version": version}
+    for key, added in ADDED_BY_VERSION[version].items():
+        document[key] = {**document[key], **added} if isinstance(added, dict) else added
+    return document
+
+
+@pytest.mark.parametrize("version", ADDED_BY_VERSION)
+def test_every_version_opens_whole_and_is_saved_as_the_present_one(version):
+    stored = stored_as(version)
+    old = parse_sidecar(json.dumps(stored).encode(), "old")
+    new = json.loads(old.to_json())
+    assert all(stored[key].items() <= new[key].items() for key in ("geometry", "features", "run"))
+    assert (new["format_version"], new["alphabet"]) == (FORMAT_VERSION, stored["alphabet"])
+    assert parse_sidecar(old.to_json(), "new") == old
+
+
+def test_a_version_4_run_resumes(tones, tmp_path):
+    write_variables(tmp_path / "train-6", initial_weights(Geometry(16, 7, network="convolutional"), 0))
+    (tmp_path / "train-6.json").write_text(json.dumps(stored_as(4)))
+    train(tones, tmp_path, "--resume", "--epochs", 3)
+    assert (saved(tmp_path).state.run_id, saved(tmp_path).state.step) == ("5f0c", 9)
+
+
+def test_a_later_version_is_refused():
     with pytest.raises(UserError, match="newer"):
-        parse_sidecar(json.dumps({**document, "data_rules": 3}).encode(), "newer")
+        parse_sidecar(json.dumps({**stored_as(1), "format_version": FORMAT_VERSION + 1}).encode(), "newer")
+
+
+def test_a_run_without_data_rules_begins_its_unfinished_epoch_again(tmp_path):
+    letters = "ب\u0651\u064e\u095b\u091c\u093c"  # NFC, to which such a run brought its text, changes these
+    write_tone_corpus(tmp_path, "train", 10, seed=1, letters=letters)
+    stored = {**stored_as(1), "alphabet": [" ", *letters]}
+    stored["geometry"]["n_classes"] = 8
+    stored["run"].update(position=1, plan="e0ee6e0a501e2132")
+    write_variables(tmp_path / "run/train-6", initial_weights(Geometry(16, 8), 0))
+    (tmp_path / "run/train-6.json").write_text(json.dumps(stored))
+    assert "the unfinished epoch starts again" in train(tmp_path, tmp_path / "run", "--resume", "--epochs", 3)
+    state = saved(tmp_path / "run").state
+    assert (state.run_id, state.epoch, state.step) == ("5f0c", 3, 9)

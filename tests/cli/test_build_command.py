@@ -261,7 +261,7 @@ def test_the_defaults(data, tmp_path):
 def test_a_long_sentence_is_found_inside_a_line_and_a_short_one_only_alone(line, is_held_out):
     settings = ScorerSettings("unused", text=("unused",))
     held_out = HeldOutSentences(["yes", "the cat sat on the mat", ""], Alphabet.english(), settings)
-    assert held_out.occur_in(line) == is_held_out
+    assert bool(held_out.places_in([line])) == is_held_out
 
 
 def test_a_clip_of_a_book_is_found_as_it_is_said_and_across_sentences(data, tmp_path):
@@ -285,7 +285,7 @@ def test_a_clip_of_a_book_is_found_as_it_is_said_and_across_sentences(data, tmp_
 )
 def test_a_sentence_is_found_whatever_marks_the_scorer_would_keep(alphabet, characters, sentence, line):
     held_out = HeldOutSentences([sentence], alphabet, ScorerSettings("unused", ("unused",), characters=characters))
-    assert held_out.occur_in(line) and not held_out.occur_in(line[2:])
+    assert held_out.places_in([line]) and not held_out.places_in([line[2:]])
 
 
 def test_a_package_can_be_added_to_a_finished_build_and_holds_the_tuned_scorer(built, tmp_path, monkeypatch):

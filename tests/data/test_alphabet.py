@@ -44,10 +44,9 @@ def test_a_shorter_label_is_taken_where_the_longest_leads_nowhere():
     assert (alphabet.unknown_characters("abc, c"), alphabet.drop_unknown("abc, c")) == (",c", "abc")
 
 
-def test_the_first_rules_compose_all_text_and_survive_copying():
-    alphabet = copy.deepcopy(Alphabet((" ", "a", "ab", "bc", "\u0651", "\u064e"), first_rules=True))
-    assert alphabet.normalize("A\u0651\u064e") == "a\u064e\u0651" and alphabet.unknown_characters("abc") == "c"
-    assert Alphabet(Alphabet.utf8_bytes().labels, True, first_rules=True).normalize("a\u3000b") == "a b"
+def test_an_alphabet_survives_copying():
+    assert copy.deepcopy(Alphabet((" ", "a", "ab", "bc"))).encode("abc") == [1, 3]
+    assert copy.deepcopy(Alphabet.utf8_bytes()).bytes_mode
 
 
 def test_a_repeated_label_keeps_its_output_and_is_explained(tmp_path, caplog):

@@ -9,7 +9,6 @@ from deepspeech_training.errors import UserError
 
 DURATIONS = np.random.RandomState(0).lognormal(1.3, 0.5, 5000)
 PINNED = [[1224, 538, 137], [121, 1584, 4368]]
-PINNED_LONGEST_LAST = [[1224, 538, 137], [121, 1584, 4368]]
 any_durations = st.lists(st.floats(0.02, 30), max_size=60).map(np.array)
 any_settings = st.builds(
     PlanSettings,
@@ -17,7 +16,6 @@ any_settings = st.builds(
     batch_seconds=st.sampled_from([0, 0, 0.5, 20, 75, 1e30]),
     order=st.sampled_from(["auto", "sorted"]),
     reverse=st.booleans(),
-    longest_last=st.booleans(),
     seed=st.integers(-5, 2**40),
 )
 
@@ -94,11 +92,6 @@ def test_a_shuffled_epoch_ends_on_clips_of_any_length(settings, count, shares):
     ranks = [np.mean(durations < durations[plan[-1][0]].mean()) for plan in plans]
     assert min(ranks) < 0.25 and max(ranks) > 0.75
     assert sum(durations.argmax() in np.concatenate(plan[-1]) for plan in plans) < 4
-
-
-def test_the_first_releases_order_can_be_had():
-    plan = merged(plan_epoch(DURATIONS, PlanSettings(3, longest_last=True), 2))
-    assert plan[:2] == PINNED_LONGEST_LAST and DURATIONS.argmax() in plan[-1]
 
 
 def test_a_seed_gives_one_plan_on_every_numpy():

@@ -107,7 +107,7 @@ def test_bytes_make_characters_across_chunks(page, tmp_path):
     geometry = replace(tones.GEOMETRY, n_classes=alphabet.size + 1)
     sources = np.full(geometry.n_classes, Alphabet.english().encode("z")[0])
     sources[[*alphabet.encode("čc "), -1]] = *Alphabet.english().encode("abc "), -1
-    last_layer = {name: TONES.weights[name][..., sources] for name in geometry.layer_shapes(6)}
+    last_layer = {name: TONES.weights[name][..., sources] for name in geometry.layers[-1].shapes}
     model = TrainedModel(ModelSpec(geometry, FeatureSettings(), alphabet), {**TONES.weights, **last_layer})
     recording = tones.record(tmp_path / "said.wav", 0.05, "cc abc")
     assert transcribed(page, exported(model, tmp_path, "onnx_audio_int8"), recording) == "cc čc"

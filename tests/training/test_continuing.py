@@ -97,7 +97,7 @@ def test_a_folder_of_torn_checkpoints_is_not_started_over(tones, ours):
 
 def test_a_newer_format_is_refused(tones, ours):
     path = ours / "train-6.json"
-    path.write_text(path.read_text().replace('"format_version": 1', '"format_version": 99'))
+    path.write_text(path.read_text().replace('"format_version": ', '"format_version": 9'))
     assert "newer deepspeech_training" in train(tones, ours, status=1)
 
 

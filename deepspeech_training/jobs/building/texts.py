@@ -67,9 +67,6 @@ class HeldOutSentences:
                         places.update(origins[end - len(sentence) : end])
         return places
 
-    def occur_in(self, line: str) -> bool:
-        return bool(self.places_in([line]))
-
 
 def without_held_out(path: str, held_out: HeldOutSentences, folder: str) -> List[str]:
     """The text itself if it has none of the sentences, or else a copy in `folder` of any others, one to a line."""

@@ -219,16 +219,3 @@ def check_alphabet(scorer: Scorer, alphabet: Alphabet) -> None:
             mode = ", and it is not for --bytes_output_mode" if alphabet.bytes_mode and not scorer.bytes_mode else ""
             raise mismatch(f"{example}, which its language model does not know{mode}")
         log.warning("%s may be for another alphabet: %s, which its language model does not know.", scorer.path, example)
-    elif alphabet.first_rules:
-        _warn_of_other_spelling(scorer, alphabet, [labels for units in samples.values() for labels in units])
-
-
-def _warn_of_other_spelling(scorer: Scorer, alphabet: Alphabet, samples: Iterable[List[int]]) -> None:
-    words = (alphabet.decode(labels).strip() for labels in samples)
-    unlearnt = next((word for word in words if alphabet.normalize(word) != word), None)
-    if unlearnt:
-        log.warning(
-            "%s has words such as %a, which this model has learnt to spell %a, as an earlier release began its run. "
-            "Build the scorer with `scorer --checkpoint_dir` to get the model's spelling.",
-            *(scorer.path, unlearnt[:40], alphabet.normalize(unlearnt)[:40]),
-        )

@@ -1,11 +1,7 @@
-"""Modules that are not here: ours that have moved, which still import, and DeepSpeech's, which say what to use."""
+"""DeepSpeech's modules that are not here. Importing one says what to use in its place."""
 
-import importlib
 import sys
-from importlib.machinery import ModuleSpec
-from pathlib import Path
-from types import ModuleType
-from typing import Any, Callable, Dict, Iterator, List, NoReturn, Optional, Tuple
+from typing import Any, Callable, NoReturn
 
 _TRAINING = "Give settings as flags, or use deepspeech_training.api.train."
 _RUNNING = "Use deepspeech_training.api.load_recognizer, or evaluate.py."
@@ -61,65 +57,16 @@ def _refuse_if_old(name: str) -> None:
         )
 
 
-_ROWS = (line.split() for line in Path(__file__).with_name("moved.txt").read_text("utf-8").splitlines())
-MOVED = {f"deepspeech_training.{row[0]}": row[1:] for row in _ROWS if row[0] != "#"}
+class _LastFinder:
+    """Python asks it only for a module that no other finder has."""
 
-
-class _MovedModule(ModuleType):
-    """Stands under a module's old name. Its attributes are those of the modules that took its place."""
-
-    def _homes(self) -> Iterator[ModuleType]:
-        names = (word for word in MOVED[self.__name__] if "=" not in word)
-        return (importlib.import_module(f"deepspeech_training.{name}") for name in names)
-
-    def _renamed(self) -> Dict[str, str]:
-        return dict(word.split("=") for word in MOVED[self.__name__] if "=" in word)
-
-    def _locate(self, name: str) -> Tuple[Optional[ModuleType], str]:
-        """The module that has it now, if any, and its name there."""
-        if name.startswith("__"):
-            return None, name
-        name = self._renamed().get(name, name)
-        return next((home for home in self._homes() if name in vars(home)), None), name
-
-    def __dir__(self) -> List[str]:
-        return sorted({*self._renamed(), *(name for home in self._homes() for name in vars(home))})
-
-    def __getattr__(self, name: str) -> Any:
-        if name == "__all__":
-            return [each for each in dir(self) if not each.startswith("_")]
-        home, new_name = self._locate(name)
-        if home is None or f"{self.__name__}.{name}" in MOVED:  # A submodule is to be imported under its old name.
-            raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
-        return getattr(home, new_name)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        home, new_name = (None, name) if isinstance(value, _MovedModule) else self._locate(name)
-        vars(home or self)[new_name] = value
-
-
-class _OldModuleFinder:
-    """Python asks it first, since a checkout may still hold the emptied folder of an old package."""
-
-    @classmethod
-    def find_spec(cls, name: str, path: Any = None, target: Any = None) -> Optional[ModuleSpec]:
+    @staticmethod
+    def find_spec(name: str, path: Any = None, target: Any = None) -> None:
         _refuse_if_old(name)
-        if name not in MOVED:
-            return None
-        return ModuleSpec(name, cls, is_package=any(old.startswith(f"{name}.") for old in MOVED))  # type: ignore[arg-type]
-
-    @staticmethod
-    def create_module(spec: ModuleSpec) -> ModuleType:
-        return _MovedModule(spec.name)
-
-    @staticmethod
-    def exec_module(module: ModuleType) -> None:
-        """Its homes are imported when a name is first asked for."""
 
 
 def explain_old_modules() -> None:
-    if _OldModuleFinder not in sys.meta_path:
-        sys.meta_path.insert(0, _OldModuleFinder)
+    sys.meta_path.append(_LastFinder)
 
 
 def explain_old_names(module: str) -> Callable[[str], NoReturn]:
