@@ -47,6 +47,8 @@ def _clip_ctc(logits, labels):
 
 
 def run_cudnn_ctc(inputs, labels_indices, labels_values, sequence_length):
+    """Past a clip's end, cuDNN leaves whatever the memory held. Here that is NaN."""
+
     def compute(logits, places, labels, lengths):
         losses, gradient = np.zeros(len(lengths), np.float32), np.full_like(logits, np.nan)
         for clip, length in enumerate(lengths):

@@ -5,7 +5,7 @@ import pytest
 
 from deepspeech_training.backends import compute
 from deepspeech_training.backends.tensorflow import ctc
-from deepspeech_training.tf_compat import HAS_CUDNN_CTC
+from deepspeech_training.tf_compat import HAS_CUDNN_CTC, tf
 from tests.backends import cudnn_double
 
 
@@ -18,6 +18,29 @@ def test_blank_first_equals_the_cpu_loss_and_long_transcripts_avoid_cudnn(monkey
     assert np.array_equal(found[1], ctc.probe_ctc("compiled", "/cpu:0", None, longest)[1]) == (
         longest > ctc.CUDNN_MOST_LABELS
     )
+
+
+@pytest.mark.parametrize("kernel", ["cudnn", "compiled", "tensorflow"])
+def test_the_gradient_is_zero_past_a_clips_end(monkeypatch, kernel):
+    monkeypatch.setattr(ctc, "run_cudnn_ctc", cudnn_double.run_cudnn_ctc)
+    _, gradient = ctc.probe_ctc(kernel, "/cpu:0", None, 20)
+    assert gradient.shape == (40, 4, 6) and np.abs(gradient).sum(axis=2).astype(bool).sum(axis=0).tolist() == [
+        9,
+        40,
+        1,
+        30,
+    ]
+
+
+@pytest.mark.parametrize("left_over", [0.5, np.nan])
+def test_anything_left_past_a_clips_end_is_a_fault(monkeypatch, left_over):
+    def uncleared(logits, lengths, labels, label_lengths, threads):
+        is_past = 1 - tf.transpose(tf.sequence_mask(lengths, dtype=tf.float32))[:, :, None]
+        spoilt = tf.custom_gradient(lambda x: (x + 0, lambda d: tf.where_v2(is_past > 0, left_over, d)))(logits)
+        return ctc.ctc_losses(spoilt, lengths, labels, label_lengths)
+
+    monkeypatch.setattr(ctc, "_cudnn_losses", uncleared)
+    assert "gradients on /cpu:0" in ctc.cudnn_ctc_fault("/cpu:0", None)
 
 
 def test_a_gradient_that_disagrees_is_a_fault(monkeypatch):

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from deepspeech_training.devices.versions import CUDA_10_0, CUDA_12
-from deepspeech_training.network import Geometry, initial_weights
+from deepspeech_training.network import DEEPSPEECH, NETWORKS, Geometry, initial_weights
 from deepspeech_training.tf_compat import IS_TF2, tf
 from tests.trainer import ROOT, saved, train_flags
 
@@ -77,11 +77,16 @@ def training(tones, folder, *flags):
     return ["train", *train_flags(tones, folder, "--n_hidden", WIDTH, "--train_cudnn", *flags)]
 
 
-@pytest.mark.parametrize("cards, flags", [(1, ()), (2, EVERY_INGREDIENT)], ids=["one card", "two cards"])
-def test_train_validate_save_and_test(on_cards, tones, tmp_path, cards, flags):
+@pytest.mark.parametrize(
+    "network, cards, flags",
+    [pytest.param(DEEPSPEECH, 1, (), id="one card")]
+    + [pytest.param(network, 2, EVERY_INGREDIENT, id=f"two cards, {network}") for network in NETWORKS],
+)
+def test_train_validate_save_and_test(on_cards, tones, tmp_path, network, cards, flags):
+    has_lstm = bool(Geometry(network=network).lstms)
     stages = "--dev_files", tones / "dev.csv", "--test_files", tones / "dev.csv", "--beam_width", 1
     sizes = "--epochs", 2, "--dev_batch_size", 2, "--test_batch_size", 2, "--noskip_batch_test"
-    run = on_cards(*training(tones, tmp_path / "run", *stages, *sizes, *flags), cards=cards)
+    run = on_cards(*training(tones, tmp_path / "run", "--network", network, *stages, *sizes, *flags), cards=cards)
 
     assert run.status == 0, run.output
     assert "Device: GPU" in run.output and "Saved new best" in run.output and "Test on" in run.output
@@ -90,7 +95,7 @@ def test_train_validate_save_and_test(on_cards, tones, tmp_path, cards, flags):
     assert run.wide_crossings() == []
     gradients = "".join(calls for name, calls in run.steps() if name == "compute_gradients")
     for card in range(cards):
-        assert f"lstm forward {card}" in gradients and f"lstm backward {card}" in gradients
+        assert (f"lstm forward {card}" in gradients) == (f"lstm backward {card}" in gradients) == has_lstm
         assert (f"ctc forward {card}" in gradients) == IS_TF2
     if not flags:
         # Adam's kernel does nothing here, so the weights come back from the card as they went.

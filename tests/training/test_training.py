@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+import soundfile
 from google.protobuf import text_format
 
 from deepspeech_training.backends import compute
@@ -12,7 +13,8 @@ from deepspeech_training.backends.tensorflow import ctc
 from deepspeech_training.backends.tensorflow import lstm as lstm_cudnn
 from deepspeech_training.checkpoints.mapping import LSTM_KERNEL
 from deepspeech_training.checkpoints.sidecar import RunState
-from deepspeech_training.network import Geometry, initial_weights
+from deepspeech_training.network import NETWORKS, Geometry, initial_weights
+from deepspeech_training.runtime.features import FeatureSettings
 from deepspeech_training.tf_compat import IS_TF2, tf
 from deepspeech_training.training.towers import Towers
 from tests.backends import cudnn_double
@@ -92,12 +94,19 @@ def force(monkeypatch, **choices):
     monkeypatch.setattr(compute, "plan_compute", lambda *arguments: replace(plan(*arguments), **choices))
 
 
-def test_the_cudnn_path_trains_to_the_same_weights(tones, tmp_path, one_tower, monkeypatch):
+@pytest.mark.parametrize("network", NETWORKS)
+def test_the_cudnn_path_trains_to_the_same_weights(tones, tmp_path, monkeypatch, network):
+    # At a stride of 2, a clip of odd length leaves a frame past its end that has weights behind it.
+    lengths = [FeatureSettings().frame_count(soundfile.info(str(path)).frames) for path in tones.glob("train*.wav")]
+    assert sum(length % 2 for length in lengths) > 3
+    flags = (*COMPARABLE, "--network", network, "--towers", 3, "--train_batch_size", 3)
+    train(tones, tmp_path / "cpu", *flags)
     monkeypatch.setattr(lstm_cudnn, "run_cudnn", cudnn_double.run_cudnn)
     monkeypatch.setattr(ctc, "run_cudnn_ctc", cudnn_double.run_cudnn_ctc)
     force(monkeypatch, kernel="cudnn", ctc_kernel="cudnn")
-    assert "LSTM kernel: cudnn" in train(tones, tmp_path, *COMPARABLE, "--towers", 3, "--train_batch_size", 3)
-    assert_same_variables(tmp_path, one_tower, 1e-5)
+    output = train(tones, tmp_path / "cudnn", *flags)
+    assert "cuDNN's is not used" not in output and "loss: nan" not in output
+    assert_same_variables(tmp_path / "cudnn", tmp_path / "cpu", 1e-5)
 
 
 @pytest.mark.parametrize("precision", ["float16", "bfloat16"][: 1 + IS_TF2])
@@ -239,7 +248,13 @@ def test_bytes_mode_and_layer_norm_need_no_flag_afterwards(tones, tmp_path):
     output = train(tones, tmp_path, *flags, "--test_files", tones / "dev.csv", "--beam_width", 1)
     assert loss_on(tones / "dev.csv", tmp_path) == reported_loss(output)
     sidecar = json.loads((tmp_path / "train-3.json").read_text())
-    assert sidecar["geometry"] == {"n_hidden": 16, "n_classes": 256, "layer_norm": True, "relu_clip": 3}
+    assert sidecar["geometry"] == {
+        "n_hidden": 16,
+        "n_classes": 256,
+        "layer_norm": True,
+        "relu_clip": 3,
+        "network": "deepspeech",
+    }
     assert sidecar["features"]["upper_mel_hz"] == 4000
 
 

@@ -63,6 +63,7 @@ def _cudnn_losses(
     with tf.device(HOST):
         places, values = _sparse(labels + 1, label_lengths)
         fits = tf.reduce_all((label_lengths > 0) & (label_lengths <= CUDNN_MOST_LABELS))
+        running = tf.transpose(tf.sequence_mask(lengths))[:, :, None]
 
     @tf.custom_gradient
     def losses_of(logits: tf.Tensor) -> Tuple[tf.Tensor, Any]:
@@ -71,6 +72,8 @@ def _cudnn_losses(
             losses, gradient = run_cudnn_ctc(
                 inputs=blank_first, labels_indices=places, labels_values=values, sequence_length=lengths
             )
+            # cuDNN leaves old memory past a clip's end (tensorflow#41280). A product with a mask would keep a NaN.
+            gradient = tf.where_v2(running, gradient, 0.0)
             return [losses, tf.concat([gradient[:, :, 1:], gradient[:, :, :1]], 2)]
 
         def on_host() -> List[tf.Tensor]:
@@ -110,7 +113,7 @@ def ctc_losses(
 
 
 def probe_ctc(kernel: str, device: str, config: tf.ConfigProto, longest: int = CUDNN_MOST_LABELS) -> List[np.ndarray]:
-    """Losses and their gradient on a fixed ragged batch, with repeated labels, a clip of one frame and a long one."""
+    """Losses and the whole gradient on a fixed ragged batch, with repeated labels, a one-frame clip and a long one."""
     random = np.random.RandomState(0)
     lengths, label_lengths = np.array([9, 2 * longest, 1, 30]), np.array([4, longest, 1, 12])
     values = random.normal(size=(2 * longest, 4, 6)), lengths, random.randint(5, size=(4, longest)), label_lengths
@@ -120,8 +123,7 @@ def probe_ctc(kernel: str, device: str, config: tf.ConfigProto, longest: int = C
         (gradient,) = tf.gradients(losses, inputs[0], tf.constant([1, 0.5, 2, 1.5]))
         with tf.Session(config=config) as session:
             losses, gradient = session.run([losses, gradient], dict(zip(inputs, values)))
-    # Nothing reads the gradient past a clip's end.
-    return [losses / lengths, gradient[np.arange(2 * longest)[:, None] < lengths]]
+    return [losses / lengths, gradient]
 
 
 def cudnn_ctc_fault(device: str, config: tf.ConfigProto) -> str:
@@ -132,6 +134,8 @@ def cudnn_ctc_fault(device: str, config: tf.ConfigProto) -> str:
         return f"it cannot run on {device}: {reason_of(error)}"
     for part, found, expected in zip(("losses", "gradients"), results, probe_ctc("tensorflow", HOST, config)):
         difference = np.abs(found - expected).max() / np.abs(expected).max()
-        if not difference <= _CUDNN_TOLERANCE:
+        if np.isnan(difference):
+            return f"its {part} on {device} are not all numbers"
+        if difference > _CUDNN_TOLERANCE:
             return f"its {part} on {device} differ from the CPU's by {difference:.0%}"
     return ""
