@@ -20,7 +20,6 @@ class _Part0(TypedDict, total=False):
     train_weights: _List
     dev_augment: _List
     bad_clips: _Text
-    augment: _List
     feature_cache: _Text
     cache_for_epochs: int | None
     loader_workers: int | None
@@ -111,6 +110,7 @@ class _Part5(TypedDict, total=False):
 class _Part6(TypedDict, total=False):
     max_clip_seconds: float | None
     read_buffer: _Text
+    augment: _List
     test_files: _List
     test_batch_size: int | None
     limit_test: int | None

@@ -194,7 +194,8 @@ def tune(flags: Flags) -> int:
     from deepspeech_training.jobs.tune import ScorerTuning, tune_scorer
 
     sets = wiring.evaluation_settings(flags, wiring.check_settings(flags))
-    result = tune_scorer(ScorerTuning(wiring.model_source(flags), sets, flags.make(TuningSettings), flags.write_scorer))
+    search = flags.make(TuningSettings)
+    result = tune_scorer(ScorerTuning(wiring.model_source(flags), sets, search, flags.write_scorer, flags.dev_augment))
     best = result.tuning.best
     print(f"Best params: lm_alpha={best.alpha} and lm_beta={best.beta} with WER={result.error_rate}")
     return 0

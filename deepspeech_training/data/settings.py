@@ -44,7 +44,7 @@ def _parse_weight(text: str) -> float:
     return weight
 
 
-def _check_augmentations(specs: Tuple[str, ...]) -> None:
+def check_augmentations(specs: Tuple[str, ...]) -> None:
     if specs:
         from deepspeech_training.data.augment import parse_augmentations  # slow, for --help
 
@@ -107,7 +107,7 @@ class LoaderSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _check_augmentations(self.augment)
+        check_augmentations(self.augment)
 
 
 @dataclass(frozen=True)
@@ -139,7 +139,7 @@ class DataSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _check_augmentations(self.dev_augment)
+        check_augmentations(self.dev_augment)
         if self.dev_split and self.dev_files:
             raise UserError("--dev_split stands in for --dev_files. Leave one of them out.")
         if self.train_weights and len(self.train_weights) != len(self.train_files):

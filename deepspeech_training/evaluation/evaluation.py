@@ -14,7 +14,7 @@ from deepspeech_training.data.clips import Clip, ClipSet, Finding
 from deepspeech_training.data.loader import Loader
 from deepspeech_training.data.plan import plan_epoch
 from deepspeech_training.data.prepare import prepare_test_set, warn_if_model_labelled
-from deepspeech_training.data.settings import CheckSettings, PlanSettings
+from deepspeech_training.data.settings import CheckSettings, LoaderSettings, PlanSettings
 from deepspeech_training.evaluation.analysis import analyse
 from deepspeech_training.evaluation.html_report import write_html
 from deepspeech_training.evaluation.report import analysis_lines, report_lines, write_json
@@ -41,11 +41,16 @@ def read_test_set(
 
 
 def run_network(
-    network: MeasurableModel, clips: ClipSet, batch_size: int, progress: Progress, reverse: bool = False
+    network: MeasurableModel,
+    clips: ClipSet,
+    batch_size: int,
+    progress: Progress,
+    reverse: bool = False,
+    augment: Tuple[str, ...] = (),
 ) -> Iterator[Tuple[Clip, np.ndarray, float]]:
-    """Each clip with its probabilities and its loss."""
+    """Each clip with its probabilities and its loss. Any `augment` has one fixed draw for each clip."""
     plan = plan_epoch(clips.durations, PlanSettings(batch_size, order="sorted", reverse=reverse), epoch=0)
-    with Loader(clips, network.alphabet, network.features) as loader:
+    with Loader(clips, network.alphabet, network.features, LoaderSettings(augment)) as loader:
         for (batch,) in loader.steps(plan):
             probabilities, losses = network.run(batch)
             yield from zip(batch.clips, probabilities, losses.tolist())
@@ -81,7 +86,9 @@ class Evaluation:
         for clips, unreadable in self._sets:
             say(f"Testing model on {clips.name}")
             model_labelled = int(clips.model_labelled.sum())
-            result = SetResult(clips.name, self._test(network, clips), len(unreadable), model_labelled=model_labelled)
+            result = SetResult(
+                clips.name, self._test(network, clips), len(unreadable), None, model_labelled, self._settings.augment
+            )
             scorer = self._decoder.scorer
             results.append(_with_unknown_words(result, scorer, self._spec.alphabet) if scorer else result)
             say("\n".join(report_lines(results[-1], self._settings.report_count)))
@@ -101,7 +108,9 @@ class Evaluation:
         if not settings.show_progress:
             log.info("Test epoch...")
         with Progress("Test epoch", clips.durations.sum(), settings.show_progress) as progress:
-            outputs, ahead = itertools.tee(run_network(network, clips, settings.batch_size, progress, settings.reverse))
+            outputs, ahead = itertools.tee(
+                run_network(network, clips, settings.batch_size, progress, settings.reverse, settings.augment)
+            )
             texts = self._decoder.decode_each(probabilities for _, probabilities, _ in ahead)
             for text, (clip, _, loss) in zip(texts, outputs):
                 errors = count_errors(clip.transcript, text)

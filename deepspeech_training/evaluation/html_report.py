@@ -8,13 +8,14 @@ from typing import Iterator, List, Optional, Sequence, Tuple
 from deepspeech_training.data.report import model_labelled_caution
 from deepspeech_training.evaluation import html_parts
 from deepspeech_training.evaluation.analysis import Analysis, Interval, Pair
-from deepspeech_training.evaluation.results import ClipResult, SetResult
+from deepspeech_training.evaluation.results import ClipResult, SetResult, describe_condition
 
 # The first two are for the whole page, and are shared among its sets.
 MOST_CLIPS = 100
 MOST_PLAYERS = 20
 _AUDIO_SECONDS = 30
 _MOST_UNKNOWN_WORDS = 30
+_LONGEST_NOTE = 4000
 
 
 def _figure(title: str, value: str, *notes: str, ending: str = "") -> str:
@@ -133,6 +134,9 @@ def _body(sets: Sequence[Tuple[SetResult, Analysis]]) -> Iterator[str]:
         yield f'<p><a href="#set{number}">{html_parts.text(result.name)}</a>: WER {result.errors.wer:.1%}</p>'
     for number, (result, analysis) in enumerate(sets):
         yield f'<section><h2 id="set{number}">{html_parts.text(result.name)}</h2>'
+        if result.condition:
+            condition = html_parts.text(describe_condition(result.condition), _LONGEST_NOTE)
+            yield f'<p class="condition">Tested under {condition}. The players have the clips as recorded.</p>'
         if result.model_labelled:
             yield f'<p class="card caution">{model_labelled_caution(result.model_labelled, len(result.clips))}</p>'
         yield _figures(result, analysis)

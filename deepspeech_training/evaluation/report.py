@@ -5,7 +5,7 @@ import math
 from typing import Dict, Iterator, Optional, Sequence
 
 from deepspeech_training.evaluation.analysis import Analysis, Interval, Pair
-from deepspeech_training.evaluation.results import ClipResult, SetResult
+from deepspeech_training.evaluation.results import ClipResult, SetResult, describe_condition
 from deepspeech_training.io.progress import RULE
 from deepspeech_training.io.storage import replacing
 
@@ -44,6 +44,8 @@ def _confusion(pair: Pair) -> str:
 def analysis_lines(result: SetResult, analysis: Analysis) -> Iterator[str]:
     """These follow the report. They avoid its words (WER, CER, loss), so that no script takes them for it."""
     errors, edits = result.errors, ", ".join(f"{count} {kind}" for kind, count in analysis.word_edits.items())
+    if result.condition:
+        yield f"Condition: {describe_condition(result.condition)}"
     yield _rate("Word", errors.wer, analysis.wer_interval, analysis.resampled)
     yield _rate("Character", errors.cer, analysis.cer_interval, analysis.resampled)
     yield f"Of {errors.word_length} words: {edits}"
@@ -85,6 +87,7 @@ def write_json(path: str, results: Sequence[SetResult]) -> None:
             "cer": clip.errors.cer,
             "wer": clip.errors.wer,
             **_unknown_word_keys(clip),
+            **({"condition": result.condition} if result.condition else {}),
         }
         for result in results
         for clip in result.clips

@@ -1,8 +1,9 @@
 """The results of a test, as data. Errors are kept as counts, so that sets can be pooled."""
 
 import math
+import shlex
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Optional, Tuple
+from typing import TYPE_CHECKING, Optional, Sequence, Tuple
 from unicodedata import normalize
 
 import numpy as np
@@ -65,6 +66,10 @@ def count_errors(reference: str, hypothesis: str) -> ErrorCounts:
     )
 
 
+def describe_condition(augment: Sequence[str]) -> str:
+    return " ".join(f"--augment {shlex.quote(each)}" for each in augment)
+
+
 @dataclass(frozen=True)
 class ClipResult:
     """What was said in one clip, what the model heard, and how far apart the two are."""
@@ -90,6 +95,7 @@ class SetResult:
     unreadable_rows: int = 0
     unknown_words: Optional["UnknownWords"] = None  # with a scorer
     model_labelled: int = 0  # clips
+    condition: Tuple[str, ...] = ()  # the --augment that the clips were tested under
 
     def __repr__(self) -> str:
         return f"<{self.name}: WER {self.wer:.1%}, CER {self.cer:.1%}, loss {self.loss:.2f}, {len(self.clips)} clips>"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Optional, Tuple
 
-from deepspeech_training.data.settings import CheckSettings
+from deepspeech_training.data.settings import CheckSettings, check_augmentations
 from deepspeech_training.runtime.decoding.settings import LARGEST_WEIGHT, DecoderSettings
 from deepspeech_training.runtime.settings import POSITIVE, REQUIRED, TEST, Settings, setting
 
@@ -31,6 +31,12 @@ class EvaluationSettings(Settings):
     html_file: str = setting(
         "", "HTML report, with aligned errors and the worst clips to hear", flag="test_html_file", common=True
     )
+    augment: Tuple[str, ...] = ()  # the condition to test under. It is no flag of the trainer, whose --augment trains.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.settle("augment", tuple(self.augment))
+        check_augmentations(self.augment)
 
 
 @dataclass(frozen=True)

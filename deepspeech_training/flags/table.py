@@ -142,6 +142,7 @@ def running_a_model(own: Groups, stage: str, without: Collection[str] = ()) -> C
 _SETS_TO_TUNE_ON = [
     Flag("dev_files", (), "manifests to tune on, separated by commas", common=True),
     Flag("test_files", (), "the same, as DeepSpeech names it; --dev_files wins"),
+    Flag("dev_augment", (), "as --augment, but tune on the clips both as recorded and so changed", repeats=True),
     Flag("write_scorer", False, "store the best weights in the scorer, for every client to use", common=True),
 ]
 OUTLIERS = [
@@ -150,7 +151,14 @@ OUTLIERS = [
 ]
 
 TRAINING = Command(GROUPS, unused=[flag.name for flag in _TUNING])
-EVALUATING = running_a_model({"What to test on": [by_name(GROUPS)[TEST]]}, TEST)
+_CONDITION = Flag(
+    "augment",
+    (),
+    "change the clips first, as NAME[key=value,...] does in training; repeatable",
+    common=True,
+    repeats=True,
+)
+EVALUATING = running_a_model({"What to test on": [by_name(GROUPS)[TEST], _CONDITION]}, TEST)
 EXPORTING = running_a_model({"Where to": [by_name(GROUPS)[EXPORT]]}, EXPORT)
 RECOGNIZING = running_a_model(_grouped(CuttingSettings), "one_shot_infer")
 LIVE_GROUPS = _grouped(SourceSettings, EndpointSettings, DisplaySettings)
@@ -158,7 +166,7 @@ TRANSCRIBING = running_a_model(
     {**_grouped(FileSettings, CuttingSettings), **LIVE_GROUPS, "DeepSpeech's": OUTLIERS}, "one_shot_infer"
 )
 TUNING = running_a_model(
-    {"Tuning": [*_SETS_TO_TUNE_ON, *(flag._replace(common=True) for flag in _TUNING)]},
+    {"Tuning": [*_SETS_TO_TUNE_ON, _CONDITION, *(flag._replace(common=True) for flag in _TUNING)]},
     TEST,
     without=("test_output_file", "test_html_file", "report_count"),
 )

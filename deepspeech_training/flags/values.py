@@ -15,6 +15,7 @@ from deepspeech_training.runtime.settings import TRAIN, Flag, Settings
 log = logging.getLogger(__name__)
 
 _Settings = TypeVar("_Settings", bound=Settings)
+_TRAINING_ONLY = ("train_files", "epochs", "learning_rate", "train_batch_size", "train_batch_seconds", "dropout_rate")
 
 
 class UnknownFlag(UserError, TypeError):
@@ -95,6 +96,16 @@ def _idle_flags(flags: Flags, implied: Collection[str]) -> Iterator[str]:
         yield f"absl's and TensorFlow's own flags have no effect: --{', --'.join(flags.ignored)}."
 
 
+def _drop_training_augment(flags: Flags, command: Command) -> None:
+    """Scripts hand one set of flags to every command, and training's augmentation must not spoil their tests."""
+    beside = [name for name in _TRAINING_ONLY if name in flags.given and name in command.unused]
+    if beside and "augment" not in command.unused and flags.given.pop("augment", ()):
+        log.warning(
+            "--augment has no effect: beside --%s it is taken for training's. To use it here, leave that out.",
+            beside[0],
+        )
+
+
 def review(flags: Flags, command: Command) -> None:
     """Refuse retired flags, drop those that the command does not use, and warn of all that have no effect."""
     own = by_name(command.groups)  # the scorer's --lm is not the trainer's retired one
@@ -103,6 +114,7 @@ def review(flags: Flags, command: Command) -> None:
     ]
     if retired:
         raise UserError("\n".join(retired))
+    _drop_training_augment(flags, command)
     for name in flags.changed():
         if name in command.unused:
             log.warning("--%s has no effect in this command.", name)

@@ -20,6 +20,7 @@ from deepspeech_training.flags.values import Flags
 from deepspeech_training.loading import ModelSource
 from deepspeech_training.runtime.alphabet import Alphabet, read_alphabet
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
+from deepspeech_training.runtime.settings import TRAIN
 from deepspeech_training.scorers.settings import ScorerSettings
 from deepspeech_training.spec import ModelRequest, default_alphabet
 from deepspeech_training.training.settings import (
@@ -164,11 +165,13 @@ def cluster_settings(flags: Flags) -> Optional[ClusterSettings]:
 
 
 def evaluation_settings(flags: Flags, check: CheckSettings) -> EvaluationSettings:
+    is_for_training = flags.table["augment"].needs == TRAIN  # In `evaluate` and `tune` it is the test's condition.
     return EvaluationSettings(
         **flags.fields_of(EvaluationSettings),
         check=check,
         decoder=flags.make(DecoderSettings),
         show_progress=flags.make(Shorthands).show_progressbar,
+        augment=() if is_for_training else flags.augment,
     )
 
 

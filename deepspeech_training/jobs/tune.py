@@ -1,5 +1,6 @@
 """Tuning a scorer's weights: the network runs once, and only the search is repeated."""
 
+import itertools
 import logging
 import os
 from dataclasses import dataclass, replace
@@ -8,9 +9,12 @@ from typing import Dict, List, Optional, Tuple
 import numpy as np
 
 from deepspeech_training.backends.interfaces import MeasurableModel
+from deepspeech_training.data.clips import Clip
+from deepspeech_training.data.settings import check_augmentations
 from deepspeech_training.data.tars import shards
 from deepspeech_training.errors import UserError
 from deepspeech_training.evaluation.evaluation import read_test_set, run_network
+from deepspeech_training.evaluation.results import describe_condition
 from deepspeech_training.evaluation.settings import EvaluationSettings, TuningSettings
 from deepspeech_training.evaluation.tuning import Trial, Tuning, gain_in_standard_errors, tune_weights
 from deepspeech_training.evaluation.unknown_words import UnknownWords, count_unknown_words
@@ -33,6 +37,10 @@ class ScorerTuning:
     sets: EvaluationSettings  # its `test_files` are pooled
     search: TuningSettings = TuningSettings()
     write_scorer: bool = False
+    dev_augment: Tuple[str, ...] = ()  # If there is any, each clip counts twice: without it and with it.
+
+    def __post_init__(self) -> None:
+        check_augmentations(self.dev_augment)
 
 
 @dataclass(frozen=True)
@@ -60,10 +68,18 @@ def _check_paths(job: ScorerTuning) -> None:
         raise UserError(f"--write_scorer cannot change {scorer}. Tune a copy in a local folder of yours.")
 
 
-def _probabilities(network: MeasurableModel, sets: EvaluationSettings) -> Tuple[List[np.ndarray], List[str]]:
+def _probabilities(network: MeasurableModel, job: ScorerTuning) -> Tuple[List[np.ndarray], List[str]]:
+    sets = job.sets
+    conditions = [sets.augment, sets.augment + job.dev_augment] if job.dev_augment else [sets.augment]
+    if any(conditions):
+        named = (f"under {describe_condition(each)}" if each else "as recorded" for each in conditions)
+        log.info("Tuning on the clips %s", ", and ".join(named))
     clip_sets = [read_test_set(path, network, sets.check, sets.limit, sets.reverse)[0] for path in sets.test_files]
-    with Progress("Network", sum(clips.durations.sum() for clips in clip_sets), sets.show_progress) as progress:
-        outputs = [output for clips in clip_sets for output in run_network(network, clips, sets.batch_size, progress)]
+    seconds = len(conditions) * sum(clips.durations.sum() for clips in clip_sets)
+    outputs: List[Tuple[Clip, np.ndarray, float]] = []
+    with Progress("Network", seconds, sets.show_progress) as progress:
+        for augment, clips in itertools.product(conditions, clip_sets):
+            outputs += run_network(network, clips, sets.batch_size, progress, augment=augment)
     return [probabilities for _, probabilities, _ in outputs], [clip.transcript for clip, _, _ in outputs]
 
 
@@ -154,7 +170,7 @@ def tune_scorer(job: ScorerTuning) -> TunedScorer:
     _check_paths(job)
     with open_network(job.model) as network:
         decoders = _decoders(make_decoder(network.alphabet, job.sets.decoder))
-        probabilities, references = _probabilities(network, job.sets)
+        probabilities, references = _probabilities(network, job)
     tunings = {name: _tune(decoders[name], probabilities, references, job.search) for name in sorted(decoders)}
     by_characters = decoders["closed"].scorer is not None and decoders["closed"].scorer.bytes_mode
     is_open_better = "open" in tunings and _is_open_better(tunings, references, decoders["closed"])

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from deepspeech_training import api
 from deepspeech_training.backends.exports import ctc_loss
 from deepspeech_training.cli.evaluate_tflite import evaluate_tflite
 from deepspeech_training.runtime.decoding.scorer import read_scorer
@@ -81,6 +82,38 @@ def test_results_do_not_depend_on_batches_or_on_the_kind_of_model(evaluate, chec
     clips = manifest(tmp_path, ROWS)
     (_, plain), (_, other) = evaluate(clips), evaluate(clips, *flags, model=exports.get(kind, checkpoint))
     assert other == [{**sample, "loss": pytest.approx(sample["loss"], abs=2e-3)} for sample in plain]
+
+
+NOISE = "add[domain=signal,stddev=0.3]"
+
+
+def test_a_condition_is_repeatable_and_named_everywhere(evaluate, checkpoint, tmp_path):
+    clips, page = manifest(tmp_path, ROWS), tmp_path / "report.html"
+    _, plain = evaluate(clips)
+    output, noisy = evaluate(clips, "--augment", NOISE, "--test_html_file", page)
+    assert {sample["loss"] for sample in noisy}.isdisjoint(sample["loss"] for sample in plain)
+    assert re.search(rf"^Test on {clips} - WER: [\d.]+, CER: [\d.]+, loss: [\d.]+$", output, re.MULTILINE)
+    assert f"\nCondition: --augment '{NOISE}'\n" in output and NOISE in page.read_text("utf-8")
+    assert [sample["condition"] for sample in noisy] == [[NOISE]] * 4
+    (result,) = api.evaluate(checkpoint, test_files=clips, augment=NOISE, beam_width=16, test_batch_size=3)
+    assert [clip.loss for clip in result.clips] == pytest.approx([sample["loss"] for sample in noisy], rel=1e-4)
+    assert result.condition == (NOISE,)
+
+
+@pytest.mark.parametrize("command", ["train", "evaluate --train_files=train.csv", "evaluate --epochs=3"])
+def test_the_augmentation_of_training_never_reaches_a_test(run, checkpoint, tmp_path, command):
+    flags = "--checkpoint_dir", checkpoint, "--test_files", manifest(tmp_path, ROWS), "--beam_width", 16
+    output = run(*command.split(), *flags, "--augment", NOISE)
+    assert "W --augment has no effect" in output and "Condition" not in output
+    assert " - WER: 0.500000, CER: 0.181818" in output
+
+
+@pytest.mark.parametrize("flag, rate", [("--augment", 1.0), ("--dev_augment", 0.5)])
+def test_tuning_under_a_condition_or_in_both(run, exports, scorer, tmp_path, flag, rate):
+    clips = manifest(tmp_path, [("cab abc", 0.1, "cab abc")])
+    flags = "--model", exports["onnx"], "--scorer_path", scorer, "--beam_width", 16, "--dev_files", clips
+    output = run("tune", *flags, "--n_trials", 1, flag, "volume[dbfs=-200]")
+    assert "under --augment 'volume[dbfs=-200]'" in output and output.endswith(f"WER={rate}\n")
 
 
 @given(st.integers(0, 5), st.lists(st.integers(0, 1), max_size=4), st.integers(0, 99))

@@ -46,6 +46,7 @@ from deepspeech_training.scorers.package import build_scorer
 log = logging.getLogger(__name__)
 
 _CORPUS = "the training clips"
+_TUNING = "the scorer's weights"
 
 
 class _Stages:
@@ -170,19 +171,23 @@ class _Stages:
         # A copy is tuned, so that lm.scorer is never one with untuned weights, and tuning always starts alike.
         copy = os.path.join(output.work, "tuned.scorer")
         decoder = replace(build.test.decoder, scorer_path=copy)
-        sets = replace(build.test, test_files=data.dev_files, limit=data.limit_dev, reverse=data.reverse_dev)
+        sets = replace(
+            build.test, test_files=data.dev_files, limit=data.limit_dev, reverse=data.reverse_dev, decoder=decoder
+        )
 
         def work() -> Finished:
             shutil.copyfile(output.untuned_scorer, copy)
-            tuned = tune_scorer(ScorerTuning(self._trained, replace(sets, decoder=decoder), build.search, True))
+            tuned = tune_scorer(ScorerTuning(self._trained, sets, build.search, True, data.dev_augment))
             best = tuned.tuning.best
             say(f"Best params: lm_alpha={best.alpha} and lm_beta={best.beta} with WER={tuned.error_rate}")
             self._record.set_aside_if_the_users(output.scorer)
             os.replace(copy, output.scorer)
             return Finished([output.scorer])
 
-        inputs = digest(weights, dev, file_digest(output.untuned_scorer), decoder, build.search)
-        self._record.once("the scorer's weights", inputs, work)
+        inputs = weights, dev, file_digest(output.untuned_scorer), decoder, build.search
+        # A record from before --dev_augment has no place for it, and its scorer stays as it was tuned.
+        is_older = self._record.inputs_of(_TUNING) == digest(*inputs)
+        self._record.once(_TUNING, digest(*inputs) if is_older else digest(*inputs, data.dev_augment), work)
 
     def _remove_earlier_reports(self, decoding: str) -> None:
         for path in self._output.reports(decoding):
