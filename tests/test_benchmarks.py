@@ -1,4 +1,4 @@
-"""The arithmetic behind the speed figures."""
+"""The arithmetic behind the speed figures, and the sets behind the error rates."""
 
 import itertools
 import sys
@@ -6,8 +6,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import soundfile
 
-from benchmarks import races, speed
+from benchmarks import condition_sets, conditions, corpora, races, speed
 from benchmarks.sides import Measurement
 from benchmarks.step_profile import Op, frame_flops, seconds_by
 from benchmarks.streaming import widened
@@ -71,3 +72,46 @@ def test_a_widened_model_gives_the_same_probabilities(layer_norm):
     assert {name: value.shape for name, value in wide.weights.items()} == Geometry(24, layer_norm=layer_norm).shapes
     clips = [random.normal(size=(20, COEFFICIENTS)).astype(np.float32)]
     np.testing.assert_allclose(*(NativeModel(model).probabilities(clips) for model in (wide, narrow)), atol=1e-4)
+
+
+def level_db(samples, reference):
+    return 10 * np.log10(np.mean(samples**2) / np.mean(reference**2))
+
+
+def test_the_conditions_have_their_stated_band_and_levels(tmp_path):
+    time = np.arange(16000) / 16000
+    hum, voice = 0.2 * np.sin(2 * np.pi * 50 * time), 0.2 * np.sin(2 * np.pi * 1000 * time)
+    soundfile.write(tmp_path / "clip.wav", hum + voice, 16000)
+    (tmp_path / "test.csv").write_text("wav_filename,wav_filesize,transcript\nclip.wav,0,a b\n")
+    noise, late_and_faint = np.random.RandomState(0).normal(size=5000), 0.01 * np.eye(800)[500]
+    condition_sets.write_sets(tmp_path / "test.csv", tmp_path / "made", [noise], [late_and_faint])
+
+    sets = conditions.read_sets(tmp_path, "test", tmp_path / "made")
+    assert list(sets) == ["Clean", "Telephone", "Noise", "Room", "Quiet"]
+    clean, telephone, noisy, room, quiet = (clips[0].read(16000) for clips in sets.values())
+    form = soundfile.info(tmp_path / "made/telephone/0.wav")
+    assert (form.samplerate, form.subtype) == (8000, "ULAW")
+    assert level_db(telephone, voice) == pytest.approx(0, abs=0.1)
+    assert level_db(noisy - clean, clean) == pytest.approx(-10, abs=0.01)
+    assert level_db(quiet, clean) == pytest.approx(-24, abs=0.01)
+    np.testing.assert_allclose(room[32:], clean[:-32], atol=1e-3)
+
+
+def test_mboshi_keeps_its_new_voice_and_that_voices_sentences_out_of_training(tmp_path):
+    said = {
+        "train": {"abiayi_1": "wa", "martial_1": "ngá", "kouarata_1": "wa", "kouarata_2": "bísí"},
+        "dev": {"abiayi_2": "mwána", "martial_2": "mwána", "kouarata_3": "poo"},
+    }
+    for part, clips in said.items():
+        folder = tmp_path / "full_corpus_newsplit" / part
+        folder.mkdir(parents=True)
+        for name, text in clips.items():
+            (folder / f"{name}.wav").touch()
+            (folder / f"{name}.mb.cleaned").write_text(f"{text}\n", "utf-8")
+    assert {name: {clip.audio.stem for clip in clips} for name, clips in corpora.mboshi(tmp_path).items()} == {
+        "train": {"abiayi_1", "martial_1"},
+        "dev": {"abiayi_2"},
+        "test": {"martial_2"},
+        "more/new-voice-dev": {"kouarata_2"},
+        "more/new-voice-test": {"kouarata_3"},
+    }
