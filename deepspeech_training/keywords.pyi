@@ -64,6 +64,7 @@ class _Part0(TypedDict, total=False):
     recurrent_dropout: float | None
     confidence_penalty: float | None
     load_train: _Text
+    require_source: bool | None
     resume: bool | None
     drop_source_layers: int | None
     checkpoint_secs: float | None

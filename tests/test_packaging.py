@@ -23,8 +23,8 @@ def test_a_wheel_trains_outside_the_checkout_and_is_quiet(tones, tmp_path):
 
     assert str(site) in run(sys.executable, "-c", "import deepspeech_training as d; print(d.__file__)").stdout
     flags = ["--train_files", tones / "dev.csv", "--n_hidden", "8", "--epochs", "1", "--checkpoint_dir", "run"]
-    flags += ["--recipe", "fine-tune", "--train_batch_size", "1", "--test_files", tones / "dev.csv"]
-    flags += ["--test_html_file", "report.html", "--beam_width", "1"]
+    flags += ["--recipe", "fine-tune", "--load_train", "init", "--train_batch_size", "1"]
+    flags += ["--test_files", tones / "dev.csv", "--test_html_file", "report.html", "--beam_width", "1"]
     result = run(site / "bin/deepspeech-training", "train", *flags)
     assert "8 units, 28 labels" in result.stdout and (tmp_path / "run/train-3.index").exists()
     assert result.stderr == "" and "--normalize_features=True" in (tmp_path / "run/flags.txt").read_text()

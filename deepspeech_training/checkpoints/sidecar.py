@@ -1,8 +1,8 @@
 """The JSON file beside each of our checkpoints, which describes its model and the state of its run."""
 
 import json
-from dataclasses import asdict, dataclass, fields
-from typing import Any, Optional, Type, TypeVar
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any, NamedTuple, Optional, Type, TypeVar
 
 from deepspeech_training.errors import UserError
 from deepspeech_training.network import NETWORKS, Geometry
@@ -13,6 +13,14 @@ from deepspeech_training.spec import ModelSpec
 
 # Adam's first steps move every weight by the full rate, which undoes a trained model that came without its moments.
 FRESH_ADAM_WARM_UP_STEPS = 200
+
+
+class DevFigures(NamedTuple):
+    """How some weights do on all the dev clips. The rates are greedy, and None if they were not counted."""
+
+    loss: float
+    wer: Optional[float] = None
+    cer: Optional[float] = None
 
 
 @dataclass(frozen=True)
@@ -36,7 +44,7 @@ class RunState:
     loss_sum: float = 0.0
     loss_clips: int = 0
 
-    dev_sets: str = ""  # identifies the clips that `best_loss` was measured on
+    dev_sets: str = ""  # identifies the clips, their augmentations and the measure behind every dev figure here
     best_loss: Optional[float] = None
     stalled_epochs: int = 0
     stopped_early: bool = False
@@ -47,15 +55,40 @@ class RunState:
     skipped_in_a_row: int = 0
 
     warm_up_steps: int = FRESH_ADAM_WARM_UP_STEPS  # the length of the warm-up that `warm_up_steps_left` counts down
-    best_wer: Optional[float] = None  # if the best is chosen by it; `best_loss` is then that checkpoint's loss
+    best_wer: Optional[float] = None  # of the same checkpoint as `best_loss`, if errors are counted
     average_mass: float = 0.0  # the sum of the coefficients in the weights' moving average: from 0, for none, towards 1
+
+    best_cer: Optional[float] = None
+    before: Optional[DevFigures] = None  # of a fine-tuning's source
+    after: Optional[DevFigures] = None  # of its best epoch, which may be worse
+
+    def __post_init__(self) -> None:
+        for name in ("before", "after"):  # JSON has them as lists
+            if getattr(self, name) is not None:
+                numbers = (number if number is None else float(number) for number in getattr(self, name))
+                object.__setattr__(self, name, DevFigures._make(numbers))
+
+    @property
+    def best(self) -> Optional[DevFigures]:
+        return None if self.best_loss is None else DevFigures(self.best_loss, self.best_wer, self.best_cer)
+
+    def with_best(self, figures: Optional[DevFigures]) -> "RunState":
+        loss, wer, cer = figures or (None, None, None)
+        return replace(self, best_loss=loss, best_wer=wer, best_cer=cer)
+
+    def with_figures_of(self, other: "RunState") -> "RunState":
+        return replace(self.with_best(other.best), dev_sets=other.dev_sets, before=other.before, after=other.after)
 
 
 # docs/checkpoints.md lists what each version adds. A field that an older file lacks takes its default.
 FORMAT_VERSION = 5
 
 _Record = TypeVar("_Record", Geometry, FeatureSettings, RunState)
-_JSON_TYPES: Any = {float: (int, float), Optional[float]: (int, float, type(None))}
+_JSON_TYPES: Any = {
+    float: (int, float),
+    Optional[float]: (int, float, type(None)),
+    Optional[DevFigures]: (DevFigures, type(None)),
+}
 
 
 class DamagedCheckpoint(UserError):
@@ -74,7 +107,8 @@ def refuse_as_damaged(head: bytes, path: str, expected: str) -> None:
 class Sidecar:
     """What a checkpoint says of its model and its run."""
 
-    serial: int  # rises with each save in a folder; file times and steps do not survive copying and rollbacks
+    # Rises with each save in a folder, since file times and steps do not survive copying and rollbacks. Baselines: 0.
+    serial: int
     spec: ModelSpec
     state: RunState
 

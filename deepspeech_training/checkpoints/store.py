@@ -74,17 +74,10 @@ class RunStore:
         elif self._serial and not newest:
             self.save(names.LAST, state, write_variables)
 
-    def _best_state_on(self, dev_sets: str) -> Optional[RunState]:
-        states = (entry.sidecar.state for entry in self._saved if entry.sidecar and entry.kind == names.BEST)
-        return next((state for state in states if state.dev_sets == dev_sets), None)
-
-    def best_loss_on(self, dev_sets: str) -> Optional[float]:
-        state = self._best_state_on(dev_sets)
-        return state.best_loss if state else None
-
-    def best_wer_on(self, dev_sets: str) -> Optional[float]:
-        state = self._best_state_on(dev_sets)
-        return state.best_wer if state else None
+    def newest_best(self, suits: Callable[[str], bool]) -> Optional[Entry]:
+        """Among those whose `dev_sets` suits."""
+        bests = (entry for entry in self._saved if entry.kind == names.BEST)
+        return next((entry for entry in bests if entry.sidecar and suits(entry.sidecar.state.dev_sets)), None)
 
     @property
     def is_empty(self) -> bool:
@@ -148,16 +141,30 @@ class RunStore:
 
     def save(self, kind: str, state: RunState, write_variables: Callable[[str], None]) -> str:
         """Save under a name that is free, so that nothing is ever overwritten. Returns the prefix."""
-        name = self._free_name(kind, state.step)
-        sidecar = Sidecar(self._serial + 1, self.spec, state)
+        return self._save(kind, Sidecar(self._serial + 1, self.spec, state), write_variables)
+
+    def save_baseline(self, state: RunState, write_variables: Callable[[str], None]) -> str:
+        """Make earlier weights the best. They count as the run's oldest checkpoint, so no resume starts from them."""
+        if self.is_empty:
+            return self.save(names.BEST, state, write_variables)
+        beaten = self.newest_best(state.dev_sets.__eq__)
+        return self._save(names.BEST, Sidecar(0, self.spec, state), write_variables, beaten)
+
+    def _save(
+        self, kind: str, sidecar: Sidecar, write_variables: Callable[[str], None], replaced: Optional[Entry] = None
+    ) -> str:
+        name = self._free_name(kind, sidecar.state.step)
         try:
             with self.folder.staging() as staging:
                 write_variables(os.path.join(staging, name))
                 with open(os.path.join(staging, name + names.SIDECAR), "wb") as file:
                     file.write(sidecar.to_json())
                 self.folder.publish(staging, [name + suffix for suffix in _SUFFIXES])
-            self._serial += 1
-            self._saved.insert(0, Entry(name, sidecar))
+            self._serial = max(self._serial, sidecar.serial)
+            self._saved.insert(0 if sidecar.serial else len(self._saved), Entry(name, sidecar))
+            if replaced:
+                self._remove(replaced.name)
+                self._saved.remove(replaced)
             self._tidy()
         except OSError as error:
             safe = f"{self.folder.show(self._saved[0].name)} is safe. " if self._saved else ""

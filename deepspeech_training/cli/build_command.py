@@ -13,6 +13,7 @@ from deepspeech_training.export.wheel import is_wheel
 from deepspeech_training.flags.building import BUILDING, build_from_flags, default_recipe
 from deepspeech_training.flags.parser import parse_flags
 from deepspeech_training.io.progress import RULE
+from deepspeech_training.training.best import before_and_after, lack_of_gain
 
 if TYPE_CHECKING:  # It imports pandas, which --help does without.
     from deepspeech_training.jobs.building.plan import BuildResult
@@ -59,7 +60,8 @@ def _commands(result: "BuildResult") -> Iterator[str]:
 
 
 def summary_lines(result: "BuildResult") -> List[str]:
-    return [RULE, *_table(result), f"The reports are in {result.folder}", "", *_commands(result)]
+    fine_tuning = [*before_and_after(result.state), *lack_of_gain(result.state).splitlines()]
+    return [RULE, *_table(result), *fine_tuning, f"The reports are in {result.folder}", "", *_commands(result)]
 
 
 def main(argv: List[str]) -> int:

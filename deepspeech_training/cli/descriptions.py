@@ -12,6 +12,7 @@ from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.decoding.scorer import Scorer
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
 from deepspeech_training.runtime.packaged import Contents
+from deepspeech_training.training.best import describe_best
 
 _FORMATS = {
     "pb": "a frozen TensorFlow graph",
@@ -70,9 +71,7 @@ def describe_checkpoint(checkpoint: Checkpoint) -> Iterator[str]:
     if any(names.unaveraged(name) in checkpoint.stored_shapes for name in geometry.shapes):
         facts["Weights"] = "a moving average; the run itself goes on from the unaveraged weights beside it"
     if state:
-        best = "" if state.best_loss is None else f", best dev loss {state.best_loss:f}"
-        if state.best_wer is not None:
-            best = f", best dev WER {state.best_wer:f}"
+        best = f", best dev {describe_best(state)}" if state.best else ""
         source = state.source or "fresh weights"
         facts["Run"] = f"{state.epoch} epochs and {state.position} steps done{best}, from {source}"
         facts["Training"] = "in its folder, continues from the latest checkpoint (--load last); in another, fine-tunes"

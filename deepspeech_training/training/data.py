@@ -20,6 +20,7 @@ from deepspeech_training.data.settings import DEFAULT_SEED, DataSettings, Loader
 from deepspeech_training.runtime.cores import usable_cores
 from deepspeech_training.runtime.settings import given_or
 from deepspeech_training.spec import ModelSpec
+from deepspeech_training.training import best
 
 log = logging.getLogger(__name__)
 
@@ -102,6 +103,8 @@ class TrainingData:
     train: PlannedSet
     dev: List[PlannedSet]
     metrics: List[PlannedSet]
+    dev_augmented: Sequence[PlannedSet] = ()  # the dev sets again, under --dev_augment
+    dev_augment: Tuple[str, ...] = ()
 
     @property
     def hours(self) -> float:
@@ -117,9 +120,9 @@ class TrainingData:
         plan_settings = replace(self.train.plan_settings, batch_seconds=seconds)
         return replace(self, train=replace(self.train, plan_settings=plan_settings))
 
-    @property
-    def dev_identity(self) -> str:
-        return _digest(*sorted(planned.clips.fingerprint for planned in self.dev)) if self.dev else ""
+    def dev_identity(self, best_by: str) -> str:
+        clips = _digest(*sorted(planned.clips.fingerprint for planned in self.dev)) if self.dev else ""
+        return best.dev_identity(clips, _digest(*self.dev_augment) if self.dev_augment else "", best_by)
 
     @property
     def facts(self) -> Dict[str, str]:
@@ -183,7 +186,12 @@ def open_data(spec: ModelSpec, settings: DataSettings) -> Iterator[TrainingData]
         training = replace(planned(train, settings.loader, settings.plan), weights=weights)
         if len(settings.train_files) > 1 or weights is not None:
             _log_shares(training, settings)
-        yield TrainingData(training, list(map(planned, dev)), list(map(planned, metrics)))
+        # The draw does not follow the run's seed, so that the figures of different runs can be compared.
+        dev_loader = replace(plain_loader, augment=settings.dev_augment, seed=DEFAULT_SEED)
+        augmented = [planned(clips, dev_loader) for clips in dev if settings.dev_augment]
+        yield TrainingData(
+            training, list(map(planned, dev)), list(map(planned, metrics)), augmented, settings.dev_augment
+        )
 
 
 _Step = TypeVar("_Step")

@@ -10,6 +10,7 @@ from typing import Optional, Tuple
 import numpy as np
 
 from deepspeech_training.backends.tensorflow.failures import describe_batch, explaining_failures
+from deepspeech_training.checkpoints import names
 from deepspeech_training.checkpoints.load import read_checkpoint
 from deepspeech_training.checkpoints.sidecar import DamagedCheckpoint, RunState
 from deepspeech_training.checkpoints.store import RunStore
@@ -20,10 +21,12 @@ from deepspeech_training.io.progress import RULE, Forecast, Progress, say
 from deepspeech_training.network import Arrays
 from deepspeech_training.signals import Interruption
 from deepspeech_training.spec import ModelRequest
-from deepspeech_training.training import averaging, schedule
+from deepspeech_training.training import averaging, best, schedule
+from deepspeech_training.training.baselines import Baseline, find_baselines
 from deepspeech_training.training.data import DataWait, LoadedStep, TrainingData
 from deepspeech_training.training.saving import Saver
 from deepspeech_training.training.settings import TrainSettings
+from deepspeech_training.training.start import Start
 from deepspeech_training.training.summaries import Summaries, summary_folder
 from deepspeech_training.training.towers import Towers
 from deepspeech_training.training.validation import Validation, faulty_clips
@@ -31,7 +34,6 @@ from deepspeech_training.training.validation import Validation, faulty_clips
 log = logging.getLogger(__name__)
 
 MOST_SKIPS_IN_A_ROW = 10
-_BY_WER = " by wer"
 
 
 class Loop:
@@ -48,16 +50,24 @@ class Loop:
         data: TrainingData,
         towers: Towers,
         store: RunStore,
-        state: RunState,
+        start: Start,
         ring: Optional[Ring] = None,
     ) -> None:
         self._settings, self._data, self._towers, self._store = settings, data, towers, store
+        self._start, state = start, start.state
         self._ring, self._workers = ring, ring.team if ring else ALONE
         self._batches_in_a_step = self._workers.size * towers.count * settings.step.gradient_accumulation
         self._summaries = Summaries(summary_folder(settings, state.run_id))
         self._interruption = Interruption()
         self._validation = Validation(
-            settings, store.spec.alphabet, towers, self._summaries, self._interruption, self._workers
+            settings,
+            data,
+            store.spec.alphabet,
+            towers,
+            self._summaries,
+            self._interruption,
+            self._workers,
+            bool(state.source),
         )
         self._saver = Saver(store, towers, settings.checkpoints.checkpoint_secs)
         self._data_wait = DataWait(settings.data.loader)
@@ -67,20 +77,25 @@ class Loop:
         self._can_save = True
 
     def _fitted_to_data(self, state: RunState) -> RunState:
-        plan, dev_sets = self._data.train.plan_identity(self._batches_in_a_step), self._data.dev_identity
-        if self._settings.schedule.best_by == "wer" and dev_sets:
-            dev_sets += _BY_WER  # a best by the other measure is no more comparable than one on other clips
+        plan = self._data.train.plan_identity(self._batches_in_a_step)
+        dev_sets = self._data.dev_identity(self._settings.schedule.best_by)
         if state.position and state.plan != plan:
             log.warning("The training clips or their batches have changed, so the unfinished epoch starts again.")
             state = replace(state, position=0, loss_sum=0.0, loss_clips=0)
         if state.dev_sets != dev_sets:
-            if state.best_loss is not None:
-                same_clips = state.dev_sets.replace(_BY_WER, "") == self._data.dev_identity
-                changed = "--best_by has" if same_clips else "The dev clips have"
-                log.warning("%s changed, so the best loss so far (%f) does not count.", changed, state.best_loss)
-            best_loss, best_wer = self._store.best_loss_on(dev_sets), self._store.best_wer_on(dev_sets)
-            state = replace(state, best_loss=best_loss, best_wer=best_wer, stalled_epochs=0)
-        return replace(state, plan=plan, dev_sets=dev_sets, train_clips=self._data.train.clips.fingerprint)
+            if state.best and best.same_clips(state.dev_sets, dev_sets):
+                log.info("The best checkpoint is now chosen by another measure, or under other augmentations.")
+            elif state.best:
+                log.warning(
+                    "The dev clips have changed, so the best so far (%s) does not count.", best.describe_best(state)
+                )
+            entry = self._store.newest_best(dev_sets.__eq__)
+            unmeasured = replace(state.with_best(None), dev_sets=dev_sets, before=None, after=None)
+            state = state.with_figures_of(entry.sidecar.state) if entry and entry.sidecar else unmeasured
+            state = replace(state, stalled_epochs=0)
+        if state.source and not state.before:  # Older checkpoints have no `after`.
+            state = replace(state, after=state.best)
+        return replace(state, plan=plan, train_clips=self._data.train.clips.fingerprint)
 
     @property
     def _epoch(self) -> int:
@@ -101,9 +116,12 @@ class Loop:
         self._store.record_beginning(self.state, self._saver.variables_writer(self.state))
         self.state = self._fitted_to_data(self.state)
         self._follow_chief({})
+        if not schedule.is_finished(self.state, self._settings.schedule):
+            if not self._settings.skip_batch_test:
+                self._try_largest_batch()
+            self._measure_baselines()
+        self._start.variables.clear()
         self._saver.begin(self.state)
-        if not self._settings.skip_batch_test and not schedule.is_finished(self.state, self._settings.schedule):
-            self._try_largest_batch()
         log.info("STARTING Optimization")
         started = time.monotonic()
         while not schedule.is_finished(self.state, self._settings.schedule):
@@ -136,6 +154,26 @@ class Loop:
         log.info("Trying the largest batch, %s. If memory runs out, it does so now.", describe_batch(batches[0]))
         self._gradients(LoadedStep(batches, 0, sum(map(len, step))))
 
+    def _measure_baselines(self) -> None:
+        """Each is saved if it is the best so far. An interruption here saves nothing else, and loses nothing."""
+        baselines = find_baselines(self._start, self.state, self._store, self._settings) if self._store.writes else []
+        are_sources = self._workers.from_chief([baseline.is_source for baseline in baselines])
+        if baselines and self._store.is_empty and self.state.dropped_layers:
+            self._store.save(names.LAST, self.state, self._saver.variables_writer(self.state))  # what a resume needs
+        for is_source in are_sources:
+            baseline = baselines.pop(0) if baselines else Baseline({}, self.state)
+            self._towers.load(self._ring.broadcast(baseline.variables) if self._ring else baseline.variables)
+            subject = "The source" if is_source else "The earlier best"
+            dev = self._validation.measure(subject)
+            self.state, is_best = schedule.after_measuring(self.state, dev, self._settings.schedule, is_source)
+            if is_best and self._store.writes:
+                state = baseline.state.with_figures_of(self.state)
+                state = replace(state, plan=self.state.plan, train_clips=self.state.train_clips)
+                prefix = self._store.save_baseline(state, self._saver.variables_writer(state))
+                log.info("%s is the best so far, and is kept as %s", subject, prefix)
+        if are_sources:
+            self._towers.load(self._start.variables)
+
     def _train_epoch(self) -> None:
         planned, epoch, done = self._data.train, self._epoch, self.state.position
         plan = planned.plan(self.state.epoch, self._batches_in_a_step)
@@ -162,8 +200,8 @@ class Loop:
         if self._steps_from_start is None:
             return
         self._steps_from_start += 1
-        if self._steps_from_start == rules.first_dev_step and self._epoch < rules.validate_every:
-            self._validation.glance(self._data.dev, self._steps_from_start)
+        if self._steps_from_start == rules.first_dev_step and self._epoch < rules.validate_every and self._data.dev:
+            self._validation.measure(f"First look, after {self._steps_from_start} steps,")
 
     def _epoch_loss(self) -> float:
         return self.state.loss_sum / self.state.loss_clips if self.state.loss_clips else math.nan
@@ -224,10 +262,7 @@ class Loop:
         if not schedule.validates(self.state, rules):
             self.state = schedule.after_epoch(self.state, None, rules).state
             return
-        dev = self._validation.score(self._data.dev, "dev", epoch, self.state.step)
-        self._validation.score(self._data.metrics, "metrics", epoch, self.state.step)
-        dev_wer = dev.errors.wer if dev and rules.best_by == "wer" else None
-        verdict = schedule.after_epoch(self.state, dev.loss if dev else None, rules, dev_wer)
+        verdict = schedule.after_epoch(self.state, self._validation.after_epoch(epoch, self.state.step), rules)
         # Until the rollback is done, the new state does not describe the weights.
         self._can_save = False
         self.state = verdict.state
@@ -240,18 +275,19 @@ class Loop:
         if schedule.is_finished(self.state, rules):
             self._saver.wait()
         if self.state.stopped_early:
-            stall = f"loss has not fallen by {rules.es_min_delta:g}" if dev_wer is None else "WER has not fallen"
+            by = f" by {rules.es_min_delta:g}" if rules.best_by == "loss" else ""
+            stall = f"{best.measure_name(rules.best_by)} has not fallen{by}"
             log.info(
                 "Early stop triggered after epoch %d: the dev %s in %d epochs.", epoch, stall, self.state.stalled_epochs
             )
 
     def _return_to_best(self) -> Arrays:
         """Gives the variables that it has loaded, if any."""
-        best = self._saver.best()
-        if best is None:
+        entry = self._saver.best()
+        if entry is None:
             return {}
         try:
-            checkpoint = read_checkpoint(self._store.folder, best, ModelRequest())
+            checkpoint = read_checkpoint(self._store.folder, entry, ModelRequest())
         except DamagedCheckpoint as error:
             log.warning("%s\nTraining goes on from the present weights.", error)
             return {}

@@ -15,13 +15,13 @@ from deepspeech_training.cluster.team import ALONE, Team
 from deepspeech_training.io.folder import Folder
 from deepspeech_training.network import Linear
 from deepspeech_training.spec import ModelRequest, ModelSpec
-from deepspeech_training.training import sizing
+from deepspeech_training.training import best, sizing
 from deepspeech_training.training.data import TrainingData, open_data
 from deepspeech_training.training.loop import Loop
 from deepspeech_training.training.normalization import Normalization, sample_windows
 from deepspeech_training.training.schedule import is_finished
 from deepspeech_training.training.settings import TrainSettings
-from deepspeech_training.training.start import Start, find_start
+from deepspeech_training.training.start import Start, find_start, refuse_missing_source
 from deepspeech_training.training.towers import Towers
 
 log = logging.getLogger(__name__)
@@ -37,6 +37,14 @@ class TrainingRun:
         self.folder, self.spec, self.data = folder, start.spec, data
 
     def train(self, compute: Compute) -> RunState:
+        state = self._train(compute)
+        if state.before:
+            log.info("%s", "\n".join(best.before_and_after(state)))
+        if best.lack_of_gain(state):
+            log.warning("%s", best.lack_of_gain(state))
+        return state
+
+    def _train(self, compute: Compute) -> RunState:
         settings, state, workers = self._settings, self._start.state, self._workers
         workers.agree({**compute.facts, **self.data.facts})
         store: RunStore = NoStore(self.spec)
@@ -65,8 +73,8 @@ class TrainingRun:
         validates = bool(self.data.dev or self.data.metrics)
         towers = Towers(self.spec.geometry, settings.step, compute, normalization, validates, bool(ring), variables)
         with explaining_device_errors(), towers:
-            towers.load(variables)
-            return Loop(settings, self.data, towers, store, self._start.state, ring).run()
+            towers.load(dict(variables))  # The loop needs them again after any baseline, and then frees them.
+            return Loop(settings, self.data, towers, store, self._start, ring).run()
 
     def _normalization(self, ring: Optional[Ring]) -> Optional[Normalization]:
         if not self._settings.step.normalize_features:
@@ -107,6 +115,7 @@ def open_run(settings: TrainSettings, request: ModelRequest, team: Optional[Team
         if team and not team.is_chief:
             settings = replace(settings, summary_dir="")
         else:
+            refuse_missing_source(settings.checkpoints)
             log.info("Checkpoint folder: %s", folder.path)
             stack.enter_context(locked(folder))
             chooses_width = settings.size_from_data and request.n_hidden is None

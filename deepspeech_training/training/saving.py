@@ -10,6 +10,7 @@ from deepspeech_training.checkpoints import names
 from deepspeech_training.checkpoints.catalog import Entry
 from deepspeech_training.checkpoints.sidecar import RunState
 from deepspeech_training.checkpoints.store import RunStore
+from deepspeech_training.training.best import describe_best
 from deepspeech_training.training.towers import Towers
 
 log = logging.getLogger(__name__)
@@ -84,8 +85,8 @@ class Saver:
         error = in_flight.exception()
         self._ended_at = time.monotonic()
         if names.BEST in self._prefixes:
-            loss, prefix = self._state.best_loss, self._prefixes[names.BEST]
-            log.info("Saved new best validating model with loss %f to: %s", loss, prefix)
+            figure, prefix = describe_best(self._state), self._prefixes[names.BEST]
+            log.info("Saved new best validating model with %s to: %s", figure, prefix)
         if error:
             self._has_failed = True
             raise error

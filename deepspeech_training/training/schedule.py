@@ -2,10 +2,10 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Optional
+from typing import Optional, Tuple
 
-from deepspeech_training.checkpoints.sidecar import FRESH_ADAM_WARM_UP_STEPS, RunState
-from deepspeech_training.runtime.settings import given_or
+from deepspeech_training.checkpoints.sidecar import FRESH_ADAM_WARM_UP_STEPS, DevFigures, RunState
+from deepspeech_training.training.best import rank
 from deepspeech_training.training.settings import ScheduleSettings
 
 _STEPS_BEFORE_DOUBLING_LOSS_SCALE = 2000
@@ -69,31 +69,37 @@ def validates(state: RunState, settings: ScheduleSettings) -> bool:
     return number % settings.validate_every == 0 or number >= settings.epochs
 
 
-def after_epoch(
-    state: RunState, dev_loss: Optional[float], settings: ScheduleSettings, dev_wer: Optional[float] = None
-) -> EpochVerdict:
+def after_epoch(state: RunState, dev: Optional[DevFigures], settings: ScheduleSettings) -> EpochVerdict:
     """A gain in loss smaller than `es_min_delta` is a new best, and still counts as a stall.
 
-    Where there is a WER, it decides both, and the loss only breaks its ties.
+    A stall is judged against the earlier epochs, since a run that is still catching up with its source has not stalled.
     """
     epochs_judged = (state.epoch - state.first_epoch) % settings.validate_every + 1
     state = replace(state, epoch=state.epoch + 1, position=0, loss_sum=0.0, loss_clips=0)
-    if dev_loss is None:
+    if dev is None:
         return EpochVerdict(state)
-    score, best_loss = (dev_wer or 0.0, dev_loss), given_or(state.best_loss, math.inf)
-    best_wer = 0.0 if dev_wer is None else given_or(state.best_wer, math.inf)
-    is_best = math.isfinite(dev_loss) and score < (best_wer, best_loss)
-    gains = math.isfinite(dev_loss) and score <= (best_wer, best_loss - settings.es_min_delta)
+    wer, cer, loss = rank(state.after if state.source else state.best, settings.best_by)
+    gains = math.isfinite(dev.loss) and rank(dev, settings.best_by) <= (wer, cer, loss - settings.es_min_delta)
     stalled = 0 if gains else state.stalled_epochs + epochs_judged
     stops = settings.early_stop and stalled >= settings.es_epochs
     passes_plateau = stalled // settings.plateau_epochs > state.stalled_epochs // settings.plateau_epochs
     is_plateau = settings.reduce_lr_on_plateau and not stops and passes_plateau
-    state = replace(
-        state,
-        best_loss=dev_loss if is_best else state.best_loss,
-        best_wer=dev_wer if is_best else state.best_wer,
-        stalled_epochs=stalled,
-        stopped_early=stops,
-        learning_rate=state.learning_rate * (settings.plateau_reduction if is_plateau else 1),
-    )
+    state, is_best = after_measuring(state, dev, settings)
+    rate = state.learning_rate * (settings.plateau_reduction if is_plateau else 1)
+    state = replace(state, stalled_epochs=stalled, stopped_early=stops, learning_rate=rate)
     return EpochVerdict(state, is_best, is_plateau)
+
+
+def after_measuring(
+    state: RunState, dev: DevFigures, settings: ScheduleSettings, is_source: bool = False
+) -> Tuple[RunState, bool]:
+    """The state with some weights' figures, and whether those are the best."""
+
+    def beats(other: Optional[DevFigures]) -> bool:
+        return rank(dev, settings.best_by) < rank(other, settings.best_by)
+
+    if is_source and beats(None):
+        state = replace(state, before=dev)
+    elif state.source and beats(state.after):
+        state = replace(state, after=dev)
+    return (state.with_best(dev), True) if beats(state.best) else (state, False)

@@ -89,7 +89,7 @@ class ScheduleSettings(Settings):
     force_learning_rate: bool = setting(
         False, "never take the learning rate from a checkpoint", flag="force_initialize_learning_rate"
     )
-    early_stop: bool = setting(False, "stop after --es_epochs without a gain in dev loss", needs=DEV, common=True)
+    early_stop: bool = setting(False, "stop after --es_epochs without a gain on dev", needs=DEV, common=True)
     es_epochs: int = setting(25, "stalled epochs in a row that stop the run", POSITIVE, needs="early_stop")
     es_min_delta: float = setting(
         0.05, "an epoch that gains less dev loss has stalled", needs="early_stop|reduce_lr_on_plateau"
@@ -103,9 +103,9 @@ class ScheduleSettings(Settings):
     lr_schedule: str = setting("constant", "cosine lowers the rate to 0 over --epochs", choices=("constant", "cosine"))
     best_by: str = setting(
         "loss",
-        "what chooses the best checkpoint; wer is greedy",
+        "what chooses the best checkpoint; wer and cer are greedy",
         needs=SCORED,
-        choices=("loss", "wer"),
+        choices=("loss", "wer", "cer"),
     )
     validate_every: int = setting(1, "validate and save after every Nth epoch, and the last", POSITIVE)
     learning_rate_width: int = setting(0, "a model wider than this gets --learning_rate lowered in proportion")
@@ -134,6 +134,7 @@ class CheckpointSettings(Settings):
     )
     load_train: str = setting("auto", "what training starts from", choices=("auto", "best", "last", "init"))
     must_load: bool = False  # whether finding nothing in load_dir is an error
+    require_source: bool = setting(False, "stop if there is no checkpoint to start from")
     resume: bool = setting(False, "start the run, finish it, or find it done: safe to repeat", common=True)
     drop_source_layers: int = setting(0, "start the source's top N layers afresh; all but one at most", common=True)
     checkpoint_secs: float = setting(600.0, "seconds between saves within an epoch; 0 for none", ANY)

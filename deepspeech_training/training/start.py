@@ -33,6 +33,7 @@ class Start:
     state: RunState
     latest: Optional[Entry] = None  # what was loaded, if it is the run's newest checkpoint that is not torn
     is_fresh: bool = False  # whether no checkpoint was loaded
+    request: ModelRequest = ModelRequest()  # with which the source can be read again
 
 
 def _reason_to_begin_again(folder: Folder, newest: Sidecar, settings: CheckpointSettings) -> str:
@@ -109,7 +110,7 @@ def _continue(folder: Folder, settings: TrainSettings, request: ModelRequest) ->
         log.warning("Without --average_weights, the run drops its average and goes on from the unaveraged weights.")
         state = replace(state, average_mass=0.0)
     variables = variables_to_go_on(checkpoint.mapped, state)
-    return Start(spec, variables, state, checkpoint.entry if which == names.LAST else None)
+    return Start(spec, variables, state, checkpoint.entry if which == names.LAST else None, request=request)
 
 
 def _say_what_is_not_repeated(folder: Folder, state: RunState, settings: TrainSettings) -> None:
@@ -154,7 +155,7 @@ def _fine_tune(source: Checkpoint, settings: TrainSettings, request: ModelReques
     if not source.mapped.optimizer:
         steps = state.warm_up_steps
         log.warning("The source has no Adam state. Adam starts fresh, and the rate rises from 0 over %d steps.", steps)
-    return Start(spec, variables, state)
+    return Start(spec, variables, state, request=request)
 
 
 def _fresh(settings: TrainSettings, request: ModelRequest, resize: Optional[Resize]) -> Start:
@@ -174,6 +175,19 @@ def _fresh(settings: TrainSettings, request: ModelRequest, resize: Optional[Resi
         log.warning("No checkpoint is loaded, so --freeze_layers keeps those layers at random weights.")
     state = warming_up(replace(_new_state(spec, settings), dropped_layers=dropped), settings.schedule)
     return Start(spec, initial_weights(spec.geometry, settings.seed), state, is_fresh=True)
+
+
+def refuse_missing_source(options: CheckpointSettings) -> None:
+    """For --require_source, before any folder is made. A source that is named apart must load in any case."""
+    if not options.require_source or options.must_load or options.load_train == "init":
+        return
+    for location in (options.save_dir, options.load_dir or options.save_dir):
+        if is_archive(location) or Catalog(Folder(folder_for_saving(location))).entries:
+            return
+    raise UserError(
+        f"There is no checkpoint to fine-tune in {options.save_dir}, and no other source is named.\n"
+        "Name one with --load_checkpoint_dir. For a model from fresh weights, use --recipe new-language."
+    )
 
 
 def find_start(

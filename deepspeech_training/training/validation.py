@@ -4,18 +4,20 @@ import logging
 import math
 from dataclasses import astuple, dataclass
 from functools import partial
-from typing import Iterator, List, Optional, Sequence, Tuple
+from typing import Dict, Iterator, Optional, Sequence, Tuple
 
 import numpy as np
 
 from deepspeech_training.backends.tensorflow.failures import explaining_failures
+from deepspeech_training.checkpoints.sidecar import DevFigures
 from deepspeech_training.cluster.team import ALONE, Workers
 from deepspeech_training.data.loader import Batch
 from deepspeech_training.evaluation.results import ErrorCounts, count_errors, greedy_text
 from deepspeech_training.io.progress import Progress
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.signals import Interruption
-from deepspeech_training.training.data import LoadedStep, PlannedSet
+from deepspeech_training.training.best import measure_name
+from deepspeech_training.training.data import LoadedStep, PlannedSet, TrainingData
 from deepspeech_training.training.settings import TrainSettings
 from deepspeech_training.training.summaries import Summaries
 from deepspeech_training.training.towers import Towers
@@ -24,6 +26,7 @@ log = logging.getLogger(__name__)
 
 _PHRASES = {
     "dev": ("Validation", "Validating", "Finished validating"),
+    "dev_augmented": ("Augmented", "Augmented validation of", "Finished augmented validation of"),
     "metrics": ("Metrics", "Metrics for", "Metrics for"),
 }
 
@@ -34,7 +37,7 @@ class Score:
 
     loss_sum: float = 0.0
     clips: int = 0
-    errors: ErrorCounts = ErrorCounts()  # counted only for --best_by wer
+    errors: ErrorCounts = ErrorCounts()  # counted only where they are needed
 
     @property
     def loss(self) -> float:
@@ -56,31 +59,62 @@ class Validation:
     def __init__(
         self,
         settings: TrainSettings,
+        data: TrainingData,
         alphabet: Alphabet,
         towers: Towers,
         summaries: Summaries,
         interruption: Interruption,
         workers: Workers = ALONE,
+        is_fine_tuning: bool = False,
     ) -> None:
-        self._workers = workers
+        self._data, self._workers = data, workers
         self._alphabet, self._towers, self._summaries, self._interruption = alphabet, towers, summaries, interruption
-        self._shows_progress, self._counts_errors = settings.show_progress, settings.schedule.best_by == "wer"
+        self._shows_progress, self._best_by = settings.show_progress, settings.schedule.best_by
+        self._counts_errors = self._best_by != "loss" or is_fine_tuning
+        self.latest = ""  # the last dev figure, in a few words
 
-    def score(self, feeds: List[PlannedSet], phase: str, epoch: int, step: int) -> Optional[Score]:
-        """Over all the clips of these sets (`feeds`), if there are any. `phase` is dev or metrics."""
-        if not feeds:
-            return None
-        score = sum((self._score_set(planned, phase, epoch, step) for planned in feeds), Score())
-        rates = {"wer": score.errors.wer, "cer": score.errors.cer} if self._counts_errors else {}
-        self._summaries.add(phase, step, epoch_loss=score.loss, **rates)
+    def after_epoch(self, epoch: int, step: int) -> Optional[DevFigures]:
+        """Score, show and record every set. Gives the figures of the dev sets, if there are any."""
+        recorded = self._score(self._data.dev, "dev", epoch, step)
+        augmented = self._score(self._data.dev_augmented, "dev_augmented", epoch, step)
+        dev = self._together(f"Epoch {epoch}", recorded, augmented) if self._data.dev else None
+        self._score(self._data.metrics, "metrics", epoch, step)
+        return dev
+
+    def measure(self, subject: str) -> DevFigures:
+        """Score the dev sets for weights that end no epoch, and so get no curve and none of DeepSpeech's lines."""
+        recorded = sum((self._measure_set(subject, planned, "") for planned in self._data.dev), Score())
+        augmented = (self._measure_set(subject, planned, ", augmented") for planned in self._data.dev_augmented)
+        return self._together(subject, recorded, sum(augmented, Score()))
+
+    def _measure_set(self, subject: str, planned: PlannedSet, condition: str) -> Score:
+        score = sum((self._score_step(loaded) for loaded in self._steps(planned)), Score())
+        log.info("%s on %s%s - %s", subject, planned.clips.name, condition, self._describe(score))
         return score
 
-    def glance(self, feeds: List[PlannedSet], steps_done: int) -> None:
-        """Show how the dev sets fare in the middle of an epoch. Nothing is recorded."""
-        for planned in feeds:
-            score = sum((self._score_step(loaded) for loaded in self._steps(planned)), Score())
-            rates = f", WER: {score.errors.wer:f}, CER: {score.errors.cer:f}" if self._counts_errors else ""
-            log.info("First look at %s, after %d steps - loss: %f%s", planned.clips.name, steps_done, score.loss, rates)
+    def _together(self, subject: str, recorded: Score, augmented: Score) -> DevFigures:
+        score = recorded + augmented
+        self.latest = f"dev {measure_name(self._best_by)} {self._deciding_figure(recorded)}"
+        if augmented.clips:
+            self.latest += f", augmented {self._deciding_figure(augmented)}"
+            log.info("%s on dev, as recorded and augmented together - %s", subject, self._describe(score))
+        return DevFigures(score.loss, **self._rates(score))
+
+    def _deciding_figure(self, score: Score) -> str:
+        return f"{score.loss:.2f}" if self._best_by == "loss" else f"{self._rates(score)[self._best_by]:.1%}"
+
+    def _rates(self, score: Score) -> Dict[str, float]:
+        return {"wer": score.errors.wer, "cer": score.errors.cer} if self._counts_errors else {}
+
+    def _describe(self, score: Score) -> str:
+        figures = {"loss": score.loss, **self._rates(score)}
+        return ", ".join(f"{measure_name(name)}: {value:f}" for name, value in figures.items())
+
+    def _score(self, sets: Sequence[PlannedSet], phase: str, epoch: int, step: int) -> Score:
+        score = sum((self._score_set(planned, phase, epoch, step) for planned in sets), Score())
+        if sets:
+            self._summaries.add(phase, step, epoch_loss=score.loss, **self._rates(score))
+        return score
 
     def _steps(self, planned: PlannedSet) -> Iterator[LoadedStep]:
         return planned.loaded_steps(planned.plan(0, self._towers.count * self._workers.size), self._workers)
@@ -105,10 +139,10 @@ class Validation:
                 self._summaries.add(phase, step, step_loss=of_step.loss)
                 progress.step(loaded.step_seconds, score.loss)
         log.info("%s epoch %d on %s - loss: %f", closing, epoch, name, score.loss)
-        if self._counts_errors:
-            log.info(
-                "Greedy decoding of epoch %d on %s - WER: %f, CER: %f", epoch, name, score.errors.wer, score.errors.cer
-            )
+        if self._best_by != "loss":
+            heard = f"{name}, augmented" if phase == "dev_augmented" else name
+            rates = score.errors.wer, score.errors.cer
+            log.info("Greedy decoding of epoch %d on %s - WER: %f, CER: %f", epoch, heard, *rates)
         return score
 
     def _run_together(self, batches: Sequence[Batch]) -> Tuple[np.ndarray, ErrorCounts]:

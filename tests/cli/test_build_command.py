@@ -204,6 +204,8 @@ def test_two_corpora_are_not_mixed_up(built, tmp_path):
         ("--order 9", "--order is 9"),
         ("--checkpoint_dir run", "give it as --load_checkpoint_dir"),
         ("--load_checkpoint_dir nowhere", "There is no checkpoint at nowhere"),
+        ("--recipe fine-tune", "There is no checkpoint to fine-tune"),
+        ("--dev_augment overlay[source=noise.csv]", "overlay cannot use its source"),
         ("--augment overlay[source=noise.csv]", "overlay cannot use its source"),
         ("--text books.txt", "Cannot read --text books.txt"),
         ("--text latin.txt", "latin.txt is not UTF-8 text"),

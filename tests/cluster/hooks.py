@@ -26,9 +26,11 @@ def _before(owner, name, action):
 
 
 def eventful():
-    """The dev WER is best after the second epoch, and one clip is not finite in the fourth. Reads are printed."""
+    """The dev CER is best after the second epoch, and one clip is not finite in the fourth. Reads are printed."""
     after_epoch, load = schedule.after_epoch, Loader._batch
-    schedule.after_epoch = lambda state, loss, rules, wer: after_epoch(state, loss, rules, 1 + abs(state.epoch - 1))
+    schedule.after_epoch = lambda state, dev, rules: after_epoch(
+        state, dev._replace(cer=1 + abs(state.epoch - 1), wer=1), rules
+    )
 
     def batch(loader, indices, now, *more):
         loaded = load(loader, indices, now, *more)

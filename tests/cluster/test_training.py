@@ -140,6 +140,24 @@ def test_only_training_reads_tf_config(tones, tmp_path, alone, monkeypatch):
     assert "Test on" in command("train", *testing)
 
 
+def test_workers_measure_a_source_that_only_the_chief_reads(tones, tmp_path, alone):
+    more = (
+        "--load_checkpoint_dir",
+        alone[0] / "run0",
+        "--drop_source_layers",
+        1,
+        "--epochs",
+        1,
+        "--dev_augment",
+        "volume",
+    )
+    assert_statuses(run_workers(tmp_path, flags_of(tones, tmp_path / "two", 2, *more)), 0, 0)
+    command("train", *flags_of(tones, tmp_path / "one", 1, *more)[0])
+    assert_same_variables(tmp_path / "two/run0", tmp_path / "one/run0", 1e-5)
+    two, one = (saved(tmp_path / name / "run0").state for name in ("two", "one"))
+    assert two.before == pytest.approx(one.before, rel=1e-4) and two.after == pytest.approx(one.after, rel=1e-4)
+
+
 def test_workers_share_a_weighted_epoch_as_towers_do(tones, tmp_path):
     weighted = "--train_files", f"{tones}/train.csv,{tones}/dev.csv", "--train_weights", "0.5,3", "--epochs", 2
     weighted += "--augment", "add[stddev=1]"

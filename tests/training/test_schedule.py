@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from deepspeech_training.checkpoints.sidecar import RunState
+from deepspeech_training.checkpoints.sidecar import DevFigures, RunState
 from deepspeech_training.tf_compat import tf
 from deepspeech_training.training import schedule
 from deepspeech_training.training.settings import ScheduleSettings
@@ -13,7 +13,7 @@ from tests.trainer import saved, train
 def verdicts(losses, **settings):
     state, found = RunState("run", 1.0), []
     for loss in losses:
-        found.append(schedule.after_epoch(state, loss, ScheduleSettings(**settings)))
+        found.append(schedule.after_epoch(state, DevFigures(loss), ScheduleSettings(**settings)))
         state = found[-1].state
     return found
 
@@ -42,24 +42,43 @@ def test_loss_scale_doubles_after_2000_good_steps(steps_so_far, scale):
 
 
 def judged(scores, **settings):
-    """The verdicts on these (WER, loss) pairs, with the epochs between validations passed as the loop passes them."""
+    """The verdicts on these (loss, WER, CER), with the epochs between validations passed as the loop passes them."""
     rules, state, found = ScheduleSettings(**settings), RunState("run", 1.0), []
-    for wer, loss in scores:
+    for score in scores:
         while not schedule.validates(state, rules):
             state = schedule.after_epoch(state, None, rules).state
-        found.append(schedule.after_epoch(state, loss, rules, wer))
+        found.append(schedule.after_epoch(state, DevFigures(*score), rules))
         state = found[-1].state
     return found
 
 
-def test_the_wer_decides_and_the_loss_breaks_its_ties():
-    found = judged([(1.0, 50), (1.0, 40), (0.5, 45), (0.6, 10), (0.5, 44.99), (0.0, math.nan), (0.0, 99), (0.1, 1)])
+def test_the_cer_decides_between_wers_that_are_equal_or_say_little():
+    scores = [(9, 0.96, 0.65), (9, 1.02, 0.62), (1, 0.9, 0.63), (9, 0.7, 0.7), (1, 0.72, 0.1), (10, 0.7, 0.6)]
+    assert [verdict.is_best for verdict in judged(scores, best_by="wer")] == [True, True, False, True, False, True]
+    assert [verdict.is_best for verdict in judged(scores, best_by="cer")] == [True, True, False, False, True, False]
+
+
+def test_a_run_that_is_catching_up_with_its_source_has_no_best_and_no_stall():
+    rules = ScheduleSettings()
+    state, _ = schedule.after_measuring(RunState("run", 1.0, source="old"), DevFigures(5), rules, is_source=True)
+    found = []
+    for loss in (9, 7, 8, 5, 4):
+        verdict = schedule.after_epoch(state, DevFigures(loss), rules)
+        state = verdict.state
+        found.append((verdict.is_best, state.stalled_epochs, state.after.loss))
+    assert found == [(False, 0, 9), (False, 0, 7), (False, 1, 7), (False, 0, 5), (True, 0, 4)]
+
+
+@pytest.mark.parametrize("best_by", ["wer", "cer"])
+def test_the_rate_decides_and_the_loss_breaks_its_ties(best_by):
+    scores = [(1.0, 50), (1.0, 40), (0.5, 45), (0.6, 10), (0.5, 44.99), (0.0, math.nan), (0.0, 99), (0.1, 1)]
+    found = judged([(loss, rate, rate) for rate, loss in scores], best_by=best_by)
     assert [verdict.is_best for verdict in found] == [True, True, True, False, True, False, True, False]
     assert [verdict.state.stalled_epochs for verdict in found] == [0, 0, 0, 1, 2, 3, 0, 1]
 
 
 def test_patience_is_in_epochs_however_few_are_validated():
-    found = judged([(None, 5)] * 5, epochs=14, validate_every=3, reduce_lr_on_plateau=True, plateau_epochs=5)
+    found = judged([(5,)] * 5, epochs=14, validate_every=3, reduce_lr_on_plateau=True, plateau_epochs=5)
     assert [verdict.state.epoch for verdict in found] == [3, 6, 9, 12, 14]
     assert [verdict.state.stalled_epochs for verdict in found] == [0, 3, 6, 9, 11]
     assert [verdict.is_plateau for verdict in found] == [False, False, True, False, True]

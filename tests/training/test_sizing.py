@@ -60,7 +60,7 @@ def test_the_first_look_at_dev_comes_early_and_changes_nothing(tones, tmp_path):
     flags = ("--epochs", 2, "--validate_every", 2, "--n_hidden", 8, "--train_batch_size", 2, "--warmup_steps", 1)
     output = run(tones, tmp_path / "looks", *flags, "--first_dev_step", 1)
     assert re.search(
-        r"First look at \S*dev.csv, after 1 steps - loss: [\d.]+, WER: .*Finished training epoch 0", output, re.S
+        r"First look, after 1 steps, on \S*dev.csv - loss: [\d.]+, WER: .*Finished training epoch 0", output, re.S
     )
     assert "First look" not in run(tones, tmp_path / "plain", *flags, "--first_dev_step", 0)
     assert_same_variables(tmp_path / "looks", tmp_path / "plain")

@@ -32,31 +32,32 @@ def greedy_errors(manifest, folder):
     return sum((count_errors(*pair) for pair in pairs), ErrorCounts())
 
 
-def test_the_best_by_wer_is_the_averaged_model_that_testing_loads(tones, tmp_path):
+def test_the_best_by_cer_is_the_averaged_model_that_testing_loads(tones, tmp_path):
     dev, folder = tones / "train.csv", tmp_path / "run"
     output = train(
         *(tones, folder, "--n_hidden", 48, "--layer_norm", "--normalize_features", "--learning_rate", 0.002),
-        *("--epochs", 14, "--validate_every", 4, "--average_weights", 2, "--best_by", "wer", "--max_to_keep", 0),
+        *("--epochs", 14, "--validate_every", 4, "--average_weights", 2, "--best_by", "cer", "--max_to_keep", 0),
         *("--dev_files", dev, "--dev_batch_size", 5, "--towers", 2, "--train_batch_size", 2),
         *("--summary_dir", tmp_path / "curves"),
     )
     lines = re.findall(r"epoch (\d+) .* - loss: (\S+)\nI Greedy decoding of .* - WER: (\S+), CER: (\S+)\n", output)
     assert [int(line[0]) for line in lines] == [3, 7, 11, 13]
     assert {path.stem for path in folder.glob("train*.index")} == {f"train-{3 * epochs}" for epochs in (4, 8, 12, 14)}
-    wer, loss, cer = min((float(wer), float(loss), float(cer)) for _, loss, wer, cer in lines)
+    cer, loss, wer = min((float(cer), float(loss), float(wer)) for _, loss, wer, cer in lines)
     errors = greedy_errors(dev, folder)
     assert 0 < cer < 1 and (wer, cer) == pytest.approx((errors.wer, errors.cer), abs=1e-6)
     assert loss_on(dev, folder) == pytest.approx(loss, abs=1e-4) and saved(folder, "best").state.best_wer == errors.wer
     (events,) = (tmp_path / "curves/dev").iterdir()
     values = [value for event in tf.train.summary_iterator(str(events)) for value in event.summary.value]
-    assert min(value.simple_value for value in values if value.tag == "wer") == pytest.approx(errors.wer)
+    assert min(value.simple_value for value in values if value.tag == "cer") == pytest.approx(errors.cer)
+    assert f"Saved new best validating model with CER {cer:f} to" in output
 
 
 def test_a_best_by_the_other_measure_stays_and_counts_when_that_returns(tones, tmp_path, monkeypatch):
     flags = ("--dev_files", tones / "dev.csv")
     train(tones, tmp_path, *flags, "--best_by", "wer")
     by_wer = saved(tmp_path, "best")
-    assert "--best_by has changed" in train(tones, tmp_path, *flags)
+    assert "chosen by another measure" in train(tones, tmp_path, *flags)
     assert saved(tmp_path, "best").state.best_wer is None
     monkeypatch.setattr("deepspeech_training.training.validation.greedy_text", lambda *_: "wrong " * 100)
     train(tones, tmp_path, *flags, "--best_by", "wer")

@@ -111,6 +111,9 @@ def _source(build: Build) -> Optional[Checkpoint]:
 
 def check_source(build: Build) -> Optional[Alphabet]:
     """Any checkpoint that is yet to be fine-tuned can be loaded. Gives its alphabet, if that is known."""
+    from deepspeech_training.training.start import refuse_missing_source  # It imports TensorFlow.
+
+    refuse_missing_source(build.train.checkpoints)
     source = _source(build)
     return source.alphabet if source else None
 
@@ -167,7 +170,7 @@ def check_clips(build: Build, alphabet: Alphabet, has_recorded_corpus: bool) -> 
         train = usable(data.train_files, data.limit_train, data.plan.reverse)
         dev = [usable([path], data.limit_dev, data.reverse_dev) for path in data.dev_files]
         tests = [prepare_test_set(path, alphabet, framing, test.check, test.limit)[0] for path in test.test_files]
-        Augmenter(parse_augmentations(data.loader.augment), seed=0)  # which opens any noise to overlay
+        Augmenter(parse_augmentations(data.loader.augment + data.dev_augment), seed=0)  # which opens any noise
     newest = Catalog(Folder(build.output.checkpoints)).newest
     if newest and not has_recorded_corpus:  # a run that `train` began
         check_same_corpus(build, newest.state.train_clips, train.fingerprint)
