@@ -6,6 +6,7 @@ from typing import Optional
 
 from deepspeech_training.network import CONVOLUTIONAL, CONVOLUTIONAL_WIDTH, DEEPSPEECH, NETWORKS, Arrays, Geometry
 from deepspeech_training.runtime.alphabet import Alphabet, read_alphabet
+from deepspeech_training.runtime.exports import Metadata
 from deepspeech_training.runtime.features import FeatureSettings, Framing
 from deepspeech_training.runtime.settings import ABOVE_ZERO, Settings, given_or, setting
 
@@ -17,10 +18,15 @@ class ModelSpec:
     geometry: Geometry
     features: FeatureSettings
     alphabet: Alphabet
+    heard_narrow_band: Optional[bool] = None  # in training; None if that is not known
 
     @property
     def framing(self) -> Framing:
         return self.features.framing
+
+    def metadata(self, beam_width: int, language: str) -> Metadata:
+        """What an export of it says about itself."""
+        return Metadata(self.alphabet, self.features, beam_width, language, heard_narrow_band=self.heard_narrow_band)
 
     def __str__(self) -> str:
         geometry = self.geometry
@@ -117,4 +123,4 @@ class ModelRequest(Settings):
             given_or(self.relu_clip, defaults.relu_clip),
             given_or(self.network, defaults.network),
         )
-        return ModelSpec(geometry, self.features(), alphabet)
+        return ModelSpec(geometry, self.features(), alphabet, heard_narrow_band=False)

@@ -42,6 +42,10 @@ class Checkpoint:
         """Only ours have one."""
         return self.entry.sidecar.state if self.entry.sidecar else None
 
+    @property
+    def heard_narrow_band(self) -> Optional[bool]:
+        return self.entry.sidecar.spec.heard_narrow_band if self.entry.sidecar else None
+
     def spec(self, request: ModelRequest) -> ModelSpec:
         """The model exactly as it was saved, unless the request asks for another alphabet."""
         labels = self.geometry.n_classes - 1
@@ -59,7 +63,7 @@ class Checkpoint:
                 "Leave the flag out to use the checkpoint as it is. To fine-tune it to other outputs, train with an "
                 "empty --save_checkpoint_dir, and with --drop_source_layers 1 to enter or leave bytes mode."
             )
-        return ModelSpec(self.geometry, self.features, self.alphabet)
+        return ModelSpec(self.geometry, self.features, self.alphabet, self.heard_narrow_band)
 
 
 def requested_alphabet(request: ModelRequest, stored: Optional[Alphabet]) -> Optional[Alphabet]:

@@ -120,6 +120,7 @@ class Sidecar:
             "geometry": asdict(self.spec.geometry),
             "features": asdict(self.spec.features),
             "alphabet": None if alphabet.bytes_mode else alphabet.labels,
+            "heard_narrow_band": self.spec.heard_narrow_band,
             "run": asdict(self.state),
         }
         return json.dumps(document, indent=2, ensure_ascii=False).encode("utf-8") + b"\n"
@@ -141,9 +142,11 @@ def parse_sidecar(content: bytes, path: str) -> Sidecar:
             raise UserError(f"{path} was written by a newer deepspeech_training. Upgrade this one to open it.")
         labels = document["alphabet"]
         alphabet = Alphabet.utf8_bytes() if labels is None else Alphabet(tuple(map(str, labels)))
-        spec = ModelSpec(
-            _record(Geometry, document["geometry"]), _record(FeatureSettings, document["features"]), alphabet
-        )
+        heard = document.get("heard_narrow_band")
+        if heard not in (True, False, None):
+            raise ValueError("heard_narrow_band has the wrong type")
+        geometry, features = _record(Geometry, document["geometry"]), _record(FeatureSettings, document["features"])
+        spec = ModelSpec(geometry, features, alphabet, heard)
         if spec.geometry.network not in NETWORKS:
             raise UserError(
                 f"{path} is of the network {spec.geometry.network!r}, which is not defined here. "

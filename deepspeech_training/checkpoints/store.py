@@ -143,12 +143,12 @@ class RunStore:
         """Save under a name that is free, so that nothing is ever overwritten. Returns the prefix."""
         return self._save(kind, Sidecar(self._serial + 1, self.spec, state), write_variables)
 
-    def save_baseline(self, state: RunState, write_variables: Callable[[str], None]) -> str:
+    def save_baseline(self, spec: ModelSpec, state: RunState, write_variables: Callable[[str], None]) -> str:
         """Make earlier weights the best. They count as the run's oldest checkpoint, so no resume starts from them."""
         if self.is_empty:
-            return self.save(names.BEST, state, write_variables)
+            return self._save(names.BEST, Sidecar(self._serial + 1, spec, state), write_variables)
         beaten = self.newest_best(state.dev_sets.__eq__)
-        return self._save(names.BEST, Sidecar(0, self.spec, state), write_variables, beaten)
+        return self._save(names.BEST, Sidecar(0, spec, state), write_variables, beaten)
 
     def _save(
         self, kind: str, sidecar: Sidecar, write_variables: Callable[[str], None], replaced: Optional[Entry] = None

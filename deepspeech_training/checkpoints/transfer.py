@@ -26,7 +26,7 @@ def _target_spec(source: Checkpoint, request: ModelRequest, drops_layers: bool) 
             f"the new alphabet has {new.size}.\nName its alphabet with --source_alphabet to keep the shared "
             "characters, or start the output layer afresh with --drop_source_layers 1."
         )
-    return ModelSpec(replace(source.geometry, n_classes=new.size + 1), source.features, new)
+    return ModelSpec(replace(source.geometry, n_classes=new.size + 1), source.features, new, source.heard_narrow_band)
 
 
 def _shared_classes(old: Alphabet, new: Alphabet) -> Tuple[np.ndarray, np.ndarray]:

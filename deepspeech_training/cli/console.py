@@ -5,7 +5,7 @@ import io
 import logging
 import os
 import sys
-from typing import Any, Callable, Iterator, Optional, TextIO
+from typing import Any, Callable, Iterator, Optional, Set, TextIO
 
 from tqdm import tqdm
 
@@ -93,8 +93,13 @@ class _PrefixedLines(logging.Handler):
     def __init__(self, to_standard_error: bool) -> None:
         super().__init__()
         self._to_standard_error = to_standard_error
+        self._said_once: Set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
+        if getattr(record, "once", False):
+            if record.getMessage() in self._said_once:
+                return
+            self._said_once.add(record.getMessage())
         prefix = record.levelname[0]
         text = "\n".join(f"{prefix} {line}" for line in record.getMessage().split("\n"))
         if self._to_standard_error:

@@ -1,6 +1,6 @@
 """Checkpoints, exports and scorers in words, as `inspect` prints them."""
 
-from typing import Iterator, Sequence, Tuple
+from typing import Dict, Iterator, Optional, Sequence, Tuple
 
 from deepspeech_training.checkpoints import names
 from deepspeech_training.checkpoints.load import Checkpoint
@@ -11,6 +11,8 @@ from deepspeech_training.network import DEEPSPEECH
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.decoding.scorer import Scorer
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
+from deepspeech_training.runtime.features import FeatureSettings
+from deepspeech_training.runtime.narrow_band import is_wide_band
 from deepspeech_training.runtime.packaged import Contents
 from deepspeech_training.training.best import describe_best
 
@@ -48,6 +50,12 @@ def _origin(checkpoint: Checkpoint) -> str:
     return f"{release}, {form}" + ", mixed precision" * (LOSS_SCALE in stored)
 
 
+def _narrow_band(features: FeatureSettings, heard: Optional[bool]) -> Dict[str, str]:
+    if heard is None or not is_wide_band(features):
+        return {}
+    return {"Telephone": f"{'trained' if heard else 'not trained'} on narrow-band audio"}
+
+
 def describe_checkpoint(checkpoint: Checkpoint) -> Iterator[str]:
     geometry, features, mapped, state = checkpoint.geometry, checkpoint.features, checkpoint.mapped, checkpoint.state
     rate = state.learning_rate if state else mapped.learning_rate
@@ -64,6 +72,7 @@ def describe_checkpoint(checkpoint: Checkpoint) -> Iterator[str]:
         f"{'' if has_norm else 'no '}layer norm, ReLU clipped at {geometry.relu_clip:g}",
         "Alphabet": _labels(checkpoint.alphabet) if checkpoint.alphabet else unrecorded,
         "Features": str(features),
+        **_narrow_band(features, checkpoint.heard_narrow_band),
         "Step": str(mapped.step),
         "Adam state": adam,
         "Learning rate": rate_used,
@@ -100,6 +109,7 @@ def describe_export(path: str, export: ExportFacts) -> Iterator[str]:
         "Size": _size(export.file_bytes),
         "Alphabet": _labels(export.metadata.alphabet),
         "Features": str(export.metadata.features),
+        **_narrow_band(export.metadata.features, export.metadata.heard_narrow_band),
         "Each call": "any number of samples of one stream; it computes its features" if export.takes_samples else call,
         "Beam width": f"{export.metadata.beam_width}, unless the client sets another",
         "Runs in": _clients(path, export),
@@ -116,6 +126,7 @@ def describe_package(path: str, contents: Contents, model: ExportFacts) -> Itera
         "Model": f"ONNX, {_size(model.file_bytes)}",
         "Alphabet": _labels(model.metadata.alphabet),
         "Features": str(model.metadata.features),
+        **_narrow_band(model.metadata.features, model.metadata.heard_narrow_band),
         "Decoding": f"{'its' if contents.has_scorer else 'no'} scorer, {settings}",
         "Runs in": "Python 3.9 or later, after `pip install`; `transcribe`, `evaluate`, `serve` and the Python API",
     }

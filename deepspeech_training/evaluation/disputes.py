@@ -182,6 +182,7 @@ class _Judge:
         """`clips` has the transcripts that are shown, and the batch those that the model can spell."""
         alphabet = self._network.alphabet
         features = [frames[:length] for frames, length in zip(batch.features, batch.lengths)]
+        self._network.narrow_band.check(features)
         runs = [
             self._network.probabilities([each.augment(FEATURES, clip, self._frame_rate, Draw(0)) for clip in features])
             for each in self._augmenters

@@ -18,7 +18,6 @@ from deepspeech_training.export.settings import AUDIO_FORMATS, PACKAGE, ExportSe
 from deepspeech_training.export.verify import FLOAT_TOLERANCE, QUANTISED_TOLERANCE, Mismatch, Reference, client_traps
 from deepspeech_training.io.storage import naming_full_disk, writing
 from deepspeech_training.runtime.decoding.decoder import make_decoder
-from deepspeech_training.runtime.exports import Metadata
 from deepspeech_training.runtime.files import is_folder, is_remote
 from deepspeech_training.spec import ModelSpec, TrainedModel
 
@@ -96,7 +95,7 @@ def check_export(spec: ModelSpec, settings: ExportSettings) -> None:
 
 
 def _write(model: TrainedModel, settings: ExportSettings, kind: str, path: str, quantize: bool) -> None:
-    metadata = Metadata(model.spec.alphabet, model.spec.features, settings.beam_width, settings.card.language)
+    metadata = model.spec.metadata(settings.beam_width, settings.card.language)
     batch_size = settings.batch_size if settings.batch_size > 0 else None
     with writing(path) as file:
         if kind == "pb":

@@ -20,7 +20,6 @@ from deepspeech_training.export.wheel import write_wheel
 from deepspeech_training.io.storage import naming_full_disk, writing
 from deepspeech_training.network import Arrays, Layer, Lstm
 from deepspeech_training.runtime import packaged
-from deepspeech_training.runtime.exports import Metadata
 from deepspeech_training.spec import TrainedModel
 
 log = logging.getLogger(__name__)
@@ -50,7 +49,7 @@ def _layer_marks(layer: Layer, operands: Arrays) -> List[str]:
 
 def write_package(model: TrainedModel, settings: ExportSettings, path: str) -> None:
     name = package_name(settings.card)
-    metadata = Metadata(model.spec.alphabet, model.spec.features, settings.beam_width, settings.card.language)
+    metadata = model.spec.metadata(settings.beam_width, settings.card.language)
     operands = model.operands
     # One layer would not tell the checkpoint, since fine-tuning may freeze any.
     marks = [_layer_marks(layer, operands) for layer in model.spec.geometry.layers if layer.shapes]

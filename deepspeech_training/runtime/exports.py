@@ -17,6 +17,7 @@ from .errors import UserError
 from .features import COEFFICIENTS, WINDOW_FRAMES, FeatureSettings, context_windows
 from .files import open_file, refuse_other_kind
 from .model import AcousticModel, Closable
+from .narrow_band import NarrowBandCaution
 from .onnx_audio import SAMPLES, AudioSession
 
 log = logging.getLogger(__name__)
@@ -38,16 +39,19 @@ class Metadata:
     beam_width: int
     language: str = ""
     version: int = GRAPH_VERSION
+    heard_narrow_band: Optional[bool] = None  # in training; None if that is not known
 
     @property
     def numbers(self) -> Dict[str, int]:
         """Under their names in a graph, less the prefix `metadata_`."""
+        heard = {} if self.heard_narrow_band is None else {"heard_narrow_band": int(self.heard_narrow_band)}
         return {
             "version": self.version,
             "sample_rate": self.features.sample_rate,
             "feature_win_len": self.features.window_ms,
             "feature_win_step": self.features.step_ms,
             "beam_width": self.beam_width,
+            **heard,
         }
 
     @property
@@ -60,7 +64,8 @@ class Metadata:
         rate, window_ms, step_ms = (numbers[name] for name in ("sample_rate", "feature_win_len", "feature_win_step"))
         features = FeatureSettings(rate, window_ms, step_ms, upper_mel_hz)
         beam_width = numbers.get("beam_width", _BEAM_WIDTH_BEFORE_0_7)
-        return cls(alphabet, features, beam_width, version=numbers.get("version", 0))
+        heard = bool(numbers["heard_narrow_band"]) if "heard_narrow_band" in numbers else None
+        return cls(alphabet, features, beam_width, version=numbers.get("version", 0), heard_narrow_band=heard)
 
 
 def parse_binary_alphabet(content: bytes) -> Alphabet:
@@ -144,6 +149,7 @@ class ExportedModel(AcousticModel):
         self._runner = runner
         self.alphabet = runner.alphabet
         self.features = runner.features
+        self.narrow_band = NarrowBandCaution(self.features, runner.engine.metadata.heard_narrow_band)
         self.stride = runner.n_steps
         self._least_stride = 0  # until it is asked for
         self.beam_width = runner.beam_width  # the one that clients decode with

@@ -117,6 +117,12 @@ def _mel(hertz: np.ndarray) -> np.ndarray:
     return 1127.0 * np.log1p(hertz / 700.0)
 
 
+def mel_edges(settings: FeatureSettings) -> np.ndarray:
+    """In Hz. Filter n rises from edge n to edge n + 1, and falls to edge n + 2."""
+    low, high = _mel(np.array([LOWER_MEL_HZ, settings.upper_mel_hz]))
+    return 700.0 * np.expm1(np.linspace(low, high, MEL_CHANNELS + 2) / 1127.0)
+
+
 def mel_filters(settings: FeatureSettings) -> np.ndarray:
     """[channels, bins]: triangles on the mel scale, not normalised by area."""
     bins = np.arange(spectrogram_bins(settings))

@@ -6,7 +6,8 @@ from typing import Any, List, Sequence, Tuple, TypeVar
 import numpy as np
 
 from .alphabet import Alphabet
-from .features import COEFFICIENTS, FeatureSettings, context_windows
+from .features import COEFFICIENTS, FeatureSettings, context_windows, mfcc
+from .narrow_band import NarrowBandCaution
 
 _Self = TypeVar("_Self")
 
@@ -31,6 +32,7 @@ class AcousticModel(Closable):
     alphabet: Alphabet
     features: FeatureSettings
     description: str
+    narrow_band: NarrowBandCaution  # Whoever computes features from a user's audio shows them to this.
     stride = 1  # every `step` of a stream but the last takes a multiple of this many frames, as a rule
 
     @property
@@ -44,6 +46,12 @@ class AcousticModel(Closable):
         self.probabilities([clip, clip[:1]])
         _, state = self.step(context_windows(clip), self.initial_state())
         self.step(context_windows(clip[:1]), state)
+
+    def run_on_audio(self, clips: Sequence[np.ndarray]) -> List[np.ndarray]:
+        """The probabilities for each clip's samples, which are at the model's rate."""
+        features = [mfcc(samples, self.features) for samples in clips]
+        self.narrow_band.check(features)
+        return self.probabilities(features)
 
     @abstractmethod
     def probabilities(self, clips: Sequence[np.ndarray]) -> List[np.ndarray]:

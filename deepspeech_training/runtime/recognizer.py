@@ -16,7 +16,7 @@ from .decoding.settings import DecoderSettings
 from .endpointing import EndpointSettings
 from .errors import UserError
 from .exports import ExportedModel, OnnxEngine, export_format, read_export
-from .features import WindowStream, mfcc
+from .features import COEFFICIENTS, CONTEXT_FRAMES, WindowStream, mfcc
 from .files import AUDIO, HEAD_BYTES, file_kind
 from .model import AcousticModel, Closable
 from .partials import SegmentReader
@@ -67,6 +67,7 @@ def _stride_for(network: AcousticModel, step_frames: Optional[int]) -> int:
 
 
 _SECONDS_AT_ONCE = 10  # bounds the network's memory, however much is fed in one call
+_FRAMES_CHECKED_AT_ONCE = 100  # for narrow-band audio
 
 
 class Stream:
@@ -81,6 +82,7 @@ class Stream:
         self._resampler = Resampler(sample_rate, network.features.sample_rate)
         self._sample_count, self._is_finished = 0, False
         self._reader = SegmentReader(network.features)
+        self._unchecked = np.zeros((0, COEFFICIENTS), np.float32)
 
     def feed(self, audio: Audio) -> np.ndarray:
         """Take more audio. Returns the probabilities, [frames, classes], of the frames that it completes."""
@@ -134,11 +136,19 @@ class Stream:
         windows = self._windows.feed(samples)
         if is_last:
             windows = np.concatenate([windows, self._windows.finish()])
+        if self._network.narrow_band.is_pending:
+            self._check_band(windows[:, CONTEXT_FRAMES], is_last)
         if not len(windows):
             return self._no_frames()
         probabilities, self._state = self._network.step(windows, self._state)
         self._search.feed(probabilities)
         return probabilities
+
+    def _check_band(self, frames: np.ndarray, is_last: bool) -> None:
+        self._unchecked = np.concatenate([self._unchecked, frames])
+        if is_last or len(self._unchecked) >= _FRAMES_CHECKED_AT_ONCE:
+            self._network.narrow_band.check([self._unchecked])
+            self._unchecked = frames[:0]
 
 
 Path = Union[str, "os.PathLike[str]"]
@@ -220,7 +230,7 @@ class Recognizer(Closable):
     def recognize(self, pieces: Sequence[Piece]) -> List[Segment]:
         """One segment for each piece, from one run of the network."""
         features = self.network.features
-        probabilities = self._open_network().probabilities([mfcc(piece.samples, features) for piece in pieces])
+        probabilities = self._open_network().run_on_audio([piece.samples for piece in pieces])
         if self.decoder.settings.decoder == "ds_ctcdecoder":
             transcripts = [Transcript(text, 0.0, ()) for text in self.decoder.decode_batch(probabilities)]
         else:

@@ -13,7 +13,7 @@ from deepspeech_training.checkpoints.store import RunStore
 from deepspeech_training.checkpoints.transfer import transfer
 from deepspeech_training.errors import UserError
 from deepspeech_training.network import Arrays
-from deepspeech_training.spec import ModelRequest
+from deepspeech_training.spec import ModelRequest, ModelSpec
 from deepspeech_training.training.averaging import variables_to_go_on
 from deepspeech_training.training.best import same_clips
 from deepspeech_training.training.settings import TrainSettings
@@ -24,9 +24,10 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Baseline:
-    """Variables, and the state of the run to store with them if they are the best."""
+    """Variables, and the model and the state of the run to store with them if they are the best."""
 
     variables: Arrays
+    spec: ModelSpec
     state: RunState
 
     @property
@@ -43,16 +44,17 @@ def _earlier_best(state: RunState, store: RunStore, settings: TrainSettings) -> 
     except DamagedCheckpoint as error:
         log.warning("%s\nThe best checkpoint will be chosen among the epochs to come.", error)
         return None
+    spec, earlier = entry.sidecar.spec, entry.sidecar.state
     if settings.step.average_weights:
-        return Baseline(variables_to_go_on(mapped, entry.sidecar.state), entry.sidecar.state)
-    return Baseline({**mapped.weights, **mapped.optimizer}, replace(entry.sidecar.state, average_mass=0.0))
+        return Baseline(variables_to_go_on(mapped, earlier), spec, earlier)
+    return Baseline({**mapped.weights, **mapped.optimizer}, spec, replace(earlier, average_mass=0.0))
 
 
 def _source(start: Start, settings: TrainSettings) -> Optional[Baseline]:
     """With the run's alphabet, and with all its own layers."""
     state, alphabet = start.state, start.spec.alphabet
     if not (state.epoch or state.position or state.dropped_layers):
-        return Baseline(dict(start.variables), state)
+        return Baseline(dict(start.variables), start.spec, state)
     request = replace(start.request, alphabet=None if alphabet.bytes_mode else alphabet)
     request = replace(request, bytes_output_mode=alphabet.bytes_mode)
     folder, name = os.path.split(state.source)
@@ -65,11 +67,11 @@ def _source(start: Start, settings: TrainSettings) -> Optional[Baseline]:
         spec, variables = transfer(source, request, 0, settings.seed)
     except UserError:
         spec = None
-    if spec != start.spec:
+    if not spec or (spec.geometry, spec.alphabet) != (start.spec.geometry, start.spec.alphabet):
         log.info("The source's outputs cannot be matched to this run's labels, so it is not measured.")
         return None
     unstarted = replace(state, epoch=0, first_epoch=0, position=0, loss_sum=0.0, loss_clips=0, stalled_epochs=0)
-    return Baseline(variables, replace(unstarted, step=source.mapped.step, average_mass=0.0))
+    return Baseline(variables, spec, replace(unstarted, step=source.mapped.step, average_mass=0.0))
 
 
 def find_baselines(start: Start, state: RunState, store: RunStore, settings: TrainSettings) -> List[Baseline]:

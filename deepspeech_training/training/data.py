@@ -136,6 +136,13 @@ class TrainingData:
         return {**facts, "The digest of the clips' weights": self.train.weights_identity or "none"}
 
 
+def plain_features(clips: ClipSet, indices: np.ndarray, spec: ModelSpec) -> Iterator[np.ndarray]:
+    """The MFCCs of each of these clips, without augmentation."""
+    with Loader(clips, spec.alphabet, spec.features) as loader:
+        for (batch,) in loader.steps([[index] for index in indices[:, None]]):
+            yield batch.features[0]
+
+
 def _clip_weights(clips: ClipSet, set_weights: Mapping[str, float]) -> Optional[np.ndarray]:
     if set(set_weights.values()) <= {1}:
         return None

@@ -161,7 +161,7 @@ class Loop:
         if baselines and self._store.is_empty and self.state.dropped_layers:
             self._store.save(names.LAST, self.state, self._saver.variables_writer(self.state))  # what a resume needs
         for is_source in are_sources:
-            baseline = baselines.pop(0) if baselines else Baseline({}, self.state)
+            baseline = baselines.pop(0) if baselines else Baseline({}, self._start.spec, self.state)
             self._towers.load(self._ring.broadcast(baseline.variables) if self._ring else baseline.variables)
             subject = "The source" if is_source else "The earlier best"
             dev = self._validation.measure(subject)
@@ -169,7 +169,7 @@ class Loop:
             if is_best and self._store.writes:
                 state = baseline.state.with_figures_of(self.state)
                 state = replace(state, plan=self.state.plan, train_clips=self.state.train_clips)
-                prefix = self._store.save_baseline(state, self._saver.variables_writer(state))
+                prefix = self._store.save_baseline(baseline.spec, state, self._saver.variables_writer(state))
                 log.info("%s is the best so far, and is kept as %s", subject, prefix)
         if are_sources:
             self._towers.load(self._start.variables)

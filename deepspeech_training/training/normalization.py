@@ -9,11 +9,11 @@ from typing import TypeVar
 import numpy as np
 
 from deepspeech_training.data.clips import ClipSet
-from deepspeech_training.data.loader import Loader
 from deepspeech_training.network import INPUT_WIDTH, Arrays, Linear
 from deepspeech_training.runtime.features import context_windows
 from deepspeech_training.spec import ModelSpec
 from deepspeech_training.tf_compat import tf
+from deepspeech_training.training.data import plain_features
 
 _FIRST_LAYER = Linear(1, INPUT_WIDTH, 0)  # of any width
 INPUT_WEIGHTS, INPUT_BIAS = _FIRST_LAYER.matrix, _FIRST_LAYER.bias
@@ -28,8 +28,7 @@ def sample_windows(clips: ClipSet, spec: ModelSpec) -> np.ndarray:
     """[frames, 494] from clips spread evenly over the set, without augmentation and padded as a client pads."""
     count = int(np.clip(_MOST_SECONDS / clips.durations.mean(), 1, min(_MOST_CLIPS, len(clips))))
     chosen = ((np.arange(count) + 0.5) * len(clips) / count).astype(np.int64)
-    with Loader(clips, spec.alphabet, spec.features) as loader:
-        features = [batch.features[0] for (batch,) in loader.steps([[index] for index in chosen[:, None]])]
+    features = plain_features(clips, chosen, spec)
     return np.concatenate([context_windows(frames) for frames in features]).reshape(-1, INPUT_WIDTH)
 
 

@@ -18,6 +18,7 @@ from deepspeech_training.spec import ModelRequest, ModelSpec
 from deepspeech_training.training import best, sizing
 from deepspeech_training.training.data import TrainingData, open_data
 from deepspeech_training.training.loop import Loop
+from deepspeech_training.training.narrow_band import noting_narrow_band
 from deepspeech_training.training.normalization import Normalization, sample_windows
 from deepspeech_training.training.schedule import is_finished
 from deepspeech_training.training.settings import TrainSettings
@@ -34,7 +35,8 @@ class TrainingRun:
         self, settings: TrainSettings, folder: Folder, start: Start, data: TrainingData, team: Optional[Team] = None
     ) -> None:
         self._settings, self._start, self._team, self._workers = settings, start, team, team or ALONE
-        self.folder, self.spec, self.data = folder, start.spec, data
+        self.folder, self.data = folder, data
+        self.spec = noting_narrow_band(start.spec, data.train, settings.data.loader.augment)
 
     def train(self, compute: Compute) -> RunState:
         state = self._train(compute)

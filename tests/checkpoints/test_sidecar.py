@@ -53,7 +53,7 @@ def test_every_version_opens_whole_and_is_saved_as_the_present_one(version):
     new = json.loads(old.to_json())
     assert all(stored[key].items() <= new[key].items() for key in ("geometry", "features", "run"))
     assert (new["format_version"], new["alphabet"]) == (FORMAT_VERSION, stored["alphabet"])
-    assert parse_sidecar(old.to_json(), "new") == old
+    assert parse_sidecar(old.to_json(), "new") == old and old.spec.heard_narrow_band is None
 
 
 def test_a_version_4_run_resumes(tones, tmp_path):

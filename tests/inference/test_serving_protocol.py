@@ -118,13 +118,14 @@ def test_a_config_as_real_clients_write_it(port, rate):
     assert texts(results(port, audio, path="/asr/en/", sample_rate=rate, model="/", other=[], words=None)) == ["abc"]
 
 
-def test_the_default_rate_is_vosks_and_the_log_says_so(recognizer, caplog):
+def test_the_default_rate_is_vosks_and_the_log_says_so(checkpoint, caplog):
     audio = pcm(0.5, "abc", rate=8000)
-    with serving(recognizer) as server:
+    with open_recognizer(checkpoint, DecoderSettings(beam_width=16)) as recognizer, serving(recognizer) as server:
+        caplog.clear()
         as_wide = results(server.port, audio, sample_rate=RATE)
         assert not caplog.text
         assert results(server.port, audio) == results(server.port, audio, sample_rate=8000) != as_wide
-    assert caplog.text.count("8000 Hz is assumed") == caplog.text.count("8000 Hz lacks frequencies") == 1
+    assert caplog.text.count("8000 Hz is assumed") == caplog.text.count("is narrow-band") == 1
 
 
 def test_a_later_config_may_change_the_rate(port):

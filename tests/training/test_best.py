@@ -69,6 +69,12 @@ def test_a_source_that_no_epoch_beats_stays_the_best_across_a_resume(source, fin
         )
 
 
+@pytest.mark.parametrize("flags", [(), ("--drop_source_layers", 1)])
+def test_a_source_that_stays_the_best_has_not_heard_what_the_run_has(fine_tune, tmp_path, flags):
+    assert "did not help" in fine_tune(*RUINOUS, "--augment", "resample", *flags)
+    assert [saved(tmp_path / "run", which).heard_narrow_band for which in ("best", "last")] == [False, True]
+
+
 def test_an_epoch_that_beats_the_source_replaces_it(fine_tune, tmp_path):
     output = fine_tune("--epochs", 3, "--learning_rate", 0.001)
     state = saved(tmp_path / "run", "best").state

@@ -15,6 +15,7 @@ from deepspeech_training.errors import UserError
 from deepspeech_training.network import INPUT_WIDTH, LAYER_NORM_EPSILON, Activation, Convolved, LstmState, Ops, State
 from deepspeech_training.runtime.cores import usable_cores
 from deepspeech_training.runtime.features import context_windows
+from deepspeech_training.runtime.narrow_band import NarrowBandCaution
 from deepspeech_training.spec import TrainedModel
 
 if TYPE_CHECKING:  # It imports pandas, which transcription does without.
@@ -86,6 +87,7 @@ class NativeModel(MeasurableModel):
         self.spec = model.spec
         self.alphabet = model.spec.alphabet
         self.features = model.spec.features
+        self.narrow_band = NarrowBandCaution(self.features, model.spec.heard_narrow_band)
         self.description = str(model.spec)
         self._threads = threads or usable_cores()
         self.stride = model.spec.geometry.stride

@@ -13,6 +13,7 @@ from deepspeech_training.data.loader import Batch
 from deepspeech_training.errors import UserError
 from deepspeech_training.network import INPUT_WIDTH, LstmState, Weights
 from deepspeech_training.runtime.features import COEFFICIENTS
+from deepspeech_training.runtime.narrow_band import NarrowBandCaution
 from deepspeech_training.spec import TrainedModel
 from deepspeech_training.tf_compat import tf
 
@@ -26,6 +27,7 @@ class TensorFlowModel(MeasurableModel):
 
     def __init__(self, model: TrainedModel, compute: Compute) -> None:
         self.spec, self.alphabet, self.features = model.spec, model.spec.alphabet, model.spec.features
+        self.narrow_band = NarrowBandCaution(self.features, model.spec.heard_narrow_band)
         self.description = str(model.spec)
         self.stride = model.spec.geometry.stride
         with tf.Graph().as_default(), tf.device(compute.devices[0]):

@@ -4,7 +4,6 @@ from typing import Callable, Iterable, Iterator, List, NamedTuple
 
 import numpy as np
 
-from deepspeech_training.runtime.features import mfcc
 from deepspeech_training.runtime.model import AcousticModel
 from deepspeech_training.runtime.segmentation import cut_at_silences
 
@@ -37,12 +36,12 @@ class Hearing:
         features = self._network.features
         times, held = np.zeros(0), np.zeros((0, self._network.alphabet.size + 1), np.float32)
         for start, samples in cut_at_silences(self._measured(), self._rate):
-            frames = mfcc(samples, features)
-            if not len(frames):
+            frame_count = features.frame_count(len(samples))
+            if not frame_count:
                 continue
-            centres = start + features.window_samples / 2 + features.step_samples * np.arange(len(frames))
+            centres = start + features.window_samples / 2 + features.step_samples * np.arange(frame_count)
             times = np.concatenate([times, centres / self._rate])
-            held = np.concatenate([held, *self._network.probabilities([frames])])
+            held = np.concatenate([held, *self._network.run_on_audio([samples])])
             while len(held) >= _BLOCK_FRAMES:
                 yield Block(times[:_BLOCK_FRAMES], held[:_BLOCK_FRAMES])
                 times, held = times[_BLOCK_FRAMES:], held[_BLOCK_FRAMES:]

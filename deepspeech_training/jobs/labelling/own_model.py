@@ -13,7 +13,6 @@ from deepspeech_training.jobs.labelling.labeller import Labeller, Reading
 from deepspeech_training.loading import ModelSource, model_digest, open_recognizer
 from deepspeech_training.runtime.audio.reading import resample
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
-from deepspeech_training.runtime.features import mfcc
 from deepspeech_training.runtime.transcripts import Transcript
 
 log = logging.getLogger(__name__)
@@ -35,7 +34,7 @@ class OwnModel(Labeller):
     def _probabilities(self, clips: Sequence[np.ndarray]) -> List[np.ndarray]:
         network = self._recognizer.network
         resampled = [resample(clip, SAMPLE_RATE, network.features.sample_rate) for clip in clips]
-        return network.probabilities([mfcc(clip, network.features) for clip in resampled])
+        return network.run_on_audio(resampled)
 
     def read(self, clips: Sequence[np.ndarray]) -> List[Reading]:
         return [_reading(best) for (best,) in self._recognizer.decoder.transcribe_batch(self._probabilities(clips))]

@@ -116,13 +116,10 @@ class Conversation:
             self._connection.send(session.reply())
 
     def _review_rate(self) -> None:
-        """Either fault gives nonsense for words, and no error."""
+        """A wrong rate gives nonsense for words, and no error."""
         rate = self._session.rate
         if not self._session.stated_rate:
             self._notices.give("no rate", f"A client gave no sample_rate, so {rate} Hz is assumed. See --sample_rate.")
-        if self._session.lacks_frequencies:
-            advice = "Expect many errors, unless it was trained on such audio."
-            self._notices.give("low rate", f"Audio at {rate} Hz lacks frequencies that the model uses. {advice}")
 
     async def _is_time_to_stop(self) -> bool:
         """Until the deadline, a client goes on while it is in an utterance, or has more on the way."""

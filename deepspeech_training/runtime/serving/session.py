@@ -41,11 +41,6 @@ class Session:
         return self.stated_rate or self._default_rate
 
     @property
-    def lacks_frequencies(self) -> bool:
-        """Whether the model listens to higher ones than the audio can hold."""
-        return self.rate < 2 * self._recognizer.network.features.upper_mel_hz
-
-    @property
     def next_seconds(self) -> float:
         """What the next job counts as, in seconds of audio."""
         return min(max(self._audio.sample_count / self.rate, _LEAST_SECONDS), _MOST_SECONDS)
