@@ -9,6 +9,7 @@ from deepspeech_training.runtime.alphabet import Alphabet, read_alphabet
 from deepspeech_training.runtime.exports import Metadata
 from deepspeech_training.runtime.features import FeatureSettings, Framing
 from deepspeech_training.runtime.settings import ABOVE_ZERO, Settings, given_or, setting
+from deepspeech_training.voices import TrainingSpeech
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,12 @@ class TrainedModel:
 
     spec: ModelSpec
     weights: Arrays
+    path: str = ""  # of its checkpoint
+    training: TrainingSpeech = TrainingSpeech()
+
+    @property
+    def description(self) -> str:
+        return f"{self.path} ({self.spec})" if self.path else str(self.spec)
 
     @property
     def operands(self) -> Arrays:

@@ -7,6 +7,7 @@ import numpy as np
 
 from deepspeech_training.network import Geometry, LstmState, Ops, State, Value, Weights
 from deepspeech_training.runtime.model import AcousticModel
+from deepspeech_training.voices import TrainingSpeech
 
 if TYPE_CHECKING:  # It imports pandas, which transcription does without.
     from deepspeech_training.data.loader import Batch
@@ -61,6 +62,8 @@ class StreamOps(Ops):
 
 class MeasurableModel(AcousticModel):
     """A model that can also say how far it is from a transcript."""
+
+    training = TrainingSpeech()  # Only our checkpoints record it.
 
     @abstractmethod
     def run(self, batch: "Batch") -> Tuple[List[np.ndarray], np.ndarray]:

@@ -15,6 +15,7 @@ from deepspeech_training.network import Geometry
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.features import FeatureSettings
 from deepspeech_training.spec import ModelRequest, ModelSpec, TrainedModel
+from deepspeech_training.voices import TrainingSpeech
 
 log = logging.getLogger(__name__)
 
@@ -169,4 +170,5 @@ def load_model(location: str, which: str = "auto", request: Optional[ModelReques
     """A checkpoint's model, for testing, transcribing or exporting."""
     request = request or ModelRequest()
     checkpoint = load_checkpoint(location, which, request, with_optimizer=False)
-    return TrainedModel(checkpoint.spec(request), checkpoint.mapped.weights)
+    training = checkpoint.state.training_speech if checkpoint.state else TrainingSpeech()
+    return TrainedModel(checkpoint.spec(request), checkpoint.mapped.weights, checkpoint.prefix, training)

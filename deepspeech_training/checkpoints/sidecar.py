@@ -10,6 +10,7 @@ from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.features import FeatureSettings
 from deepspeech_training.runtime.files import refuse_other_kind
 from deepspeech_training.spec import ModelSpec
+from deepspeech_training.voices import TrainingSpeech, add_speakers
 
 # Adam's first steps move every weight by the full rate, which undoes a trained model that came without its moments.
 FRESH_ADAM_WARM_UP_STEPS = 200
@@ -33,6 +34,7 @@ class RunState:
 
     # How the run began, so that a repeated command is not applied again.
     source: str = ""
+    source_speakers: str = ""  # as `speakers`
     dropped_layers: int = 0
     learning_rate_flag: Optional[float] = None
 
@@ -43,6 +45,8 @@ class RunState:
     plan: str = ""  # identifies the batches that `position` counts
     loss_sum: float = 0.0
     loss_clips: int = 0
+    train_seconds: float = 0.0
+    speakers: str = ""  # digests of all that these weights were trained on, in a source's run too
 
     dev_sets: str = ""  # identifies the clips, their augmentations and the measure behind every dev figure here
     best_loss: Optional[float] = None
@@ -78,6 +82,12 @@ class RunState:
 
     def with_figures_of(self, other: "RunState") -> "RunState":
         return replace(self.with_best(other.best), dev_sets=other.dev_sets, before=other.before, after=other.after)
+
+    @property
+    def training_speech(self) -> TrainingSpeech:
+        if self.source and not (self.epoch or self.position):  # the source itself, which no epoch has beaten
+            return TrainingSpeech(frozenset(add_speakers(self.source_speakers, (), True).split()))
+        return TrainingSpeech(frozenset(self.speakers.split()), self.train_seconds, bool(self.source))
 
 
 # docs/checkpoints.md lists what each version adds. A field that an older file lacks takes its default.

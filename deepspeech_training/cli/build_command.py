@@ -25,6 +25,7 @@ _DECODINGS = {
     "without-scorer": "no scorer",
     "with-scorer": "the scorer",
     "with-closed-scorer": "the scorer, closed as stock clients use it",
+    "with-scorer-in-conditions": "the scorer, in simulated conditions",
 }
 
 
@@ -32,13 +33,19 @@ def _table(result: "BuildResult") -> Iterator[str]:
     for name in dict.fromkeys(row.test_set for row in result.figures):
         yield f"Results on {name}"
         yield f"  {'With':<43}{'WER':>7}{'CER':>8}{'Unknown words':>16}   Report"
-        for row in result.figures:
-            if row.test_set == name:
-                unknown = "" if row.unknown_share is None else f"{row.unknown_share:.1%}"
-                figures = f"{row.wer:>7.1%}{row.cer:>8.1%}{unknown:>16}"
-                yield f"  {_DECODINGS[row.decoding]:<43}{figures}   {os.path.basename(row.report)}"
-        if any(row.model_labelled for row in result.figures if row.test_set == name):
+        rows = {row.decoding: row for row in result.figures if row.test_set == name}
+        for row in rows.values():
+            unknown = "" if row.unknown_share is None else f"{row.unknown_share:.1%}"
+            figures = f"{row.wer:>7.1%}{row.cer:>8.1%}{unknown:>16}"
+            yield f"  {_DECODINGS[row.decoding]:<43}{figures}   {os.path.basename(row.report)}"
+        main = rows["with-scorer"]
+        if "with-scorer-in-conditions" in rows:
+            yield "  The conditions are those of --dev_augment. Real rooms and noise may be harder."
+        if main.model_labelled:
             yield "  The set has model-labelled clips, so these figures measure agreement with a model, not accuracy."
+        yield "  With the scorer, on the clips as recorded:"
+        yield from (f"    {line}" for line in main.scope)
+    yield from ("", *next(row.verdict for row in result.figures if row.decoding == "with-scorer"), "")
 
 
 def _commands(result: "BuildResult") -> Iterator[str]:

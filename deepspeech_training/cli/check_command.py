@@ -118,7 +118,7 @@ def _rank(network: AcousticModel, results: List[CheckResult], options: argparse.
             print("\n".join(["", *ranking_lines(rankings[-1])]))
     if rankings:
         write_ranking(options.write_ranking, rankings)
-        write_page(options.write_page, rankings, f"{options.model} ({network.description})", options.page_clips)
+        write_page(options.write_page, rankings, network.description, options.page_clips)
         print(f"\nThe whole ranking is in {options.write_ranking}\nListen to its top in {options.write_page}")
 
 

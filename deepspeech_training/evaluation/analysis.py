@@ -7,6 +7,7 @@ from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
+from deepspeech_training.data.report import counted
 from deepspeech_training.evaluation.results import ClipResult, ErrorCounts, SetResult, comparable
 
 
@@ -105,7 +106,7 @@ def _independent_units(clips: Sequence[ClipResult]) -> Tuple[List[ErrorCounts], 
         speakers[clip.speaker] = speakers.get(clip.speaker, ErrorCounts()) + clip.errors
     if "" not in speakers and len(speakers) >= FEWEST_TO_RESAMPLE:
         return list(speakers.values()), f"{len(speakers)} speakers"
-    return [clip.errors for clip in clips], f"{len(clips)} clips"
+    return [clip.errors for clip in clips], counted(len(clips), "clip")
 
 
 def _bands(clips: Sequence[ClipResult]) -> List[LengthBand]:

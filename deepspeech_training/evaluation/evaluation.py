@@ -4,7 +4,7 @@ import itertools
 import logging
 import math
 from dataclasses import replace
-from typing import Iterator, List, Tuple, Union
+from typing import Dict, Iterator, List, Optional, Tuple, Union
 
 import numpy as np
 
@@ -17,10 +17,12 @@ from deepspeech_training.data.prepare import prepare_test_set, warn_if_model_lab
 from deepspeech_training.data.settings import CheckSettings, LoaderSettings, PlanSettings
 from deepspeech_training.evaluation.analysis import analyse
 from deepspeech_training.evaluation.html_report import write_html
+from deepspeech_training.evaluation.overlap import Overlap
 from deepspeech_training.evaluation.report import analysis_lines, report_lines, write_json
 from deepspeech_training.evaluation.results import ClipResult, SetResult, count_errors
 from deepspeech_training.evaluation.settings import EvaluationSettings
 from deepspeech_training.evaluation.unknown_words import count_unknown_words
+from deepspeech_training.io.cautions import collected_cautions
 from deepspeech_training.io.progress import Progress, say
 from deepspeech_training.loading import network_on
 from deepspeech_training.runtime.alphabet import Alphabet
@@ -30,6 +32,9 @@ from deepspeech_training.scorers.coverage import vocabulary_test
 from deepspeech_training.spec import ModelSpec, TrainedModel
 
 log = logging.getLogger(__name__)
+
+Output = Tuple[Clip, np.ndarray, float]
+KeptOutputs = Dict[Tuple[str, Tuple[str, ...]], List[Output]]  # by set and condition
 
 
 def read_test_set(
@@ -47,7 +52,7 @@ def run_network(
     progress: Progress,
     reverse: bool = False,
     augment: Tuple[str, ...] = (),
-) -> Iterator[Tuple[Clip, np.ndarray, float]]:
+) -> Iterator[Output]:
     """Each clip with its probabilities and its loss. Any `augment` has one fixed draw for each clip."""
     plan = plan_epoch(clips.durations, PlanSettings(batch_size, order="sorted", reverse=reverse), epoch=0)
     with Loader(clips, network.alphabet, network.features, LoaderSettings(augment)) as loader:
@@ -66,10 +71,13 @@ class Evaluation:
 
     def __init__(self, spec: Union[ModelSpec, MeasurableModel], settings: EvaluationSettings) -> None:
         self._spec, self._settings = spec, settings
-        self._decoder = make_decoder(spec.alphabet, settings.decoder)
-        self._sets = [
-            read_test_set(path, spec, settings.check, settings.limit, settings.reverse) for path in settings.test_files
-        ]
+        self.overlaps: Dict[str, Overlap] = {}  # by set, for a job that has the training set to fill
+        with collected_cautions() as self._cautions:
+            self._decoder = make_decoder(spec.alphabet, settings.decoder)
+            self._sets = [
+                read_test_set(path, spec, settings.check, settings.limit, settings.reverse)
+                for path in settings.test_files
+            ]
 
     @property
     def clip_sets(self) -> List[ClipSet]:
@@ -80,44 +88,67 @@ class Evaluation:
         with network_on(model, compute) as network:
             return self.run_on(network)
 
-    def run_on(self, network: MeasurableModel) -> List[SetResult]:
-        """The same for a network that is open already, such as an export."""
+    def run_on(self, network: MeasurableModel, kept: Optional[KeptOutputs] = None) -> List[SetResult]:
+        """The same for a network that is open already. Tests that differ only in their decoders can share `kept`."""
         results, analyses = [], []
         log.info("Decoder: %s", self._decoder.description)
-        for clips, unreadable in self._sets:
-            say(f"Testing model on {clips.name}")
-            model_labelled = int(clips.model_labelled.sum())
-            result = SetResult(
-                clips.name, self._test(network, clips), len(unreadable), None, model_labelled, self._settings.augment
-            )
-            scorer = self._decoder.scorer
-            results.append(_with_unknown_words(result, scorer, self._spec.alphabet) if scorer else result)
-            say("\n".join(report_lines(results[-1], self._settings.report_count)))
-            analyses.append(analyse(results[-1]))
-            say("\n".join(analysis_lines(results[-1], analyses[-1])))
-            _warn_of_gaps(results[-1])
+        with collected_cautions() as cautions:
+            for clips, unreadable in self._sets:
+                say(f"Testing model on {clips.name}")
+                result = SetResult(
+                    clips.name,
+                    self._test(network, clips, kept),
+                    len(unreadable),
+                    model_labelled=int(clips.model_labelled.sum()),
+                    condition=self._settings.augment,
+                    training=network.training,
+                    overlap=self.overlaps.get(clips.name, Overlap()),
+                )
+                scorer = self._decoder.scorer
+                results.append(_with_unknown_words(result, scorer, self._spec.alphabet) if scorer else result)
+                say("\n".join(report_lines(results[-1], self._settings.report_count)))
+                analyses.append(analyse(results[-1]))
+                say("\n".join(analysis_lines(results[-1], analyses[-1])))
+                _warn_of_gaps(results[-1])
         if self._settings.output_file:
             write_json(self._settings.output_file, results)
         if self._settings.html_file:
             about = f"Model: {network.description}", f"Decoder: {self._decoder.description}"
-            write_html(self._settings.html_file, list(zip(results, analyses)), about)
+            write_html(self._settings.html_file, list(zip(results, analyses)), about, [*self._cautions, *cautions])
             log.info("Wrote the report to %s", self._settings.html_file)
         return results
 
-    def _test(self, network: MeasurableModel, clips: ClipSet) -> Tuple[ClipResult, ...]:
+    def _outputs(
+        self, network: MeasurableModel, clips: ClipSet, progress: Progress, kept: Optional[KeptOutputs]
+    ) -> Iterator[Output]:
+        settings = self._settings
+        key = clips.name, settings.augment
+        if kept and key in kept:
+            for output in kept[key]:
+                yield output
+                progress.step(output[0].duration)
+            return
+        outputs = []
+        for output in run_network(network, clips, settings.batch_size, progress, settings.reverse, settings.augment):
+            yield output
+            if kept is not None:
+                outputs.append(output)
+        if kept is not None:
+            kept[key] = outputs
+
+    def _test(self, network: MeasurableModel, clips: ClipSet, kept: Optional[KeptOutputs]) -> Tuple[ClipResult, ...]:
         settings, results = self._settings, []
         if not settings.show_progress:
             log.info("Test epoch...")
         with Progress("Test epoch", clips.durations.sum(), settings.show_progress) as progress:
-            outputs, ahead = itertools.tee(
-                run_network(network, clips, settings.batch_size, progress, settings.reverse, settings.augment)
-            )
+            outputs, ahead = itertools.tee(self._outputs(network, clips, progress, kept))
             texts = self._decoder.decode_each(probabilities for _, probabilities, _ in ahead)
             for text, (clip, _, loss) in zip(texts, outputs):
                 errors = count_errors(clip.transcript, text)
-                results.append(
-                    ClipResult(clip.id, clip.duration, clip.transcript, text, loss, errors, clip.speaker, clip.source)
+                result = ClipResult(
+                    clip.id, clip.duration, clip.transcript, text, loss, errors, clip.speaker, clip.source
                 )
+                results.append(replace(result, trained_on=network.training.has(clip.speaker)))
         by_characters = self._spec.alphabet.bytes_mode  # its languages often have no spaces
         return tuple(
             sorted(results, key=lambda clip: (clip.errors.cer if by_characters else clip.errors.wer, -clip.loss))

@@ -77,13 +77,14 @@ def aligned(
     return f'<div class="pairs" dir="{direction}">{shown}{rest}</div>'
 
 
-def write_page(path: str, title: str, about: Sequence[str], body: Iterable[str]) -> None:
-    """`about` holds plain lines for the top of the page, and `body` the HTML that follows."""
+def write_page(path: str, title: str, about: Sequence[str], body: Iterable[str], lead: Sequence[str] = ()) -> None:
+    """`lead` and `about` hold plain lines for the top of the page, and `body` the HTML that follows."""
     opening = (
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">',
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
         f'<meta name="viewport" content="width=device-width, initial-scale=1"><title>{title}</title>',
         f"<style>{STYLE}</style></head><body><h1>{title}</h1>",
+        *(f'<p class="lead">{html.escape(line)}</p>' for line in lead),
         *(f'<p class="note">{text(line, 2 * _LONGEST_NAME)}</p>' for line in about),
     )
     with replacing(path) as file:

@@ -5,16 +5,22 @@ import math
 from collections import Counter
 from typing import Iterator, List, Optional, Sequence, Tuple
 
-from deepspeech_training.data.report import model_labelled_caution
+from deepspeech_training.data.report import counted, first_few, length_of_audio
 from deepspeech_training.evaluation import html_parts
 from deepspeech_training.evaluation.analysis import Analysis, Interval, Pair
 from deepspeech_training.evaluation.results import ClipResult, SetResult, describe_condition
+from deepspeech_training.evaluation.speakers import speaker_rows, why_voices_are_not_known
+from deepspeech_training.evaluation.verdict import verdict
+from deepspeech_training.voices import TrainingSpeech
 
 # The first two are for the whole page, and are shared among its sets.
 MOST_CLIPS = 100
 MOST_PLAYERS = 20
 _AUDIO_SECONDS = 30
 _MOST_UNKNOWN_WORDS = 30
+_MOST_SPEAKERS = 30
+_MOST_CAUTIONS = 100
+_LONGEST_SPEAKER = 40
 _LONGEST_NOTE = 4000
 
 
@@ -24,7 +30,11 @@ def _figure(title: str, value: str, *notes: str, ending: str = "") -> str:
 
 
 def _interval(interval: Optional[Interval]) -> str:
-    return f"95% interval {interval.low:.1%} to {interval.high:.1%}" if interval else ""
+    return (
+        f"95% interval {interval.low:.1%} to {interval.high:.1%}"
+        if interval
+        else "Too few clips, or too alike, for an interval"
+    )
 
 
 def _figures(result: SetResult, analysis: Analysis) -> str:
@@ -63,6 +73,19 @@ def _length_table(analysis: Analysis) -> str:
     )
     heading = f'<tr><th>Length</th>{_numbers("th", "Clips", "Words", "CER", "WER")}<th class="chart"></th></tr>'
     return f'<div class="card"><h3>By clip length</h3><table>{heading}{rows}</table></div>'
+
+
+def _speaker_table(result: SetResult) -> str:
+    rows = "".join(
+        f"<tr><td>{html_parts.text(name, _LONGEST_SPEAKER)}</td><td>{trained_on}</td>"
+        + _numbers("td", f"{count:,}", f"{errors.cer:.1%}", f"{errors.wer:.1%}")
+        + "</tr>"
+        for name, count, errors, trained_on in speaker_rows(result, _MOST_SPEAKERS)
+    )
+    heading = f"<tr><th>Speaker</th><th>Trained on</th>{_numbers('th', 'Clips', 'CER', 'WER')}</tr>"
+    table, doubt = f"<table>{heading}{rows}</table>" if rows else "", why_voices_are_not_known(result)
+    content = table + (f"<p>{doubt}</p>" if doubt else "")
+    return f'<div class="cards"><div class="card"><h3>By speaker</h3>{content}</div></div>' if content else ""
 
 
 def _unknown_words(result: SetResult) -> str:
@@ -129,7 +152,22 @@ def _worst_clips(result: SetResult, most_clips: int, most_players: int) -> Itera
     yield "</div>"
 
 
-def _body(sets: Sequence[Tuple[SetResult, Analysis]]) -> Iterator[str]:
+def _cautions(cautions: Sequence[str]) -> str:
+    def item(caution: str) -> str:
+        return f"<li>{'<br>'.join(html_parts.text(line, _LONGEST_NOTE) for line in caution.splitlines())}</li>"
+
+    items = "".join(map(item, first_few(list(dict.fromkeys(cautions)), _MOST_CAUTIONS)))
+    return f'<div class="card caution cautions"><h3>Cautions</h3><ul>{items}</ul></div>' if items else ""
+
+
+def _training(speech: TrainingSpeech) -> List[str]:
+    voices = f"; it has heard {counted(speech.voice_count, 'voice')}" if speech.voice_count else ""
+    verb = "Fine-tuned" if speech.is_fine_tuned else "Trained"
+    return [f"{verb} on {length_of_audio(speech.seconds)} of speech{voices}."] if speech.seconds else []
+
+
+def _body(sets: Sequence[Tuple[SetResult, Analysis]], cautions: Sequence[str]) -> Iterator[str]:
+    yield _cautions(cautions)
     for number, (result, _) in enumerate(sets if len(sets) > 1 else ()):
         yield f'<p><a href="#set{number}">{html_parts.text(result.name)}</a>: WER {result.errors.wer:.1%}</p>'
     for number, (result, analysis) in enumerate(sets):
@@ -137,9 +175,9 @@ def _body(sets: Sequence[Tuple[SetResult, Analysis]]) -> Iterator[str]:
         if result.condition:
             condition = html_parts.text(describe_condition(result.condition), _LONGEST_NOTE)
             yield f'<p class="condition">Tested under {condition}. The players have the clips as recorded.</p>'
-        if result.model_labelled:
-            yield f'<p class="card caution">{model_labelled_caution(result.model_labelled, len(result.clips))}</p>'
+        yield from (f'<p class="card caution">{note}</p>' for note in result.overlap.notes(len(result.clips)))
         yield _figures(result, analysis)
+        yield _speaker_table(result)
         yield _unknown_words(result)
         yield f'<div class="cards">{_length_table(analysis)}</div><div class="cards wide">'
         yield _confusion_table("Commonest word errors", analysis.word_confusions)
@@ -151,6 +189,10 @@ def _body(sets: Sequence[Tuple[SetResult, Analysis]]) -> Iterator[str]:
         yield "</section>"
 
 
-def write_html(path: str, sets: Sequence[Tuple[SetResult, Analysis]], about: Sequence[str]) -> None:
+def write_html(
+    path: str, sets: Sequence[Tuple[SetResult, Analysis]], about: Sequence[str], cautions: Sequence[str] = ()
+) -> None:
     """`about` holds lines for the top of the page."""
-    html_parts.write_page(path, "Test report", about, _body(sets))
+    results = [result for result, _ in sets]
+    about = [*about, *_training(results[0].training)]
+    html_parts.write_page(path, "Test report", about, _body(sets, cautions), verdict(results))

@@ -4,12 +4,15 @@ import json
 import math
 from typing import Dict, Iterator, Optional, Sequence
 
+from deepspeech_training.data.report import printable, shortened
 from deepspeech_training.evaluation.analysis import Analysis, Interval, Pair
 from deepspeech_training.evaluation.results import ClipResult, SetResult, describe_condition
+from deepspeech_training.evaluation.speakers import speaker_rows, why_voices_are_not_known
 from deepspeech_training.io.progress import RULE
 from deepspeech_training.io.storage import replacing
 
 _CONFUSIONS_PRINTED = 6
+_SPEAKERS_PRINTED = 6
 _LONGEST_UNIT = 40
 
 
@@ -31,7 +34,7 @@ def report_lines(result: SetResult, count: int) -> Iterator[str]:
 
 def _rate(name: str, rate: float, interval: Optional[Interval], resampled: str) -> str:
     if interval is None:
-        return f"{name} error rate {rate:.1%} (too few clips, or too alike, for an interval)"
+        return f"{name} error rate {rate:.1%} ({resampled}: too few, or too alike, for an interval)"
     return f"{name} error rate {rate:.1%}, 95% interval {interval.low:.1%} to {interval.high:.1%} (over {resampled})"
 
 
@@ -41,13 +44,24 @@ def _confusion(pair: Pair) -> str:
     return f"{(pair.reference or pair.hypothesis)[:_LONGEST_UNIT]!r} {pair.kind}"
 
 
+def scope_lines(result: SetResult, analysis: Analysis) -> Iterator[str]:
+    """What the figures hold for: how sure they are, for which voices, and what flatters them."""
+    yield _rate("Word", result.errors.wer, analysis.wer_interval, analysis.resampled)
+    yield _rate("Character", result.errors.cer, analysis.cer_interval, analysis.resampled)
+    rows = speaker_rows(result, _SPEAKERS_PRINTED)
+    if rows:
+        yield f"{'By speaker':<25}{'clips':>8}{'word errors':>14}{'character errors':>19}   trained on"
+    for name, count, errors, trained_on in rows:
+        yield f"  {shortened(printable(name), 23):<23}{count:>8}{errors.wer:>14.1%}{errors.cer:>19.1%}   {trained_on}"
+    yield from filter(None, [why_voices_are_not_known(result), *result.overlap.notes(len(result.clips))])
+
+
 def analysis_lines(result: SetResult, analysis: Analysis) -> Iterator[str]:
     """These follow the report. They avoid its words (WER, CER, loss), so that no script takes them for it."""
     errors, edits = result.errors, ", ".join(f"{count} {kind}" for kind, count in analysis.word_edits.items())
     if result.condition:
         yield f"Condition: {describe_condition(result.condition)}"
-    yield _rate("Word", errors.wer, analysis.wer_interval, analysis.resampled)
-    yield _rate("Character", errors.cer, analysis.cer_interval, analysis.resampled)
+    yield from scope_lines(result, analysis)
     yield f"Of {errors.word_length} words: {edits}"
     yield f"{'By clip length':<16}{'clips':>8}{'words':>9}{'word errors':>14}{'character errors':>19}"
     for shortest, longest, count, band in analysis.bands:
@@ -87,6 +101,7 @@ def write_json(path: str, results: Sequence[SetResult]) -> None:
             "cer": clip.errors.cer,
             "wer": clip.errors.wer,
             **_unknown_word_keys(clip),
+            **({"speaker": clip.speaker, "trained_on": clip.trained_on} if clip.speaker else {}),
             **({"condition": result.condition} if result.condition else {}),
         }
         for result in results

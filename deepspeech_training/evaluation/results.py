@@ -10,7 +10,9 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from deepspeech_training.data.clips import AudioSource
+from deepspeech_training.evaluation.overlap import Overlap
 from deepspeech_training.runtime.alphabet import Alphabet
+from deepspeech_training.voices import NOT_KNOWN, TrainingSpeech
 
 if TYPE_CHECKING:  # It imports this module.
     from deepspeech_training.evaluation.unknown_words import UnknownWords
@@ -84,6 +86,7 @@ class ClipResult:
     source: Optional[AudioSource] = None
     unknown_words: Optional["UnknownWords"] = None  # with a scorer
     outside_vocabulary: Tuple[str, ...] = ()  # those words of the reference, in order
+    trained_on: str = NOT_KNOWN  # its voice: yes, no, not in fine-tuning, or not known
 
 
 @dataclass(frozen=True)
@@ -96,6 +99,8 @@ class SetResult:
     unknown_words: Optional["UnknownWords"] = None  # with a scorer
     model_labelled: int = 0  # clips
     condition: Tuple[str, ...] = ()  # the --augment that the clips were tested under
+    training: TrainingSpeech = TrainingSpeech()
+    overlap: Overlap = Overlap()  # known only to a job that has the training set
 
     def __repr__(self) -> str:
         return f"<{self.name}: WER {self.wer:.1%}, CER {self.cer:.1%}, loss {self.loss:.2f}, {len(self.clips)} clips>"

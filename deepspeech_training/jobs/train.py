@@ -17,9 +17,11 @@ from deepspeech_training.data.prepare import warn_of_shared_clips
 from deepspeech_training.data.tars import shards
 from deepspeech_training.errors import UserError
 from deepspeech_training.evaluation.evaluation import Evaluation
+from deepspeech_training.evaluation.overlap import find_overlap
 from deepspeech_training.evaluation.results import SetResult
 from deepspeech_training.evaluation.settings import EvaluationSettings
 from deepspeech_training.export.settings import ExportSettings
+from deepspeech_training.io.cautions import collected_cautions
 from deepspeech_training.io.storage import check_destinations, replacing
 from deepspeech_training.jobs.transcribe import OneShot, measure_audio
 from deepspeech_training.loading import ModelSource, network_on, open_network
@@ -89,9 +91,9 @@ def run_job(job: Job) -> JobResult:
     if job.train and job.cluster and job.cluster.rank:
         job = replace(job, test=None, export=None, one_shot=None)
     _check_paths(job)
-    if not job.train and (is_export(job.checkpoint) or not job.export):
-        return _run_on_network(job)
-    with contextlib.ExitStack() as training:
+    with collected_cautions(), contextlib.ExitStack() as training:  # from the start, for the test's report
+        if not job.train and (is_export(job.checkpoint) or not job.export):
+            return _run_on_network(job)
         team = training.enter_context(Team(job.cluster).joined()) if job.train and job.cluster else None
         return _run_stages(job, choose_compute(job.compute), team, training)
 
@@ -136,8 +138,11 @@ def _run_stages(job: Job, compute: Compute, team: Optional[Team], training: cont
             check_export(spec, job.export)
         state = None
         if run:
-            others = [planned.clips for planned in run.data.dev] + (evaluation.clip_sets if evaluation else [])
-            warn_of_shared_clips({clips.name: clips for clips in [run.data.train.clips, *others]})
+            train, dev = run.data.train.clips, [planned.clips for planned in run.data.dev]
+            test = evaluation.clip_sets if evaluation else []
+            warn_of_shared_clips({clips.name: clips for clips in [train, *dev, *test]})
+            if evaluation:
+                evaluation.overlaps = {clips.name: find_overlap(clips, train, dev) for clips in test}
             state = run.train(compute)
             if job.test or job.export or job.one_shot:
                 model = load_model(run.folder.path, job.load_evaluate)

@@ -9,11 +9,10 @@ from typing import Dict, List, Optional, Tuple
 import numpy as np
 
 from deepspeech_training.backends.interfaces import MeasurableModel
-from deepspeech_training.data.clips import Clip
 from deepspeech_training.data.settings import check_augmentations
 from deepspeech_training.data.tars import shards
 from deepspeech_training.errors import UserError
-from deepspeech_training.evaluation.evaluation import read_test_set, run_network
+from deepspeech_training.evaluation.evaluation import Output, read_test_set, run_network
 from deepspeech_training.evaluation.results import describe_condition
 from deepspeech_training.evaluation.settings import EvaluationSettings, TuningSettings
 from deepspeech_training.evaluation.tuning import Trial, Tuning, gain_in_standard_errors, tune_weights
@@ -76,7 +75,7 @@ def _probabilities(network: MeasurableModel, job: ScorerTuning) -> Tuple[List[np
         log.info("Tuning on the clips %s", ", and ".join(named))
     clip_sets = [read_test_set(path, network, sets.check, sets.limit, sets.reverse)[0] for path in sets.test_files]
     seconds = len(conditions) * sum(clips.durations.sum() for clips in clip_sets)
-    outputs: List[Tuple[Clip, np.ndarray, float]] = []
+    outputs: List[Output] = []
     with Progress("Network", seconds, sets.show_progress) as progress:
         for augment, clips in itertools.product(conditions, clip_sets):
             outputs += run_network(network, clips, sets.batch_size, progress, augment=augment)

@@ -22,7 +22,7 @@ from deepspeech_training.training.narrow_band import noting_narrow_band
 from deepspeech_training.training.normalization import Normalization, sample_windows
 from deepspeech_training.training.schedule import is_finished
 from deepspeech_training.training.settings import TrainSettings
-from deepspeech_training.training.start import Start, find_start, refuse_missing_source
+from deepspeech_training.training.start import Start, find_start, refuse_missing_source, with_training_speech
 from deepspeech_training.training.towers import Towers
 
 log = logging.getLogger(__name__)
@@ -132,4 +132,4 @@ def open_run(settings: TrainSettings, request: ModelRequest, team: Optional[Team
         if settings.size_from_data:
             settings = sizing.sized(settings, start.spec.geometry, data.hours, data.epoch_hours)
             data = data.with_batch_seconds(settings.data.plan.batch_seconds)
-        yield TrainingRun(settings, folder, start, data, team)
+        yield TrainingRun(settings, folder, with_training_speech(start, data.train.clips), data, team)

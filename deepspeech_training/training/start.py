@@ -11,6 +11,7 @@ from deepspeech_training.checkpoints.catalog import Catalog, Entry, folder_for_s
 from deepspeech_training.checkpoints.load import Checkpoint, NoCheckpoint, load_checkpoint
 from deepspeech_training.checkpoints.sidecar import RunState, Sidecar
 from deepspeech_training.checkpoints.transfer import transfer
+from deepspeech_training.data.clips import ClipSet
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.folder import Folder
 from deepspeech_training.network import Arrays, initial_weights
@@ -18,6 +19,7 @@ from deepspeech_training.spec import ModelRequest, ModelSpec
 from deepspeech_training.training.averaging import variables_to_go_on
 from deepspeech_training.training.schedule import warming_up
 from deepspeech_training.training.settings import DEFAULT_LEARNING_RATE, CheckpointSettings, TrainSettings
+from deepspeech_training.voices import add_speakers
 
 log = logging.getLogger(__name__)
 
@@ -150,6 +152,7 @@ def _fine_tune(source: Checkpoint, settings: TrainSettings, request: ModelReques
         step=source.mapped.step,
         source=source.prefix,
         dropped_layers=dropped,
+        source_speakers=" ".join(sorted(source.state.training_speech.digests)) if source.state else "",
     )
     state = warming_up(state, settings.schedule, has_fresh_adam=not source.mapped.optimizer)
     if not source.mapped.optimizer:
@@ -188,6 +191,14 @@ def refuse_missing_source(options: CheckpointSettings) -> None:
         f"There is no checkpoint to fine-tune in {options.save_dir}, and no other source is named.\n"
         "Name one with --load_checkpoint_dir. For a model from fresh weights, use --recipe new-language."
     )
+
+
+def with_training_speech(start: Start, clips: ClipSet) -> Start:
+    """The run records whose speech it hears, so that a test can say whether a voice is new."""
+    state = start.state
+    was_trained_before = bool(state.source) or state.train_clips not in ("", clips.fingerprint)
+    speakers = add_speakers(state.speakers or state.source_speakers, clips.columns["speaker"], was_trained_before)
+    return replace(start, state=replace(state, speakers=speakers, train_seconds=float(clips.durations.sum())))
 
 
 def find_start(

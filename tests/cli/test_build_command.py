@@ -1,5 +1,6 @@
 """`build`, on a language of tones with a network too small to learn it."""
 
+import html
 import json
 import re
 import shlex
@@ -10,22 +11,28 @@ import filelock
 import pytest
 
 from deepspeech_training import api
+from deepspeech_training.data.prepare import read_clips
+from deepspeech_training.evaluation.settings import TuningSettings
 from deepspeech_training.export import package
 from deepspeech_training.export.wheel import unpack_data
 from deepspeech_training.flags.building import BUILDING, build_from_flags, default_recipe
 from deepspeech_training.flags.parser import parse_flags
 from deepspeech_training.flags.table import TRAINING
+from deepspeech_training.io.storage import digest, file_digest
 from deepspeech_training.jobs.building import checks, job
 from deepspeech_training.jobs.building.texts import HeldOutSentences, without_held_out
 from deepspeech_training.runtime.alphabet import Alphabet, read_alphabet
 from deepspeech_training.runtime.decoding.scorer import read_scorer
+from deepspeech_training.runtime.decoding.settings import DecoderSettings
 from deepspeech_training.scorers.settings import ScorerSettings
-from tests.trainer import command, digests, write_tone_corpus
+from tests.trainer import command, digests, saved, write_tone_corpus
 
 TINY = {"recipe": "small-data", "epochs": 1, "n_hidden": 8, "beam_width": 4, "n_trials": 3, "show_progressbar": False}
 TINY["vocabulary"] = "open"  # which such a network gives tuning no reason to choose
+TINY["dev_augment"] = "volume[dbfs=-40]"
 GREEK = Alphabet(tuple(" αβγδε"))
 SCORER_STAGES = ["the scorer's weights", "the test with scorer", "the test with closed scorer"]
+SCORER_STAGES.append("the test with scorer in conditions")
 
 
 def build(data, output, *flags, status=0):
@@ -75,16 +82,22 @@ def built(first_build):
     return first_build
 
 
-def test_a_folder_becomes_a_model_a_tuned_scorer_and_three_reports(built):
+def test_a_folder_becomes_a_model_a_tuned_scorer_and_its_reports(built):
     _, output, printed = built
     assert read_alphabet(str(output / "alphabet.txt")) == GREEK
     assert {path.suffix for path in (output / "model").glob("output_graph.*")} == {".pbmm", ".tflite", ".onnx"}
     rows = re.findall(r"^  \w.*? +([\d.]+%) +([\d.]+%) +([\d.]+%)? +test-(.*)\.html$", printed, re.MULTILINE)
-    assert [row[3] for row in rows] == ["without-scorer", "with-scorer", "with-closed-scorer"]
+    assert [row[3] for row in rows] == [
+        "without-scorer",
+        "with-scorer",
+        "with-closed-scorer",
+        "with-scorer-in-conditions",
+    ]
     for _, cer, unknown, decoding in rows:
         clips = json.loads((output / f"test-{decoding}.json").read_text("utf-8"))
         errors, length = (sum(clip[key] for clip in clips) for key in ("char_distance", "char_length"))
-        assert cer == f"{min(1, errors / length):.1%}"
+        assert cer == f"{errors / length:.1%}"
+        assert ("condition" in clips[0]) == decoding.endswith("conditions")
         if decoding != "without-scorer":
             assert unknown == f"{sum(len(clip['unknown_words']) for clip in clips) / 3:.1%}"
     assert parse_flags(["--flagfile", str(output / "checkpoints/flags.txt")], TRAINING.table).n_hidden == 8
@@ -111,7 +124,7 @@ def test_a_second_call_redoes_nothing_and_python_gets_the_same_figures(built):
     assert again.partition("Results on")[2] == printed.partition("Results on")[2]
     result = api.build(data, output, **TINY)
     assert (result.state.epoch, result.scorer) == (1, str(output / "lm.scorer"))
-    assert [f"{row.cer:.1%}" in again and Path(row.report).exists() for row in result.figures] == [True] * 3
+    assert [f"{row.cer:.1%}" in again and Path(row.report).exists() for row in result.figures] == [True] * 4
 
 
 def test_only_what_is_missing_or_stale_is_done_again(built, tmp_path):
@@ -125,9 +138,59 @@ def test_only_what_is_missing_or_stale_is_done_again(built, tmp_path):
     assert (output / "lm.scorer.old").read_bytes() == b"mine"
 
 
+def test_the_scorer_is_tuned_in_mixed_conditions_and_again_if_they_change(built):
+    data, output, printed = built
+    assert re.search(r"Tuning on the clips as recorded, and under .*--augment 'volume\[dbfs=-40\]'", printed)
+    assert stages_run(build(data, output, "--dev_augment=volume[dbfs=-9]"))[0] == "the scorer's weights"
+
+
+def test_a_report_has_the_cautions_of_stages_that_an_earlier_call_finished(built, tmp_path):
+    data, output, _ = built
+    (tmp_path / "more.txt").write_text("εεε qqq\n", "utf-8")
+    build(data, output, "--text", tmp_path / "more.txt")
+    (output / "test-with-scorer.html").unlink()
+    assert stages_run(build(data, output, "--text", tmp_path / "more.txt", "--log_level=3")) == []
+    page = (output / "test-with-scorer.html").read_text("utf-8")
+    assert "words that cannot be spelt" in page and html.escape(f"Model: {output}/checkpoints/best_dev-") in page
+
+
+def test_the_table_says_that_test_clips_were_trained_on(built, tmp_path):
+    data, output, printed = built
+    copy = shutil.copytree(data, tmp_path / "copy") / "my-train.csv"
+    assert "It is not known whether these voices were trained on: the set names no speakers." in printed
+    table = build(data, output, "--test_files", copy).partition("Results on")[2]
+    assert "The model was trained on 12 of these 12 clips" in table and "This test cannot say" in table
+    assert "no independent measure" in (output / "test-with-scorer.html").read_text("utf-8")
+
+
+def test_a_folder_with_a_version_1_record_keeps_its_scorer_and_its_figures(built):
+    data, output, printed = built
+    path, scorer = output / "work/finished.json", (output / "lm.scorer").read_bytes()
+    stages = json.loads(path.read_text())["stages"]
+    for name, stage in stages.items():
+        del stage["cautions"]
+        if name.startswith("the test"):
+            stage.update(inputs="of fewer facts", values=[[row[0], *row[2:5], 0] for row in stage["values"]])
+    stages["the scorer's weights"]["inputs"] = digest(*tuning_inputs(data, output))
+    path.write_text(json.dumps({"version": 1, "stages": stages}))
+    again = build(data, output)
+    assert all(stage.startswith("the test") for stage in stages_run(again))
+    assert again.partition("Results on")[2] == printed.partition("Results on")[2]
+    assert (output / "lm.scorer").read_bytes() == scorer
+
+
+def tuning_inputs(data, output):
+    """As version 1 of the record has them."""
+    checkpoint = saved(output / "checkpoints", "auto")
+    dev = digest(checks._contents(read_clips([str(data / "my-dev.csv")], labelled=True)))
+    decoder = DecoderSettings(beam_width=4, scorer_path=str(output / "work/tuned.scorer"), vocabulary="open")
+    weights = digest(checkpoint.state.run_id, checkpoint.entry.name)
+    return weights, dev, file_digest(str(output / "work/untuned.scorer")), decoder, TuningSettings(trials=3)
+
+
 def test_a_closed_scorer_has_one_report(built):
     data, output, _ = built
-    assert build(data, output, "--noopen_vocabulary", "--nocorpus_text", "--vocabulary=auto").count("Test on") == 1
+    assert build(data, output, "--noopen_vocabulary", "--nocorpus_text", "--vocabulary=auto").count("Test on") == 2
     scorer = read_scorer(str(output / "lm.scorer"))
     assert not scorer.is_open and not scorer.knows("γδγ", GREEK)
     assert not list(output.glob("test-with-closed*"))
@@ -145,7 +208,8 @@ def test_an_interrupted_build_of_one_manifest_goes_on(data, tmp_path, monkeypatc
         assert "Finished training epoch" in build(*flags, status=130)
     assert not (tmp_path / "out/lm.scorer").exists()
     printed = build(*flags)
-    assert "Finished training epoch" not in printed and stages_run(printed) == [*SCORER_STAGES, "the export"]
+    assert "Finished training epoch" not in printed
+    assert stages_run(printed) == [SCORER_STAGES[0], "the test without scorer", *SCORER_STAGES[1:], "the export"]
     assert f"Results on {tmp_path}/out/sets/test.csv" in printed
 
 
@@ -246,7 +310,7 @@ def test_the_defaults(data, tmp_path):
     assert settings.model.request.alphabet.labels == (" ", "ω")
     assert settings.scorer.text == (str(data / "my-train.csv"), str(data / "text.txt"))
     assert settings.scorer.dev_files == (str(data / "my-dev.csv"),)
-    assert [decoder.beam_width for decoder in settings.decoders.values()] == [1024, 1024, 500]
+    assert [test.decoder.beam_width for test in settings.tests.values()] == [1024, 1024, 500, 1024]
     assert "--open_vocabulary" in command("build", "--help")
 
 

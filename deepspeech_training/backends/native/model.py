@@ -88,7 +88,7 @@ class NativeModel(MeasurableModel):
         self.alphabet = model.spec.alphabet
         self.features = model.spec.features
         self.narrow_band = NarrowBandCaution(self.features, model.spec.heard_narrow_band)
-        self.description = str(model.spec)
+        self.description, self.training = model.description, model.training
         self._threads = threads or usable_cores()
         self.stride = model.spec.geometry.stride
         outline = model.spec.geometry.outline

@@ -28,7 +28,7 @@ class TensorFlowModel(MeasurableModel):
     def __init__(self, model: TrainedModel, compute: Compute) -> None:
         self.spec, self.alphabet, self.features = model.spec, model.spec.alphabet, model.spec.features
         self.narrow_band = NarrowBandCaution(self.features, model.spec.heard_narrow_band)
-        self.description = str(model.spec)
+        self.description, self.training = model.description, model.training
         self.stride = model.spec.geometry.stride
         with tf.Graph().as_default(), tf.device(compute.devices[0]):
             variables = Variables(model.spec.geometry.shapes)

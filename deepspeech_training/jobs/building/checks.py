@@ -5,7 +5,7 @@ import logging
 import os
 from collections import deque
 from dataclasses import replace
-from typing import Iterator, NamedTuple, Optional, Sequence
+from typing import Dict, Iterator, NamedTuple, Optional, Sequence
 
 from deepspeech_training.checkpoints.catalog import Catalog
 from deepspeech_training.checkpoints.load import Checkpoint, load_checkpoint
@@ -23,6 +23,7 @@ from deepspeech_training.data.prepare import (
 from deepspeech_training.data.tars import shards
 from deepspeech_training.devices.hardware import find_hardware
 from deepspeech_training.errors import UserError
+from deepspeech_training.evaluation.overlap import Overlap, find_overlap
 from deepspeech_training.io.folder import Folder
 from deepspeech_training.io.storage import check_destinations, digest
 from deepspeech_training.jobs.building.plan import Build
@@ -64,7 +65,7 @@ def _check_outputs(build: Build) -> None:
     except OSError as error:
         raise UserError(f"Cannot write to {output.folder}: {error.strerror}. Name another OUTPUT.") from None
     files = [output.alphabet, output.scorer, output.record]
-    files += [path for decoding in build.decoders for path in output.reports(decoding)]
+    files += [path for decoding in build.tests for path in output.reports(decoding)]
     check_destinations([(path, "OUTPUT") for path in files], build.texts)
 
 
@@ -153,14 +154,15 @@ def _warn_if_written_without_spaces(transcripts: Sequence[str]) -> None:
         )
 
 
-class SetIdentities(NamedTuple):
-    """Digests of the clips that tuning and the tests will use."""
+class CheckedSets(NamedTuple):
+    """Digests of the clips that tuning and the tests will use, and what each test set shares with the others."""
 
     dev: str
     test: str
+    overlaps: Dict[str, Overlap]
 
 
-def check_clips(build: Build, alphabet: Alphabet, has_recorded_corpus: bool) -> SetIdentities:
+def check_clips(build: Build, alphabet: Alphabet, has_recorded_corpus: bool) -> CheckedSets:
     data, test, framing = build.train.data, build.test, build.model.request.features().framing
 
     def usable(paths: Sequence[str], limit: int, reverse: bool) -> ClipSet:
@@ -180,4 +182,6 @@ def check_clips(build: Build, alphabet: Alphabet, has_recorded_corpus: bool) -> 
         warn_if_model_labelled(test_set)
         for other in (train, *dev):
             warn_of_shared_clips({other.name: other, test_set.name: test_set})
-    return SetIdentities(digest(*map(_contents, dev)), digest(*map(_contents, tests)))
+    speakers = [sorted(zip(each.columns["checksum"].tolist(), each.columns["speaker"])) for each in tests]
+    overlaps = {each.name: find_overlap(each, train, dev) for each in tests}
+    return CheckedSets(digest(*map(_contents, dev)), digest(*map(_contents, tests), speakers), overlaps)

@@ -21,19 +21,21 @@ from deepspeech_training.errors import UserError
 from deepspeech_training.export.clients import suits_stock_clients
 from deepspeech_training.export.package_name import package_name
 from deepspeech_training.export.settings import PACKAGE
+from deepspeech_training.io.cautions import collected_cautions
 from deepspeech_training.io.folder import Folder
 from deepspeech_training.io.progress import say
 from deepspeech_training.io.storage import digest, file_digest, replacing
 from deepspeech_training.jobs.building import checks
 from deepspeech_training.jobs.building.plan import (
+    IN_CONDITIONS,
     WITH_CLOSED_SCORER,
     WITH_SCORER,
     WITHOUT_SCORER,
     Build,
     BuildResult,
-    Figures,
 )
 from deepspeech_training.jobs.building.record import Finished, Record
+from deepspeech_training.jobs.building.testing import BuildTests
 from deepspeech_training.jobs.building.texts import HeldOutSentences, without_held_out
 from deepspeech_training.jobs.train import Job, run_job
 from deepspeech_training.jobs.tune import ScorerTuning, tune_scorer
@@ -46,6 +48,7 @@ from deepspeech_training.scorers.package import build_scorer
 log = logging.getLogger(__name__)
 
 _CORPUS = "the training clips"
+_ALPHABET = "the alphabet"
 _TUNING = "the scorer's weights"
 
 
@@ -74,16 +77,20 @@ class _Stages:
         self._build_scorer(alphabet)
         state = self._train(alphabet)
         weights = self._weights()
-        figures = self._test(WITHOUT_SCORER, weights, sets.test)
         self._tune(weights, sets.dev)
-        scorer = file_digest(output.scorer)
-        figures += self._test(WITH_SCORER, weights, sets.test, scorer)
-        tuned = read_scorer(output.scorer)
+        scorer, tuned = file_digest(output.scorer), read_scorer(output.scorer)
         suits_clients = suits_stock_clients(tuned)
-        if tuned.is_open and suits_clients:
-            figures += self._test(WITH_CLOSED_SCORER, weights, sets.test, scorer)
-        else:
-            self._remove_earlier_reports(WITH_CLOSED_SCORER)
+        wanted = {
+            WITH_CLOSED_SCORER: tuned.is_open and suits_clients,
+            IN_CONDITIONS: bool(build.train.data.dev_augment),
+        }
+        with BuildTests(build, self._record, self._trained, sets, state.training_speech) as tests:
+            figures = tests.run(WITHOUT_SCORER, weights) + tests.run(WITH_SCORER, weights, scorer)
+            for decoding, is_wanted in wanted.items():
+                if is_wanted:
+                    figures += tests.run(decoding, weights, scorer)
+                else:
+                    tests.remove_earlier_reports(decoding)
         exported = self._export(weights, scorer)
         package = package_name(build.export.card).module if PACKAGE in build.export.formats else ""
         paths = output.folder, output.checkpoints, output.scorer
@@ -106,6 +113,7 @@ class _Stages:
             return request.new_model().alphabet
         begun = Catalog(Folder(self._output.checkpoints)).newest
         if begun:
+            self._record.repeat_cautions(_ALPHABET)
             return begun.spec.alphabet
         if self._record.is_the_users(path):
             log.info("Alphabet: %s, as you have written it.", path)
@@ -120,11 +128,10 @@ class _Stages:
             return of_source
         with replacing(path) as file:
             file.write(alphabet.to_text().encode("utf-8"))
-        self._record.note("the alphabet", "", Finished([path]))
         log.info("Wrote %s: %d labels.", path, alphabet.size)
         doubts = [*LabelCensus(manifests, alphabet).doubts(), *list_unspoken_labels(alphabet)]
-        if doubts:
-            log.warning("%s", "\n".join(doubts))
+        self._record.note(_ALPHABET, "", Finished([path]), ["\n".join(doubts)] if doubts else [])
+        self._record.repeat_cautions(_ALPHABET)
         return alphabet
 
     def _build_scorer(self, alphabet: Alphabet) -> None:
@@ -189,28 +196,6 @@ class _Stages:
         is_older = self._record.inputs_of(_TUNING) == digest(*inputs)
         self._record.once(_TUNING, digest(*inputs) if is_older else digest(*inputs, data.dev_augment), work)
 
-    def _remove_earlier_reports(self, decoding: str) -> None:
-        for path in self._output.reports(decoding):
-            if os.path.isfile(path) and not self._record.is_the_users(path):
-                os.remove(path)
-
-    def _test(self, decoding: str, *inputs: str) -> List[Figures]:
-        page, clips = self._output.reports(decoding)
-        test = replace(self._build.test, decoder=self._build.decoders[decoding], html_file=page, output_file=clips)
-
-        def work() -> Finished:
-            results = run_job(replace(self._job_on_the_model(), test=test)).tests
-            rows = [
-                (each.name, each.wer, each.cer, each.unknown_words and each.unknown_words.share, each.model_labelled)
-                for each in results
-            ]
-            return Finished([page, clips], rows)
-
-        stage = f"the test {decoding.replace('-', ' ')}"
-        rows = self._record.once(stage, digest(inputs, replace(test, show_progress=True)), work).values
-        # An older record's rows end with the share.
-        return [Figures(name, decoding, wer, cer, share, page, *rest) for name, wer, cer, share, *rest in rows]
-
     def _export(self, weights: str, scorer: str) -> List[str]:
         settings = self._build.export
 
@@ -226,7 +211,7 @@ def run_build(build: Build) -> BuildResult:
     checks.check_files(build)
     log.info("Writing to %s", build.output.folder)
     try:
-        with filelock.FileLock(os.path.join(build.output.work, ".lock"), timeout=0):
+        with filelock.FileLock(os.path.join(build.output.work, ".lock"), timeout=0), collected_cautions():
             checks.check_machine_and_export(build)
             return _Stages(build).run()
     except filelock.Timeout:

@@ -1,7 +1,7 @@
 """The settings of every stage of a build, and what a finished one gives back."""
 
 from dataclasses import dataclass, replace
-from typing import Dict, List, NamedTuple, Optional, Tuple
+from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
 
 from deepspeech_training.checkpoints.sidecar import RunState
 from deepspeech_training.data.corpus import Corpus
@@ -17,6 +17,7 @@ from deepspeech_training.training.settings import TrainSettings
 WITHOUT_SCORER = "without-scorer"
 WITH_SCORER = "with-scorer"
 WITH_CLOSED_SCORER = "with-closed-scorer"
+IN_CONDITIONS = "with-scorer-in-conditions"
 
 
 @dataclass(frozen=True)
@@ -41,12 +42,14 @@ class Build:
         return tuple(path for path in self.scorer.text if path not in self.train.data.train_files)
 
     @property
-    def decoders(self) -> Dict[str, DecoderSettings]:
-        """That of each test, by the name of its reports."""
+    def tests(self) -> Dict[str, EvaluationSettings]:
+        """Each that a build may run, by the name of its reports."""
+        no_scorer = replace(self.test.decoder, scorer_path="", hot_words=(), vocabulary="auto")
         return {
-            WITHOUT_SCORER: replace(self.test.decoder, scorer_path="", hot_words=(), vocabulary="auto"),
-            WITH_SCORER: self.test.decoder,
-            WITH_CLOSED_SCORER: self.client_decoder,
+            WITHOUT_SCORER: replace(self.test, decoder=no_scorer),
+            WITH_SCORER: self.test,
+            WITH_CLOSED_SCORER: replace(self.test, decoder=self.client_decoder),
+            IN_CONDITIONS: replace(self.test, augment=self.train.data.dev_augment),
         }
 
 
@@ -54,12 +57,14 @@ class Figures(NamedTuple):
     """The result of one test set with one way of decoding."""
 
     test_set: str
-    decoding: str  # without-scorer, with-scorer or with-closed-scorer
-    wer: float
+    decoding: str  # without-scorer, with-scorer, with-closed-scorer or with-scorer-in-conditions
+    wer: float  # It may be over 1.
     cer: float
     unknown_share: Optional[float]  # of the words, outside the scorer's vocabulary
     report: str  # the HTML file's path
     model_labelled: int = 0  # clips
+    scope: Sequence[str] = ()  # lines on what the figures hold for: their intervals, the speakers, what flatters them
+    verdict: Sequence[str] = ()  # the two sentences that the report opens with
 
 
 @dataclass(frozen=True)

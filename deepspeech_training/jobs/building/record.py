@@ -6,11 +6,12 @@ import logging
 import os
 from typing import Any, Callable, Dict, NamedTuple, Sequence
 
+from deepspeech_training.io.cautions import collected_cautions, warn_again
 from deepspeech_training.io.storage import file_digest, replacing
 
 log = logging.getLogger(__name__)
 
-_VERSION = 1
+_VERSION = 2
 
 
 class Finished(NamedTuple):
@@ -31,7 +32,12 @@ class Record:
             with open(path, encoding="utf-8") as file:
                 stored = json.load(file)
             self._stages = {
-                name: {"inputs": stage["inputs"], "files": dict(stage["files"]), "values": stage["values"]}
+                name: {
+                    "inputs": stage["inputs"],
+                    "files": dict(stage["files"]),
+                    "values": stage["values"],
+                    "cautions": list(stage.get("cautions", ())),  # which version 1 lacks
+                }
                 for name, stage in stored["stages"].items()
             }
         except FileNotFoundError:
@@ -43,10 +49,14 @@ class Record:
         """Their digest when it was last finished, or else an empty text."""
         return str(self._stages.get(stage, {}).get("inputs", ""))
 
-    def note(self, stage: str, inputs: str, finished: Finished) -> None:
+    def note(self, stage: str, inputs: str, finished: Finished, cautions: Sequence[str] = ()) -> None:
         files = {os.path.relpath(path, self._folder): file_digest(path) for path in finished.files}
-        self._stages[stage] = {"inputs": inputs, "files": files, "values": finished.values}
+        self._stages[stage] = {"inputs": inputs, "files": files, "values": finished.values, "cautions": cautions}
         self._save()
+
+    def repeat_cautions(self, stage: str) -> None:
+        """A stage's warnings hold for as long as its files are used, and later reports must have them too."""
+        warn_again(self._stages.get(stage, {}).get("cautions", ()))
 
     def _save(self) -> None:
         with replacing(self._path) as file:
@@ -58,13 +68,16 @@ class Record:
             files = [os.path.normpath(os.path.join(self._folder, name)) for name in self._stages[stage]["files"]]
             if all(map(os.path.isfile, files)):
                 log.info("Done already: %s.", stage)
+                self.repeat_cautions(stage)
                 return Finished(files, self._stages[stage]["values"])
         if stage in self._stages:
             self._stages[stage]["inputs"] = ""  # An interruption may leave some of its files old and some new.
             self._save()
         log.info("Next: %s.", stage)
-        finished = work()
-        self.note(stage, inputs, finished)
+        with collected_cautions() as cautions:
+            earlier = len(cautions)
+            finished = work()
+        self.note(stage, inputs, finished, cautions[earlier:])
         return finished
 
     def is_the_users(self, path: str) -> bool:

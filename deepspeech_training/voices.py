@@ -1,0 +1,45 @@
+"""Whose speech a model was trained on. A checkpoint holds digests of the speakers' names, and never the names."""
+
+import hashlib
+from typing import FrozenSet, Iterable, NamedTuple
+
+# Whether a voice was trained on.
+YES, NO, NOT_IN_FINE_TUNING, NOT_KNOWN = "yes", "no", "not in fine-tuning", "not known"
+_UNNAMED = "unnamed"  # stands for the speakers of clips that name none
+_UNRECORDED = "unrecorded"  # and for those of earlier training that kept no record
+
+
+def _digest(speaker: str) -> str:
+    return hashlib.sha256(speaker.encode("utf-8", "surrogatepass")).hexdigest()[:10] if speaker else _UNNAMED
+
+
+def add_speakers(record: str, speakers: Iterable[str], was_trained_before: bool) -> str:
+    """A run's record of its speakers, with these in it too."""
+    earlier = record.split() or [_UNRECORDED] * was_trained_before
+    return " ".join(sorted({*earlier, *map(_digest, set(speakers))}))
+
+
+class TrainingSpeech(NamedTuple):
+    """What is known of a model's training. With no digests, nothing is."""
+
+    digests: FrozenSet[str] = frozenset()
+    seconds: float = 0.0  # of its latest training set
+    is_fine_tuned: bool = False
+
+    @property
+    def has_unnamed_speakers(self) -> bool:
+        return _UNNAMED in self.digests
+
+    @property
+    def voice_count(self) -> int:
+        """0 if it is not known."""
+        return 0 if self.digests & {_UNNAMED, _UNRECORDED} else len(self.digests)
+
+    def has(self, speaker: str) -> str:
+        if not speaker or not self.digests:
+            return NOT_KNOWN
+        if _digest(speaker) in self.digests:
+            return YES
+        if self.voice_count:
+            return NO
+        return NOT_IN_FINE_TUNING if self.is_fine_tuned and not self.has_unnamed_speakers else NOT_KNOWN
