@@ -33,8 +33,10 @@ def private_home(tmp_path_factory, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def plain_logging():
-    """Undo what a command run in this process did to logging, so that `caplog` works in every test."""
-    yield
+    """Undo what a command run in this process did to logging, so that `caplog` works in every test.
+
+    It runs after the fixtures of wider scope, whose commands it has to undo too.
+    """
     logger = logging.getLogger("deepspeech_training")
     logger.handlers, logger.propagate = [], True
     logger.setLevel(logging.NOTSET)
