@@ -32,7 +32,7 @@ from scipy.signal import butter, fftconvolve, sosfilt
 from benchmarks.public_sources import RATE, Repository, converted, debian_package
 from deepspeech_training.data.manifests import read_manifest, write_csv
 from deepspeech_training.errors import UserError
-from deepspeech_training.runtime.audio.reading import resample, to_pcm16, write_wav
+from deepspeech_training.runtime.audio.reading import resample, write_wav
 
 CONDITIONS = ("telephone", "noise", "room", "quiet")
 TELEPHONE_RATE = 8000
@@ -122,8 +122,9 @@ def write_sets(manifest: Path, folder: Path, noises: Sequence[np.ndarray], respo
         sounds = noises[index % len(noises)], responses[index % len(responses)]
         for name, samples in in_conditions(clip.read(RATE), index, *sounds).items():
             audio = f"{name}/{index}.wav"
-            unclipped = to_pcm16(samples / np.abs(samples).max(initial=1))
-            soundfile.write(folder / audio, unclipped, *((TELEPHONE_RATE, "ULAW") if name == "telephone" else (RATE,)))
+            rate, subtype = (TELEPHONE_RATE, "ULAW") if name == "telephone" else (RATE, "PCM_16")
+            # Not write_wav, which rounds otherwise: a quiet clip's last bit is worth a point of WER.
+            soundfile.write(folder / audio, samples / np.abs(samples).max(initial=1), rate, subtype)
             rows[name].append((audio, (folder / audio).stat().st_size, clip.transcript))
     for name in CONDITIONS:
         write_csv(str(folder / f"{name}.csv"), rows[name])
