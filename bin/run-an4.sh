@@ -36,6 +36,6 @@ case $output/ in
 esac
 
 # The sets are named, so that no other manifest in the folder takes their place.
-exec "$environment/bin/deepspeech-training" build "$data" "$output" --recipe small-data \
+exec "$environment/bin/deepspeech-training" build "$data" "$output" --recipe small-data --log_level 1 \
     --train_files "$data/train.csv" --dev_files "$data/dev.csv" --test_files "$data/test.csv" \
     --noopen_vocabulary --nocorpus_text --export_format pbmm,tflite "$@"

@@ -92,7 +92,7 @@ def train(**flags: "Unpack[keywords.Train]") -> "JobResult":
     return _run(_TRAINING, "train_files", flags)
 
 
-@_takes(building.BUILDING.groups)
+@_takes(building.groups_under(building.NEW_LANGUAGE))
 def build(data: _Path, output: _Path, **flags: "Unpack[keywords.Build]") -> "BuildResult":
     """From a folder of manifests to a model, a tuned scorer, reports and exports in `output`. Safe to repeat."""
     from deepspeech_training.jobs.building.job import run_build  # It imports pandas, which a recogniser does without.

@@ -7,7 +7,7 @@ from typing import Optional, Union
 
 import numpy as np
 
-from deepspeech_training.backends.compute import Compute, ComputeSettings, choose_compute
+from deepspeech_training.backends.compute import Compute, ComputeSettings, announce_kernel, choose_compute
 from deepspeech_training.backends.exports import MeasurableExport, is_export
 from deepspeech_training.backends.interfaces import MeasurableModel
 from deepspeech_training.devices.probe import ask_driver, find_processor, machine_facts
@@ -59,7 +59,6 @@ def open_network(source: ModelSource) -> MeasurableModel:
         return network_on(_load_checkpoint(source), compute)
     processor = find_processor()
     log.info("Device: CPU (%s, %d core%s)", processor.model, processor.cores, "s" * (processor.cores > 1))
-    log.info("LSTM kernel: cpu")
     return _native(_load_checkpoint(source), source.compute)
 
 
@@ -70,12 +69,14 @@ def network_on(model: TrainedModel, compute: Compute) -> MeasurableModel:
     # Not at the top: `choose_compute` must be first to import TensorFlow, so that it can explain a broken one.
     from deepspeech_training.backends.tensorflow.model import TensorFlowModel
 
+    announce_kernel(compute.kernel, model.spec.geometry)
     return TensorFlowModel(model, compute)
 
 
 def _native(model: TrainedModel, settings: ComputeSettings) -> MeasurableModel:
     from deepspeech_training.backends.native.model import NativeModel  # numba takes half a second to import
 
+    announce_kernel("cpu", model.spec.geometry)
     return NativeModel(model, settings.intra_op_threads)
 
 

@@ -6,6 +6,8 @@ from typing import Any, Dict, Tuple
 
 from deepspeech_training.devices.hardware import Hardware, find_hardware
 from deepspeech_training.errors import UserError
+from deepspeech_training.io.progress import HEADLINE
+from deepspeech_training.network import Geometry
 from deepspeech_training.runtime.cores import usable_cores
 from deepspeech_training.runtime.settings import TRAIN, Settings, setting
 
@@ -29,6 +31,7 @@ class ComputeSettings(Settings):
         needs=TRAIN,
         common=True,
     )
+    warns_of_float32: bool = True  # where mixed precision cannot be had; a recipe only asks for it if it can
     inter_op_threads: int = setting(
         0, "TensorFlow's threads across ops; 0 is automatic", (0, 1024), flag="inter_op_parallelism_threads"
     )
@@ -87,9 +90,20 @@ class Compute:
 
     def announce(self) -> None:
         towers = f", {len(self.devices)} towers" if len(self.devices) > 1 else ""
-        precision = "" if self.precision == "float32" else f", {self.precision} products"
-        log.info("Device: %s%s, TensorFlow %s", self.hardware.description, towers, self.hardware.tensorflow_version)
-        log.info("LSTM kernel: %s%s", self.kernel, precision)
+        log.info(
+            "Device: %s%s, TensorFlow %s",
+            self.hardware.description,
+            towers,
+            self.hardware.tensorflow_version,
+            extra=HEADLINE,
+        )
+        if self.precision != "float32":
+            log.info("Training multiplies in %s.", self.precision)
+
+
+def announce_kernel(kernel: str, geometry: Geometry) -> None:
+    if geometry.lstms:
+        log.info("LSTM kernel: %s", kernel)
 
 
 def _kernel(settings: ComputeSettings, has_gpu: bool) -> str:
@@ -110,7 +124,8 @@ def _precision(settings: ComputeSettings, hardware: Hardware) -> str:
     if hardware.cpu_bfloat16 and HAS_CPU_BFLOAT16:
         return "bfloat16"
     lack = "TensorFlow 1.15 has no bfloat16 products" if hardware.cpu_bfloat16 else "this CPU has no bfloat16"
-    log.warning("--automatic_mixed_precision does nothing here: there is no GPU, and %s.", lack)
+    if settings.warns_of_float32:
+        log.warning("--automatic_mixed_precision does nothing here: there is no GPU, and %s.", lack)
     return "float32"
 
 

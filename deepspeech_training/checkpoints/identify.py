@@ -159,8 +159,8 @@ def refuse_contradictions(request: ModelRequest, geometry: Geometry, features: F
     if problems:
         raise UserError(
             "\n".join([f"The flags contradict {prefix}:", *problems])
-            + "\nLeave out each such flag and the checkpoint's value is used. "
-            "To train a new model instead, give an empty --checkpoint_dir."
+            + "\nLeave out each such flag, or the --recipe that has it, and the checkpoint's value is used. "
+            "To train a new model instead, start from an empty folder."
         )
 
 

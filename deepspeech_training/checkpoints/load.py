@@ -61,8 +61,8 @@ class Checkpoint:
             flag = "--bytes_output_mode" if wanted.bytes_mode or not request.alphabet else "--alphabet_config_path"
             raise UserError(
                 f"{flag} contradicts {self.prefix}: {identify.describe_difference(self.alphabet, wanted)}.\n"
-                "Leave the flag out to use the checkpoint as it is. To fine-tune it to other outputs, train with an "
-                "empty --save_checkpoint_dir, and with --drop_source_layers 1 to enter or leave bytes mode."
+                "Leave the flag out to use the checkpoint as it is. To fine-tune it to other outputs, train into an "
+                "empty folder, and with --drop_source_layers 1 to enter or leave bytes mode."
             )
         return ModelSpec(self.geometry, self.features, self.alphabet, self.heard_narrow_band)
 

@@ -25,7 +25,7 @@ _FLAGS_HEADING = b"# Written by deepspeech_training. Give this file as --flagfil
 # A checkpoint's files appear in this order and go in the reverse: without its index, none of them counts.
 _SUFFIXES = (names.SIDECAR, names.DATA, names.INDEX)
 _BYTES_PER_PARAMETER = 12  # a float32 weight and Adam's two moments
-_OTHER_RUN = "Another run is writing to {}. Wait for it to end, or give this one its own --save_checkpoint_dir."
+_OTHER_RUN = "Another run is writing to {}. Wait for it to end, or save this one in another folder."
 
 
 @contextlib.contextmanager
@@ -42,7 +42,7 @@ def locked(folder: Folder) -> Iterator[None]:
             log.warning("%s cannot be locked. A second run there is only noticed when it saves.", folder.path)
         except OSError as error:
             reason = error.strerror or error
-            raise UserError(f"Cannot write to {folder.path}: {reason}. Give another --save_checkpoint_dir.") from error
+            raise UserError(f"Cannot write to {folder.path}: {reason}. Save in another folder.") from error
         yield
 
 
@@ -104,9 +104,7 @@ class RunStore:
         needed, wanted = (max(1, kept + keeps_best + 1 - len(self._saved)) for kept in (1, self._max_to_keep))
         facts = f"{self.folder.path} has {free / 1e6:,.0f} MB free, and a checkpoint takes {size / 1e6:,.1f} MB."
         if free < needed * size:
-            raise UserError(
-                f"{facts} Training needs room for {needed}. Free some, or use another --save_checkpoint_dir."
-            )
+            raise UserError(f"{facts} Training needs room for {needed}. Free some, or save on another disk.")
         if free < wanted * size:
             log.warning("%s The disk will fill before --max_to_keep %d is reached.", facts, self._max_to_keep)
 

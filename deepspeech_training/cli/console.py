@@ -5,7 +5,7 @@ import io
 import logging
 import os
 import sys
-from typing import Any, Callable, Iterator, Optional, Set, TextIO
+from typing import Any, Callable, Iterator, Optional, TextIO
 
 from tqdm import tqdm
 
@@ -77,6 +77,7 @@ def guarded_streams() -> Iterator[None]:
         try:
             yield
         finally:
+            end_logging()
             output.finish()
             errors.finish()
 
@@ -87,29 +88,38 @@ def need_output(is_needed: bool) -> None:
         sys.stdout.is_needed = is_needed
 
 
-class _PrefixedLines(logging.Handler):
+def prefixed(record: logging.LogRecord) -> str:
+    return "\n".join(f"{record.levelname[0]} {line}" for line in record.getMessage().split("\n"))
+
+
+class PrefixedLines(logging.Handler):
     """On standard output, unless that is kept for a result, each line starting with D, I, W or E."""
 
     def __init__(self, to_standard_error: bool) -> None:
         super().__init__()
         self._to_standard_error = to_standard_error
-        self._said_once: Set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        if getattr(record, "once", False):
-            if record.getMessage() in self._said_once:
-                return
-            self._said_once.add(record.getMessage())
-        prefix = record.levelname[0]
-        text = "\n".join(f"{prefix} {line}" for line in record.getMessage().split("\n"))
+        self.show(prefixed(record), record.levelno >= logging.WARNING)
+
+    def show(self, text: str, is_warning: bool = False) -> None:
         if self._to_standard_error:
             print(text, file=sys.stderr, flush=True)
             return
         # tqdm lifts any progress bar out of the way first.
         tqdm.write(text, file=sys.stdout)
         sys.stdout.flush()
-        if record.levelno >= logging.WARNING and isinstance(sys.stdout, _Stream) and sys.stdout.failure:
+        if is_warning and isinstance(sys.stdout, _Stream) and sys.stdout.failure:
             print(text, file=sys.stderr, flush=True)
+
+    def finish(self) -> None:
+        """After the command's last line."""
+
+
+def end_logging() -> None:
+    for handler in logging.getLogger("deepspeech_training").handlers:
+        if isinstance(handler, PrefixedLines):
+            handler.finish()
 
 
 def start_logging(log_level: int = 1, to_standard_error: bool = False) -> None:
@@ -118,6 +128,6 @@ def start_logging(log_level: int = 1, to_standard_error: bool = False) -> None:
         # A transcript or a path that the terminal's encoding lacks is no reason to lose a run.
         sys.stdout.reconfigure(errors="backslashreplace")
     logger = logging.getLogger("deepspeech_training")
-    logger.handlers = [_PrefixedLines(to_standard_error)]
+    logger.handlers = [PrefixedLines(to_standard_error)]
     logger.propagate = False
     logger.setLevel(LEVELS[log_level])

@@ -12,7 +12,7 @@ from typing import Callable, List, NoReturn, Optional
 
 from deepspeech_training import __version__
 from deepspeech_training.cli.arguments import without_leading_empties
-from deepspeech_training.cli.console import guarded_streams, need_output
+from deepspeech_training.cli.console import end_logging, guarded_streams, need_output
 from deepspeech_training.devices import tensorflow_import
 from deepspeech_training.errors import Interrupted, Terminated, UserError, WorkerFailed
 from deepspeech_training.io.storage import end_writing
@@ -116,5 +116,6 @@ def _run_until_stopped(command: Callable[[], Optional[int]]) -> int:
 
 def _exit_at_once(status: int) -> NoReturn:
     """A normal exit would wait for an abandoned step, or for an exchange with a lost worker that never ends."""
+    end_logging()
     end_writing()
     os._exit(status)

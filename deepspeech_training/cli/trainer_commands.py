@@ -74,20 +74,32 @@ def asks_for_help(argv: Sequence[str]) -> bool:
     return any(argument in _HELP for argument in argv)
 
 
+def asks_for_full_help(argv: Sequence[str]) -> bool:
+    return any(_HELP.get(argument) for argument in argv)
+
+
+def without_help(argv: Sequence[str]) -> List[str]:
+    return [argument for argument in argv if argument not in _HELP]
+
+
+def accept(flags: Flags, command: Command) -> None:
+    """Once the log is set up."""
+    if flags.log_level == 0:
+        os.environ["TF_CPP_MIN_LOG_LEVEL"] = "0"
+    review(flags, command)
+
+
 def command_flags(argv: Sequence[str], usage: str, command: Command) -> Optional[Flags]:
     """What a command that takes the trainer's flags does first. None if help was asked for, and given."""
-    asked = [_HELP[argument] for argument in argv if argument in _HELP]
-    if asked:
-        print(help_text(usage, command.groups, full=any(asked)))
+    if asks_for_help(argv):
+        print(help_text(usage, command.groups, asks_for_full_help(argv)))
         return None
     takes_source = "src" in command.table
     if takes_source and any(is_live_source(argument.rpartition("=")[2]) for argument in argv):
         start_logging(to_standard_error=True)  # The reader of a live transcript would swallow a mistake in the flags.
     flags = parse_flags(argv, command.table)
     start_logging(flags.log_level, to_standard_error=takes_source and is_live_source(flags.src))
-    if flags.log_level == 0:
-        os.environ["TF_CPP_MIN_LOG_LEVEL"] = "0"
-    review(flags, command)
+    accept(flags, command)
     return flags
 
 

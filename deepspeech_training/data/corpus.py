@@ -10,6 +10,7 @@ from typing import Dict, List, Mapping, Sequence, Set, Tuple
 from deepspeech_training.data.importers.librispeech import PARTS
 from deepspeech_training.data.manifests import read_manifest
 from deepspeech_training.errors import UserError
+from deepspeech_training.io.progress import HEADLINE
 from deepspeech_training.io.storage import absolute, names_in
 from deepspeech_training.runtime.files import exists, is_file, is_folder
 
@@ -106,7 +107,7 @@ def _further_sets(candidates: Sequence[str], sets: Mapping[str, Sequence[str]], 
         if taken.isdisjoint(_audio_files([path])):
             further.append(path)
         else:
-            log.info("%s is not trained on, since other sets list audio of it.", _names([path]))
+            log.info("%s is not trained on, since other sets list audio of it.", _names([path]), extra=HEADLINE)
     return further
 
 
@@ -152,7 +153,11 @@ def find_corpus(folder: str, given: Mapping[str, Sequence[str]], held_out: Seque
             raise UserError(f"{path} is the {name} set and a training set too. Give --{name}_files other clips.")
     unused = [path for path in free if not any(path in paths for paths in sets.values())]
     if unused:
-        log.info("Not used: %s. --train_files, --dev_files and --test_files choose other sets.", _names(unused))
+        log.info(
+            "Not used: %s. --train_files, --dev_files and --test_files choose other sets.",
+            _names(unused),
+            extra=HEADLINE,
+        )
     alphabet, text = (posixpath.join(folder, name) for name in ("alphabet.txt", "text.txt"))
     dev, test = (sets.get(name, ()) for name in ("dev", "test"))
     return Corpus(folder, sets["train"], dev, test, alphabet * is_file(alphabet), text * is_file(text))

@@ -13,6 +13,7 @@ from deepspeech_training.data.importers.pipeline import Shares, assign_groups
 from deepspeech_training.data.manifests import write_manifest
 from deepspeech_training.data.prepare import fit_to_hold_out, read_clips, shares_no_audio
 from deepspeech_training.errors import UserError
+from deepspeech_training.io.progress import HEADLINE
 
 log = logging.getLogger(__name__)
 
@@ -92,4 +93,6 @@ def write_held_out_sets(request: HoldOut) -> None:
     ends = np.cumsum([len(part) for part in parts])
     for path, part, mask in zip(request.sets["train"], parts, np.split(is_left, ends)):
         write_manifest(path, part.select(mask))
-    log.info("Held a %s out of %s. The manifests are in %s.", _wanted(request), clips.name, request.folder)
+    log.info(
+        "Held a %s out of %s. The manifests are in %s.", _wanted(request), clips.name, request.folder, extra=HEADLINE
+    )

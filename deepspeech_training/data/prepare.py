@@ -22,6 +22,7 @@ from deepspeech_training.data.manifests import read_manifest
 from deepspeech_training.data.measure import Limit, measure
 from deepspeech_training.data.settings import CheckSettings
 from deepspeech_training.errors import UserError
+from deepspeech_training.io.progress import HEADLINE
 from deepspeech_training.io.storage import absolute, cache_folder
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.features import Framing
@@ -112,7 +113,7 @@ def read_clips(paths: Sequence[str], labelled: bool = False, read_buffer: int = 
 def _arrange(clips: ClipSet, limit: int, reverse: bool) -> ClipSet:
     order = np.argsort(clips.durations, kind="stable")
     clips = clips.select((order[::-1] if reverse else order)[: limit if limit > 0 else None])
-    log.info("%s: %s", clips.name, report.summarize(clips))
+    log.info("%s: %s", clips.name, report.summarize(clips), extra=HEADLINE)
     return clips
 
 
@@ -134,7 +135,9 @@ def _log_remarks(result: CheckResult, settings: CheckSettings) -> None:
     if remarks:
         name = result.clips.name
         where = "" if result.unusable_count else save_findings(name, result.findings, settings.report_dir)
-        log.info("%s", f"{name}: kept, but worth a look: {report.count_by_kind(remarks)}. {where}".rstrip())
+        log.info(
+            "%s", f"{name}: kept, but worth a look: {report.count_by_kind(remarks)}. {where}".rstrip(), extra=HEADLINE
+        )
 
 
 def report_path(set_name: str, ending: str, folder: str = "") -> str:

@@ -9,16 +9,19 @@ from deepspeech_training.errors import UserError
 from deepspeech_training.evaluation.settings import TuningSettings
 from deepspeech_training.export.settings import FORMATS_HELP
 from deepspeech_training.flags import wiring
-from deepspeech_training.flags.table import GROUPS, SCORER_GROUPS, Command, by_name
+from deepspeech_training.flags.parser import parse_flags
+from deepspeech_training.flags.table import GROUPS, SCORER_GROUPS, Command, Groups, by_name
 from deepspeech_training.flags.values import Flags, at_home
 from deepspeech_training.jobs.building.settings import BuildOptions, Output
 from deepspeech_training.runtime.files import is_remote
-from deepspeech_training.runtime.settings import EXPORT, TEST, TRAIN
+from deepspeech_training.runtime.settings import EXPORT, TEST, TRAIN, Flag
+from deepspeech_training.training.settings import SIZE_FLAGS
 
 if TYPE_CHECKING:  # They import pandas, which --help and a recogniser do without.
     from deepspeech_training.data.corpus import Corpus
     from deepspeech_training.jobs.building.plan import Build
 
+NEW_LANGUAGE = "new-language"
 _SAVES = "it saves in OUTPUT/checkpoints. To fine-tune a checkpoint, give it as --load_checkpoint_dir"
 _TUNES = "it builds and tunes its own scorer. To try another afterwards, use `evaluate`"
 _REPORTS = "it writes a report of each test into OUTPUT"
@@ -53,6 +56,10 @@ _CHANGES: Dict[str, Dict[str, Any]] = {
     "export_format": {"help": f"{FORMATS_HELP}; by default {','.join(_FORMATS)}"},
     "test_batch_size": {"default": 16},
     "resume": {"default": True, "common": False},
+    "n_hidden": {"help": "width of the hidden layers"},
+    "log_level": {"help": "1 prints the whole log too, 0 with TensorFlow's; 2 only warnings, 3 errors"},
+    "show_progressbar": {"help": "a bar with the time left and the latest dev figure, or a few lines in a file"},
+    "dev_split": {"help": "fraction of the training clips to hold out as dev; by default a tenth, if DATA has no dev"},
 }
 _ALL_GROUPS = {
     BuildOptions.GROUP: list(BuildOptions.declared_flags().values()),
@@ -69,7 +76,27 @@ BUILDING = Command(
 
 
 def default_recipe(flags: Flags) -> str:
-    return "fine-tune" if flags.load_checkpoint_dir else "new-language"
+    return "fine-tune" if flags.load_checkpoint_dir else NEW_LANGUAGE
+
+
+def groups_under(recipe: str) -> Groups:
+    """For the help: each flag with the default that a build with this recipe uses."""
+    values = parse_flags(["--recipe", recipe], BUILDING.table).given
+    sized = {"n_hidden", *SIZE_FLAGS} if values.get("size_from_data") else set()
+    unset = {"log_level", *sized}
+    if "train_batch_seconds" in {*values, *sized}:
+        sized.discard("train_batch_size")
+        unset.add("train_batch_size")
+
+    def shown(flag: Flag) -> Flag:
+        note = " [chosen by the hours of speech]" if flag.name in sized else ""
+        if flag.name in ("n_hidden", "network") and values.get("require_source"):
+            note = " [the source's]"
+        if note or flag.name in unset:
+            return flag._replace(help=flag.help + note, default=type(flag.default)())
+        return flag._replace(default=values.get(flag.name, flag.default))
+
+    return {title: list(map(shown, flags)) for title, flags in BUILDING.groups.items()}
 
 
 def _refuse_mistakes(data: str, output: str, flags: Flags) -> None:
@@ -119,10 +146,10 @@ def build_from_flags(data: str, output_folder: str, flags: Flags) -> "Build":
         defaults["alphabet_config_path"] = corpus.alphabet
     given = {**defaults, **flags.given, "scorer_path": output.scorer, "save_checkpoint_dir": output.checkpoints}
     given["load_checkpoint_dir"] = flags.load_checkpoint_dir or output.checkpoints
-    flags = Flags(flags.table, given)
+    flags = Flags(flags.table, given, from_recipe=flags.from_recipe)
     # The trainer stores its flags in flags.txt, which `train --flagfile` must be able to read.
     trainers = {name: value for name, value in given.items() if name in Command(GROUPS).table}
-    job = wiring.job_from_flags(Flags(flags.table, trainers))
+    job = wiring.job_from_flags(Flags(flags.table, trainers, from_recipe=flags.from_recipe))
     if job.cluster:
         raise UserError("`build` runs on one machine, and TF_CONFIG lists several. Unset it, or use `train`.")
     assert job.train and job.test and job.export

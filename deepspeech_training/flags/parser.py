@@ -102,21 +102,30 @@ def _from_text(flag: Flag, text: str) -> Any:
 
 
 def _collected(values: Iterable[Tuple[str, Any]], table: Mapping[str, Flag]) -> Dict[str, Any]:
-    """Each flag's last value, checked; or all of them, if it repeats. They go on top of any recipe's."""
+    """Each flag's last value, checked; or all of them, if it repeats."""
     given: Dict[str, Any] = {}
     for name, value in values:
         flag = table[name]
         given[name] = given.get(name, ()) + flag.checked(value) if flag.repeats else value
-    given = {name: at_home(table[name].checked(value)) for name, value in given.items()}
-    if "recipe" not in given:
-        return given
-    recipe = parse_flags(["--flagfile", str(RECIPES[given.pop("recipe")])], table).given
+    return {name: at_home(table[name].checked(value)) for name, value in given.items()}
+
+
+def _over_recipe(flags: Flags) -> Flags:
+    """The same flags on top of those of any recipe that they name."""
+    if "recipe" not in flags.given:
+        return flags
+    table, given = flags.table, dict(flags.given)
+    recipe_name = given.pop("recipe")
+    recipe = parse_flags(["--flagfile", str(RECIPES[recipe_name])], table).given
     if "train_batch_size" in given:  # which the recipe's seconds would override
         recipe.pop("train_batch_seconds", None)
     for name in ("augment", "dev_augment"):
         if given.get(name) == ():  # An empty one can only mean none.
             recipe.pop(name, None)
-    return _collected([*recipe.items(), *given.items()], table)
+    both = _collected([*recipe.items(), *given.items()], table)
+    return Flags(
+        table, both, flags.ignored, flags.unquoted, recipe_name, [name for name in recipe if name not in given]
+    )
 
 
 def parse_flags(arguments: Sequence[str], table: Mapping[str, Flag]) -> Flags:
@@ -124,7 +133,7 @@ def parse_flags(arguments: Sequence[str], table: Mapping[str, Flag]) -> Flags:
     values = [(name, _from_text(table[name], " ".join(words))) for name, words in pairs if words is not None]
     ignored = [name for name, words in pairs if words is None]
     unquoted = [name for name, words in dict(pairs).items() if words and len(words) > 1]
-    return Flags(table, _collected(values, table), ignored, unquoted)
+    return _over_recipe(Flags(table, _collected(values, table), ignored, unquoted))
 
 
 def flags_from_keywords(keywords: Mapping[str, Any], table: Mapping[str, Flag]) -> Flags:
@@ -133,4 +142,5 @@ def flags_from_keywords(keywords: Mapping[str, Any], table: Mapping[str, Flag]) 
     for name, _ in values:
         if name not in table:
             raise unknown_flag(name, table, "The function's help() lists all.")
-    return Flags(table, _collected([(name, value) for name, value in values if value is not None], table))
+    given = _collected([(name, value) for name, value in values if value is not None], table)
+    return _over_recipe(Flags(table, given))

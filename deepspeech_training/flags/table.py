@@ -180,4 +180,5 @@ def describe_flag(flag: Flag) -> str:
     default = (
         f"{flag.default:g}" if isinstance(flag.default, float) else "true" if flag.default is True else flag.default
     )
+    default = " ".join(default) if isinstance(default, tuple) else default
     return flag.help + choices + (f" [{default}]" if flag.default else "")

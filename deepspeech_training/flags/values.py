@@ -39,6 +39,7 @@ class Flags:
     """The flags of one command. `given` holds the values that were asked for; any other attribute is a flag's value.
 
     `ignored` names the flags of libraries, and `unquoted` those whose value was put together from several words.
+    `from_recipe` names those whose value is the recipe's: the user never gave them, and gets no warning about them.
     """
 
     def __init__(
@@ -47,11 +48,15 @@ class Flags:
         given: Dict[str, Any],
         ignored: Sequence[str] = (),
         unquoted: Sequence[str] = (),
+        recipe_name: str = "",
+        from_recipe: Sequence[str] = (),
     ) -> None:
         self.table = table
         self.given = given
         self.ignored = ignored
         self.unquoted = unquoted
+        self.recipe_name = recipe_name
+        self.from_recipe = tuple(from_recipe)
 
     def __getattr__(self, name: str) -> Any:
         return self.given.get(name, self.table[name].default)
@@ -64,7 +69,9 @@ class Flags:
         return kind(**self.fields_of(kind))
 
     def changed(self) -> List[str]:
-        return [name for name, value in self.given.items() if value != self.table[name].default]
+        """By the user."""
+        changed = (name for name, value in self.given.items() if value != self.table[name].default)
+        return [name for name in changed if name not in self.from_recipe]
 
     def as_flagfile(self) -> str:
         values = ((name, value if isinstance(value, tuple) else (value,)) for name, value in self.given.items())
@@ -82,6 +89,8 @@ def _is_in_effect(flags: Flags, name: str, implied: Collection[str]) -> bool:
 
 def _idle_flags(flags: Flags, implied: Collection[str]) -> Iterator[str]:
     idle: Dict[str, List[str]] = {}
+    if flags.recipe_name and not (flags.train_files or TRAIN in implied):
+        idle[TRAIN] = ["--recipe"]
     for name in flags.changed():
         if name in WITHOUT_EFFECT:
             yield f"--{name} has no effect: {WITHOUT_EFFECT[name][1]}."

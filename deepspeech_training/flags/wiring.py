@@ -60,6 +60,8 @@ def model_request(flags: Flags) -> ModelRequest:
 
 def compute_settings(flags: Flags) -> ComputeSettings:
     settings = flags.make(ComputeSettings)
+    if "automatic_mixed_precision" in flags.from_recipe:
+        settings = replace(settings, warns_of_float32=False)
     wants_cudnn = flags.make(Shorthands).train_cudnn
     if settings.lstm_kernel != "auto" and wants_cudnn not in (None, settings.lstm_kernel == "cudnn"):
         switch = "--train_cudnn" if wants_cudnn else "--notrain_cudnn"
@@ -142,6 +144,7 @@ def train_settings(flags: Flags, check: CheckSettings) -> TrainSettings:
         schedule=flags.make(ScheduleSettings),
         show_progress=flags.make(Shorthands).show_progressbar,
         flag_lines=flags.as_flagfile(),
+        from_recipe=flags.from_recipe,
         given_sizes=tuple(name for name in SIZE_FLAGS if name in flags.given and flags.size_from_data),
     )
     if settings.summary_dir:

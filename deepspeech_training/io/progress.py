@@ -9,7 +9,7 @@ import shutil
 import sys
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any, Callable, Iterator, List, Optional, TextIO, Tuple
 
@@ -18,12 +18,15 @@ from tqdm import tqdm
 log = logging.getLogger(__name__)
 
 RULE = "-" * 80
+HEADLINE = {"is_headline": True}  # as a log line's `extra`: `build` shows this one on the console too
 SECONDS_BETWEEN_LINES = 30
 _SETTLING_SECONDS = 15  # the first steps compile code and decode audio
 _STDERR = 2
 _terminals: List[TextIO] = []  # the real standard error, once for each thread that has silenced it
 _terminals_lock = threading.Lock()
 _prints_reports = ContextVar("prints_reports", default=True)
+_is_brief = ContextVar("is_brief", default=False)
+_has_overview = ContextVar("has_overview", default=False)
 
 
 def clock_time(seconds: float) -> str:
@@ -57,6 +60,57 @@ class Forecast:
             log.info("At this pace, the rest of the %s takes about %s, until %s.", self._work, span, until)
 
 
+class Overview:
+    """Under `brief_progress`, the one bar of a terminal; elsewhere, a line after half a minute and for each tenth.
+
+    Only the outermost shows. One that is not the main work leaves no bar behind, and has no lines if it is quick.
+    """
+
+    def __init__(self, title: str, shown: bool, is_main: bool = False, clock: Callable[[], float] = time.monotonic):
+        self._title, self._shown, self._is_main, self._clock = title, shown, is_main, clock
+        self._exit = ExitStack()
+        self._is_open = False
+        self._bar: Optional[tqdm] = None
+        self._first: Optional[Tuple[float, float]] = None  # the time of the first step's end, and how far that came
+        self._printed: Optional[Tuple[float, float]] = None  # the same of the last line
+        self._text = ""
+
+    def __enter__(self) -> "Overview":
+        self._is_open = self._shown and _is_brief.get() and not _has_overview.get()
+        if self._is_open:
+            self._exit.callback(_has_overview.reset, _has_overview.set(True))
+            if sys.stdout.isatty():
+                layout = "{percentage:3.0f}%|{bar:10}| {desc}"
+                bar = _bar(self._title, 1, sys.stdout, bar_format=layout, leave=self._is_main, miniters=0)
+                self._bar = self._exit.enter_context(bar)
+        return self
+
+    def __exit__(self, error_type: object, *details: object) -> None:
+        self._exit.close()
+        if self._is_main and self._text and self._bar is None and error_type is None:
+            print(self._text, flush=True)
+
+    def show(self, done: float, place: str = "", figure: str = "") -> None:
+        """`done` is a fraction of the whole. The first step does not count towards the pace, since it compiles."""
+        if not self._is_open:
+            return
+        now = self._clock()
+        self._first = self._first or (now, done)
+        seconds, progress = now - self._first[0], done - self._first[1]
+        left = f"{clock_time(seconds * (1 - done) / progress)} left" if progress > 0 and done < 1 else ""
+        details = [part for part in (place, left, figure) if part]
+        if self._bar is not None:
+            self._bar.set_description_str(", ".join(details if place else [self._title, *details]), refresh=False)
+            self._bar.update(min(done, 1) - self._bar.n)
+            return
+        self._text = ", ".join([f"{self._title}: {math.floor(100 * done)}%", *details])
+        then, done_then = self._printed or self._first
+        has_waited, is_next_tenth = now - then >= SECONDS_BETWEEN_LINES, int(10 * done) > int(10 * done_then)
+        if done < 1 and (has_waited and not self._printed or is_next_tenth and (has_waited or self._is_main)):
+            self._printed = now, done
+            print(self._text, flush=True)
+
+
 class Progress:
     """One pass over a set: a bar on a terminal, and a plain line now and then elsewhere.
 
@@ -69,14 +123,17 @@ class Progress:
         self._loss: Optional[float] = None
         self._started = self._printed = time.monotonic()
         self._bar = None
-        if shown and sys.stdout.isatty():
+        self._overview = Overview(title, shown)
+        if shown and sys.stdout.isatty() and not _is_brief.get():
             layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
             self._bar = _bar(title, self._total, sys.stdout, bar_format=layout)
 
     def __enter__(self) -> "Progress":
+        self._overview.__enter__()
         return self
 
     def __exit__(self, error_type: object, *details: object) -> None:
+        self._overview.__exit__(error_type)
         if self._bar is not None:
             self._bar.close()
         elif self._shown and error_type is None:
@@ -86,6 +143,7 @@ class Progress:
         self._steps += 1
         self._done += audio_seconds
         self._loss = mean_loss
+        self._overview.show(self._done / self._total)
         if self._bar is not None:
             loss = "" if mean_loss is None else f"loss {mean_loss:.3f}, "
             self._bar.set_postfix_str(f"{loss}{self._speed():.0f} audio-s/s", refresh=False)
@@ -105,7 +163,7 @@ class Progress:
         fields += [f"Left: {clock_time(left)}", f"{self._speed():.1f} audio-s/s"]
         if self._dataset:
             fields.append(f"Dataset: {self._dataset}")
-        print(" | ".join(fields), flush=True)
+        _print(" | ".join(fields))
 
 
 @contextmanager
@@ -158,9 +216,26 @@ def reports_to_the_logger() -> Iterator[None]:
         _prints_reports.reset(token)
 
 
+@contextmanager
+def brief_progress() -> Iterator[None]:
+    """Within this, an `Overview` is all the progress that shows. Reports and the lines of passes go to the logger."""
+    token = _is_brief.set(True)
+    try:
+        yield
+    finally:
+        _is_brief.reset(token)
+
+
+def _print(text: str) -> None:
+    if _is_brief.get():
+        log.info("%s", text, extra={"is_report": True})
+    else:
+        print(text, flush=True)
+
+
 def say(text: str) -> None:
     """Lines of a report, which a command prints as they are, whatever its --log_level."""
     if _prints_reports.get():
-        print(text, flush=True)
+        _print(text)
     elif text != RULE:
         log.info("%s", text)

@@ -133,7 +133,7 @@ def _is_open_better(tunings: Dict[str, Tuning], references: List[str], closed: D
     """Where nearly every word is known, only a clear gain counts: it had more weights to fit, and can make words up."""
     assert closed.scorer
     log.info("With a closed vocabulary, as in the stock clients: %s", _describe(_kept(tunings["closed"])))
-    log.info("With an open one, whose weights --open_weights takes: %s", _describe(_kept(tunings["open"])))
+    log.info("With an open one: %s", _describe(_kept(tunings["open"])))
     texts = tunings["closed"].texts
     gain = gain_in_standard_errors(references, texts, tunings["open"].texts, closed.scorer.bytes_mode)
     is_covered = count_unknown_words(references, texts, closed.scorer, closed.alphabet).share < HIGH_IF_CLOSED

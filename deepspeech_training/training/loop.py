@@ -17,7 +17,7 @@ from deepspeech_training.checkpoints.store import RunStore
 from deepspeech_training.cluster.ring import Ring
 from deepspeech_training.cluster.team import ALONE
 from deepspeech_training.errors import Interrupted, UserError, WorkerFailed
-from deepspeech_training.io.progress import RULE, Forecast, Progress, say
+from deepspeech_training.io.progress import HEADLINE, RULE, Forecast, Overview, Progress, say
 from deepspeech_training.network import Arrays
 from deepspeech_training.signals import Interruption
 from deepspeech_training.spec import ModelRequest
@@ -69,9 +69,10 @@ class Loop:
             self._workers,
             bool(state.source),
         )
-        self._saver = Saver(store, towers, settings.checkpoints.checkpoint_secs)
+        self._saver = Saver(store, towers, settings.checkpoints)
         self._data_wait = DataWait(settings.data.loader)
         self._forecast = Forecast()
+        self._overview = Overview("Training", settings.show_progress, is_main=True)
         self.state = state
         self._steps_from_start = None if self._epoch or state.position else 0  # a resumed command does not count them
         self._can_save = True
@@ -121,22 +122,24 @@ class Loop:
                 self._try_largest_batch()
             self._measure_baselines()
         self._start.variables.clear()
+        self._validation.recall(self.state.best)
         self._saver.begin(self.state)
         log.info("STARTING Optimization")
         started = time.monotonic()
-        while not schedule.is_finished(self.state, self._settings.schedule):
-            self._train_epoch()
-            self._end_epoch()
-            say(RULE)
+        with self._overview:
+            while not schedule.is_finished(self.state, self._settings.schedule):
+                self._train_epoch()
+                self._end_epoch()
+                say(RULE)
+            self._show_overview(self._epoch)
         if self._store.is_empty:
             self._saver.save(self.state)
             self._saver.wait()
         self._interruption.check()
         elapsed = datetime.timedelta(seconds=time.monotonic() - started)
         if self._settings.schedule.warmup_steps and self.state.warm_up_steps_left:
-            log.warning(
-                "The rate never reached its peak: %d of --warmup_steps are left.", self.state.warm_up_steps_left
-            )
+            level, left = self._settings.level_for("warmup_steps"), self.state.warm_up_steps_left
+            log.log(level, "The rate never reached its peak: %d of --warmup_steps are left.", left)
         log.info("FINISHED optimization in %s%s", elapsed, "" if elapsed.microseconds else ".000000")
 
     def _follow_chief(self, variables: Arrays) -> None:
@@ -190,10 +193,17 @@ class Loop:
                 self._train_step(loaded, len(plan))
                 progress.step(loaded.step_seconds, self._epoch_loss())
                 self._saver.after_step(self.state)
-                self._forecast.note(self._settings.schedule.epochs - epoch - self.state.position / len(plan))
+                epochs_done = epoch + self.state.position / len(plan)
+                self._forecast.note(self._settings.schedule.epochs - epochs_done)
+                self._show_overview(epochs_done)
                 self._look_at_dev_early()
         log.info("Finished training epoch %d - loss: %f", epoch, self._epoch_loss())
         self._summaries.add("train", self.state.step, epoch_loss=self._epoch_loss())
+
+    def _show_overview(self, epochs_done: float) -> None:
+        epochs = self._settings.schedule.epochs
+        place = f"epoch {math.ceil(epochs_done)} of {epochs}"
+        self._overview.show(epochs_done / max(epochs, 1), place, self._validation.latest)
 
     def _look_at_dev_early(self) -> None:
         rules = self._settings.schedule
@@ -253,7 +263,7 @@ class Loop:
             raise UserError(
                 f"Training stops: {self.state.skipped_in_a_row} steps in a row were not finite, and were skipped.\n"
                 "If the loss was rising before, the weights have diverged: lower --learning_rate, and go back with "
-                f"--load_train {way_back}, without --resume.\n"
+                f"--load_train {way_back} --noresume.\n"
                 "If not, try milder --augment, and run `deepspeech-training doctor`."
             )
 
@@ -278,7 +288,11 @@ class Loop:
             by = f" by {rules.es_min_delta:g}" if rules.best_by == "loss" else ""
             stall = f"{best.measure_name(rules.best_by)} has not fallen{by}"
             log.info(
-                "Early stop triggered after epoch %d: the dev %s in %d epochs.", epoch, stall, self.state.stalled_epochs
+                "Early stop triggered after epoch %d: the dev %s in %d epochs.",
+                epoch,
+                stall,
+                self.state.stalled_epochs,
+                extra=HEADLINE,
             )
 
     def _return_to_best(self) -> Arrays:

@@ -5,7 +5,7 @@ import logging
 from dataclasses import replace
 from typing import Iterator, Optional
 
-from deepspeech_training.backends.compute import Compute
+from deepspeech_training.backends.compute import Compute, announce_kernel
 from deepspeech_training.backends.tensorflow.failures import explaining_device_errors
 from deepspeech_training.checkpoints.catalog import folder_for_saving
 from deepspeech_training.checkpoints.sidecar import RunState, Sidecar, parse_sidecar
@@ -13,6 +13,7 @@ from deepspeech_training.checkpoints.store import NoStore, RunStore, locked
 from deepspeech_training.cluster.ring import Ring, open_ring
 from deepspeech_training.cluster.team import ALONE, Team
 from deepspeech_training.io.folder import Folder
+from deepspeech_training.io.progress import HEADLINE
 from deepspeech_training.network import Linear
 from deepspeech_training.spec import ModelRequest, ModelSpec
 from deepspeech_training.training import best, sizing
@@ -54,10 +55,11 @@ class TrainingRun:
             store = RunStore(self.folder, self.spec, state.run_id, settings.checkpoints.max_to_keep, self._start.latest)
         if workers.from_chief(is_finished(state, settings.schedule) and not store.is_empty):
             why = "it stopped early" if state.stopped_early else f"its {settings.schedule.epochs} epochs are done"
-            log.info("There is nothing left to train: %s.", why)
+            log.info("There is nothing left to train: %s.", why, extra=HEADLINE)
             if state.train_clips != self.data.train.clips.fingerprint:
-                log.warning("The run was trained on other clips than these. To train on these, leave out --resume.")
+                log.warning("The run was trained on other clips than these. To train on these, give --noresume.")
             return state
+        announce_kernel(compute.kernel, self.spec.geometry)
         if workers.is_chief:
             store.check_free_space(keeps_best=bool(self.data.dev), averages=bool(settings.step.average_weights))
             store.write_companions(settings.flag_lines)
@@ -85,7 +87,10 @@ class TrainingRun:
             log.info("Features are not normalised: that is for a network whose first layer is a dense one.")
             return None
         if 1 in self._settings.step.frozen_layers and not self._start.is_fresh:
-            log.warning("--normalize_features has no effect while layer 1 is frozen.")
+            log.log(
+                self._settings.level_for("normalize_features"),
+                "--normalize_features has no effect while layer 1 is frozen.",
+            )
             return None
         sample = {"windows": sample_windows(self.data.train.clips, self.spec)} if self._workers.is_chief else {}
         return Normalization((ring.broadcast(sample) if ring else sample)["windows"])
@@ -124,10 +129,13 @@ def open_run(settings: TrainSettings, request: ModelRequest, team: Optional[Team
             start = find_start(folder, settings, request, at_the_datas_width if chooses_width else None)
         start = _chiefs_start(team, start) if team else start
         assert start
-        log.info("Model: %s", start.spec)
+        log.info("Model: %s", start.spec, extra=HEADLINE)
         settings = settings.for_network(start.spec.geometry)
         if settings.step.recurrent_dropout and not start.spec.geometry.lstms:
-            log.warning("--recurrent_dropout has no effect on a network without an LSTM.")
+            log.log(
+                settings.level_for("recurrent_dropout"),
+                "--recurrent_dropout has no effect on a network without an LSTM.",
+            )
         data = data_for(start.spec)
         if settings.size_from_data:
             settings = sizing.sized(settings, start.spec.geometry, data.hours, data.epoch_hours)

@@ -10,7 +10,9 @@ from deepspeech_training.checkpoints import names
 from deepspeech_training.checkpoints.catalog import Entry
 from deepspeech_training.checkpoints.sidecar import RunState
 from deepspeech_training.checkpoints.store import RunStore
+from deepspeech_training.io.progress import HEADLINE
 from deepspeech_training.training.best import describe_best
+from deepspeech_training.training.settings import CheckpointSettings
 from deepspeech_training.training.towers import Towers
 
 log = logging.getLogger(__name__)
@@ -24,8 +26,9 @@ class Saver:
     Its lines and its errors come out in the caller's thread, from whichever method first finds it ended.
     """
 
-    def __init__(self, store: RunStore, towers: Towers, checkpoint_secs: float) -> None:
-        self._store, self._towers, self._interval = store, towers, checkpoint_secs
+    def __init__(self, store: RunStore, towers: Towers, settings: CheckpointSettings) -> None:
+        self._store, self._towers, self._interval = store, towers, settings.checkpoint_secs
+        self._next_command = "The same command" if settings.resume else "The same command with --resume"
         self._writer = ThreadPoolExecutor(1, thread_name_prefix="saver")
         self._in_flight: Optional[Future] = None
         self._prefixes: Dict[str, str] = {}  # of the latest save, by kind, as each is published
@@ -102,5 +105,8 @@ class Saver:
             self.save(state)
             self.wait()
             log.info(
-                "Saved the run to %s. The same command with --resume goes on from here.", self._prefixes[names.LAST]
+                "Saved the run to %s. %s goes on from here.",
+                self._prefixes[names.LAST],
+                self._next_command,
+                extra=HEADLINE,
             )

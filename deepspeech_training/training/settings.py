@@ -1,6 +1,7 @@
 """What a training run is asked to do. No TensorFlow."""
 
 import itertools
+import logging
 import re
 from dataclasses import dataclass, replace
 from typing import Dict, List, Optional, Tuple, Union
@@ -163,6 +164,7 @@ class TrainSettings(Settings):
     )
     show_progress: bool = True
     flag_lines: str = ""  # recorded in flags.txt
+    from_recipe: Tuple[str, ...] = ()  # the flags whose values are a recipe's
     summary_dir_is_shared: bool = False  # whether each run gets a folder of its own in summary_dir
     size_from_data: bool = setting(False, "choose the width, epochs, batch and weight decay by the hours of speech")
     given_sizes: Tuple[str, ...] = ()  # those of `SIZE_FLAGS` that were given, and so are not chosen
@@ -178,6 +180,10 @@ class TrainSettings(Settings):
             except UserError as refusal:
                 refusals.append(refusal)
         raise refusals[0]
+
+    def level_for(self, flag: str) -> int:
+        """Of a line that says that this flag has no effect. A recipe's flag is no mistake of the user's."""
+        return logging.DEBUG if flag in self.from_recipe else logging.WARNING
 
     def _frozen_in(self, geometry: Geometry) -> Tuple[int, ...]:
         frozen = self.step.frozen_in(geometry)

@@ -10,6 +10,7 @@ from typing import Optional
 
 import numpy as np
 
+from deepspeech_training.io.progress import HEADLINE
 from deepspeech_training.network import CONVOLUTIONAL_WIDTH, Geometry
 from deepspeech_training.training.settings import TrainSettings
 
@@ -65,5 +66,6 @@ def sized(
     log.info(
         "For %.2f hours of speech: --n_hidden %d --epochs %d %s --weight_decay %g --validate_every %d",
         *(hours, geometry.n_hidden, schedule.epochs, batch, step.weight_decay, schedule.validate_every),
+        extra=HEADLINE,
     )
     return replace(settings, schedule=schedule, step=step, data=replace(settings.data, plan=plan))

@@ -14,6 +14,7 @@ from deepspeech_training.checkpoints.transfer import transfer
 from deepspeech_training.data.clips import ClipSet
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.folder import Folder
+from deepspeech_training.io.progress import HEADLINE
 from deepspeech_training.network import Arrays, initial_weights
 from deepspeech_training.spec import ModelRequest, ModelSpec
 from deepspeech_training.training.averaging import variables_to_go_on
@@ -63,7 +64,7 @@ def _lowered(rate: float, spec: ModelSpec, settings: TrainSettings) -> float:
     lowered = _for_width(rate, spec, settings)
     if lowered != rate:
         widths = settings.schedule.learning_rate_width, spec.geometry.n_hidden
-        log.info("--learning_rate %g is for %d units (--learning_rate_width), and is lowered for %d.", rate, *widths)
+        log.info("The rate %g is for %d units (--learning_rate_width), and is lowered for %d.", rate, *widths)
     return lowered
 
 
@@ -84,8 +85,11 @@ def _continued_rate(state: RunState, spec: ModelSpec, settings: TrainSettings) -
     forced = settings.schedule.force_learning_rate and not settings.checkpoints.resume
     if forced or flag not in (None, state.learning_rate_flag):
         rate = flag or _lowered(DEFAULT_LEARNING_RATE, spec, settings)
-        why = "--force_initialize_learning_rate is set" if forced else "--learning_rate has changed"
-        log.info("Learning rate %g in place of the run's %g, because %s.", rate, state.learning_rate, why)
+        changed = "the recipe has another" if "learning_rate" in settings.from_recipe else "--learning_rate has changed"
+        why = "--force_initialize_learning_rate is set" if forced else changed
+        log.info(
+            "Learning rate %g in place of the run's %g, because %s.", rate, state.learning_rate, why, extra=HEADLINE
+        )
         return replace(state, learning_rate=rate, learning_rate_flag=flag)
     log.info(
         "Learning rate %g, kept from the run's schedule. A changed --learning_rate replaces it.", state.learning_rate
@@ -101,7 +105,7 @@ def _continue(folder: Folder, settings: TrainSettings, request: ModelRequest) ->
     state = checkpoint.state
     assert state is not None
     spec = checkpoint.spec(request)
-    log.info("Continued run: %d epochs and %d steps of the next are done.", state.epoch, state.position)
+    log.info("Continued run: %d epochs and %d steps of the next are done.", state.epoch, state.position, extra=HEADLINE)
     _say_what_is_not_repeated(folder, state, settings)
     if not options.resume:
         stalled = 0 if state.stopped_early else state.stalled_epochs
@@ -121,7 +125,7 @@ def _say_what_is_not_repeated(folder: Folder, state: RunState, settings: TrainSe
         log.warning("%s is not loaded, because %s holds a run of its own to continue.", options.load_dir, folder.path)
     if options.drop_source_layers:
         began = f"This run began with --drop_source_layers {state.dropped_layers}"
-        log.info("%s. The flag is not applied again; a new --save_checkpoint_dir starts another run.", began)
+        log.info("%s. The flag is not applied again; saving in a new folder starts another run.", began)
     if options.resume and options.load_train == names.BEST:
         log.warning("--load_train best has no effect with --resume, which goes on from the latest checkpoint.")
     if options.resume and settings.schedule.force_learning_rate:
@@ -131,7 +135,8 @@ def _say_what_is_not_repeated(folder: Folder, state: RunState, settings: TrainSe
 def _new_state(spec: ModelSpec, settings: TrainSettings, source_rate: Optional[float] = None) -> RunState:
     flag = _asked_rate(spec, settings)
     if flag is not None:
-        rate, origin = flag, "from --learning_rate" + (f"; the source had {source_rate:g}" if source_rate else "")
+        giver = "the recipe" if "learning_rate" in settings.from_recipe else "--learning_rate"
+        rate, origin = flag, f"from {giver}" + (f"; the source had {source_rate:g}" if source_rate else "")
     elif source_rate and not settings.schedule.force_learning_rate:
         rate, origin = source_rate, "from the source checkpoint"
         _warn_if_not_lowered(rate, spec, settings)
@@ -142,7 +147,7 @@ def _new_state(spec: ModelSpec, settings: TrainSettings, source_rate: Optional[f
 
 
 def _fine_tune(source: Checkpoint, settings: TrainSettings, request: ModelRequest) -> Start:
-    log.info("Fine-tuned run, from %s, which is left as it is.", source.prefix)
+    log.info("Fine-tuned run, from %s, which is left as it is.", source.prefix, extra=HEADLINE)
     dropped = settings.checkpoints.dropped_from(source.geometry)
     if dropped < settings.checkpoints.drop_source_layers:
         log.warning("--drop_source_layers is taken as %d: layer 1 is always kept.", dropped)
@@ -168,7 +173,9 @@ def _fresh(settings: TrainSettings, request: ModelRequest, resize: Optional[Resi
     spec = resize(spec) if resize else spec
     other_way = replace(spec.geometry, layer_norm=not spec.geometry.layer_norm)
     if request.layer_norm is not None and spec.geometry.shapes == other_way.shapes:
-        log.warning("--layer_norm has no effect on the network %r.", spec.geometry.network)
+        log.log(
+            settings.level_for("layer_norm"), "--layer_norm has no effect on the network %r.", spec.geometry.network
+        )
     dropped = settings.checkpoints.dropped_from(spec.geometry)
     if dropped or request.source_alphabet:
         log.warning(

@@ -73,6 +73,11 @@ class Validation:
         self._counts_errors = self._best_by != "loss" or is_fine_tuning
         self.latest = ""  # the last dev figure, in a few words
 
+    def recall(self, best: Optional[DevFigures]) -> None:
+        """A run that goes on has only its best figure to show, until it validates."""
+        if best and not self.latest:
+            self.latest = f"best dev {measure_name(self._best_by)} {self._deciding_figure(best)}"
+
     def after_epoch(self, epoch: int, step: int) -> Optional[DevFigures]:
         """Score, show and record every set. Gives the figures of the dev sets, if there are any."""
         recorded = self._score(self._data.dev, "dev", epoch, step)
@@ -94,14 +99,17 @@ class Validation:
 
     def _together(self, subject: str, recorded: Score, augmented: Score) -> DevFigures:
         score = recorded + augmented
-        self.latest = f"dev {measure_name(self._best_by)} {self._deciding_figure(recorded)}"
+        self.latest = f"dev {measure_name(self._best_by)} {self._deciding_figure(self._figures(recorded))}"
         if augmented.clips:
-            self.latest += f", augmented {self._deciding_figure(augmented)}"
+            self.latest += f", augmented {self._deciding_figure(self._figures(augmented))}"
             log.info("%s on dev, as recorded and augmented together - %s", subject, self._describe(score))
+        return self._figures(score)
+
+    def _figures(self, score: Score) -> DevFigures:
         return DevFigures(score.loss, **self._rates(score))
 
-    def _deciding_figure(self, score: Score) -> str:
-        return f"{score.loss:.2f}" if self._best_by == "loss" else f"{self._rates(score)[self._best_by]:.1%}"
+    def _deciding_figure(self, figures: DevFigures) -> str:
+        return format(getattr(figures, self._best_by), ".2f" if self._best_by == "loss" else ".1%")
 
     def _rates(self, score: Score) -> Dict[str, float]:
         return {"wer": score.errors.wer, "cer": score.errors.cer} if self._counts_errors else {}

@@ -36,7 +36,8 @@ SCORER_STAGES.append("the test with scorer in conditions")
 
 
 def build(data, output, *flags, status=0):
-    return command("build", data, output, *(f"--{name}={value}" for name, value in TINY.items()), *flags, status=status)
+    tiny = (f"--{name}={value}" for name, value in TINY.items())
+    return command("build", data, output, *tiny, "--log_level=1", *flags, status=status)
 
 
 def stages_run(printed):

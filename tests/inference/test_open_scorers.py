@@ -34,7 +34,7 @@ def test_tune_stores_both_sets_of_weights_and_the_better_vocabulary(run, exports
     output, scorer = tune("cab bac", "ab cba", "abc ab")
     assert scorer.is_open and "The open vocabulary does better" in output
     assert f"as in the stock clients: alpha {scorer.alpha:g}, beta {scorer.beta:g}: WER" in output
-    assert f"--open_weights takes: {scorer.open_vocabulary.weights}: WER 0.00%" in output
+    assert f"With an open one: {scorer.open_vocabulary.weights}: WER 0.00%" in output
     assert "33.3% of the words (2 of 6) are outside the scorer's vocabulary; 0.0% of those are wrong" in output
 
 

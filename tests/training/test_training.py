@@ -52,7 +52,8 @@ def test_learns_reports_and_exports(tones, tmp_path):
     )
     number = r"\d+\.\d{6}"
     for line in (
-        r"I Device: CPU .*\nI LSTM kernel: cpu\nI Checkpoint folder: .*run\nI Fresh run\.",
+        r"I Device: CPU .*\nI Checkpoint folder: .*run\nI Fresh run\.",
+        r"I LSTM kernel: cpu",
         r"I Initializing all variables\.",
         r"I STARTING Optimization\nI Training epoch 0\.\.\.",
         rf"I Finished training epoch 59 - loss: {number}",

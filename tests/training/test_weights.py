@@ -126,7 +126,7 @@ def test_build_weighs_the_sets_that_it_finds_and_all_its_figures_warn_of_model_l
     data, output = shutil.copytree(tones, tmp_path / "data"), tmp_path / "output"
     shutil.move(marked(data / "dev.csv"), data / "labelled.csv")
     flags = "--epochs", 1, "--n_hidden", 8, "--recipe", "small-data", "--n_trials", 1, "--beam_width", 2
-    flags += "--export_format", "pb", "--noopen_vocabulary", "--noshow_progressbar"
+    flags += "--export_format", "pb", "--noopen_vocabulary", "--noshow_progressbar", "--log_level", 1
     printed = command("build", data, output, *flags, "--train_weights", "2,1")
     assert re.search(r"train-1-train.csv \(weight 2; 9 clips.*\n.*labelled.csv \(weight 1.* 3 model-labelled", printed)
     assert "agreement" not in printed

@@ -64,7 +64,7 @@ def _check_outputs(build: Build) -> None:
         os.makedirs(output.work, exist_ok=True)
     except OSError as error:
         raise UserError(f"Cannot write to {output.folder}: {error.strerror}. Name another OUTPUT.") from None
-    files = [output.alphabet, output.scorer, output.record]
+    files = [output.alphabet, output.scorer, output.record, output.log]
     files += [path for decoding in build.tests for path in output.reports(decoding)]
     check_destinations([(path, "OUTPUT") for path in files], build.texts)
 

@@ -4,7 +4,7 @@ import logging
 import os
 import shutil
 from dataclasses import replace
-from typing import List, Optional
+from typing import Callable, List, Optional
 
 import filelock
 
@@ -23,7 +23,7 @@ from deepspeech_training.export.package_name import package_name
 from deepspeech_training.export.settings import PACKAGE
 from deepspeech_training.io.cautions import collected_cautions
 from deepspeech_training.io.folder import Folder
-from deepspeech_training.io.progress import say
+from deepspeech_training.io.progress import HEADLINE, say
 from deepspeech_training.io.storage import digest, file_digest, replacing
 from deepspeech_training.jobs.building import checks
 from deepspeech_training.jobs.building.plan import (
@@ -160,7 +160,7 @@ class _Stages:
         """The trainer knows best where it stopped, so this is not in the record."""
         model = self._build.model
         request = model.request if alphabet.bytes_mode else replace(model.request, alphabet=alphabet)
-        log.info("Next: the training.")
+        log.info("Next: the training.", extra=HEADLINE)
         job = Job(self._build.train, load_evaluate=model.which, model=request, compute=model.compute)
         state = run_job(job).state
         assert state
@@ -207,11 +207,13 @@ class _Stages:
         )
 
 
-def run_build(build: Build) -> BuildResult:
+def run_build(build: Build, open_log: Callable[[str], None] = lambda path: None) -> BuildResult:
+    """`open_log` gets the path for a log, once OUTPUT is known to be this build's to write."""
     checks.check_files(build)
     log.info("Writing to %s", build.output.folder)
     try:
         with filelock.FileLock(os.path.join(build.output.work, ".lock"), timeout=0), collected_cautions():
+            open_log(build.output.log)
             checks.check_machine_and_export(build)
             return _Stages(build).run()
     except filelock.Timeout:

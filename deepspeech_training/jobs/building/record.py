@@ -7,6 +7,7 @@ import os
 from typing import Any, Callable, Dict, NamedTuple, Sequence
 
 from deepspeech_training.io.cautions import collected_cautions, warn_again
+from deepspeech_training.io.progress import HEADLINE
 from deepspeech_training.io.storage import file_digest, replacing
 
 log = logging.getLogger(__name__)
@@ -67,13 +68,13 @@ class Record:
         if self.inputs_of(stage) == inputs:
             files = [os.path.normpath(os.path.join(self._folder, name)) for name in self._stages[stage]["files"]]
             if all(map(os.path.isfile, files)):
-                log.info("Done already: %s.", stage)
+                log.info("Done already: %s.", stage, extra=HEADLINE)
                 self.repeat_cautions(stage)
                 return Finished(files, self._stages[stage]["values"])
         if stage in self._stages:
             self._stages[stage]["inputs"] = ""  # An interruption may leave some of its files old and some new.
             self._save()
-        log.info("Next: %s.", stage)
+        log.info("Next: %s.", stage, extra=HEADLINE)
         with collected_cautions() as cautions:
             earlier = len(cautions)
             finished = work()

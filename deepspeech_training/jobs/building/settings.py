@@ -26,6 +26,7 @@ class Output:
     def __init__(self, folder: str) -> None:
         self.folder = os.path.realpath(folder)
         self.alphabet = self._path("alphabet.txt")
+        self.log = self._path("build.log")
         self.checkpoints = self._path("checkpoints")
         self.summaries = self._path("summaries")
         self.scorer = self._path("lm.scorer")
