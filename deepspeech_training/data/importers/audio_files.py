@@ -34,6 +34,7 @@ class Utterance(NamedTuple):
     span: Optional[Tuple[float, float]] = None  # seconds into `audio`; the end may be infinite
     channel: Optional[int] = None  # from 0; None mixes them all
     content: Optional[bytes] = None  # the audio itself, where it has no file; `audio` then only tells it from others
+    labelled_by: str = ""  # model:NAME, if the transcript is a model's and nobody has corrected it
 
 
 class Written(NamedTuple):

@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Callable, Dict, Iterator, List, NamedTuple, Sequence, Tuple
 
 from deepspeech_training.data.check import DUPLICATE
+from deepspeech_training.data.drafts import COPY_TAG, read_marks
 from deepspeech_training.data.importers.annotated import ELAN, PRAAT, AnnotationReader, Passage
 from deepspeech_training.data.importers.audio_files import Utterance, comparable, file_name, wav_name
 from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, ImportSettings, Shares, existing_folder
+from deepspeech_training.data.importers.rival_texts import RivalTexts
 from deepspeech_training.data.importers.subtitles import parse_subtitles
 from deepspeech_training.data.importers.transcripts import plain_sentence, read_text
 from deepspeech_training.errors import UserError
@@ -26,14 +28,14 @@ MAX_TEXT_BYTES = 16 << 20
 TEXT = (ELAN, PRAAT, ".srt", ".vtt", ".txt")  # in order of preference
 _NO_RECORDING = "there is no recording of that name beside it"
 # What may come between a recording's name and a text's extension: talk.wav.txt, talk.cy.srt, talk.pt-BR.vtt.
-_TAG = re.compile(r"\.[a-z0-9]{2,4}(-[a-z]+)*$")
+_TAG = re.compile(rf"(\.[a-z0-9]{{2,4}}(-[a-z]+)*)?({re.escape(COPY_TAG)})*$")
 
 Skip = Callable[[str, str, str], None]  # takes a file, a kind of fault and the reason, as `Importer.skip` does
 _Named = Dict[str, List[Path]]
 
 
 class FoundRecording(NamedTuple):
-    """An audio file, and the texts of its name beside it that have the most preferred of the extensions asked for."""
+    """An audio file, and the texts of its name beside it that have one of the extensions asked for."""
 
     audio: Path
     texts: List[Path]
@@ -58,9 +60,12 @@ def import_folder(
     for audio, text in pairs:
         name = str(wavs / name_below(root, audio))
         try:
-            for origin, transcript, span, named in _passages(text, audio, annotations, importer.skip):
+            passages = list(_passages(text, audio, annotations, importer.skip))
+            marks = read_marks(str(text))
+            for origin, transcript, span, named in passages:
                 wav = wav_name(name, str(audio), span)
-                utterances.append(Utterance(origin, str(audio), wav, transcript, named or speakers[audio], span))
+                utterance = Utterance(origin, str(audio), wav, transcript, named or speakers[audio], span)
+                utterances.append(utterance._replace(labelled_by=marks.labelled_by(transcript, span)))
         except UserError as error:
             importer.skip("", "unreadable text", str(error))
     annotations.report()
@@ -148,13 +153,12 @@ def _search(
         has_audio = has_audio or bool(recordings)
 
         for stem, (audio, *copies) in sorted(recordings.items()):
-            choices = [path for path in texts[stem] if path.suffix.lower() == texts[stem][0].suffix.lower()]
             for copy in copies:
                 skip(str(copy), DUPLICATE, f"{audio.name} has the same name")
             if re.search("[\ud800-\udfff]", str(audio.relative_to(root))):
                 skip(str(audio), "bad name", "it is not UTF-8; rename it")
             else:
-                found.append(FoundRecording(audio, choices))
+                found.append(FoundRecording(audio, texts[stem]))
         strays += [texts[stem] for stem in sorted(set(texts) - set(recordings))]
     if not has_audio:
         raise UserError(f"{root} has no audio file in it or below it.")
@@ -171,18 +175,20 @@ def _pairs(
             linking[annotations.linked_recording(path)].append(path)
         if not elan_files:
             skip(str(texts[0]), MISSING, _NO_RECORDING)
-    for audio, texts in found:
-        if _of_kinds(texts, [ELAN]):
-            for path in linking[audio]:
+    rivals = RivalTexts(TEXT)
+    for audio, beside in found:
+        texts = rivals.choose([*beside, *linking[audio]])
+        if len(texts) > 1 and _of_kinds(beside, [ELAN]) == texts[:1]:
+            for path in texts[1:]:
                 skip(str(path), DUPLICATE, f"it links {audio.name}, which has {texts[0].name}")
-        else:
-            texts = linking[audio] or texts
+            del texts[1:]
         if len(texts) == 1:
             yield audio, texts[0]
         elif texts:
             skip(str(audio), "several texts", f"keep one of {', '.join(path.name for path in texts)}")
         else:
             skip(str(audio), "no text", f"there is no {audio.stem}.txt, .srt, .vtt, .eaf or .TextGrid beside it")
+    rivals.report()
 
 
 def _files_by_folder(root: Path, output: Path, skip: Skip, with_clips: bool) -> Iterator[List[Path]]:

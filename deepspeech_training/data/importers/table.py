@@ -214,7 +214,7 @@ def _listed(row: TableRow, has_spans: bool, places: Sequence[Path], importer: Im
     stem = os.fsencode(Path(audio).stem)[:60].decode("utf-8", "ignore")
     name = f"{file_name(stem)}-{hashlib.sha256(os.fsencode(audio)).hexdigest()[:8]}"
     wav = importer.folder / f"{importer.name}-wav" / wav_name(name, audio, span)
-    return Utterance(row.origin, audio, str(wav), row.transcript, row.speaker, span)
+    return Utterance(row.origin, audio, str(wav), row.transcript, row.speaker, span, labelled_by=row.labelled_by)
 
 
 def _find(name: str, places: Sequence[Path]) -> Optional[str]:

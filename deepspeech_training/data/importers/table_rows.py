@@ -12,6 +12,7 @@ import numpy as np
 import soundfile
 
 from deepspeech_training.data import tables
+from deepspeech_training.data.drafts import Marks
 from deepspeech_training.data.importers.transcripts import read_text
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.audio.reading import MAX_RATE, MIN_RATE
@@ -33,6 +34,7 @@ NAMES = {
     "end": ("end", "end_time"),
     "duration": ("duration",),
     "rate": ("sampling_rate", "sample_rate"),
+    "draft": ("draft",),
 }
 BATCH_ROWS = 32
 
@@ -60,6 +62,7 @@ class TableRow(NamedTuple):
     speaker: str
     split: str
     span: Optional[Tuple[float, float]]  # None if it has no times, or they make no sense
+    labelled_by: str = ""
 
 
 class _Grid(NamedTuple):
@@ -255,9 +258,9 @@ def _value(cell: Any) -> Any:
 def _row(origin: str, record: Mapping[str, Any]) -> TableRow:
     """Raises ValueError with the reason."""
     transcript, speaker, split = (_text(record.get(field), field) for field in ("transcript", "speaker", "split"))
-    return TableRow(
-        origin, _audio(record.get("audio"), record.get("rate")), transcript, speaker.strip(), split, _span(record)
-    )
+    audio = _audio(record.get("audio"), record.get("rate"))
+    labelled_by = Marks(str(record.get("draft"))).labelled_by(transcript)
+    return TableRow(origin, audio, transcript, speaker.strip(), split, _span(record), labelled_by)
 
 
 def _text(value: Any, field: str) -> str:

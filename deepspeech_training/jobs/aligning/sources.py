@@ -6,6 +6,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Dict, List, NamedTuple
 
+from deepspeech_training.data.drafts import is_untouched
 from deepspeech_training.data.importers.folder import (
     FoundRecording,
     Skip,
@@ -57,7 +58,9 @@ def find_readings(source: str, common_text: str, clips: Path, skip: Skip) -> Lis
     for audio, own_texts in found:
         nearest = next((spare_texts[folder] for folder in audio.parents if folder in spare_texts), [])
         texts = own_texts or ([Path(os.path.abspath(common_text))] if common_text else nearest)
-        if len(texts) == 1:
+        if len(texts) == 1 and is_untouched(str(texts[0])):
+            skip(str(audio), "no text", f"{texts[0].name} is a model's draft that nobody has corrected")
+        elif len(texts) == 1:
             readings.append(Reading(audio, texts[0], name_below(root, audio), speakers[audio]))
         elif own_texts:
             skip(str(audio), "several texts", f"keep one of {', '.join(path.name for path in texts)}")
