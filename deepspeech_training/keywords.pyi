@@ -111,6 +111,7 @@ class _Part5(TypedDict, total=False):
 class _Part6(TypedDict, total=False):
     max_clip_seconds: float | None
     read_buffer: _Text
+    channel: int | None
     augment: _List
     test_files: _List
     test_batch_size: int | None

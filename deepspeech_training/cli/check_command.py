@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import os
+import posixpath
 from typing import List, Optional
 
 import numpy as np
@@ -17,13 +18,16 @@ from deepspeech_training.data.prepare import alphabet_from_manifests, report_pat
 from deepspeech_training.data.settings import CheckSettings
 from deepspeech_training.data.tars import shards
 from deepspeech_training.errors import UserError
-from deepspeech_training.io.storage import check_destinations, replacing
+from deepspeech_training.io.storage import absolute, check_destinations, replacing
 from deepspeech_training.runtime.alphabet import Alphabet, read_alphabet
+from deepspeech_training.runtime.arguments import add_flags
+from deepspeech_training.runtime.audio.channels import ChannelSettings
 from deepspeech_training.runtime.features import FeatureSettings, Framing
 from deepspeech_training.runtime.files import exists, is_remote
 from deepspeech_training.runtime.model import AcousticModel
 from deepspeech_training.runtime.settings import given_or
 
+_INNER_FOLDERS = ("sets", "clips", "audios")  # of a build, and of Common Voice
 _USUAL_PAGE_CLIPS = 100
 _MOST_PAGE_CLIPS = 1000  # tens of megabytes, and more than anyone hears at one sitting
 
@@ -37,13 +41,14 @@ def _parser() -> Parser:
     add = parser.add_argument
     add("sets", nargs="+", metavar="MANIFEST", help="CSV, Common Voice TSV, JSON Lines or SDB; a,b is one set of two")
     labels = parser.add_mutually_exclusive_group().add_argument
-    labels("--alphabet_config_path", metavar="FILE", help="the alphabet (default: the model's, or English)")
+    labels("--alphabet_config_path", metavar="FILE", help="(default: the model's, the corpus's, or English)")
     labels("--bytes_output_mode", action="store_true", help="check for a model that outputs UTF-8 bytes")
     labels("--write_alphabet", metavar="FILE", help="make an alphabet from the transcripts, and check against it")
     add("--drop_unknown_characters", action="store_true", help="remove characters that the alphabet lacks")
     add("--write_clean", metavar="FILE", help="the last set less its bad, repeated and shared clips")
     add("--write_findings", metavar="FILE", help="every finding, as CSV (default: in the cache folder)")
     add("--force", action="store_true", help="replace output files that exist; an input is never replaced")
+    add_flags(parser, ChannelSettings)
     add = parser.add_argument_group("finding wrong transcripts").add_argument
     add("--model", metavar="M", help="rank the clips whose transcript this checkpoint or export disputes")
     add("--write_ranking", metavar="FILE", help="the whole ranking, as CSV (default: in the cache folder)")
@@ -62,7 +67,7 @@ def main(argv: List[str]) -> int:
     options = _parser().read(argv, intermixed=True)
     sets = [[name] if exists(name) else list(filter(None, name.split(","))) for name in options.sets]
     manifests = [path for paths in sets for path in paths]
-    settings = CheckSettings("skip", options.drop_unknown_characters, options.max_clip_seconds)
+    settings = CheckSettings("skip", options.drop_unknown_characters, options.max_clip_seconds, channel=options.channel)
     _check_paths(options, manifests)
     _settle_ranking_options(options, manifests, len(sets))
     alphabet = _given_alphabet(options)
@@ -70,7 +75,7 @@ def main(argv: List[str]) -> int:
         framing = _framing(options, network.features if network else FeatureSettings())
         if options.write_alphabet:
             alphabet = _write_alphabet(options.write_alphabet, manifests)
-        alphabet = alphabet or (network.alphabet if network else Alphabet.english())
+        alphabet = alphabet or (network.alphabet if network else _corpus_alphabet(manifests))
         results = _check(sets, alphabet, framing, settings, options.write_findings)
         if network:
             _rank(network, results, options)
@@ -165,6 +170,24 @@ def _given_alphabet(options: argparse.Namespace) -> Optional[Alphabet]:
     if options.bytes_output_mode:
         return Alphabet.utf8_bytes()
     return read_alphabet(options.alphabet_config_path) if options.alphabet_config_path else None
+
+
+def _corpus_alphabet(manifests: List[str]) -> Alphabet:
+    """The alphabet.txt that `build` would use. The choice is printed, since the findings depend on it."""
+    folders = [posixpath.dirname(absolute(path)) for path in manifests]
+    folders += [posixpath.dirname(folder) for folder in folders if posixpath.basename(folder) in _INNER_FOLDERS]
+    paths = filter(exists, (posixpath.join(folder, "alphabet.txt") for folder in dict.fromkeys(folders)))
+    alphabets = {path: read_alphabet(path) for path in paths}
+    if len({frozenset(alphabet.labels) for alphabet in alphabets.values()}) > 1:
+        raise UserError(f"The sets have different alphabets: {', '.join(alphabets)}. Give --alphabet_config_path one.")
+    for path, alphabet in alphabets.items():
+        print(f"The alphabet is the corpus's, {path}.\n")
+        return alphabet
+    print(
+        "English is assumed, since there is no alphabet.txt beside the manifests. For another language, give "
+        "--alphabet_config_path FILE, or make one with --write_alphabet FILE.\n"
+    )
+    return Alphabet.english()
 
 
 def _open_model(options: argparse.Namespace, alphabet: Optional[Alphabet]) -> AcousticModel:

@@ -12,6 +12,8 @@ from deepspeech_training.data.augment.augmenter import AugmentedAudio
 from deepspeech_training.data.convert import CSV, SDB, WAV, ConvertSettings, check_target, convert, read_sources
 from deepspeech_training.data.settings import DEFAULT_SEED
 from deepspeech_training.errors import UserError
+from deepspeech_training.runtime.arguments import add_flags
+from deepspeech_training.runtime.audio.channels import ChannelSettings, channel_index
 from deepspeech_training.runtime.files import exists
 
 log = logging.getLogger(__name__)
@@ -44,6 +46,7 @@ def _parser(as_coqui: bool) -> Parser:
     add("--audio-type", "--audio_type", choices=("opus", "wav"), help="the coding in an SDB (default: opus)")
     add("--bitrate", type=int, metavar="BITS", help="bits a second of Opus in an SDB")
     add("--sample-rate", "--sample_rate", type=int, default=0, metavar="HZ", help="resample (default: keep the rate)")
+    add_flags(parser, ChannelSettings)
     add("--unlabeled", help="read and write no transcripts, as for a set of noises", **switch)
     add("--absolute-paths", "--absolute_paths", help="write full paths in a CSV", **switch)
     add("--include", metavar="FILE", help="a further file for a tar archive; repeatable", **listed)
@@ -98,7 +101,8 @@ def main(argv: List[str]) -> int:
         force=options.force,
         workers=options.workers,
     )
-    clips = read_sources(options.sources, settings.labelled)
+    channel = channel_index(options.channel)
+    clips = read_sources(options.sources, settings.labelled).on_channel(channel)
     inputs = [clips, *(source.clips for source in transform.augmenter.noise.values())]
     if 0 < options.limit < len(clips):
         clips = clips.select((2 * np.arange(options.limit) + 1) * len(clips) // (2 * options.limit))

@@ -14,6 +14,7 @@ from deepspeech_training.data.measure import MEASURED_COLUMNS, Limit, Shortlist,
 from deepspeech_training.data.settings import CheckSettings
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.alphabet import Alphabet
+from deepspeech_training.runtime.audio.channels import channel_index
 from deepspeech_training.runtime.audio.faults import TOO_LONG
 from deepspeech_training.runtime.features import Framing
 
@@ -82,7 +83,7 @@ def check_set(
     # All are parsed before any audio is decoded, so that a wrong name is reported at once.
     manifests = [read_manifest(path, read_buffer=settings.read_buffer) for path in paths]
     findings = [finding for _, malformed in manifests for finding in malformed]
-    parts = [clips for clips, _ in manifests]
+    parts = [clips.on_channel(channel_index(settings.channel)) for clips, _ in manifests]
     clips = ClipSet.concatenate(",".join(paths), parts)
     row_count = len(findings) + len(clips)
 

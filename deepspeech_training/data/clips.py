@@ -4,7 +4,7 @@ import hashlib
 import io
 import wave
 from dataclasses import dataclass
-from typing import Any, Dict, Iterator, NamedTuple, Sequence
+from typing import Any, Dict, Iterator, NamedTuple, Optional, Sequence
 
 import numpy as np
 
@@ -50,6 +50,7 @@ class AudioSource(NamedTuple):
     size: int = 0
     opus: bool = False
     member: str = ""  # Its name in a tar.
+    channel: int = -1  # From 0; -1 mixes them.
 
     @property
     def id(self) -> str:
@@ -60,13 +61,16 @@ class AudioSource(NamedTuple):
         return f"{self.path}#t={self.start}{end}" if self.start else self.path
 
     def decode(self) -> Recording:
+        channel = self.channel if self.channel >= 0 else None
         if self.record < 0:
-            return decode(self.path, self.path, self.start, self.seconds, MAX_CLIP_SECONDS)
+            return decode(self.path, self.path, self.start, self.seconds, MAX_CLIP_SECONDS, channel)
         try:
             content = read_range(self.path, self.position, self.size)
         except OSError as error:
             raise unreadable_file(self.id, error) from None
-        return decode_opus(content, self.id) if self.opus else decode(content, self.id, max_seconds=MAX_CLIP_SECONDS)
+        if self.opus:
+            return decode_opus(content, self.id, channel)
+        return decode(content, self.id, max_seconds=MAX_CLIP_SECONDS, channel=channel)
 
     def is_plain_wav(self, sample_rate: int) -> bool:
         """Whether it is uncompressed, local and at this rate, so that reading it costs no more than reading a copy."""
@@ -104,7 +108,8 @@ class Clip:
     def stamp(self) -> str:
         """A text that changes when the audio does."""
         source = self.source
-        return f"{file_stamp(source.path)}:{source.start}:{source.seconds}:{source.record}"
+        channel = f":{source.channel}" if source.channel >= 0 else ""
+        return f"{file_stamp(source.path)}:{source.start}:{source.seconds}:{source.record}{channel}"
 
 
 # Each column with its type and the value that it has until something is known.
@@ -117,6 +122,7 @@ _COLUMNS: Dict[str, Any] = {
     "size": (np.int64, 0),
     "opus": (np.bool_, False),
     "member": (object, ""),
+    "channel": (np.int32, -1),
     "transcript": (object, ""),
     "speaker": (object, ""),
     **dict.fromkeys(LABELLING_COLUMNS, (object, "")),
@@ -207,6 +213,10 @@ class ClipSet:
 
     def with_columns(self, **columns: Any) -> "ClipSet":
         return ClipSet(self.name, **{**self.columns, **columns})
+
+    def on_channel(self, channel: Optional[int]) -> "ClipSet":
+        """None leaves the channels mixed."""
+        return self if channel is None else self.with_columns(channel=channel)
 
     def shortest_first(self) -> "ClipSet":
         return self.select(np.argsort(self.durations, kind="stable"))

@@ -113,7 +113,9 @@ def convert(
 
     def encode(index: int) -> bytes:
         source, rate = clips.source(index), int(rates[index])
-        unchanged = not transform and not settings.bitrate and rate == clips.columns["rate"][index]
+        unchanged = (
+            not transform and source.channel < 0 and not settings.bitrate and rate == clips.columns["rate"][index]
+        )
         if source.opus and audio_type == "opus" and unchanged:
             return read_range(source.path, source.position, source.size)  # encoding it again would lose more
         recording = source.decode()
@@ -138,7 +140,7 @@ def convert(
     coding = "Opus, which is lossy (--audio-type wav is not)" if audio_type == "opus" else "16-bit WAV"
     hertz = " and ".join(map(str, np.unique(rates)))
     log.info("Wrote %s to %s, at %s Hz, as %s.", report.counted(len(clips), "clip"), target, hertz, coding)
-    if (clips.columns["channels"] > 1).any():
+    if ((clips.columns["channels"] > 1) & (clips.columns["channel"] < 0)).any():
         log.info("Clips with several channels were mixed to mono.")
     if form == SDB and any(clips.columns["speaker"]):
         log.info("An SDB has no place for speakers, so that column was left out.")

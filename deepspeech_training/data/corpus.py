@@ -24,7 +24,15 @@ SET_OF_WORD = {
     **dict.fromkeys(("test", "testing", "eval"), "test"),
 }
 # Common Voice's lists that are no set: they overlap the three, or nobody has checked them.
-_NO_SETS = ("validated", "invalidated", "other", "reported", "clip_durations", "validated_sentences")
+_NO_SETS = (
+    "validated",
+    "invalidated",
+    "other",
+    "reported",
+    "clip_durations",
+    "validated_sentences",
+    "unvalidated_sentences",
+)
 _MORE_TO_TRAIN_ON = ("aligned", "labelled")  # what `align` and `label` write
 _COMMON_VOICE_FOLDERS = ("clips", "audios")  # where `import` writes when it is given no target
 _LIBRISPEECH = {f"librivox-{part}" for part in PARTS}

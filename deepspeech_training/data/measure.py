@@ -86,7 +86,9 @@ def _keys(clips: ClipSet, faults: Faults) -> np.ndarray:
         error = errors[clips.columns["path"][index]]
         # The rest are mostly missing for the reason that the first is, and looking can be slow.
         faults[index] = error.kind, error.reason + ("" if faults else _where_else(clips.source(index).path, clips.name))
-    parts = pd.DataFrame({"file": file_keys, **{name: clips.columns[name] for name in ("start", "seconds", "record")}})
+    parts = pd.DataFrame(
+        {"file": file_keys, **{name: clips.columns[name] for name in ("start", "seconds", "record", "channel")}}
+    )
     return np.where(file_keys == 0, file_keys, pd.util.hash_pandas_object(parts, index=False).to_numpy())
 
 

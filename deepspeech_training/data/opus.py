@@ -46,7 +46,7 @@ def encode_opus(samples: np.ndarray, sample_rate: int, bitrate: Optional[int] = 
     return header + b"".join(struct.pack(">H", len(packet)) + packet for packet in packets)
 
 
-def decode_opus(content: bytes, name: str) -> Recording:
+def decode_opus(content: bytes, name: str, channel: Optional[int] = None) -> Recording:
     """Decode SDB's Opus container. Raises AudioError."""
     pcm_bytes, rate, channels, width = _HEADER.unpack(content[: _HEADER.size].ljust(_HEADER.size, b"\0"))
     if rate not in RATES or channels not in (1, 2) or width != 2:
@@ -69,7 +69,7 @@ def decode_opus(content: bytes, name: str) -> Recording:
         ends.append(granule)
     if not packets:
         raise AudioError(name, EMPTY, "it has a header and no samples")
-    samples = decode(_frame_as_ogg(packets, ends, rate, channels), name).samples[:stated]
+    samples = decode(_frame_as_ogg(packets, ends, rate, channels), name, channel=channel).samples[:stated]
     shortfall = f"its header promises {stated / rate:.2f} s, and {len(samples) / rate:.2f} s are there"
     return Recording(samples, rate, channels, shortfall if len(samples) < stated else "")
 

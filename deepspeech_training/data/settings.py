@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Dict, Optional, Tuple
 
 from deepspeech_training.errors import UserError
+from deepspeech_training.runtime.audio.channels import channel_setting
 from deepspeech_training.runtime.audio.reading import MAX_CLIP_SECONDS
 from deepspeech_training.runtime.settings import (
     DEV,
@@ -65,6 +66,7 @@ class CheckSettings(Settings):
     max_clip_seconds: float = setting(60.0, "longer clips are unusable for training", (1e-30, MAX_CLIP_SECONDS))
     report_dir: str = ""  # Where findings are written; by default, the cache folder.
     read_buffer: int = setting(1 << 20, "buffer for reading an SDB, such as 512KB", shown="1MB", parse=_parse_size)
+    channel: Optional[int] = channel_setting(needs=f"{SETS}|one_shot_infer")
 
 
 @dataclass(frozen=True)

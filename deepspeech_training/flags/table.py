@@ -160,7 +160,7 @@ _CONDITION = Flag(
 )
 EVALUATING = running_a_model({"What to test on": [by_name(GROUPS)[TEST], _CONDITION]}, TEST)
 EXPORTING = running_a_model({"Where to": [by_name(GROUPS)[EXPORT]]}, EXPORT)
-RECOGNIZING = running_a_model(_grouped(CuttingSettings), "one_shot_infer")
+RECOGNIZING = running_a_model(_grouped(CuttingSettings), "one_shot_infer", without=("channel",))
 LIVE_GROUPS = _grouped(SourceSettings, EndpointSettings, DisplaySettings)
 TRANSCRIBING = running_a_model(
     {**_grouped(FileSettings, CuttingSettings), **LIVE_GROUPS, "DeepSpeech's": OUTLIERS}, "one_shot_infer"

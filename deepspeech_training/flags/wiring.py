@@ -179,7 +179,8 @@ def evaluation_settings(flags: Flags, check: CheckSettings) -> EvaluationSetting
 
 
 def one_shot_settings(flags: Flags) -> OneShotSettings:
-    return replace(flags.make(OneShotSettings), decoder=flags.make(DecoderSettings))
+    channel = flags.make(CheckSettings).channel
+    return replace(flags.make(OneShotSettings), decoder=flags.make(DecoderSettings), channel=channel)
 
 
 def _idle_export_flags(flags: Flags, settings: ExportSettings) -> Iterator[str]:

@@ -9,6 +9,7 @@ from deepspeech_training.errors import UserError
 from deepspeech_training.io.storage import make_folder, naming_full_disk
 from deepspeech_training.jobs.transcribe import TranscriptionSettings
 from deepspeech_training.loading import open_recognizer
+from deepspeech_training.runtime.audio.channels import channel_index
 from deepspeech_training.runtime.endpointing import EndpointSettings
 from deepspeech_training.runtime.files import open_file
 from deepspeech_training.runtime.live_command import Display, DisplaySettings, transcribe_live
@@ -76,7 +77,8 @@ def listen(settings: TranscriptionSettings, listening: ListeningSettings) -> int
         stack.callback(lambda: print(printed.end(), end="") if has_succeeded or printed.entry_count else None)
         for file in files:
             stack.callback(close, file)
-        source = stack.enter_context(open_source(settings.files.source, listening.source))
+        channel = channel_index(settings.files.channel)
+        source = stack.enter_context(open_source(settings.files.source, listening.source, channel))
         status = transcribe_live(
             source, lambda: open_recognizer(settings.model, settings.decoder), listening.endpointing, display, keep
         )

@@ -51,10 +51,11 @@ def transcribe_files(settings: TranscriptionSettings) -> TranscriptionResult:
     result = TranscriptionResult([], [])
     if not tasks:
         return result
+    channel = settings.files.channel
     lengths = [stated_seconds(task.audio) for task in tasks]
     with open_recognizer(settings.model, settings.decoder, settings.cutting) as recognizer:  # noqa: SIM117
         with Progress("Transcribing", sum(lengths), settings.show_progress) as progress:
-            for index, events in itertools.groupby(_recognized(recognizer, tasks), key=lambda event: event[0]):
+            for index, events in itertools.groupby(_recognized(recognizer, tasks, channel), key=lambda event: event[0]):
                 segments = _segments((outcome for _, outcome in events), tasks[index], lengths[index], progress)
                 _write(tasks[index], segments, result)
     return result
@@ -64,18 +65,22 @@ def transcribe_files(settings: TranscriptionSettings) -> TranscriptionResult:
 _Ending = Optional[AudioError]
 
 
-def _pieces(recognizer: Recognizer, tasks: Sequence[Task]) -> Iterator[Tuple[int, Union[Piece, _Ending]]]:
+def _pieces(
+    recognizer: Recognizer, tasks: Sequence[Task], channel: Optional[int]
+) -> Iterator[Tuple[int, Union[Piece, _Ending]]]:
     for index, task in enumerate(tasks):
         try:
-            yield from ((index, piece) for piece in recognizer.pieces(task.audio))
+            yield from ((index, piece) for piece in recognizer.pieces(task.audio, channel=channel))
         except AudioError as error:
             yield index, error
         else:
             yield index, None
 
 
-def _recognized(recognizer: Recognizer, tasks: Sequence[Task]) -> Iterator[Tuple[int, Union[Segment, _Ending]]]:
-    events = _pieces(recognizer, tasks)
+def _recognized(
+    recognizer: Recognizer, tasks: Sequence[Task], channel: Optional[int]
+) -> Iterator[Tuple[int, Union[Segment, _Ending]]]:
+    events = _pieces(recognizer, tasks, channel)
     for batch in recognizer.in_batches(
         events, lambda event: len(event[1].samples) if isinstance(event[1], Piece) else 0
     ):
@@ -130,9 +135,10 @@ class OneShot:
 
     def __init__(self, alphabet: Alphabet, settings: OneShotSettings) -> None:
         self._audio, self._decoder = settings.audio, make_decoder(alphabet, settings.decoder)
+        self._channel = settings.channel
 
     def run(self, network: AcousticModel) -> str:
         recognizer = Recognizer(network, self._decoder)
         if measure_audio(self._audio) > _LONGEST_UNCUT_SECONDS:
-            return recognizer.transcribe(self._audio).text
-        return recognizer.transcribe_clip(self._audio).text
+            return recognizer.transcribe(self._audio, channel=self._channel).text
+        return recognizer.transcribe_clip(self._audio, channel=self._channel).text

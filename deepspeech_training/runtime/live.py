@@ -5,6 +5,7 @@ from typing import List, Optional
 
 import numpy as np
 
+from .audio.channels import Mixer
 from .audio.reading import Resampler
 from .endpointing import Endpointer, EndpointSettings, Part
 from .errors import UserError
@@ -54,7 +55,7 @@ class LiveStream:
         self.max_alternatives = 0
         self._recognizer = recognizer
         self._rate = recognizer.sample_rate
-        self._resampler = Resampler(check_rate(sample_rate), self._rate)
+        self._mixer, self._resampler = Mixer(), Resampler(check_rate(sample_rate), self._rate)
         self._endpointer = Endpointer(self._rate, settings)
         self.step_samples = self._endpointer.step_samples  # at the model's rate; results change once in each
         self._longest_blank = (settings.pause_ms / 1000 + _BLANK_SECONDS_BEYOND_A_PAUSE) * self._rate
@@ -66,7 +67,7 @@ class LiveStream:
         """Take more audio. Returns the utterances that it ends."""
         if self._is_finished:
             raise UserError("This stream is finished. Start another with `listen()`.")
-        return self._take(self._resampler.convert(mono_samples(audio)))
+        return self._take(self._resampler.convert(mono_samples(audio, self._mixer)))
 
     def partial(self) -> Segment:
         """The best reading so far of the utterance in hand. Its text is empty if there is none."""

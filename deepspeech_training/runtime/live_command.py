@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from typing import Callable, Iterator, List, Optional
 
 from .arguments import add_flags, settings_from
+from .audio.channels import ChannelSettings, channel_index
 from .endpointing import EndpointSettings
 from .live import LiveStream
 from .live_sources import MICROPHONE, PIPE, Source, SourceSettings, open_source
@@ -171,7 +172,7 @@ def transcribe_live(
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output_format", choices=_LINE_FORMATS, default="txt", help="a line for each utterance")
-    add_flags(parser, SourceSettings, EndpointSettings, DisplaySettings)
+    add_flags(parser, ChannelSettings, SourceSettings, EndpointSettings, DisplaySettings)
 
 
 def run(source_name: str, load: Callable[[], Recognizer], arguments: argparse.Namespace) -> int:
@@ -179,5 +180,6 @@ def run(source_name: str, load: Callable[[], Recognizer], arguments: argparse.Na
     endpointing = settings_from(arguments, EndpointSettings)
     name = arguments.output_format
     display = Display(_LINE_FORMATS[name], settings_from(arguments, DisplaySettings), is_json_lines=name == "jsonl")
-    with open_source(source_name, settings_from(arguments, SourceSettings)) as source:
+    channel = channel_index(arguments.channel)
+    with open_source(source_name, settings_from(arguments, SourceSettings), channel) as source:
         return transcribe_live(source, load, endpointing, display)

@@ -14,7 +14,8 @@ from typing import Any, Iterator, Optional, Union
 
 import numpy as np
 
-from .audio.piped import ENCODINGS, MOST_CHANNELS, Block, SampleFormat, piped_blocks
+from .audio.channels import MOST_CHANNELS, Mixer
+from .audio.piped import ENCODINGS, Block, SampleFormat, piped_blocks
 from .audio.reading import MAX_RATE, MIN_RATE, Resampler
 from .errors import UserError
 from .model import Closable
@@ -35,7 +36,7 @@ class SourceSettings(Settings):
     raw_sample_rate: Optional[int] = setting(
         None, "of raw samples on a pipe; by default the model's", (MIN_RATE, MAX_RATE), shown=0, common=True
     )
-    raw_channels: int = setting(1, "of raw samples on a pipe; they are mixed", (1, MOST_CHANNELS))
+    raw_channels: int = setting(1, "of raw samples on a pipe", (1, MOST_CHANNELS))
     raw_format: Optional[str] = setting(None, "of raw samples on a pipe", shown="s16le", choices=ENCODINGS)
     microphone_device: str = setting("", "its number, or part of its name; by default the system's", common=True)
 
@@ -47,6 +48,7 @@ class Source(Closable):
     can_end: bool  # by itself, without `stop`
     has_begun = False  # whether any has arrived
     is_stopped = False
+    channel: Optional[int] = None  # the one to hear, from 0; None mixes them
 
     def stop(self) -> None:
         """Have `blocks` end once it has given what is recorded already. A signal handler may call this."""
@@ -55,8 +57,8 @@ class Source(Closable):
     def blocks(self, sample_rate: int) -> Iterator[np.ndarray]:
         """Mono float32 at that rate, as it comes."""
         for rate, blocks in itertools.groupby(self._blocks(sample_rate), lambda block: block.rate):
-            resampler = Resampler(rate, sample_rate)
-            yield from (resampler.convert(block.samples) for block in blocks)
+            mixer, resampler = Mixer(self.name, self.channel), Resampler(rate, sample_rate)
+            yield from (resampler.convert(mixer.mono(block.samples)) for block in blocks)
             yield resampler.flush()
 
     @abstractmethod
@@ -199,7 +201,8 @@ class Microphone(Source):
     def _start(self, sample_rate: int) -> None:
         """Mono at the model's rate if the device offers that, and otherwise in its own form."""
         own_rate, own_channels = int(self._device["default_samplerate"]), self._device["max_input_channels"]
-        for rate, channels in (sample_rate, 1), (own_rate, 1), (own_rate, own_channels):
+        least = 1 if self.channel is None else own_channels
+        for rate, channels in (sample_rate, least), (own_rate, least), (own_rate, own_channels):
             try:
                 self._stream = self._library.InputStream(
                     rate, int(rate * _BLOCK_SECONDS), self._device["index"], channels, "float32", callback=self._keep
@@ -216,7 +219,7 @@ class Microphone(Source):
         is_full = self._arrivals.qsize() * _BLOCK_SECONDS >= _MOST_SECONDS_BEHIND
         self._drops += is_full or status.input_overflow
         if not (is_full or self.is_stopped):
-            self._arrivals.put(frames.mean(axis=1))
+            self._arrivals.put(frames.copy())
 
     def _recorded(self) -> Iterator[np.ndarray]:
         while True:
@@ -251,10 +254,12 @@ class Microphone(Source):
             yield Block(samples, rate)
 
 
-def open_source(name: str, settings: SourceSettings) -> Source:
+def open_source(name: str, settings: SourceSettings, channel: Optional[int] = None) -> Source:
     """`PIPE` or `MICROPHONE`. Open it before the model, so that a fault shows at once and a pipe is kept empty."""
     for field, flag in settings.declared_flags().items():
         is_for_pipe = field.startswith("raw_")
         if getattr(settings, field) != getattr(SourceSettings, field) and is_for_pipe != (name == PIPE):
             log.warning("--%s has no effect: it is for %s.", flag.name, "a pipe" if is_for_pipe else "a microphone")
-    return Pipe(settings) if name == PIPE else Microphone(settings)
+    source = Pipe(settings) if name == PIPE else Microphone(settings)
+    source.channel = channel
+    return source

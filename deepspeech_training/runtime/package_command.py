@@ -7,9 +7,11 @@ import logging
 import os
 import signal
 import sys
-from typing import Any, Dict, List, Sequence
+from typing import Any, Dict, List, Optional, Sequence
 
 from . import live_command, packaged
+from .arguments import settings_from
+from .audio.channels import ChannelSettings, channel_index
 from .audio.faults import TOO_LONG, AudioError
 from .audio.reading import decode, resample, warn_of_damage
 from .decoding.settings import DecoderSettings
@@ -60,16 +62,16 @@ def _load(arguments: argparse.Namespace) -> packaged.Recognizer:
     return recognizer
 
 
-def _heard_in(path: str, recognizer: packaged.Recognizer) -> Segment:
+def _heard_in(path: str, recognizer: packaged.Recognizer, channel: Optional[int]) -> Segment:
     """A clip is read and heard exactly as the trainer's `evaluate` does it."""
     if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
         raise UserError(f"{path} is a pipe or a device. To read it, give - in its place: - < {path}")
     try:
-        clip = decode(path, max_seconds=LONGEST_CLIP_SECONDS)
+        clip = decode(path, max_seconds=LONGEST_CLIP_SECONDS, channel=channel_index(channel))
     except AudioError as error:
         if error.kind != TOO_LONG:
             raise
-        whole = recognizer.transcribe(path)
+        whole = recognizer.transcribe(path, channel=channel)
         end = whole.segments[-1].end if whole.segments else 0.0
         return Segment(0.0, end, whole.text, whole.words)
     if clip.truncation:
@@ -86,13 +88,13 @@ def _warn_of_live_flags(arguments: argparse.Namespace) -> None:
 
 def _transcribe_files(paths: Sequence[str], arguments: argparse.Namespace) -> int:
     """Each file gets one line, even if it cannot be read, so that lines and files stay in step."""
-    status = 0
+    status, channel = 0, settings_from(arguments, ChannelSettings).channel
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     with _load(arguments) as recognizer:
         for path in paths:
             try:
-                segment = _heard_in(path, recognizer)
+                segment = _heard_in(path, recognizer, channel)
                 line, fields = text_line(segment), json_fields(segment)
             except UserError as error:
                 log.error("%s", error)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Callable, Iterable, Iterator, List, Optional, 
 import numpy as np
 import soxr
 
+from .audio.channels import Mixer, channel_index
 from .audio.reading import MAX_RATE, MIN_RATE, Resampler, decode, read_blocks
 from .decoding.decoder import Decoder, make_decoder
 from .decoding.settings import DecoderSettings
@@ -40,7 +41,7 @@ def check_rate(sample_rate: int) -> int:
     return sample_rate
 
 
-def mono_samples(audio: Audio) -> np.ndarray:
+def mono_samples(audio: Audio, mixer: Optional[Mixer] = None) -> np.ndarray:
     """From int16 or floats, as [samples] or [samples, channels], or from the bytes of mono 16-bit PCM."""
     if isinstance(audio, (bytes, bytearray)):
         if len(audio) % 2:
@@ -55,7 +56,7 @@ def mono_samples(audio: Audio) -> np.ndarray:
         raise UserError(f"The audio's type is {samples.dtype}; give int16, or floats between -1 and 1.")
     elif samples.size and not np.abs(samples).max() <= _LOUDEST:
         raise UserError(f"The audio's samples reach {np.abs(samples).max():g}; scale them to lie between -1 and 1.")
-    return np.asarray(samples if samples.ndim == 1 else samples.mean(axis=1), np.float32)
+    return np.asarray((mixer or Mixer()).mono(samples), np.float32)
 
 
 def _stride_for(network: AcousticModel, step_frames: Optional[int]) -> int:
@@ -79,7 +80,7 @@ class Stream:
         self._network, self._search, self._rate = network, decoder.stream(), check_rate(sample_rate)
         self.step_frames = _stride_for(network, step_frames)
         self._windows, self._state = WindowStream(network.features, self.step_frames), network.initial_state()
-        self._resampler = Resampler(sample_rate, network.features.sample_rate)
+        self._mixer, self._resampler = Mixer(), Resampler(sample_rate, network.features.sample_rate)
         self._sample_count, self._is_finished = 0, False
         self._reader = SegmentReader(network.features)
         self._unchecked = np.zeros((0, COEFFICIENTS), np.float32)
@@ -88,7 +89,7 @@ class Stream:
         """Take more audio. Returns the probabilities, [frames, classes], of the frames that it completes."""
         if self._is_finished:
             raise UserError("This stream is finished. Start another with `stream()`.")
-        samples, size = mono_samples(audio), _SECONDS_AT_ONCE * self._rate
+        samples, size = mono_samples(audio, self._mixer), _SECONDS_AT_ONCE * self._rate
         if len(samples) <= size:
             return self._advance(self._resampler.convert(samples), is_last=False)
         chunks = (samples[start : start + size] for start in range(0, len(samples), size))
@@ -120,6 +121,7 @@ class Stream:
         other._search = self._search.branch()
         other._windows = copy.deepcopy(self._windows)
         other._state = copy.deepcopy(self._state)
+        other._mixer = copy.deepcopy(self._mixer)
         other._reader = copy.copy(self._reader)
         return other
 
@@ -173,18 +175,24 @@ class Recognizer(Closable):
             raise UserError("This recogniser is closed, as at the end of a `with`. Load it again.")
         return self.network
 
-    def transcribe(self, audio: Union[Path, Audio], sample_rate: Optional[int] = None) -> Transcription:
-        """A file or an array of any length, cut at its silences."""
-        return Transcription(tuple(self.segments(audio, sample_rate)))
+    def transcribe(
+        self, audio: Union[Path, Audio], sample_rate: Optional[int] = None, channel: Optional[int] = None
+    ) -> Transcription:
+        """A file or an array of any length, cut at its silences. `channel` picks one, counting from 1."""
+        return Transcription(tuple(self.segments(audio, sample_rate, channel)))
 
-    def segments(self, audio: Union[Path, Audio], sample_rate: Optional[int] = None) -> Iterator[Segment]:
+    def segments(
+        self, audio: Union[Path, Audio], sample_rate: Optional[int] = None, channel: Optional[int] = None
+    ) -> Iterator[Segment]:
         """What `transcribe` gives, as it is found. A file takes the same memory whatever its length."""
-        for batch in self.in_batches(self.pieces(audio, sample_rate), lambda piece: len(piece.samples)):
+        for batch in self.in_batches(self.pieces(audio, sample_rate, channel), lambda piece: len(piece.samples)):
             yield from (segment for segment in self.recognize(batch) if segment.text)
 
-    def transcribe_clip(self, audio: Union[Path, Audio], sample_rate: Optional[int] = None) -> Segment:
+    def transcribe_clip(
+        self, audio: Union[Path, Audio], sample_rate: Optional[int] = None, channel: Optional[int] = None
+    ) -> Segment:
         """One utterance, uncut, as evaluation hears it. Memory grows with its length."""
-        samples = np.concatenate([np.zeros(0, np.float32), *self._blocks(audio, sample_rate)])
+        samples = np.concatenate([np.zeros(0, np.float32), *self._blocks(audio, sample_rate, channel)])
         return self.recognize([Piece(0, samples)])[0]
 
     def stream(self, sample_rate: Optional[int] = None, step_frames: Optional[int] = None) -> Stream:
@@ -207,8 +215,10 @@ class Recognizer(Closable):
 
         return LiveStream(self, given_or(sample_rate, self.sample_rate), endpointing or EndpointSettings())
 
-    def pieces(self, audio: Union[Path, Audio], sample_rate: Optional[int] = None) -> Iterator[Piece]:
-        return cut_at_silences(self._blocks(audio, sample_rate), self.sample_rate, self.cutting.aggressiveness)
+    def pieces(
+        self, audio: Union[Path, Audio], sample_rate: Optional[int] = None, channel: Optional[int] = None
+    ) -> Iterator[Piece]:
+        return cut_at_silences(self._blocks(audio, sample_rate, channel), self.sample_rate, self.cutting.aggressiveness)
 
     def in_batches(self, items: Iterable[_Item], sample_count: Callable[[_Item], int]) -> Iterator[List[_Item]]:
         """Consecutive items, within the limits on a batch. One with no samples takes no place."""
@@ -237,12 +247,16 @@ class Recognizer(Closable):
             transcripts = [best for (best,) in self.decoder.transcribe_batch(probabilities)]
         return [make_segment(text, start, len(audio), features) for text, (start, audio) in zip(transcripts, pieces)]
 
-    def _blocks(self, audio: Union[Path, Audio], sample_rate: Optional[int]) -> Iterable[np.ndarray]:
+    def _blocks(
+        self, audio: Union[Path, Audio], sample_rate: Optional[int], number: Optional[int]
+    ) -> Iterable[np.ndarray]:
+        channel = channel_index(number)
         if isinstance(audio, (str, os.PathLike)):
-            return read_blocks(os.path.expanduser(audio), self.sample_rate)
+            return read_blocks(os.path.expanduser(audio), self.sample_rate, channel=channel)
         if isinstance(audio, bytes) and file_kind(audio[:HEAD_BYTES]) is AUDIO:  # a whole file, and not bare samples
-            audio, sample_rate, _, _ = decode(audio, "The audio")
-        samples = mono_samples(audio)
+            audio, sample_rate, _, _ = decode(audio, "The audio", channel=channel)
+            channel = None
+        samples = mono_samples(audio, Mixer(channel=channel))
         if sample_rate is None or sample_rate == self.sample_rate or not len(samples):
             return [samples]
         return [soxr.resample(samples, check_rate(sample_rate), self.sample_rate, "HQ")]

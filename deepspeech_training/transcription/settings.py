@@ -2,9 +2,10 @@
 
 import os
 from dataclasses import dataclass
-from typing import Tuple
+from typing import Optional, Tuple
 
 from deepspeech_training.errors import UserError
+from deepspeech_training.runtime.audio.channels import channel_setting
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
 from deepspeech_training.runtime.live_sources import MICROPHONE, PIPE
 from deepspeech_training.runtime.settings import REQUIRED, Settings, setting
@@ -40,6 +41,7 @@ class FileSettings(Settings):
     recursive: bool = setting(False, "look in a folder's subfolders too, at any depth", common=True)
     force: bool = setting(False, "replace files that exist", common=True)
     resume: bool = setting(False, "pass over a catalog's finished entries, as a folder's always are")
+    channel: Optional[int] = channel_setting()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -72,3 +74,4 @@ class OneShotSettings(Settings):
         REQUIRED, "an audio file to transcribe; the text is printed last", flag="one_shot_infer", shown=""
     )
     decoder: DecoderSettings = DecoderSettings()
+    channel: Optional[int] = None  # from 1

@@ -117,3 +117,10 @@ def test_the_reason_for_finding_no_audio_is_given(tmp_path, monkeypatch, capsys,
     monkeypatch.chdir(lay_out(tmp_path, {"data/Clips/é.wav": sound(), "data/set.csv": f"wav_filename,text\n{row}"}))
     assert main(["check", "data/set.csv"]) == 1
     assert words in capsys.readouterr().out
+
+
+def test_the_alphabet_is_the_corpuss_or_english_is_said_to_be_assumed(tmp_path, capsys):
+    manifest = lay_out(tmp_path, {"a.csv": "wav_filename,transcript\na.wav,ŵy\n", "a.wav": sound()}) / "a.csv"
+    assert main(["check", str(manifest)]) == 1 and "English is assumed" in capsys.readouterr().out
+    lay_out(tmp_path, {"alphabet.txt": " \nŵ\ny\n"})
+    assert main(["check", str(manifest)]) == 0 and f"{tmp_path}/alphabet.txt" in capsys.readouterr().out

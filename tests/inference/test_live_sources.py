@@ -30,7 +30,9 @@ RAW = SampleFormat(RATE)
 
 def read(content, raw=RAW, is_declared=False, size=997):
     chunks = (content[start : start + size] for start in range(0, len(content), size))
-    return np.concatenate([[], *(block.samples for block in piped_blocks(chunks, "the pipe", raw, is_declared))])
+    return np.concatenate(
+        [[], *(block.samples.mean(axis=1) for block in piped_blocks(chunks, "the pipe", raw, is_declared))]
+    )
 
 
 def ffmpeg(*options):

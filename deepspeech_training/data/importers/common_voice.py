@@ -44,7 +44,7 @@ def import_common_voice(source: str, target: str, settings: ImportSettings, audi
     for name, table in tables.items():
         rows = _read_rows(read_text(table), table, importer, "sentence")
         sets[name] = importer.convert(_utterance(row, table, clips, importer.folder) for row in rows)
-        importer.write(f"{name}.csv", sets[name])
+        importer.write(f"{name}.csv", sets[name], with_speakers=True)
     held_out = [*sets.get("test", ()), *sets.get("dev", ())]
     speakers = {row.speaker for row in held_out} - {""}
     sentences = {normalize("NFC", row.transcript) for row in held_out}  # an equivalent spelling is the same sentence
@@ -54,7 +54,7 @@ def import_common_voice(source: str, target: str, settings: ImportSettings, audi
             for row in sets["validated"]
             if row.speaker not in speakers and normalize("NFC", row.transcript) not in sentences
         ]
-        importer.write("train-all.csv", apart)
+        importer.write("train-all.csv", apart, with_speakers=True)
     shared = speakers & {row.speaker for row in sets.get("train", ())}
     if shared:
         log.warning(
@@ -90,7 +90,7 @@ def _import_spontaneous(table: Path, target: str, settings: ImportSettings, audi
             sets[name].append(utterance._replace(transcript=_WORDLESS_TAG.sub(" ", row.transcript)))
     for name in SETS:
         if name in sets:
-            importer.write(f"{name}.csv", importer.convert(sets[name]))
+            importer.write(f"{name}.csv", importer.convert(sets[name]), with_speakers=True)
     return importer.finish()
 
 

@@ -34,6 +34,8 @@ class AudioError(UserError):
 SPAN_TOLERANCE = 0.051
 UNKNOWN_LENGTH = 1 << 62
 
+# Some recorders count a last buffer that they never write. So small a part of a file holds no word.
+_UNWRITTEN_SECONDS, _UNWRITTEN_SHARE = 0.1, 0.1
 _LONG_FILE_BYTES = 1 << 20
 _OTHER_FORMATS = (
     (rb"OggS.*Speex", "Speex"),
@@ -91,7 +93,7 @@ def damage_before_decoding(
         return Damage(f"it has a hole at {seconds:.1f} s, and the audio after that comes too early", seconds)
     truncation = find_truncation(sound, head, round(seconds * sound.samplerate))
     if chunk:
-        truncation = truncation or _missing_bytes(chunk.length, chunk.available)
+        truncation = truncation or _missing_bytes(chunk.length, chunk.available, seconds)
     if sound.format == "OGG":
         truncation = truncation or _NO_LAST_PAGE
     return Damage(truncation, seconds) if truncation else None
@@ -118,12 +120,14 @@ def find_truncation(sound: soundfile.SoundFile, head: bytes, decoded: int) -> st
     if sound.format == "OGG" and ("lacks an end-of-stream" in log or "without an End-Of-Stream" in log):
         return _NO_LAST_PAGE
     shortfall = _SHORTFALL.search(log)
-    missing_bytes = _missing_bytes(int(shortfall[1]), int(shortfall[2])) if shortfall else ""
+    seconds = decoded / sound.samplerate
+    missing_bytes = _missing_bytes(int(shortfall[1]), int(shortfall[2]), seconds) if shortfall else ""
     return missing_bytes or missing_samples(sound, head, decoded)
 
 
-def _missing_bytes(stated: int, found: int) -> str:
-    is_short = found + 1 < stated < PLACEHOLDER_LENGTH
+def _missing_bytes(stated: int, found: int, seconds_found: float) -> str:
+    allowance = found * min(_UNWRITTEN_SHARE, _UNWRITTEN_SECONDS / seconds_found) if seconds_found else 0
+    is_short = found + 1 + allowance < stated < PLACEHOLDER_LENGTH
     return f"its header promises {stated} bytes of audio, and {found} are there" if is_short else ""
 
 

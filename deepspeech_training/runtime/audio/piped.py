@@ -15,13 +15,13 @@ import soundfile
 
 from ..errors import UserError
 from ..files import AUDIO, HEAD_BYTES, file_kind
+from .channels import MOST_CHANNELS
 from .mp3_header import starts_with_frames
 from .reading import MAX_RATE, MIN_RATE
 from .wav_header import CHUNK_NAME, PLACEHOLDER_LENGTH
 
 log = logging.getLogger(__name__)
 
-MOST_CHANNELS = 256
 # By FFmpeg's names: libsndfile's subtype, and the bytes in a sample.
 ENCODINGS = {
     **{f"s{bits}{order}": (f"PCM_{bits}", bits // 8) for bits in (16, 24, 32) for order in ("le", "be")},
@@ -63,7 +63,7 @@ class SampleFormat(NamedTuple):
         return f"{self.encoding}, {self.rate} Hz, {self.channels} channel{'s' * (self.channels > 1)}"
 
     def decode(self, content: bytes) -> np.ndarray:
-        """Whole frames to mono float32."""
+        """Whole frames to float32, as [samples, channels]."""
         if self.spare_bits:
             content = (np.frombuffer(content, "<u4") << self.spare_bits).astype("<u4").tobytes()
         samples, _ = soundfile.read(
@@ -78,11 +78,11 @@ class SampleFormat(NamedTuple):
         )
         if not np.abs(samples).max() <= _LARGEST_SAMPLE:
             raise UserError(f"The audio is damaged, or its samples are not {self.encoding}. Check any --raw_format.")
-        return samples.mean(axis=1)
+        return samples
 
 
 class Block(NamedTuple):
-    """Some mono float32 samples, and their rate."""
+    """Some float32 samples, as [samples, channels], and their rate."""
 
     samples: np.ndarray
     rate: int

@@ -13,9 +13,9 @@ import soundfile
 import soxr
 
 from ..files import is_remote, open_file
+from .channels import Mixer, warn_if_unrelated
 from .faults import (
     EMPTY,
-    MISSING,
     SPAN_TOLERANCE,
     TOO_LONG,
     TRUNCATED,
@@ -302,12 +302,18 @@ def _advance(sound: _Sound, name: str, frames: int) -> None:
         run_up = min(frames, _MP3_RUN_UP_SECONDS * sound.samplerate) if sound.format == "MP3" else 0
         sound.seek(frames - run_up)
         frames = run_up
-    deque(_mono_blocks(sound, name, frames), maxlen=0)
+    deque(_blocks(sound, name, frames), maxlen=0)
 
 
-def _mono_blocks(sound: _Sound, name: str, frames: int, channel: Optional[int] = None) -> Iterator[np.ndarray]:
-    if channel is not None and channel >= sound.channels:
-        raise AudioError(name, MISSING, f"it has no channel {channel + 1}, counting from 1, but only {sound.channels}")
+def _mono_blocks(sound: _Sound, name: str, frames: int, channel: Optional[int]) -> Iterator[np.ndarray]:
+    mixer = Mixer(name, channel)
+    for block in _blocks(sound, name, frames):
+        if channel is None and sound.channels > 1:
+            warn_if_unrelated(block, sound.samplerate, name)
+        yield mixer.mono(block)
+
+
+def _blocks(sound: _Sound, name: str, frames: int) -> Iterator[np.ndarray]:
     # Stated lengths are not trusted with an allocation.
     frames = min(frames, sound.frames)
     while frames > 0:
@@ -318,7 +324,4 @@ def _mono_blocks(sound: _Sound, name: str, frames: int, channel: Optional[int] =
             reason = f"its float samples reach {np.abs(block).max():g}; scale them to lie between -1 and 1"
             raise AudioError(name, UNDECODABLE, reason)
         frames -= len(block)
-        if block.ndim == 1:
-            yield block
-        else:
-            yield block.mean(axis=1) if channel is None else block[:, channel].copy()
+        yield block
