@@ -41,7 +41,7 @@ setup(
         'llvmlite~=0.50.0; python_version > "3.7"',
         'numba~=0.56.4; python_version == "3.7"',
         'numba~=0.68.1; python_version > "3.7"',
-        "num2words==0.5.14",  # data/number_languages.py mends this version's faults
+        "num2words==0.5.14",  # text/number_languages.py mends this version's faults
         "numpy",
         "onnx",
         "packaging>=22",  # Older ones take versions that pip refuses.

@@ -4,7 +4,6 @@ import numpy as np
 from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
-from deepspeech_training.data.importers.transcripts import TextSettings, plain_sentence
 from deepspeech_training.data.loader import Loader
 from deepspeech_training.data.manifests import write_csv
 from deepspeech_training.data.prepare import prepare_training_set
@@ -15,6 +14,7 @@ from deepspeech_training.runtime.decoding.scorer import read_scorer
 from deepspeech_training.runtime.features import FeatureSettings
 from deepspeech_training.scorers.package import build_scorer
 from deepspeech_training.scorers.settings import ScorerSettings
+from deepspeech_training.text.cleaner import TextSettings, plain_sentence
 from tests.data.sounds import RATE, chirp
 
 # Characters that normalising, folding of case or cleaning would change, in groups that act on one another.

@@ -2,10 +2,11 @@
 
 import argparse
 
-from deepspeech_training.data.importers.transcripts import TextSettings, load_validator
-from deepspeech_training.data.number_languages import language_code, require_number_words
-from deepspeech_training.data.replacements import read_replacements
 from deepspeech_training.runtime.alphabet import read_alphabet
+from deepspeech_training.text.cleaner import TextSettings
+from deepspeech_training.text.number_languages import language_code, require_number_words
+from deepspeech_training.text.replacements import read_replacements
+from deepspeech_training.text.validators import load_validator
 
 
 def add_text_options(parser: argparse.ArgumentParser) -> None:

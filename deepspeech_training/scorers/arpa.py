@@ -20,7 +20,7 @@ from deepspeech_training.scorers.ngram_model import (
     in_id_order,
 )
 from deepspeech_training.scorers.reading import read_lines
-from deepspeech_training.scorers.text import spare_memory
+from deepspeech_training.scorers.tokens import spare_memory
 
 _ABSENT_UNKNOWN = -100.0  # KenLM's value for a model without <unk>.
 _BYTES_PER_WORD, _BYTES_PER_NGRAM = 600, 80  # at the peak of packaging

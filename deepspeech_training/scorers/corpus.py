@@ -14,7 +14,7 @@ from deepspeech_training.scorers.mixing import fit_weights, mix
 from deepspeech_training.scorers.ngram_model import END, START, UNKNOWN, Level, NgramModel
 from deepspeech_training.scorers.reading import SentenceReader
 from deepspeech_training.scorers.settings import ScorerSettings
-from deepspeech_training.scorers.text import Cleaner, read_texts, sentence_units, split_by_spelling
+from deepspeech_training.scorers.tokens import Cleaner, read_texts, sentence_units, split_by_spelling
 from deepspeech_training.scorers.word_lists import read_word_list
 
 log = logging.getLogger(__name__)

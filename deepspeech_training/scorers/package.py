@@ -37,7 +37,7 @@ from deepspeech_training.scorers.ngram_model import NgramModel, write_trie
 from deepspeech_training.scorers.open_models import build_open_vocabulary
 from deepspeech_training.scorers.reading import read_lines
 from deepspeech_training.scorers.settings import ScorerSettings
-from deepspeech_training.scorers.text import Cleaner, split_by_spelling
+from deepspeech_training.scorers.tokens import Cleaner, split_by_spelling
 
 log = logging.getLogger(__name__)
 

@@ -8,14 +8,14 @@ import zlib
 from itertools import chain
 from typing import Any, Iterable, Iterator, List, Tuple
 
-from deepspeech_training.data.importers.transcripts import TextSettings
-from deepspeech_training.data.number_words import ANY_DIGIT
-from deepspeech_training.data.sentences import LineJoiner, SentenceFinder
-from deepspeech_training.data.words import UNSPACED
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.files import HEAD_BYTES, open_file, refuse_other_kind
 from deepspeech_training.scorers.settings import ScorerSettings
+from deepspeech_training.text.cleaner import TextSettings
+from deepspeech_training.text.number_words import ANY_DIGIT
+from deepspeech_training.text.sentences import LineJoiner, SentenceFinder
+from deepspeech_training.text.words import UNSPACED
 
 log = logging.getLogger(__name__)
 

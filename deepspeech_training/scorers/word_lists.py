@@ -8,7 +8,7 @@ from typing import Dict, List, NamedTuple, Optional, Sequence
 
 from deepspeech_training.errors import UserError
 from deepspeech_training.scorers.reading import read_lines
-from deepspeech_training.scorers.text import Cleaner
+from deepspeech_training.scorers.tokens import Cleaner
 
 log = logging.getLogger(__name__)
 

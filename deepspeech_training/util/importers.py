@@ -7,7 +7,7 @@ from collections import Counter
 from functools import lru_cache, partial
 from typing import Mapping, Optional
 
-from deepspeech_training.data.importers.transcripts import Validator, load_validator
+from deepspeech_training.text.validators import Validator, load_validator
 from deepspeech_training.util.helpers import secs_to_hours
 
 _REASONS_TO_SKIP = {

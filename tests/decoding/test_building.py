@@ -10,7 +10,7 @@ from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.decoding.scorer import read_scorer
 from deepspeech_training.runtime.decoding.vocabulary import accepts, read_vocabulary, serialize_vocabulary
-from deepspeech_training.scorers import text as text_module
+from deepspeech_training.scorers import tokens
 from deepspeech_training.scorers.package import build_scorer
 from deepspeech_training.scorers.settings import ScorerSettings
 from tests.decoding.helpers import (
@@ -145,13 +145,13 @@ def test_a_vocabulary_accepts_exactly_its_words_with_the_fewest_states(words, of
 
 
 def test_text_beyond_the_memory_is_refused_while_it_is_read(tmp_path, monkeypatch):
-    monkeypatch.setattr(text_module, "_most_tokens", lambda order: 100)
+    monkeypatch.setattr(tokens, "_most_tokens", lambda order: 100)
     with pytest.raises(UserError, match="passes 100 words.*lmplz"):
         scorer_from_text(tmp_path, "\n".join(SENTENCES))
 
 
 def test_a_model_beyond_the_processs_memory_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(text_module, "usable_memory", lambda: 1 << 20)
+    monkeypatch.setattr(tokens, "usable_memory", lambda: 1 << 20)
     with pytest.raises(UserError, match="memory that this process may use.*lmplz"):
         scorer_from_text(tmp_path, "a b")
     with pytest.raises(UserError, match="corpus.arpa declares .* n-grams.*build_binary"):

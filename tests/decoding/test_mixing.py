@@ -14,7 +14,7 @@ from deepspeech_training.scorers.label_models import estimate_label_model
 from deepspeech_training.scorers.mixing import fit_weights, mix, token_probabilities
 from deepspeech_training.scorers.package import build_scorer
 from deepspeech_training.scorers.settings import ScorerSettings
-from deepspeech_training.scorers.text import Cleaner
+from deepspeech_training.scorers.tokens import Cleaner
 from deepspeech_training.scorers.word_lists import read_word_list
 from tests.decoding.helpers import ENGLISH, SENTENCES, decoder_for, label_log, query, scorer_from_text, spoken
 

@@ -7,15 +7,15 @@ import pytest
 
 from deepspeech_training import api
 from deepspeech_training.cli import scorer_command
-from deepspeech_training.data.importers.transcripts import TextSettings
 from deepspeech_training.errors import UserError
 from deepspeech_training.jobs.building.texts import HeldOutSentences, without_held_out
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.scorers import reading
 from deepspeech_training.scorers.reading import SentenceReader
 from deepspeech_training.scorers.settings import ScorerSettings
-from deepspeech_training.scorers.text import read_texts
-from tests.data.test_sentences import STORY
+from deepspeech_training.scorers.tokens import read_texts
+from deepspeech_training.text.cleaner import TextSettings
+from tests.text.test_sentences import STORY
 
 BOOK = """\
 Chapter 2

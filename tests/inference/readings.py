@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from deepspeech_training.data.importers.transcripts import TextSettings
 from deepspeech_training.jobs.aligning.alignment import align
 from deepspeech_training.jobs.aligning.hearing import Block
 from deepspeech_training.jobs.aligning.script import Script
 from deepspeech_training.jobs.aligning.search import Search
 from deepspeech_training.runtime.alphabet import Alphabet
+from deepspeech_training.text.cleaner import TextSettings
 
 ENGLISH = Alphabet.english()
 PLAIN = TextSettings()

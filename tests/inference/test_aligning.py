@@ -5,12 +5,12 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from deepspeech_training.data.importers.transcripts import TextSettings
-from deepspeech_training.data.replacements import Replacements
 from deepspeech_training.jobs.aligning.hearing import Block
 from deepspeech_training.jobs.aligning.script import Script
 from deepspeech_training.jobs.aligning.search import OFF_TEXT, Search
 from deepspeech_training.runtime.alphabet import Alphabet
+from deepspeech_training.text.cleaner import TextSettings
+from deepspeech_training.text.replacements import Replacements
 from tests.inference.readings import ENGLISH, PLAIN, Music, Reader, printed, prose, with_pauses
 
 SENTENCES = prose(60)

@@ -12,9 +12,10 @@ from deepspeech_training.data.check import NO_TRANSCRIPT
 from deepspeech_training.data.clips import MALFORMED
 from deepspeech_training.data.importers.audio_files import Utterance, file_name
 from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, ImportSettings, Row, existing_folder
-from deepspeech_training.data.importers.transcripts import plain_sentence, read_text
+from deepspeech_training.data.importers.text_files import read_text
 from deepspeech_training.data.tables import read_table
 from deepspeech_training.errors import UserError
+from deepspeech_training.text.cleaner import plain_sentence
 
 log = logging.getLogger(__name__)
 

@@ -14,11 +14,12 @@ from deepspeech_training.data.importers.audio_files import Utterance, comparable
 from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, ImportSettings, Shares, existing_folder
 from deepspeech_training.data.importers.rival_texts import RivalTexts
 from deepspeech_training.data.importers.subtitles import parse_subtitles
-from deepspeech_training.data.importers.transcripts import plain_sentence, read_text
+from deepspeech_training.data.importers.text_files import read_text
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.audio.faults import MISSING
 from deepspeech_training.runtime.audio.reading import EXTENSIONS
 from deepspeech_training.runtime.files import read_head
+from deepspeech_training.text.cleaner import plain_sentence
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
 from deepspeech_training.data.clips import MALFORMED
 from deepspeech_training.data.importers.audio_files import Utterance, file_name, wav_name
 from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, ImportSettings, Shares, existing_folder
-from deepspeech_training.data.importers.transcripts import keyed_lines
+from deepspeech_training.data.importers.text_files import keyed_lines
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.audio.faults import MISSING
 

@@ -8,8 +8,9 @@ from typing import List
 from deepspeech_training.data.importers.audio_files import Utterance
 from deepspeech_training.data.importers.download import obtain
 from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, ImportSettings
-from deepspeech_training.data.importers.transcripts import plain_sentence, read_text
+from deepspeech_training.data.importers.text_files import read_text
 from deepspeech_training.io.storage import replacing
+from deepspeech_training.text.cleaner import plain_sentence
 
 URL = "https://catalog.ldc.upenn.edu/desc/addenda"
 

@@ -18,7 +18,6 @@ from tqdm import tqdm
 
 from deepspeech_training.data.check import TOO_SHORT, frames_needed
 from deepspeech_training.data.importers.audio_files import Outcome, Utterance, write_recording
-from deepspeech_training.data.importers.transcripts import Rejected, TextSettings, Validator
 from deepspeech_training.data.manifests import CSV_COLUMNS, write_csv
 from deepspeech_training.data.report import printable
 from deepspeech_training.errors import UserError
@@ -29,6 +28,8 @@ from deepspeech_training.runtime.audio.reading import MAX_CLIP_SECONDS
 from deepspeech_training.runtime.cores import usable_cores
 from deepspeech_training.runtime.features import Framing
 from deepspeech_training.runtime.files import read_head, refuse_other_kind
+from deepspeech_training.text.cleaner import Rejected, TextSettings
+from deepspeech_training.text.validators import Validator
 
 log = logging.getLogger(__name__)
 

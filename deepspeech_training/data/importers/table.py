@@ -23,13 +23,13 @@ from deepspeech_training.data.importers.pipeline import (
     write_splits,
 )
 from deepspeech_training.data.importers.table_rows import BATCH_ROWS, Columns, DamagedTable, TableRow, read_rows
-from deepspeech_training.data.importers.transcripts import letters_only, plain_sentence
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import counting
 from deepspeech_training.io.storage import check_destinations
 from deepspeech_training.runtime.audio.faults import MISSING
 from deepspeech_training.runtime.audio.reading import EXTENSIONS, stated_seconds
 from deepspeech_training.runtime.files import is_remote
+from deepspeech_training.text.cleaner import letters_only, plain_sentence
 
 log = logging.getLogger(__name__)
 

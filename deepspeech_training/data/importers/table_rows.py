@@ -13,7 +13,7 @@ import soundfile
 
 from deepspeech_training.data import tables
 from deepspeech_training.data.drafts import Marks
-from deepspeech_training.data.importers.transcripts import read_text
+from deepspeech_training.data.importers.text_files import read_text
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.audio.reading import MAX_RATE, MIN_RATE
 from deepspeech_training.runtime.files import PARQUET, file_kind, read_head

@@ -9,8 +9,9 @@ from urllib.parse import unquote
 from deepspeech_training.data.importers.audio_files import Utterance, file_name
 from deepspeech_training.data.importers.download import LinkRefused, download, is_served, is_url, obtain, unpack
 from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, ImportSettings, Shares, existing_folder
-from deepspeech_training.data.importers.transcripts import keyed_lines, letters_only
+from deepspeech_training.data.importers.text_files import keyed_lines
 from deepspeech_training.errors import UserError
+from deepspeech_training.text.cleaner import letters_only
 
 URL = "http://www.repository.voxforge1.org/downloads/SpeechCorpus/Trunk/Audio/Main/16kHz_16bit"
 SHARES = Shares(dev=0.01, test=0.01)

@@ -10,7 +10,7 @@ from typing import Dict, List, Sequence
 from deepspeech_training.data.importers.audio_files import Utterance, wav_name, write_recording
 from deepspeech_training.data.importers.folder import MAX_TEXT_BYTES
 from deepspeech_training.data.importers.pipeline import SHOWN_SKIPS
-from deepspeech_training.data.importers.transcripts import read_text
+from deepspeech_training.data.importers.text_files import read_text
 from deepspeech_training.data.report import counted, inert
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import Progress, clock_time

@@ -13,11 +13,11 @@ from unicodedata import category
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-from deepspeech_training.data.importers.transcripts import Rejected, TextSettings, plain_sentence
-from deepspeech_training.data.replacements import Replacements
-from deepspeech_training.data.sentences import RAISED_DIGIT, sentence_spans
-from deepspeech_training.data.words import UNSPACED, letter_pattern
 from deepspeech_training.runtime.alphabet import Alphabet, describe_character
+from deepspeech_training.text.cleaner import Rejected, TextSettings, plain_sentence
+from deepspeech_training.text.replacements import Replacements
+from deepspeech_training.text.sentences import RAISED_DIGIT, sentence_spans
+from deepspeech_training.text.words import UNSPACED, letter_pattern
 
 _UNSPACED = re.compile(f"[{UNSPACED}]")  # Each such letter stands for a word.
 _TOKEN = re.compile(r"[^\s—–―…]+[—–―…]*|[—–―…]+")

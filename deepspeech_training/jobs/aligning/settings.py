@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Tuple
 
-from deepspeech_training.data.importers.transcripts import TextSettings
 from deepspeech_training.errors import UserError
 from deepspeech_training.loading import ModelSource
 from deepspeech_training.runtime.settings import Settings, setting
+from deepspeech_training.text.cleaner import TextSettings
 
 TIME_FORMATS = ("srt", "textgrid")
 _CLIP_SECONDS = (0, 60)

@@ -11,7 +11,6 @@ from deepspeech_training.checkpoints.catalog import Catalog
 from deepspeech_training.checkpoints.load import Checkpoint, load_checkpoint
 from deepspeech_training.data.augment import Augmenter, parse_augmentations
 from deepspeech_training.data.clips import ClipSet
-from deepspeech_training.data.importers.transcripts import TextSettings
 from deepspeech_training.data.manifests import read_manifest
 from deepspeech_training.data.measure import measure
 from deepspeech_training.data.prepare import (
@@ -30,6 +29,7 @@ from deepspeech_training.jobs.building.plan import Build
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.files import file_stamp, is_remote
 from deepspeech_training.scorers.reading import SentenceReader
+from deepspeech_training.text.cleaner import TextSettings
 
 log = logging.getLogger(__name__)
 

@@ -8,12 +8,12 @@ from functools import lru_cache
 from typing import Dict, Iterable, List, Set, Tuple
 from unicodedata import category
 
-from deepspeech_training.data.importers.transcripts import TextSettings
 from deepspeech_training.io.storage import replacing
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.scorers.reading import SentenceReader
 from deepspeech_training.scorers.settings import ScorerSettings
-from deepspeech_training.scorers.text import Cleaner
+from deepspeech_training.scorers.tokens import Cleaner
+from deepspeech_training.text.cleaner import TextSettings
 
 log = logging.getLogger(__name__)
 

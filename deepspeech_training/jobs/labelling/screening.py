@@ -8,13 +8,13 @@ from typing import Callable, Dict, List, Optional, Sequence, Tuple
 
 import numpy as np
 
-from deepspeech_training.data.importers.transcripts import Rejected, letters_only, plain_sentence
 from deepspeech_training.data.label_census import from_other_scripts
-from deepspeech_training.data.number_words import roman_number
 from deepspeech_training.jobs.labelling.cutting import Clip
 from deepspeech_training.jobs.labelling.labeller import Labeller, Reading
 from deepspeech_training.jobs.labelling.settings import LabelSettings
 from deepspeech_training.runtime.alphabet import Alphabet, describe_character
+from deepspeech_training.text.cleaner import Rejected, letters_only, plain_sentence
+from deepspeech_training.text.number_words import roman_number
 
 NO_SPEECH = "no speech"
 LOOP = "loop"

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Optional
 
-from deepspeech_training.data.importers.transcripts import TextSettings
 from deepspeech_training.errors import UserError
 from deepspeech_training.jobs.labelling.teacher_files import RECOMMENDED
 from deepspeech_training.loading import ModelSource
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
 from deepspeech_training.runtime.settings import Settings, setting
+from deepspeech_training.text.cleaner import TextSettings
 
 
 @dataclass(frozen=True)

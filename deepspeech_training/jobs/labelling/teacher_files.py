@@ -14,9 +14,9 @@ import sys
 from pathlib import Path
 from typing import Any, Collection, Dict, List, NamedTuple, Optional, Tuple
 
-from deepspeech_training.data.number_languages import base_language
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.files import decode_text
+from deepspeech_training.text.number_languages import base_language
 
 log = logging.getLogger(__name__)
 

@@ -3,15 +3,11 @@ import sys
 import pytest
 
 from deepspeech_training.data.importers import common_voice, kaldi, librispeech, voxforge
-from deepspeech_training.data.importers.transcripts import (
-    Rejected,
-    TextSettings,
-    load_validator,
-    plain_sentence,
-    read_text,
-)
+from deepspeech_training.data.importers.text_files import read_text
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.alphabet import Alphabet
+from deepspeech_training.text.cleaner import Rejected, TextSettings, plain_sentence
+from deepspeech_training.text.validators import load_validator
 from tests.data.wrong_files import WRONG_FILES
 
 RULES = [corpus.RULES.clean for corpus in (common_voice, librispeech, voxforge, kaldi)]

@@ -3,11 +3,11 @@ import re
 import pytest
 
 from deepspeech_training.data.importers import kaldi, librispeech, voxforge
-from deepspeech_training.data.importers.transcripts import Rejected, TextSettings, plain_sentence
-from deepspeech_training.data.number_languages import LANGUAGES, base_language, language_code, require_number_words
-from deepspeech_training.data.replacements import Replacements
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.alphabet import Alphabet
+from deepspeech_training.text.cleaner import Rejected, TextSettings, plain_sentence
+from deepspeech_training.text.number_languages import LANGUAGES, base_language, language_code, require_number_words
+from deepspeech_training.text.replacements import Replacements
 
 RULES = [plain_sentence, kaldi.RULES.clean, librispeech.RULES.clean, voxforge.RULES.clean]
 

@@ -5,8 +5,8 @@ from functools import lru_cache
 from typing import Match, Optional
 from unicodedata import category
 
-from deepspeech_training.data.number_languages import Language, number_language
-from deepspeech_training.data.words import extends_word
+from deepspeech_training.text.number_languages import Language, number_language
+from deepspeech_training.text.words import extends_word
 
 _FIXED_SPACES = "\u00a0\u2009\u202f"
 # Digits, with all that joins them to more digits: a time, a date, a range, a fraction or groups of thousands.

@@ -8,10 +8,10 @@ from functools import lru_cache
 from typing import Dict, List, Match, NamedTuple, Optional, Pattern, Sequence, Tuple, Union
 from unicodedata import category, normalize
 
-from deepspeech_training.data.words import extends_word, letter_pattern
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.files import decode_text, open_file
 from deepspeech_training.runtime.spelling import lower_case
+from deepspeech_training.text.words import extends_word, letter_pattern
 
 log = logging.getLogger(__name__)
 

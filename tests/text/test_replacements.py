@@ -1,8 +1,8 @@
 import pytest
 
-from deepspeech_training.data.importers.transcripts import TextSettings
-from deepspeech_training.data.replacements import MAX_TABLE_BYTES, Replacements, read_replacements
 from deepspeech_training.errors import UserError
+from deepspeech_training.text.cleaner import TextSettings
+from deepspeech_training.text.replacements import MAX_TABLE_BYTES, Replacements, read_replacements
 
 PAIRS = (("Dr.", "doctor"), ("%", "per cent"), ("#", "number"), ("e.g.", "for example"))
 TABLE = Replacements(

@@ -1,26 +1,16 @@
 """Reading transcripts, and cleaning them into what a model should learn to write."""
 
-import importlib.machinery
-import importlib.util
-import os
 import re
-import sys
 import unicodedata
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
-from typing import Callable, Dict, Iterator, Optional, Tuple
+from typing import Dict, Optional
 
-from deepspeech_training.data.number_words import ANY_DIGIT, number_writer, roman_number
-from deepspeech_training.data.replacements import Replacements
-from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.alphabet import Alphabet, describe_character
-from deepspeech_training.runtime.files import decode_text, read_head, refuse_other_kind
 from deepspeech_training.runtime.spelling import lower_case
-
-# Returns the cleaned text, or None to reject it.
-Validator = Callable[[str], Optional[str]]
+from deepspeech_training.text.number_words import ANY_DIGIT, number_writer, roman_number
+from deepspeech_training.text.replacements import Replacements
+from deepspeech_training.text.validators import Validator
 
 # How these are spoken cannot be told from the text.
 _UNSPEAKABLE = re.compile(r"[\d(<\[\]&*{]")
@@ -34,21 +24,6 @@ _DIGITS_AS_LETTERS = str.maketrans("0123456789", "abcdefghij")
 
 class Rejected(Exception):
     """A transcript that cannot be used. The message says why."""
-
-
-def read_text(path: Path, max_bytes: int = 1 << 31) -> str:
-    if path.stat().st_size > max_bytes:
-        refuse_other_kind(read_head(str(path)), str(path), "UTF-8 text")
-        raise UserError(f"{path} is over {max_bytes >> 20} MB, the limit for a file of its kind.")
-    return decode_text(path.read_bytes(), str(path))
-
-
-def keyed_lines(path: Path) -> Iterator[Tuple[str, str, str]]:
-    """The origin, the first word and the rest of each line that is not blank."""
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        if line.strip():
-            key, *rest = line.split(None, 1)
-            yield f"{path}:{number}", key, "".join(rest)
 
 
 def to_ascii(text: str) -> str:
@@ -159,43 +134,3 @@ class TextSettings:
         if rule is plain_sentence:
             text = _plain_typography(text, self.alphabet)
         return _sparing_labels(rule, text, self.alphabet) if self.alphabet else rule(text) or ""
-
-
-@contextmanager
-def _importing_from(folder: str) -> Iterator[None]:
-    """Only while the user's code runs, so that a neighbour with a common name cannot replace a module of ours."""
-    sys.path.insert(0, folder)
-    try:
-        yield
-    finally:
-        sys.path.remove(folder)
-
-
-def load_validator(path: str) -> Validator:
-    """Run the user's Python file as a module that can import its neighbours, and return its `validate_label`."""
-    if os.path.isfile(path):
-        refuse_other_kind(read_head(path), path, "a Python file")
-    loader = importlib.machinery.SourceFileLoader("validate_label_locale", path)
-    module = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(loader.name, loader, origin=path))
-    module.__file__ = path
-    folder = os.path.dirname(os.path.abspath(path))
-    sys.modules[loader.name] = module  # where dataclasses, among others, look for it
-    try:
-        with _importing_from(folder):
-            loader.exec_module(module)
-    except Exception as error:
-        raise UserError(f"Cannot load --validate_label_locale {path}: {type(error).__name__}: {error}") from None
-    if not callable(getattr(module, "validate_label", None)):
-        raise UserError(f"{path} must define validate_label(text), which returns the cleaned text or None.")
-
-    def validate(text: str) -> Optional[str]:
-        try:
-            with _importing_from(folder):
-                cleaned = module.validate_label(text)
-        except Exception as error:
-            raise UserError(f"validate_label in {path} fails on {text!r}: {type(error).__name__}: {error}") from None
-        if not (cleaned is None or isinstance(cleaned, str)):
-            raise UserError(f"validate_label in {path} returned {cleaned!r} for {text!r}, not text or None.")
-        return cleaned
-
-    return validate

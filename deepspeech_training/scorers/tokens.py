@@ -11,7 +11,6 @@ from unicodedata import category
 
 import numpy as np
 
-from deepspeech_training.data.importers.transcripts import TextSettings, plain_dashes
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.alphabet import Alphabet, describe_character
 from deepspeech_training.runtime.cores import usable_memory
@@ -27,6 +26,7 @@ from deepspeech_training.scorers.ngram_model import (
     in_id_order,
 )
 from deepspeech_training.scorers.reading import MAX_LINE_LENGTH, SentenceReader
+from deepspeech_training.text.cleaner import TextSettings, plain_dashes
 
 log = logging.getLogger(__name__)
 

@@ -4,8 +4,8 @@ import re
 from typing import Collection, Iterator, List, Match, Optional, Sequence, Tuple
 from unicodedata import east_asian_width
 
-from deepspeech_training.data.number_languages import base_language, number_language
-from deepspeech_training.data.words import UNSPACED, letter_pattern
+from deepspeech_training.text.number_languages import base_language, number_language
+from deepspeech_training.text.words import UNSPACED, letter_pattern
 
 Span = Tuple[int, int]
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from deepspeech_training.data.sentences import LineJoiner, SentenceFinder, sentence_spans
+from deepspeech_training.text.sentences import LineJoiner, SentenceFinder, sentence_spans
 
 STORY = [
     "Mr. Brown and J. R. Green left the U.S. Navy in May.",

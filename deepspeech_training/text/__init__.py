@@ -1,0 +1,1 @@
+"""From text as it is written to the words that are said: the one cleaner, numbers, replacements and sentences."""
