@@ -121,7 +121,9 @@ def _continue(folder: Folder, settings: TrainSettings, request: ModelRequest) ->
 
 def _say_what_is_not_repeated(folder: Folder, state: RunState, settings: TrainSettings) -> None:
     options = settings.checkpoints
-    if options.must_load and not Folder(options.load_dir).is_same(folder):
+    sources = (state.source, os.path.dirname(state.source)) if state.source else ()
+    is_repeat = options.resume and any(Folder(options.load_dir).is_same(Folder(source)) for source in sources)
+    if options.must_load and not is_repeat and not Folder(options.load_dir).is_same(folder):
         log.warning("%s is not loaded, because %s holds a run of its own to continue.", options.load_dir, folder.path)
     if options.drop_source_layers:
         began = f"This run began with --drop_source_layers {state.dropped_layers}"

@@ -58,7 +58,8 @@ def test_dev_is_scored_under_one_draw_too_and_both_choose_the_best(tones, source
 def test_a_source_that_no_epoch_beats_stays_the_best_across_a_resume(source, fine_tune, tmp_path):
     fine_tune(*RUINOUS, "--resume")
     output = fine_tune(*RUINOUS, "--resume", "--epochs", 2)
-    assert "The source on" not in output and "Saved new best" not in output
+    assert "The source on" not in output and "Saved new best" not in output and "is not loaded" not in output
+    assert "is not loaded" in fine_tune("--resume", "--load_checkpoint_dir", tmp_path / "another")
     assert_same_weights(saved(tmp_path / "run", "best"), saved(source))
     state = saved(tmp_path / "run").state
     assert state.epoch == 2 and state.best == state.before and state.after.loss > state.before.loss
