@@ -64,7 +64,7 @@ setup(
             'transformers>=5.27,<6; python_version >= "3.11"',
             'langcodes>=3.5; python_version >= "3.11"',
         ],
-        "test": ["hypothesis", "pytest", "pytest-xdist", "setuptools>=64", "sounddevice>=0.4.6", "wheel"],
+        "test": ["hypothesis", "pympi-ling", "pytest", "pytest-xdist", "setuptools>=64", "sounddevice>=0.4.6", "wheel"],
         "lint": ["import-linter", "mypy", "ruff"],
     },
     entry_points={"console_scripts": ["deepspeech-training = deepspeech_training.cli.main:main"]},

@@ -40,6 +40,11 @@ class ModelSource(Settings):
     request: ModelRequest = ModelRequest()
     compute: ComputeSettings = ComputeSettings()
 
+    @property
+    def name(self) -> str:
+        """For saying which model wrote a text."""
+        return "/".join(os.fspath(self.path).rstrip("/").split("/")[-2:])
+
 
 def needs_tensorflow(settings: ComputeSettings) -> bool:
     """The rule for what runs a checkpoint. The native backend does, unless there is a card or a flag asks for one, for

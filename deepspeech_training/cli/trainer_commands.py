@@ -37,7 +37,8 @@ usage: python evaluate.py --checkpoint_dir DIR --test_files FILES    (or: deepsp
 Reports the WER, CER and loss of a checkpoint or an export, and where its errors lie."""
 _TRANSCRIBE_USAGE = """\
 usage: python transcribe.py --checkpoint_dir DIR --src AUDIO    (or: deepspeech-training transcribe ...)
-Cuts audio of any length at its silences, and writes its text, word times or subtitles.
+Cuts audio of any length at its silences, and writes its text, word times, subtitles or a draft to correct.
+With an .eaf or a .TextGrid as --src, it fills the empty annotations, in a copy.
 With --src - (a pipe) or --src microphone, it prints each utterance as it ends."""
 _TUNE_USAGE = """usage: python lm_optimizer.py --checkpoint_dir DIR --scorer_path FILE --dev_files FILES
     (or: deepspeech-training tune ...)
@@ -166,7 +167,13 @@ def transcription_settings(flags: Flags) -> TranscriptionSettings:
 
 
 def _warn_of_the_other_kind(flags: Flags, is_live: bool) -> None:
-    for_recordings = ["recursive", "resume", *(flag.name for flag in CuttingSettings.declared_flags().values())]
+    for_recordings = [
+        "recursive",
+        "resume",
+        "tier",
+        "recording",
+        *(flag.name for flag in CuttingSettings.declared_flags().values()),
+    ]
     idle = for_recordings if is_live else table.by_name(table.LIVE_GROUPS)
     for name in flags.changed():
         if name in idle:

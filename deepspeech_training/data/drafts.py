@@ -44,9 +44,9 @@ class Marks:
     """The marks that stand anywhere in some text."""
 
     def __init__(self, text: str) -> None:
-        found = sorted((float(moment or 0), *rest) for *rest, moment in _MARK.findall(text))
-        self._moments = [moment for moment, *_ in found]
-        self._marks = [(int(count), checksum, unquote(model)) for _, model, count, checksum in found]
+        found = sorted(_MARK.findall(text), key=lambda mark: float(mark[-1] or 0))
+        self._moments = [float(mark[-1] or 0) for mark in found]
+        self._marks = [(int(count), checksum, unquote(model)) for model, count, checksum, _ in found]
 
     def __bool__(self) -> bool:
         return bool(self._marks)

@@ -3,7 +3,7 @@
 import contextlib
 import os
 from dataclasses import dataclass
-from typing import IO, Optional
+from typing import IO, List, Optional
 
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.storage import make_folder, naming_full_disk
@@ -11,11 +11,12 @@ from deepspeech_training.jobs.transcribe import TranscriptionSettings
 from deepspeech_training.loading import open_recognizer
 from deepspeech_training.runtime.audio.channels import channel_index
 from deepspeech_training.runtime.endpointing import EndpointSettings
-from deepspeech_training.runtime.files import open_file
+from deepspeech_training.runtime.files import is_remote, open_file
 from deepspeech_training.runtime.live_command import Display, DisplaySettings, transcribe_live
 from deepspeech_training.runtime.live_sources import SourceSettings, open_source
 from deepspeech_training.runtime.transcripts import Segment
 from deepspeech_training.transcription.formats import FORMATS, Document
+from deepspeech_training.transcription.outputs import free_path, marks_beside, record_live_draft
 from deepspeech_training.transcription.tasks import plan_live_outputs
 
 
@@ -34,26 +35,34 @@ class _GrowingFile:
     It is opened at its first utterance, so a run that fails before then replaces nothing.
     """
 
-    def __init__(self, path: str, format_name: str) -> None:
-        self._path = path
+    def __init__(self, path: str, format_name: str, model: str, force: bool) -> None:
+        self._path, self._format_name, self._model, self._force = path, format_name, model, force
+        self._marks: List[str] = []
         self._document = Document(FORMATS[format_name])
         self._file: Optional[IO[bytes]] = None
 
     def add(self, segment: Segment) -> None:
+        self._marks += marks_beside(self._format_name, segment, self._model)
         self._write(self._document.add(segment))
 
     def close(self, even_if_empty: bool) -> None:
         if self._file or even_if_empty:
             self._write(self._document.end()).close()
+            record_live_draft(self._path, self._format_name, self._marks)
 
     def _write(self, text: str) -> IO[bytes]:
         with naming_full_disk(self._path):
-            if not self._file:
-                make_folder(os.path.dirname(self._path) or ".")
-                self._file = open_file(self._path, "wb")
+            self._file = self._file or self._open()
             self._file.write(text.encode("utf-8"))
             self._file.flush()
         return self._file
+
+    def _open(self) -> IO[bytes]:
+        make_folder(os.path.dirname(self._path) or ".")
+        while True:
+            self._path = free_path(self._path, self._format_name, self._force)
+            with contextlib.suppress(FileExistsError):  # Another listener heard its first word at the same moment.
+                return open_file(self._path, "wb" if self._force or is_remote(self._path) else "xb")
 
 
 def listen(settings: TranscriptionSettings, listening: ListeningSettings) -> int:
@@ -61,7 +70,7 @@ def listen(settings: TranscriptionSettings, listening: ListeningSettings) -> int
     if settings.decoder.decoder == "ds_ctcdecoder":
         raise UserError("Live speech needs the built-in decoder. Leave out --decoder.")
     printed_format, paths = plan_live_outputs(settings.files, [settings.model.path, settings.decoder.scorer_path])
-    files = [_GrowingFile(path, name) for name, path in paths.items()]
+    files = [_GrowingFile(path, name, settings.model.name, settings.files.force) for name, path in paths.items()]
     printed = Document(FORMATS[printed_format])
     display = Display(printed.add, listening.display, is_json_lines=printed_format == "jsonl")
     has_succeeded = False

@@ -7,6 +7,8 @@ from typing import Iterator, List, NamedTuple, Optional, Sequence, Tuple, Union
 
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import Progress
+from deepspeech_training.io.storage import file_digest
+from deepspeech_training.jobs.fill import LONGEST_UNCUT_SECONDS, fill
 from deepspeech_training.loading import ModelSource, open_recognizer
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.audio.faults import AudioError
@@ -17,7 +19,9 @@ from deepspeech_training.runtime.model import AcousticModel
 from deepspeech_training.runtime.recognizer import Recognizer
 from deepspeech_training.runtime.segmentation import CuttingSettings, Piece
 from deepspeech_training.runtime.transcripts import Segment
-from deepspeech_training.transcription.formats import WITH_WORD_TIMES, write_segments
+from deepspeech_training.transcription.draft import Draft
+from deepspeech_training.transcription.formats import WITH_WORD_TIMES
+from deepspeech_training.transcription.outputs import free_path, write_draft, write_segments
 from deepspeech_training.transcription.settings import FileSettings, OneShotSettings
 from deepspeech_training.transcription.tasks import Task, plan_tasks
 
@@ -51,13 +55,15 @@ def transcribe_files(settings: TranscriptionSettings) -> TranscriptionResult:
     result = TranscriptionResult([], [])
     if not tasks:
         return result
+    if tasks[0].filling:
+        return TranscriptionResult([_write_filled_copy(tasks[0], settings)], [])
     channel = settings.files.channel
     lengths = [stated_seconds(task.audio) for task in tasks]
     with open_recognizer(settings.model, settings.decoder, settings.cutting) as recognizer:  # noqa: SIM117
         with Progress("Transcribing", sum(lengths), settings.show_progress) as progress:
             for index, events in itertools.groupby(_recognized(recognizer, tasks, channel), key=lambda event: event[0]):
                 segments = _segments((outcome for _, outcome in events), tasks[index], lengths[index], progress)
-                _write(tasks[index], segments, result)
+                _write(tasks[index], segments, lengths[index], settings, result)
     return result
 
 
@@ -105,18 +111,40 @@ def _segments(
         log.warning("No words were heard in %s.", task.audio)
 
 
-def _write(task: Task, segments: Iterator[Segment], result: TranscriptionResult) -> None:
+def _write(
+    task: Task,
+    segments: Iterator[Segment],
+    seconds: float,
+    settings: TranscriptionSettings,
+    result: TranscriptionResult,
+) -> None:
+    drafts = {name: Draft(path, settings.model.name, task.audio, seconds) for name, path in task.outputs.items()}
     try:
-        write_segments(segments, task.outputs)
+        paths = write_segments(segments, drafts, settings.files.force)
     except AudioError as error:
         log.error("%s", error)
         result.unreadable.append(task.audio)
     else:
-        log.info("Transcribed %s to %s", task.audio, ", ".join(task.outputs.values()))
-        result.written.extend(task.outputs.values())
+        log.info("Transcribed %s to %s", task.audio, ", ".join(paths))
+        result.written.extend(paths)
 
 
-_LONGEST_UNCUT_SECONDS = 60
+def _write_filled_copy(task: Task, settings: TranscriptionSettings) -> str:
+    assert task.filling
+    ((name, path),) = task.outputs.items()
+    if task.filling.file.pauses_are_slots and settings.decoder.decoder == "ds_ctcdecoder":
+        raise UserError("Filling a TextGrid needs word times, which ds_ctcdecoder lacks. Leave out --decoder.")
+    original = file_digest(settings.files.source)
+    with open_recognizer(settings.model, settings.decoder, settings.cutting) as recognizer:
+        content = fill(
+            recognizer, task.filling, settings.model.name, path, settings.files.channel, settings.show_progress
+        )
+    path = free_path(path, name, settings.files.force, is_copy=True)
+    write_draft(path, content, original=original)
+    log.info("Transcribed %s to %s, a copy of %s", task.audio, path, settings.files.source)
+    return path
+
+
 _COUNTING_RATE = 16000
 
 
@@ -139,6 +167,6 @@ class OneShot:
 
     def run(self, network: AcousticModel) -> str:
         recognizer = Recognizer(network, self._decoder)
-        if measure_audio(self._audio) > _LONGEST_UNCUT_SECONDS:
+        if measure_audio(self._audio) > LONGEST_UNCUT_SECONDS:
             return recognizer.transcribe(self._audio, channel=self._channel).text
         return recognizer.transcribe_clip(self._audio, channel=self._channel).text

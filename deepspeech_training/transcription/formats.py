@@ -2,14 +2,12 @@
 
 import html
 import json
+import os
 import re
-import tempfile
 import textwrap
-from dataclasses import astuple
-from typing import Any, Callable, Dict, Iterable, Iterator, List, Mapping, NamedTuple
+from typing import Any, Callable, Dict, Iterable, Iterator, List, NamedTuple
 from unicodedata import category
 
-from deepspeech_training.io.storage import naming_full_disk, replacing
 from deepspeech_training.runtime.transcripts import Segment, TimedWord, json_fields, json_line, text_line
 
 _LINE_LENGTH = 42
@@ -31,8 +29,12 @@ class Cue(NamedTuple):
     lines: List[str]
 
 
+def without_controls(text: str) -> str:
+    return _CONTROLS.sub("\ufffd", text)
+
+
 def _lines(text: str) -> List[str]:
-    return textwrap.wrap(_CONTROLS.sub("\ufffd", text), _LINE_LENGTH, break_on_hyphens=False)
+    return textwrap.wrap(without_controls(text), _LINE_LENGTH, break_on_hyphens=False)
 
 
 def _parts(word: TimedWord) -> Iterator[TimedWord]:
@@ -154,19 +156,18 @@ FORMATS = {
     "vtt": vtt_text,
 }
 WITH_WORD_TIMES = ("json", "jsonl", "srt", "vtt")
+FOR_PROGRAMS = ("tlog", "json", "jsonl")  # People correct the others.
+# These are of a recording, so they are made whole, and never of live speech. Each has its usual extension.
+OF_A_RECORDING = {"eaf": "eaf", "textgrid": "TextGrid", "csv": "csv"}
+FORMAT_NAMES = (*FORMATS, *OF_A_RECORDING)
+_ALIASES = {"text": "txt", "webvtt": "vtt", "ndjson": "jsonl"}
 
 
-def _from_line(line: str) -> Segment:
-    start, end, text, words, *_ = json.loads(line)
-    return Segment(start, end, text, tuple(TimedWord(*word) for word in words))
+def format_named(name: str) -> str:
+    name = name.lower().lstrip(".")
+    return _ALIASES.get(name, name)
 
 
-def write_segments(segments: Iterable[Segment], paths: Mapping[str, str]) -> None:
-    """Write a file for each format. None appears unless all the segments arrive, and they wait on disk till then."""
-    with naming_full_disk(tempfile.gettempdir()), tempfile.TemporaryFile("w+", encoding="ascii") as spool:
-        spool.writelines(json.dumps(astuple(segment)) + "\n" for segment in segments)
-        for name, path in paths.items():
-            spool.seek(0)
-            with replacing(path) as file:
-                for text in FORMATS[name](map(_from_line, spool)):
-                    file.write(text.encode("utf-8"))
+def format_of(path: str) -> str:
+    """By its extension, which may be of no format that we know."""
+    return format_named(os.path.splitext(path)[1])

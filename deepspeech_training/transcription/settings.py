@@ -9,9 +9,7 @@ from deepspeech_training.runtime.audio.channels import channel_setting
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
 from deepspeech_training.runtime.live_sources import MICROPHONE, PIPE
 from deepspeech_training.runtime.settings import REQUIRED, Settings, setting
-from deepspeech_training.transcription.formats import FORMATS
-
-_FORMAT_ALIASES = {"text": "txt", "webvtt": "vtt", "ndjson": "jsonl"}
+from deepspeech_training.transcription.formats import FORMAT_NAMES, format_named
 
 
 def is_live_source(source: str) -> bool:
@@ -26,7 +24,11 @@ class FileSettings(Settings):
     GROUP = "Transcribing"
 
     source: str = setting(
-        REQUIRED, "an audio file, a folder, a .catalog, - for a pipe, or microphone", flag="src", shown="", common=True
+        REQUIRED,
+        "audio, a folder, a .catalog, an .eaf or .TextGrid to fill, - for a pipe, or microphone",
+        flag="src",
+        shown="",
+        common=True,
     )
     destination: str = setting(
         "", "the file to write, in the format of its extension; by default beside --src", flag="dst", common=True
@@ -34,22 +36,27 @@ class FileSettings(Settings):
     output_dir: str = setting("", "where to write, in place of the audio's own folder", common=True)
     formats: Tuple[str, ...] = setting(
         (),
-        f"any of {', '.join(FORMATS)}, with commas; by default tlog, or txt if live",
+        f"any of {', '.join(FORMAT_NAMES)}, with commas; by default tlog, or txt if live",
         flag="output_format",
         common=True,
     )
     recursive: bool = setting(False, "look in a folder's subfolders too, at any depth", common=True)
-    force: bool = setting(False, "replace files that exist", common=True)
+    force: bool = setting(
+        False, "replace earlier results, but never a file that a person wrote or corrected", common=True
+    )
     resume: bool = setting(False, "pass over a catalog's finished entries, as a folder's always are")
+    tiers: Tuple[str, ...] = setting(
+        (), "an ELAN or Praat tier to fill, or a pattern such as 'tx@*'; repeatable", flag="tier", repeats=True
+    )
+    recording: str = setting("", "the audio of the .eaf or .TextGrid, if it is not linked or of the same name")
     channel: Optional[int] = channel_setting()
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        names = [name.lower().lstrip(".") for name in self.formats]
-        self.settle("formats", tuple(_FORMAT_ALIASES.get(name, name) for name in names))
+        self.settle("formats", tuple(map(format_named, self.formats)))
         for name in self.formats:
-            if name not in FORMATS:
-                raise UserError(f"--output_format is {name!r}; choose from {', '.join(FORMATS)}.")
+            if name not in FORMAT_NAMES:
+                raise UserError(f"--output_format is {name!r}; choose from {', '.join(FORMAT_NAMES)}.")
         if self.destination and self.output_dir:
             raise UserError("--dst and --output_dir both say where the result goes. Leave one of them out.")
         if self.destination == "-" and self.is_live:

@@ -4,19 +4,37 @@ import json
 import logging
 import os
 import unicodedata
-from typing import Any, Dict, Iterator, List, NamedTuple, Sequence, Tuple
+from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
+from deepspeech_training.data.drafts import COPY_TAG
+from deepspeech_training.data.importers.audio_files import comparable
+from deepspeech_training.data.importers.tiers import MAX_FILE_BYTES
 from deepspeech_training.errors import UserError
-from deepspeech_training.io.storage import check_destinations
+from deepspeech_training.io.storage import check_destinations, names_in
 from deepspeech_training.runtime.audio.reading import EXTENSIONS
-from deepspeech_training.runtime.files import decode_text, exists, filesystem, is_folder, is_remote, open_file
-from deepspeech_training.transcription.formats import FORMATS
+from deepspeech_training.runtime.files import (
+    decode_text,
+    exists,
+    file_size,
+    filesystem,
+    is_file,
+    is_folder,
+    is_remote,
+    open_file,
+)
+from deepspeech_training.transcription.elan import SegmentedElanFile, linked_recordings
+from deepspeech_training.transcription.formats import FORMAT_NAMES, OF_A_RECORDING, format_of
+from deepspeech_training.transcription.outputs import is_a_persons
+from deepspeech_training.transcription.praat import SegmentedTextGrid
+from deepspeech_training.transcription.segmented import Filling
 from deepspeech_training.transcription.settings import FileSettings
 
 log = logging.getLogger(__name__)
 
 _MANIFESTS = (".csv", ".tsv", ".json", ".jsonl", ".sdb")
+_SEGMENTED = {"eaf": SegmentedElanFile, "textgrid": SegmentedTextGrid}
 _NAMED = 5
+_NEVER_REPLACED = "--force replaces only a draft that is as `transcribe` wrote it, and a person may have worked on"
 
 
 class Task(NamedTuple):
@@ -25,6 +43,7 @@ class Task(NamedTuple):
     origin: str  # for messages
     audio: str
     outputs: Dict[str, str]  # a path for each format
+    filling: Optional[Filling] = None  # if the one output is a copy of a person's file
 
 
 def plan_tasks(settings: FileSettings, other_inputs: Sequence[str] = ()) -> List[Task]:
@@ -45,10 +64,20 @@ def plan_tasks(settings: FileSettings, other_inputs: Sequence[str] = ()) -> List
         raise UserError(f"--dst names one file, but --src {source} is a {kind}. {advice}")
     if settings.recursive and kind != "folder":
         log.warning("--recursive has no effect: %s is not a folder.", source)
-    tasks = list({"folder": _folder_tasks, "catalog": _catalog_tasks, "file": _file_tasks}[kind](settings))
+    if kind == "file" and format_of(source) in _SEGMENTED:
+        kind = "segmented"
+    elif settings.tiers or settings.recording:
+        raise UserError("--tier and --recording are for filling an .eaf or a .TextGrid. Give that file as --src.")
+    tasks = list(
+        {"segmented": _filling_tasks, "folder": _folder_tasks, "catalog": _catalog_tasks, "file": _file_tasks}[kind](
+            settings
+        )
+    )
     outputs = ((path, task.origin) for task in tasks for path in task.outputs.values())
     check_destinations(outputs, [source, *other_inputs, *(task.audio for task in tasks)])
-    return tasks if settings.force else _unfinished(tasks, refuse=kind == "catalog" and not settings.resume)
+    if settings.force:
+        return _replaceable(tasks, refuse=kind in ("file", "segmented"))
+    return _unfinished(tasks, refuse=kind == "catalog" and not settings.resume)
 
 
 def plan_live_outputs(settings: FileSettings, other_inputs: Sequence[str] = ()) -> Tuple[str, Dict[str, str]]:
@@ -56,6 +85,8 @@ def plan_live_outputs(settings: FileSettings, other_inputs: Sequence[str] = ()) 
     if settings.output_dir or (len(set(settings.formats)) > 1 and not settings.destination):
         reason = "--output_dir needs a recording's name" if settings.output_dir else "Standard output takes one format"
         raise UserError(f"{reason}. For live audio, name a file with --dst; other formats go beside it.")
+    for name in {*settings.formats, format_of(settings.destination)} & set(OF_A_RECORDING):
+        raise UserError(f"A .{OF_A_RECORDING[name]} names its recording, and live audio has none. Record it first.")
     if not settings.destination:
         return (settings.formats or ("txt",))[0], {}
     outputs = _destination_outputs(settings, default_format="txt")
@@ -63,11 +94,12 @@ def plan_live_outputs(settings: FileSettings, other_inputs: Sequence[str] = ()) 
     present = [path for path in outputs.values() if exists(path)]
     if present and not settings.force:
         raise UserError(f"Already there: {_some(present)}\nGive --dst another name, or add --force to replace.")
+    _replaceable([Task("--dst", settings.source, outputs)], refuse=True)
     return "txt", outputs
 
 
 def _outputs(stem: str, settings: FileSettings) -> Dict[str, str]:
-    return {name: f"{stem}.{name}" for name in settings.formats or ("tlog",)}
+    return {name: f"{stem}.{OF_A_RECORDING.get(name, name)}" for name in settings.formats or ("tlog",)}
 
 
 def _named_outputs(path: str, name: str, settings: FileSettings) -> Dict[str, str]:
@@ -78,11 +110,16 @@ def _named_outputs(path: str, name: str, settings: FileSettings) -> Dict[str, st
 
 def _destination_outputs(settings: FileSettings, default_format: str) -> Dict[str, str]:
     destination, formats = settings.destination, settings.formats
-    extension = os.path.splitext(destination)[1][1:].lower()
+    extension = format_of(destination)
+    if extension and extension not in FORMAT_NAMES and not formats:
+        known = ", ".join(f".{OF_A_RECORDING.get(name, name)}" for name in FORMAT_NAMES)
+        raise UserError(
+            f"--dst ends in .{extension}, which is none of {known}. Change it, or name the format with --output_format."
+        )
     is_tlog = extension == "json" and formats[:1] == ("tlog",)  # a .tlog is JSON
-    if formats and extension in FORMATS and extension not in formats and not is_tlog:
+    if formats and extension in FORMAT_NAMES and extension not in formats and not is_tlog:
         raise UserError(f"--dst ends in .{extension}, but --output_format is {','.join(formats)}. Change one of them.")
-    name = extension if extension in (formats or FORMATS) else formats[0] if formats else default_format
+    name = extension if extension in (formats or FORMAT_NAMES) else formats[0] if formats else default_format
     return _named_outputs(destination, name, settings)
 
 
@@ -94,6 +131,34 @@ def _file_tasks(settings: FileSettings) -> Iterator[Task]:
     stem = os.path.splitext(source)[0]
     stem = os.path.join(settings.output_dir, os.path.basename(stem)) if settings.output_dir else stem
     yield Task(source, source, _outputs(stem, settings))
+
+
+def _filling_tasks(settings: FileSettings) -> Iterator[Task]:
+    source, name = settings.source, format_of(settings.source)
+    stem, extension = os.path.splitext(source)
+    stem = os.path.join(settings.output_dir, os.path.basename(stem)) if settings.output_dir else stem
+    copy = settings.destination or f"{stem}{COPY_TAG}{extension}"
+    if {format_of(copy), *settings.formats} != {name}:
+        raise UserError(f"{source} is filled in a copy, which is a {extension} too. For other formats, give the audio.")
+    if file_size(source) > MAX_FILE_BYTES:
+        raise UserError(f"{source} is over {MAX_FILE_BYTES >> 20} MB, the limit for a file of its kind.")
+    with open_file(source) as file:
+        content = file.read()
+    linked = linked_recordings(content, source) if name == "eaf" else []
+    audio = next(filter(is_file, [settings.recording] if settings.recording else [*linked, *_namesakes(source)]), "")
+    if not audio:
+        missing = settings.recording or f"recording that {source} links, or that has its name and lies beside it"
+        raise UserError(f"There is no {missing}. Give the audio file as --recording.")
+    filling = Filling(_SEGMENTED[name](content, source, audio), settings.tiers)
+    yield Task("--dst" if settings.destination else source, audio, {name: copy}, filling)
+
+
+def _namesakes(path: str) -> List[str]:
+    """The recordings of its name beside it, the least lossy first."""
+    folder, stem = os.path.dirname(path), comparable(os.path.splitext(os.path.basename(path))[0])
+    names = {comparable(name): name for name in names_in(folder or ".")}
+    wanted = (each + extension for each in (stem, stem.replace(COPY_TAG, "")) for extension in EXTENSIONS)
+    return [os.path.join(folder, names[name]) for name in wanted if name in names]
 
 
 def _listing(folder: str, recursive: bool) -> List[str]:
@@ -144,7 +209,21 @@ def _unfinished(tasks: List[Task], refuse: bool) -> List[Task]:
         raise UserError(f"Already there: {_some(present)}\nAdd --force to replace them, or --resume to keep them.")
     if present:
         log.warning("Already there, and kept unless you add --force: %s", _some(present))
-    kept = set(present)
+    return _without(tasks, present)
+
+
+def _replaceable(tasks: List[Task], refuse: bool) -> List[Task]:
+    outputs = ((path, name, bool(task.filling)) for task in tasks for name, path in task.outputs.items())
+    kept = [path for path, name, is_copy in outputs if exists(path) and is_a_persons(path, name, is_copy)]
+    if kept and refuse:
+        raise UserError(f"{_NEVER_REPLACED} {_some(kept)}. Give --dst another name, or move that away.")
+    if kept:
+        log.warning("%s these, which are kept: %s", _NEVER_REPLACED, _some(kept))
+    return _without(tasks, kept)
+
+
+def _without(tasks: List[Task], paths: List[str]) -> List[Task]:
+    kept = set(paths)
     left = (
         task._replace(outputs={name: path for name, path in task.outputs.items() if path not in kept}) for task in tasks
     )

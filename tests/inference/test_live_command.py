@@ -105,12 +105,13 @@ def test_files_are_written_and_never_replaced_unasked(piped, tmp_path):
     [
         (b"fLaC\0" + bytes(99), [], "another format"),
         (WAV, ["--output_format", "txt,srt"], "Standard output takes one format"),
+        (WAV, ["--dst", "a.eaf"], "live audio has none"),
         (WAV, ["--output_dir", "out"], "name a file with --dst"),
         (WAV, ["--raw_format", "s17le"], "choose one of s16le"),
         (WAV, ["--no_such_flag"], "There is no flag"),
         (WAV, ["--decoder", "ds_ctcdecoder"], "needs the built-in decoder"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_mistakes_go_to_standard_error(piped, content, more, message):
     output = piped(content, *more, status=1)

@@ -45,7 +45,7 @@ def test_every_format(transcribe, tmp_path):
     assert not written(tmp_path)
 
 
-@pytest.mark.parametrize("name, start", [("out.SRT", "1\n00:"), ("new/out.txt", "ab\n"), ("out.result", "[\n  {")])
+@pytest.mark.parametrize("name, start", [("out.SRT", "1\n00:"), ("new/out.txt", "ab\n"), ("out", "[\n  {")])
 def test_the_extension_of_dst_picks_the_format(transcribe, tmp_path, name, start):
     transcribe(record(tmp_path / "a.wav", 0.5, "ab"), "--dst", tmp_path / name)
     assert (tmp_path / name).read_text().startswith(start)
@@ -110,6 +110,7 @@ def test_audio_is_told_by_its_content_even_if_it_is_named_raw(transcribe, tmp_pa
 def test_a_transcript_never_replaces_the_model_or_the_scorer(run, exports, scorer, tmp_path):
     model = shutil.copy(exports["onnx"], tmp_path)
     flags = "--model", model, "--scorer_path", scorer, "--src", record(tmp_path / "a.wav", "a"), "--force"
+    flags += "--output_format", "tlog"
     for path in model, scorer:
         assert "replace an input" in run("transcribe", *flags, "--dst", path, status=1)
 
@@ -168,7 +169,9 @@ def test_a_bad_catalog_is_refused_before_the_model_is_loaded(transcribe, tmp_pat
         (["."], "add --recursive"),
         (["in", "--dst", "a.tlog"], "Use --output_dir"),
         (["in/a.wav", "--dst", "in"], "cannot be written"),
-        (["in/a.wav", "--dst", "in/a.wav", "--force"], "replace an input"),
+        (["in/a.wav", "--dst", "in/a.wav", "--force", "--output_format", "txt"], "replace an input"),
+        (["in/a.wav", "--dst", "a.docx"], "none of .tlog"),
+        (["in/a.wav", "--tier", "Ann"], "for filling an .eaf"),
         (["in/a.wav", "--output_format", "doc"], "choose from tlog"),
         (["in/a.wav", "--dst", "a.txt", "--output_format", "srt,vtt"], "--dst ends in .txt"),
         (["/dev/null", "--dst", "a.txt"], "a pipe or a device"),

@@ -52,6 +52,11 @@ class ElanFile:
         by_name = {element.get("TIER_ID"): element for element in elements}
         return [_tier(element, _participant(element, by_name), places, origin) for element in elements]
 
+    def spans(self, recording: Path) -> Dict[str, Tuple[float, float]]:
+        """The seconds of `recording` for each annotation's identifier, whether or not it has text."""
+        origin, places = self._origin(recording), self._places(self._root.findall("TIER"))
+        return {name: (origin + start / 1000, origin + end / 1000) for name, ((start, end), _) in places.items()}
+
     def _link(self, descriptor: Element) -> MediaLink:
         addresses = filter(None, (descriptor.get("RELATIVE_MEDIA_URL"), descriptor.get("MEDIA_URL")))
         # ELAN escapes some addresses and not others.

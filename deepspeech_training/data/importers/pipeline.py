@@ -78,6 +78,7 @@ class Row(NamedTuple):
     speaker: str
     seconds: float
     recording: str
+    labelled_by: str = ""
 
 
 class Importer:
@@ -135,7 +136,7 @@ class Importer:
         elif seconds <= least or frames < frames_needed([*map(ord, text)]):
             self.skip(utterance.origin, TOO_SHORT, f"{seconds:.2f} s for {len(text)} characters")
         else:
-            return Row(outcome.wav, text, utterance.speaker, seconds, utterance.audio)
+            return Row(outcome.wav, text, utterance.speaker, seconds, utterance.audio, utterance.labelled_by)
         return None
 
     def write(self, name: str, rows: Sequence[Row], with_speakers: bool = False) -> None:
@@ -144,9 +145,16 @@ class Importer:
         self._manifests[path] = len(rows)
         if not rows:
             return  # left to `finish`: an import that yields nothing at all must not empty an earlier one's manifests
-        columns = (*CSV_COLUMNS, "speaker") if with_speakers else CSV_COLUMNS
+        columns: Tuple[str, ...] = (*CSV_COLUMNS, "speaker") if with_speakers else CSV_COLUMNS
+        columns += ("labelled_by",) * any(row.labelled_by for row in rows)
         cells = (
-            (Path(row.wav).relative_to(self.folder).as_posix(), os.path.getsize(row.wav), row.transcript, row.speaker)
+            (
+                Path(row.wav).relative_to(self.folder).as_posix(),
+                os.path.getsize(row.wav),
+                row.transcript,
+                row.speaker,
+                row.labelled_by,
+            )
             for row in rows
         )
         _write_keeping_earlier(path, (row[: len(columns)] for row in cells), columns)

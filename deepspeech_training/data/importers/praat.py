@@ -26,7 +26,7 @@ def read_textgrid(content: bytes, path: str) -> List[Tier]:
     from praatio.utilities.errors import PraatioException
     from praatio.utilities.textgrid_io import parseTextgridStr
 
-    text = _decoded(content, path)
+    text = textgrid_text(content, path)
     try:
         grid = parseTextgridStr(_as_praatio_expects(text), includeEmptyIntervals=True)
         tiers = [tier for tier in grid["tiers"] if tier["class"] == "IntervalTier"]
@@ -49,7 +49,7 @@ def read_textgrid(content: bytes, path: str) -> List[Tier]:
     return [Tier(tier["name"], [each for each in found if each.text]) for tier, found in zip(tiers, intervals)]
 
 
-def _decoded(content: bytes, path: str) -> str:
+def textgrid_text(content: bytes, path: str) -> str:
     if content.startswith(b"ooBinaryFile"):
         raise UserError(f'{path} is in Praat\'s binary form. In Praat, choose "Save as text file".')
     if content.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF16_LE)):  # as Praat saves what is not ASCII

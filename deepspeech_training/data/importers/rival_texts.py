@@ -11,7 +11,7 @@ from deepspeech_training.io.storage import file_digest
 log = logging.getLogger(__name__)
 
 _SHOWN = 5
-_FILLED_COPY, _OWN, _EDITED_DRAFT, _UNTOUCHED_DRAFT = range(4)
+_FILLED_COPY, _OWN, _EDITED_DRAFT, _SUPERSEDED, _UNTOUCHED_DRAFT = range(5)
 
 
 class RivalTexts:
@@ -48,6 +48,8 @@ class RivalTexts:
 
 def _standing(path: str, others: Sequence[str]) -> int:
     """A filled copy has all that its original has, unless a person has gone on working in the original."""
+    if file_digest(path) in (read_record(other).original for other in others):
+        return _SUPERSEDED
     original = read_record(path).original
     if original and original in map(file_digest, others):
         return _FILLED_COPY

@@ -94,6 +94,15 @@ def is_translation(tier: Tier) -> bool:
     return _role(tier) is _TRANSLATION
 
 
+def is_named_as_transcript(tier: Tier) -> bool:
+    return _role(tier) is _TRANSCRIPT
+
+
+def may_be_transcript(tier: Tier) -> bool:
+    """By name and place alone. A tier that hangs from another may be a translation, unless it says otherwise."""
+    return is_named_as_transcript(tier) or not (_role(tier) or tier.parent)
+
+
 def named_speaker(tier: Tier) -> str:
     """Its participant, or what follows the @ in its name, as in tx@ANN."""
     return tier.participant or tier.name.partition("@")[2].strip()
@@ -145,9 +154,9 @@ def _role(tier: Tier) -> Optional[Pattern[str]]:
 
 
 def _likely_transcripts(tiers: Sequence[Tier]) -> List[Tier]:
-    """A tier that hangs from another may be a translation, unless it says otherwise. Words are the last resort."""
+    """Words are the last resort."""
     filled = [tier for tier in tiers if tier.annotations or tier.untimed]
-    whole = [tier for tier in filled if _role(tier) is _TRANSCRIPT or not (_role(tier) or tier.parent)]
+    whole = [tier for tier in filled if may_be_transcript(tier)]
     return whole or [tier for tier in filled if _role(tier) is _WORDS and not tier.parent]
 
 

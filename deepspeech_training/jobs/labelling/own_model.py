@@ -25,7 +25,7 @@ class OwnModel(Labeller):
         if not decoder.scorer_path:
             log.warning("Without --scorer_path, the labels hold the model's own mistakes, and will teach it little.")
         self._recognizer = open_recognizer(source, decoder)
-        self.name = "/".join(source.path.rstrip("/").split("/")[-2:])
+        self.name = source.name
         self.alphabet = self._recognizer.network.alphabet
         scorer = file_digest(decoder.scorer_path) if decoder.scorer_path else ""
         search = replace(decoder, scorer_path=scorer)

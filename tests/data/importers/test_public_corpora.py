@@ -31,7 +31,12 @@ def release(tmp_path):
 def test_common_voice_is_written_as_deepspeech_wrote_it(release):
     assert run_import("common_voice", release) == 0
     (row,) = rows(release / "clips/test.csv")
-    assert row == {"wav_filename": "a.wav", "wav_filesize": "32044", "transcript": "well met she said", "speaker": "ann"}
+    assert row == {
+        "wav_filename": "a.wav",
+        "wav_filesize": "32044",
+        "transcript": "well met she said",
+        "speaker": "ann",
+    }
     assert column(release / "clips/dev.csv") == ["déjà vu"]
     assert column(release / "clips/train-all.csv") == ["it's na", "unheard of"]
     before = stamps(release)

@@ -1,0 +1,63 @@
+"""Filling the empty annotations of a person's ELAN file or TextGrid, in a copy."""
+
+import logging
+from typing import List, Optional
+
+from deepspeech_training.data.drafts import make_mark
+from deepspeech_training.errors import UserError
+from deepspeech_training.io.progress import Progress
+from deepspeech_training.runtime.audio.channels import channel_index
+from deepspeech_training.runtime.audio.faults import EMPTY, AudioError
+from deepspeech_training.runtime.audio.reading import decode, stated_seconds
+from deepspeech_training.runtime.recognizer import Recognizer
+from deepspeech_training.transcription.formats import without_controls
+from deepspeech_training.transcription.segmented import Filling, Slot
+
+log = logging.getLogger(__name__)
+
+LONGEST_UNCUT_SECONDS = 60
+
+
+def fill(
+    recognizer: Recognizer, filling: Filling, model: str, path: str, channel: Optional[int], show_progress: bool
+) -> bytes:
+    """The content of the copy that is to go to `path`. Each annotation is transcribed by itself."""
+    file, slots = filling.file, filling.empty
+    if file.pauses_are_slots:
+        slots = filling.spoken(_moments_of_words(recognizer, file.recording, channel, show_progress))
+    texts = {}
+    with Progress("Filling", sum(slot.end - slot.start for slot in slots), show_progress) as progress:
+        for slot in slots:
+            texts[slot] = without_controls(_transcribe(recognizer, file.recording, slot, channel))
+            progress.step(slot.end - slot.start)
+    texts = {slot: text for slot, text in texts.items() if text}
+    if not texts:
+        raise UserError(f"No words of {file.recording} were heard in the empty annotations of {file.path}.")
+    names = dict.fromkeys(repr(file.tiers[slot.tier].name) for slot in texts)
+    log.info("Filled %d of %d empty annotations, in %s.", len(texts), len(filling.empty), ", ".join(names))
+    marks = {slot: make_mark(model, text, (slot.start, slot.end)) for slot, text in texts.items()}
+    return file.filled(texts, marks, path)
+
+
+def _moments_of_words(recognizer: Recognizer, audio: str, channel: Optional[int], show_progress: bool) -> List[float]:
+    moments: List[float] = []
+    position = 0.0
+    with Progress("Finding the turns", stated_seconds(audio), show_progress) as progress:
+        for segment in recognizer.segments(audio, channel=channel):
+            moments += [(word.start + word.end) / 2 for word in segment.words]
+            progress.step(segment.end - position)
+            position = segment.end
+    return moments
+
+
+def _transcribe(recognizer: Recognizer, audio: str, slot: Slot, channel: Optional[int]) -> str:
+    try:
+        sound = decode(audio, start=max(0, slot.start), seconds=slot.end - slot.start, channel=channel_index(channel))
+    except AudioError as error:
+        if error.kind != EMPTY:
+            raise
+        log.warning("The annotation at %.2f s stays empty: %s", slot.start, error)
+        return ""
+    if slot.end - slot.start > LONGEST_UNCUT_SECONDS:
+        return recognizer.transcribe(sound.samples, sound.rate).text
+    return recognizer.transcribe_clip(sound.samples, sound.rate).text
