@@ -188,6 +188,7 @@ class _Part14(TypedDict, total=False):
     output: _Text
     default_alpha: float | None
     default_beta: float | None
+    letters: _Text
     lm: _Text
     vocab: _Text
 

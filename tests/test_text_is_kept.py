@@ -14,7 +14,7 @@ from deepspeech_training.runtime.decoding.scorer import read_scorer
 from deepspeech_training.runtime.features import FeatureSettings
 from deepspeech_training.scorers.package import build_scorer
 from deepspeech_training.scorers.settings import ScorerSettings
-from deepspeech_training.text.cleaner import TextSettings, plain_sentence
+from deepspeech_training.text.cleaner import Cleaner, TextSettings
 from tests.data.sounds import RATE, chirp
 
 # Characters that normalising, folding of case or cleaning would change, in groups that act on one another.
@@ -63,7 +63,7 @@ def test_what_training_encodes_and_the_scorer_stores_decode_to_the_text(tmp_path
     manifest, output = str(folder / "set.csv"), str(folder / "set.scorer")
     write_csv(manifest, [("a.wav", write_wav(str(folder / "a.wav"), chirp(10), RATE), text)])
 
-    assert TextSettings(alphabet=alphabet).clean(text, plain_sentence) == text
+    assert Cleaner(TextSettings(alphabet=alphabet).for_corpus("", [text])).clean(text) == text
 
     clips = prepare_training_set([manifest], alphabet, features.framing, CheckSettings("stop", drops))
     with Loader(clips, alphabet, features) as loader:

@@ -223,7 +223,7 @@ def _write_alphabet(path: str, manifests: List[str]) -> Alphabet:
         table = report_path(",".join(manifests), "labels.csv")
         census.write_table(table)
         print(f"All labels are in {table}")
-    print("\n".join([*census.doubts(), *report.list_unspoken_labels(alphabet), ""]))
+    print("\n".join([*census.doubts(), *report.list_unspoken_labels(alphabet, manifests), ""]))
     return alphabet
 
 

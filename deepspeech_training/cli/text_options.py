@@ -14,6 +14,11 @@ def add_text_options(parser: argparse.ArgumentParser) -> None:
     add("--language", default="", metavar="L", help="the text's language, as in en or pt-BR; numbers are written out")
     add("--replace", default="", metavar="FILE", help="a table of abbreviations and symbols, and what is said for each")
     add("--filter_alphabet", metavar="FILE", help="skip transcripts that this alphabet cannot spell")
+    add(
+        "--letters",
+        metavar="MARKS",
+        help="the marks that are letters, as in ':?' (found, and then remembered)",
+    )
     add("--normalize", action="store_true", help="strip accents, and drop what is then not ASCII")
     add("--space_after_every_character", action="store_true", help="make every character a word")
     add("--validate_label_locale", metavar="FILE.py", help="run this file; its validate_label(text) cleans the text")
@@ -30,4 +35,5 @@ def text_settings(given: argparse.Namespace, any_language: bool = False) -> Text
         space_after_every_character=given.space_after_every_character,
         language=language_code(given.language),
         replacements=read_replacements(given.replace),
+        letters=given.letters,
     )

@@ -1,6 +1,6 @@
 """What a check found, as text for people and as a table for programs."""
 
-import unicodedata
+import os
 from collections import Counter
 from typing import Any, Callable, List, Sequence
 
@@ -10,9 +10,11 @@ from deepspeech_training.data.check import UnknownCharacter, characters_per_seco
 from deepspeech_training.data.clips import ClipSet, Finding
 from deepspeech_training.data.manifests import write_csv
 from deepspeech_training.runtime.alphabet import Alphabet, describe_character
+from deepspeech_training.text.characters import APOSTROPHES
+from deepspeech_training.text.letters import marks_of, remembered_letters
 
 SHOWN = 20
-_APOSTROPHES = "'\u2019"  # Many languages spell with one.
+
 _BIN_WIDTHS = (0.25, 0.5, 1, 2, 5, 10, 20, 50)
 _MAX_BINS = 12
 _BAR_WIDTH = 40
@@ -110,16 +112,16 @@ def list_unknown_characters(characters: Sequence[UnknownCharacter], dropped: boo
     ]
 
 
-def list_unspoken_labels(alphabet: Alphabet) -> List[str]:
+def list_unspoken_labels(alphabet: Alphabet, manifests: Sequence[str]) -> List[str]:
     """Advice on the labels of a generated alphabet that are not letters, since a model cannot hear them."""
-    labels = (label for label in alphabet.labels if label not in (" ", *_APOSTROPHES))
-    others = [label for label in labels if unicodedata.category(label)[0] not in "LM"]
+    letters = "".join(remembered_letters(folder) or "" for folder in set(map(os.path.dirname, manifests)))
+    others = [label for label in marks_of(alphabet) if label not in letters + APOSTROPHES]
     if not others:
         return []
     return [
         f"These labels are not letters: {' '.join(map(repr, others))}",
-        "Spell out numbers in the transcripts. Delete the other labels that nobody says from the file, and",
-        "train with --drop_unknown_characters.",
+        "Keep any that stand for sounds or tones. Spell out numbers in the transcripts. Delete the labels that",
+        "nobody says from the file, and train with --drop_unknown_characters.",
     ]
 
 

@@ -15,6 +15,7 @@ from deepspeech_training.flags.values import Flags, at_home
 from deepspeech_training.jobs.building.settings import BuildOptions, Output
 from deepspeech_training.runtime.files import is_remote
 from deepspeech_training.runtime.settings import EXPORT, TEST, TRAIN, Flag
+from deepspeech_training.text.letters import remembered_letters
 from deepspeech_training.training.settings import SIZE_FLAGS
 
 if TYPE_CHECKING:  # They import pandas, which --help and a recogniser do without.
@@ -118,6 +119,8 @@ def _scorer_flags(flags: Flags, corpus: "Corpus", output: Output) -> Flags:
     found = [corpus.text] if corpus.text and flags.corpus_text else []
     texts = {os.path.realpath(path): path for path in (*flags.train_files, *found, *flags.text)}
     given.update(text=tuple(texts.values()), output=output.untuned_scorer, dev_files=flags.dev_files)
+    letters = remembered_letters(corpus.folder)
+    given.update({} if letters is None else {"letters": letters})
     return Flags(by_name(SCORER_GROUPS), given)
 
 

@@ -12,9 +12,9 @@ from deepspeech_training.runtime.decoding.scorer import split_units
 from deepspeech_training.scorers.kneser_ney import estimate
 from deepspeech_training.scorers.mixing import fit_weights, mix
 from deepspeech_training.scorers.ngram_model import END, START, UNKNOWN, Level, NgramModel
-from deepspeech_training.scorers.reading import SentenceReader
 from deepspeech_training.scorers.settings import ScorerSettings
-from deepspeech_training.scorers.tokens import Cleaner, read_texts, sentence_units, split_by_spelling
+from deepspeech_training.scorers.spelling import ScorerSpelling
+from deepspeech_training.scorers.tokens import read_texts, sentence_units, split_by_spelling
 from deepspeech_training.scorers.word_lists import read_word_list
 
 log = logging.getLogger(__name__)
@@ -46,13 +46,10 @@ class Corpus:
 
 def read_dev(settings: ScorerSettings, alphabet: Alphabet) -> List[List[str]]:
     """The units of each sentence of the dev files."""
-    cleaner = Cleaner(alphabet, settings.drop_unknown_characters)
-    reader = SentenceReader.of(settings, alphabet)
+    spelling = ScorerSpelling(settings, alphabet)
     sentences: List[List[str]] = []
     for path in settings.dev_files:
-        units = [
-            sentence_units(map(cleaner.sentence, parts), alphabet, settings.characters) for parts in reader.spoken(path)
-        ]
+        units = [sentence_units(parts, alphabet, settings.characters) for parts in spelling.sentences(path)]
         if not any(units):
             raise UserError(f"There is no text in {path}.")
         sentences += filter(None, units)
@@ -66,7 +63,7 @@ def _tokens(sentences: Sequence[Sequence[str]], ids: Dict[str, int]) -> Optional
 
 def _listed_units(path: str, settings: ScorerSettings, alphabet: Alphabet) -> Dict[str, float]:
     counts: Dict[str, float] = {}
-    for word, count in read_word_list(path, Cleaner(alphabet, settings.drop_unknown_characters)).items():
+    for word, count in read_word_list(path, ScorerSpelling(settings, alphabet)).items():
         for unit in split_units(word, alphabet, settings.characters):
             counts[unit] = counts.get(unit, 0) + count
     return {unit: counts[unit] for unit in split_by_spelling(list(counts), alphabet, path)[0]}
@@ -75,12 +72,9 @@ def _listed_units(path: str, settings: ScorerSettings, alphabet: Alphabet) -> Di
 def read_corpus(settings: ScorerSettings, alphabet: Alphabet, dev: Sequence[Sequence[str]]) -> Corpus:
     """Without dev text, all the texts are one."""
     lists = [_listed_units(path, settings, alphabet) for path in settings.words]
-    words, texts = read_texts(
-        *(settings.text, alphabet, settings.characters, settings.order, settings.top_k),
-        drop_unknown_characters=settings.drop_unknown_characters,
-        more_words={unit for listed in lists for unit in listed},
-        reader=SentenceReader.of(settings, alphabet),
-    )
+    more_words = {unit for listed in lists for unit in listed}
+    spelling = ScorerSpelling(settings, alphabet)
+    words, texts = read_texts(settings.text, spelling, settings.characters, settings.order, settings.top_k, more_words)
     if not dev:
         texts = [np.concatenate(texts)]
     for path, text in zip(settings.text, texts):

@@ -37,7 +37,8 @@ from deepspeech_training.scorers.ngram_model import NgramModel, write_trie
 from deepspeech_training.scorers.open_models import build_open_vocabulary
 from deepspeech_training.scorers.reading import read_lines
 from deepspeech_training.scorers.settings import ScorerSettings
-from deepspeech_training.scorers.tokens import Cleaner, split_by_spelling
+from deepspeech_training.scorers.spelling import ScorerSpelling, without_sentence_marks
+from deepspeech_training.scorers.tokens import split_by_spelling
 
 log = logging.getLogger(__name__)
 
@@ -193,9 +194,9 @@ def _existing_model(settings: ScorerSettings, alphabet: Alphabet) -> _Source:
     if os.path.exists(path) and not os.path.isfile(path):
         raise UserError(f"--lm {path} is a folder or a pipe. Give the model as a file; an ARPA file may be gzipped.")
     if not read_head(path).startswith(SIGNATURE):
-        cleaner = Cleaner(alphabet, settings.drop_unknown_characters)
-        model = read_arpa(path, cleaner.word)
-        cleaner.report()
+        spelling = ScorerSpelling(settings, alphabet)
+        model = read_arpa(path, spelling.as_trained)
+        spelling.report()
         words = _listed_words(settings, alphabet, set(model.words).__contains__) if settings.vocab else model.words
         return _in_memory(model, words)
     if settings.drop_unknown_characters and not settings.vocab:
@@ -232,9 +233,10 @@ def _existing_model(settings: ScorerSettings, alphabet: Alphabet) -> _Source:
 
 def _listed_words(settings: ScorerSettings, alphabet: Alphabet, is_known: Callable[[str], bool]) -> List[str]:
     """The words of --vocab that the model knows. The search could never choose the others."""
-    cleaner = Cleaner(alphabet, settings.drop_unknown_characters)
-    written = {word for _, line in read_lines(settings.vocab) for word in alphabet.normalize(line).split(" ")}
-    listed = {stored_spelling(word, alphabet, is_known) for word in map(cleaner.word, written) if word}
+    spelling = ScorerSpelling(settings, alphabet)
+    lines = (spelling.as_trained(without_sentence_marks(line)) for _, line in read_lines(settings.vocab))
+    written = {word for line in lines for word in line.split(" ")}
+    listed = {stored_spelling(word, alphabet, is_known) for word in written if word}
     known = sorted(filter(is_known, listed))
     if not known:
         raise UserError(f"{settings.lm} knows no word of {settings.vocab}. Its words must be in the alphabet's case.")

@@ -1,4 +1,4 @@
-"""The sentences of a scorer's files, as they are said. Texts are streamed, and prose is split on the way."""
+"""The sentences of a scorer's files. Texts are streamed, and prose is split on the way."""
 
 import gzip
 import io
@@ -9,24 +9,19 @@ from itertools import chain
 from typing import Any, Iterable, Iterator, List, Tuple
 
 from deepspeech_training.errors import UserError
-from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.files import HEAD_BYTES, open_file, refuse_other_kind
 from deepspeech_training.scorers.settings import ScorerSettings
 from deepspeech_training.text.cleaner import TextSettings
-from deepspeech_training.text.number_words import ANY_DIGIT
+from deepspeech_training.text.markup import without_markup, without_tags
 from deepspeech_training.text.sentences import LineJoiner, SentenceFinder
-from deepspeech_training.text.words import UNSPACED
 
 log = logging.getLogger(__name__)
 
 MAX_LINE_LENGTH = 1 << 20
 _BLOCK = 1 << 18  # characters that are judged together to be prose or not, and held at once
 _WIDEST_LINE = 200
-_SHOWN = 5
 _MANIFESTS = (".csv", ".tsv", ".json", ".jsonl", ".sdb", ".tar")
 _MANIFEST_HEADER = re.compile(r"wav_filename|audio_filepath|client_id", re.IGNORECASE)
-_IN_WORD = rf"[^\s{UNSPACED}]"
-_WORD_WITH_DIGIT = re.compile(rf"(?<!{_IN_WORD})(?={_IN_WORD}*?{ANY_DIGIT.pattern}){_IN_WORD}+|{ANY_DIGIT.pattern}+")
 
 
 def _unpacked(file: Any, path: str) -> io.BufferedReader:
@@ -101,50 +96,39 @@ def _read_transcripts(path: str) -> Iterable[str]:
     return transcripts
 
 
+def is_manifest(path: str) -> bool:
+    return path.lower().endswith(_MANIFESTS)
+
+
 class SentenceReader:
     """Reads manifests and texts as sentences. `layout` is that of `ScorerSettings`."""
 
     def __init__(self, text: TextSettings, layout: str) -> None:
-        self._text = text
         self._layout = layout
         self._finder = SentenceFinder(text.language, text.replacements.abbreviations)
         self._found_in_prose = 0  # sentences, in the file that is being read
 
     @classmethod
-    def of(cls, settings: ScorerSettings, alphabet: Alphabet) -> "SentenceReader":
-        text = TextSettings(alphabet=alphabet, language=settings.language, replacements=settings.replacements)
-        return cls(text, settings.text_layout)
+    def of(cls, settings: ScorerSettings) -> "SentenceReader":
+        return cls(TextSettings(language=settings.language, replacements=settings.replacements), settings.text_layout)
 
-    def spoken(self, path: str) -> Iterator[List[str]]:
-        """Each sentence as it is said, in the parts that lie between its doubtful numbers. Reports what it did."""
-        examples: List[str] = []
-        doubtful = 0
-        for sentence in map(self._text.spoken, self.written(path)):
-            if self._text.language and ANY_DIGIT.search(sentence):
-                numbers = _WORD_WITH_DIGIT.findall(sentence)
-                doubtful += len(numbers)
-                examples += numbers[: _SHOWN - len(examples)]
-                yield _WORD_WITH_DIGIT.split(sentence)
-            else:
-                yield [sentence]
+    def report(self, path: str) -> None:
+        """On the file that was read last."""
         if self._found_in_prose:
             advice = " If each line is a sentence, add --text_layout lines." * (self._layout == "auto")
             log.info("%s: split running prose into %s sentences.%s", path, f"{self._found_in_prose:,}", advice)
-        if doubtful:
-            shown = ", ".join(repr(number[:40]) for number in examples)
-            log.warning("%s: skipped numbers whose reading is doubtful (%s), such as %s.", path, f"{doubtful:,}", shown)
 
     def written(self, path: str) -> Iterator[str]:
-        """The transcripts of a manifest, or the sentences of a text."""
+        """The transcripts of a manifest, or the sentences of a text without its markup."""
         self._found_in_prose = 0
-        if path.lower().endswith(_MANIFESTS):
+        if is_manifest(path):
             yield from _read_transcripts(path)
             return
         is_prose = self._layout == "prose"
         unfinished = ""
         for index, (line, block) in enumerate(_read_blocks(path)):
             is_last = len(block) < _BLOCK
-            text = unfinished + block
+            text = unfinished + without_tags(without_markup(block))
             # The end of a long text is too short to judge alone.
             if self._layout == "auto" and (index == 0 or not is_last):
                 is_prose = self._finder.is_prose(text)

@@ -62,6 +62,9 @@ class ScorerSettings(Settings):
         parse=read_replacements,
         group="From text",
     )
+    letters: Optional[str] = setting(
+        None, "marks that are letters in this language, if not those of the corpus", shown="", group="From text"
+    )
     text_layout: str = setting(
         "auto",
         "whether a text is prose, or has a sentence to a line",

@@ -1,13 +1,11 @@
-"""Text files and manifests as one array of word ids, spelt as training spells its transcripts."""
+"""Text files and manifests as one array of word ids."""
 
 import logging
 import re
 from array import array
 from collections import Counter, defaultdict
-from functools import lru_cache
 from itertools import count
 from typing import Collection, Dict, Iterable, List, Optional, Sequence, Tuple
-from unicodedata import category
 
 import numpy as np
 
@@ -25,87 +23,18 @@ from deepspeech_training.scorers.ngram_model import (
     hash_of,
     in_id_order,
 )
-from deepspeech_training.scorers.reading import MAX_LINE_LENGTH, SentenceReader
-from deepspeech_training.text.cleaner import TextSettings, plain_dashes
+from deepspeech_training.scorers.reading import MAX_LINE_LENGTH
+from deepspeech_training.scorers.spelling import ScorerSpelling
 
 log = logging.getLogger(__name__)
 
-_SHOWN = 20
 _SCRATCH_BYTES = 48 << 20  # what building takes whatever the model's size
 _NEW_WORD_COST = 5  # a word of the vocabulary takes the memory of this many in the text
 _SPACED_WORDS = re.compile(r"\w\w \w\w")  # DeepSpeech's recipe for bytes mode has a space after every character
-_RESERVED = {START: "", END: "", CAPITAL_UNKNOWN: UNKNOWN}  # what KenLM's own words in a text become
-
-
-class Cleaner:
-    """Gives any text that training accepts the very spelling that training gives it.
-
-    Unless it drops unknown characters, training refuses a text that has some. Books have them in every line, so
-    here their punctuation is made plain, as on import.
-    """
-
-    def __init__(self, alphabet: Alphabet, drop_unknown_characters: bool = False) -> None:
-        self._alphabet, self._drops = alphabet, drop_unknown_characters
-        self._sentence_marks = {alphabet.normalize(START), alphabet.normalize(END)}
-        self._plain_marks = {**str.maketrans("-_", "  "), **plain_dashes(alphabet)}
-        self._mended = lru_cache(1 << 16)(self._mend)
-        self._dropped: Dict[str, None] = {}  # characters, in the order in which they were met
-        self._first_difference = ""  # from what dropping would give
-
-    def word(self, word: str) -> str:
-        """A word of a language model or of a list, which is never split."""
-        word = self._alphabet.normalize(word)
-        return self._mended(word) if self._drops else word
-
-    def sentence(self, sentence: str) -> str:
-        """Where a word has gone, two spaces may meet."""
-        text = self._alphabet.normalize(sentence)
-        return " ".join(map(self._mended, text.split(" "))) if self._alphabet.unknown_characters(text) else text
-
-    def report(self) -> None:
-        if self._dropped:
-            listed = " ".join(map(repr, list(self._dropped)[:_SHOWN])) + " ..." * (len(self._dropped) > _SHOWN)
-            log.info("Characters dropped from the text, as they are outside the alphabet: %s", listed)
-        if self._first_difference:
-            log.info("%s If training had --drop_unknown_characters, give it here too.", self._first_difference)
-
-    def _mend(self, word: str) -> str:
-        unknown = self._alphabet.unknown_characters(word)
-        if not unknown:
-            return word
-        if word in self._sentence_marks:
-            return ""
-        if self._drops:
-            self._dropped.update(dict.fromkeys(unknown))
-            return self._alphabet.drop_unknown(word)
-        plain = " ".join(filter(None, map(self._stripped, self._with_plain_marks(word).split(" "))))
-        may_be_first = not self._first_difference and not self._alphabet.unknown_characters(plain)
-        if may_be_first and plain != self._alphabet.drop_unknown(word):
-            self._first_difference = f"Words such as {word[:40]!r} are taken as {plain[:40]!r}."
-        return plain
-
-    def _with_plain_marks(self, word: str) -> str:
-        pieces = self._alphabet.pieces(word)
-        is_letter = [False, *(category(piece[0])[0] in "LMN" for piece, _ in pieces), False]
-        plain = []
-        for (piece, is_spelt), before, after in zip(pieces, is_letter, is_letter[2:]):
-            if is_spelt:
-                plain.append(piece)
-            elif piece == "\u2019" and before and after:  # elsewhere it closes a quotation
-                plain.append("'")
-            else:
-                plain.append(piece.translate(self._plain_marks))
-        return "".join(plain)
-
-    def _stripped(self, word: str) -> str:
-        """The word without the punctuation around it that the alphabet lacks."""
-        pieces = self._alphabet.pieces(word)
-        kept = [index for index, (piece, is_spelt) in enumerate(pieces) if is_spelt or category(piece)[0] != "P"]
-        return "".join(piece for piece, _ in pieces[kept[0] : kept[-1] + 1]) if kept else ""
 
 
 def sentence_units(parts: Iterable[str], alphabet: Alphabet, characters: bool) -> List[str]:
-    """The words or characters of a clean sentence, with <unk> for the doubtful number between each two of its parts."""
+    """The words or characters of a clean sentence, with <unk> between each two of its parts."""
     units = []
     for part in parts:
         units += [UNKNOWN, *split_units(part, alphabet, characters)]
@@ -132,13 +61,11 @@ def spare_memory() -> int:
 
 def read_texts(
     paths: Sequence[str],
-    alphabet: Alphabet,
+    spelling: ScorerSpelling,
     characters: bool,
     order: int,
     top_k: Optional[int],
-    drop_unknown_characters: bool = False,
     more_words: Collection[str] = (),
-    reader: Optional[SentenceReader] = None,
 ) -> Tuple[List[str], List[np.ndarray]]:
     """The vocabulary by id, `more_words` included, and each file's ids with <s> and </s> around each sentence.
 
@@ -147,12 +74,10 @@ def read_texts(
     # The sentence marks are ids 0 and 1, under keys that no word can be.
     seen: Dict[str, int] = defaultdict(count(2).__next__, {" start": 0, " end": 1})
     raw, limit = array("i"), _most_tokens(order)
-    cleaner = Cleaner(alphabet, drop_unknown_characters)
-    reader = reader or SentenceReader(TextSettings(), "lines")
+    alphabet = spelling.alphabet
     spaced, ends = 0, []
     for path in paths:
-        for parts in reader.spoken(path):
-            parts = list(map(cleaner.sentence, parts))
+        for parts in spelling.sentences(path):
             spaced += characters and any(map(_SPACED_WORDS.search, parts))
             raw.append(0)
             raw.extend(map(seen.__getitem__, sentence_units(parts, alphabet, characters)))
@@ -164,18 +89,15 @@ def read_texts(
                     "model on disk with KenLM's lmplz and package it with --lm."
                 )
         ends.append(len(raw))
-    cleaner.report()
-    cleaned = [_RESERVED.get(word, word) for word in list(seen)[2:]]
-    totals: Dict[str, int] = Counter()
-    for word, total in zip(cleaned, np.bincount(raw, minlength=2)[2:].tolist()):
-        totals[word] += total
-    totals.pop("", None)
+    spelling.report()
+    cleaned = list(seen)[2:]
+    totals = dict(zip(cleaned, np.bincount(raw, minlength=2)[2:].tolist()))
     vocabulary = _choose_vocabulary(totals, alphabet, top_k, ", ".join(paths))
 
     words = in_id_order([START, END, *vocabulary, *more_words])
-    ids = {"": -1, **{word: index for index, word in enumerate(words)}}
+    ids = {word: index for index, word in enumerate(words)}
     tokens = np.array([ids.get(word, ids[UNKNOWN]) for word in (START, END, *cleaned)], np.int32)[np.asarray(raw)]
-    texts = [_without_gaps(part, ids[START], ids[END]) for part in np.split(tokens, ends[:-1])]
+    texts = [_without_empty(part, ids[START], ids[END]) for part in np.split(tokens, ends[:-1])]
     sentences, unit = sum(int((part == ids[START]).sum()) for part in texts), "characters" if characters else "words"
     log.info("Read %s sentences with %s %s.", f"{sentences:,}", f"{sum(map(len, texts)) - 2 * sentences:,}", unit)
     if 2 * spaced > sentences and alphabet.bytes_mode:
@@ -183,9 +105,8 @@ def read_texts(
     return words, texts
 
 
-def _without_gaps(tokens: np.ndarray, start: int, end: int) -> np.ndarray:
-    """Without the words that are gone, and the sentences that this leaves empty."""
-    tokens = tokens[tokens >= 0]
+def _without_empty(tokens: np.ndarray, start: int, end: int) -> np.ndarray:
+    """Without the sentences that have no words."""
     empty = np.flatnonzero((tokens[:-1] == start) & (tokens[1:] == end))
     return np.delete(tokens, np.concatenate([empty, empty + 1]))
 

@@ -8,7 +8,7 @@ from typing import Dict, List, NamedTuple, Optional, Sequence
 
 from deepspeech_training.errors import UserError
 from deepspeech_training.scorers.reading import read_lines
-from deepspeech_training.scorers.tokens import Cleaner
+from deepspeech_training.scorers.spelling import ScorerSpelling, without_sentence_marks
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ class _Row(NamedTuple):
         return self.cells[column] if column < len(self.cells) else ""
 
 
-def read_word_list(path: str, cleaner: Cleaner) -> Dict[str, float]:
+def read_word_list(path: str, spelling: ScorerSpelling) -> Dict[str, float]:
     """Each word, spelt as text is, with its count. Without counts, all have 1."""
     rows = _rows(path)
     if not rows:
@@ -47,7 +47,8 @@ def read_word_list(path: str, cleaner: Cleaner) -> Dict[str, float]:
     for row, count in zip(rows, counts):
         # What follows a slash in a spelling dictionary is the word's affix classes.
         entries = [cell.partition("/")[0] for cell in row.cells if cell and not _NUMBER.fullmatch(cell)]
-        for word in cleaner.sentence(" ".join(entries if len(rows) == 1 else entries[:1])).split(" "):
+        written = without_sentence_marks(" ".join(entries if len(rows) == 1 else entries[:1]))
+        for word in spelling.words(written).split(" "):
             words[word] = count if column is None else count + words.get(word, 0)
     words.pop("", None)
     if not words:

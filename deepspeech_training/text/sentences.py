@@ -4,6 +4,7 @@ import re
 from typing import Collection, Iterator, List, Match, Optional, Sequence, Tuple
 from unicodedata import east_asian_width
 
+from deepspeech_training.text.characters import RAISED_DIGITS
 from deepspeech_training.text.number_languages import base_language, number_language
 from deepspeech_training.text.words import UNSPACED, letter_pattern
 
@@ -12,8 +13,7 @@ Span = Tuple[int, int]
 _SPACED_STOPS = ".!?…‼⁇⁈⁉‽\u037e؟۔։።፧᙮"
 _FULL_STOPS = "。！？｡।॥။។།"  # which need no space after them, and end no abbreviation
 _CLOSERS = "\"'”“’‘»«›‹)\\]）」』》】*_"
-RAISED_DIGIT = "[¹²³⁰⁴-⁹]"
-_FOOTNOTES = rf"(?:\[\d{{1,3}}\]|{RAISED_DIGIT}){{0,4}}"
+_FOOTNOTES = rf"(?:\[\d{{1,3}}\]|[{RAISED_DIGITS}]){{0,4}}"
 _STOPS = _SPACED_STOPS + _FULL_STOPS
 _STOP = re.compile(
     rf"[{_STOPS}](?<![{_STOPS}]{{2}})[{_STOPS}]*"  # a row of dots is tried from its start alone, for linear time
@@ -52,7 +52,7 @@ _FULL_LINE = 0.8  # of that width, with the next line's first word: type is not 
 _MOST_LINES_TO_A_SENTENCE = 12  # on average
 _CHAPTER = 2000  # characters, which a line of one sentence does not reach
 _CHANCE_COMPOUNDS = 2  # so many may fall at a line's end in any text
-_SOFT_HYPHEN = re.compile(r"\u00ad\s*")
+_SOFT_HYPHEN = re.compile(r"\u00ad(?:[ \t]*\n\s*)?")
 _UNSPACED_BREAK = re.compile(rf"(?<=[{UNSPACED}、，])[ \t]*\n\s*(?=[{UNSPACED}])")
 
 

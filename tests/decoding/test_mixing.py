@@ -14,7 +14,7 @@ from deepspeech_training.scorers.label_models import estimate_label_model
 from deepspeech_training.scorers.mixing import fit_weights, mix, token_probabilities
 from deepspeech_training.scorers.package import build_scorer
 from deepspeech_training.scorers.settings import ScorerSettings
-from deepspeech_training.scorers.tokens import Cleaner
+from deepspeech_training.scorers.spelling import ScorerSpelling
 from deepspeech_training.scorers.word_lists import read_word_list
 from tests.decoding.helpers import ENGLISH, SENTENCES, decoder_for, label_log, query, scorer_from_text, spoken
 
@@ -108,7 +108,7 @@ def test_listed_words_can_be_output_by_a_closed_scorer_and_their_counts_matter(t
 
 def listed(tmp_path, content):
     (tmp_path / "list").write_bytes(content.encode())
-    return read_word_list(str(tmp_path / "list"), Cleaner(ENGLISH))
+    return read_word_list(str(tmp_path / "list"), ScorerSpelling(ScorerSettings("unused", ("unused",)), ENGLISH))
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.scorers import reading
 from deepspeech_training.scorers.reading import SentenceReader
 from deepspeech_training.scorers.settings import ScorerSettings
+from deepspeech_training.scorers.spelling import ScorerSpelling
 from deepspeech_training.scorers.tokens import read_texts
 from deepspeech_training.text.cleaner import TextSettings
 from tests.text.test_sentences import STORY
@@ -55,8 +56,8 @@ def test_a_book_gives_the_scorer_of_its_spoken_sentences(write, tmp_path, caplog
 @pytest.mark.parametrize("drops", [False, True])
 def test_a_doubtful_number_is_counted_and_keeps_its_neighbours_apart(write, caplog, drops):
     path = write("text.txt", "on the 5th day at 10:30 with 2 men\n")
-    reader = SentenceReader(TextSettings(language="en"), "auto")
-    words, (tokens,) = read_texts([path], Alphabet.english(), False, 3, None, drops, reader=reader)
+    settings = ScorerSettings("unused", (path,), language="en", drop_unknown_characters=drops)
+    words, (tokens,) = read_texts([path], ScorerSpelling(settings, Alphabet.english()), False, 3, None)
     assert " ".join(words[token] for token in tokens) == "<s> on the <unk> day at <unk> with two men </s>"
     assert "text.txt: skipped numbers whose reading is doubtful (2), such as '5th', '10:30'." in caplog.text
 

@@ -5,7 +5,8 @@ import pytest
 from deepspeech_training.data.importers import kaldi, librispeech, voxforge
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.alphabet import Alphabet
-from deepspeech_training.text.cleaner import Rejected, TextSettings, plain_sentence
+from deepspeech_training.text.cleaner import Cleaner, TextSettings
+from deepspeech_training.text.corpus_rules import Rejected, plain_sentence
 from deepspeech_training.text.number_languages import LANGUAGES, base_language, language_code, require_number_words
 from deepspeech_training.text.replacements import Replacements
 
@@ -13,7 +14,7 @@ RULES = [plain_sentence, kaldi.RULES.clean, librispeech.RULES.clean, voxforge.RU
 
 
 def spoken(language, text):
-    return TextSettings(language=language).spoken(text)
+    return Cleaner(TextSettings(language=language)).written_out(text)
 
 
 @pytest.mark.parametrize(
@@ -74,7 +75,7 @@ def test_doubtful_numbers_stay_and_reject_the_transcript_under_every_rule(langua
         assert spoken(language, written) == written
         for rule in RULES:
             with pytest.raises(Rejected, match="it has the number"):
-                TextSettings(language=language).clean(written, rule)
+                Cleaner(TextSettings(language=language), rule).clean(written)
 
 
 @pytest.mark.parametrize("language", LANGUAGES)
@@ -87,22 +88,22 @@ def test_every_language_gives_each_number_words_of_its_own(language):
 
 @pytest.mark.parametrize("rule", RULES)
 def test_numbers_reach_every_rule(rule):
-    assert TextSettings(language="en").clean("take 25 now", rule) == "take twenty five now"
+    assert Cleaner(TextSettings(language="en"), rule).clean("take 25 now") == "take twenty five now"
 
 
 def test_a_validator_gets_the_words_and_never_a_doubtful_number():
     settings = TextSettings(language="en", validator=lambda text: re.sub("[^a-z ]", "", text))
-    assert settings.clean("take 25!", plain_sentence) == "take twenty five"
+    assert Cleaner(settings).clean("take 25!") == "take twenty five"
     with pytest.raises(Rejected, match="'2.5'"):
-        settings.clean("take 2.5", plain_sentence)
+        Cleaner(settings).clean("take 2.5")
 
 
 def test_the_words_are_spelt_as_the_rest_is():
-    assert TextSettings(language="en").clean("TAKE 25", kaldi.RULES.clean) == "TAKE TWENTY FIVE"
-    assert TextSettings(language="de").clean("KAPITEL 30", plain_sentence) == "kapitel dreißig"
-    assert TextSettings(language="cs", normalize=True).clean("25", plain_sentence) == "dvacet pet"
+    assert Cleaner(TextSettings(language="en"), kaldi.RULES.clean).clean("TAKE 25") == "TAKE TWENTY FIVE"
+    assert Cleaner(TextSettings(language="de")).clean("KAPITEL 30") == "kapitel dreißig"
+    assert Cleaner(TextSettings(language="cs", normalize=True)).clean("25") == "dvacet pet"
     with_hyphen = TextSettings(language="fr", alphabet=Alphabet([*" -cginqtv"]))
-    assert with_hyphen.clean("25", plain_sentence) == "vingt-cinq"
+    assert Cleaner(with_hyphen).clean("25") == "vingt-cinq"
 
 
 @pytest.mark.parametrize("typed", ["ru", "RU", "ru-RU", "ru_RU", "ru_RU.UTF-8", "rus", " Russian"])
@@ -121,7 +122,7 @@ def test_a_language_without_number_words_keeps_its_digits():
 
 def test_a_roman_numeral_is_doubtful_unless_the_table_reads_it():
     with pytest.raises(Rejected, match="it has the number 'XIX'"):
-        TextSettings(language="ru").clean("В XIX веке", plain_sentence)
+        Cleaner(TextSettings(language="ru")).clean("В XIX веке")
     settings = TextSettings(language="en", replacements=Replacements((("VIII", "the eighth"),)))
-    assert settings.clean("I saw Henry VIII on a CD", plain_sentence) == "i saw henry the eighth on a cd"
-    assert TextSettings(language="it").clean("VI DO 2", plain_sentence) == "vi do due"
+    assert Cleaner(settings).clean("I saw Henry VIII on a CD") == "i saw henry the eighth on a cd"
+    assert Cleaner(TextSettings(language="it")).clean("VI DO 2") == "vi do due"

@@ -1,7 +1,7 @@
 import pytest
 
 from deepspeech_training.errors import UserError
-from deepspeech_training.text.cleaner import TextSettings
+from deepspeech_training.text.cleaner import Cleaner, TextSettings
 from deepspeech_training.text.replacements import MAX_TABLE_BYTES, Replacements, read_replacements
 
 PAIRS = (("Dr.", "doctor"), ("%", "per cent"), ("#", "number"), ("e.g.", "for example"))
@@ -38,7 +38,7 @@ def read(tmp_path, text):
     ],
 )
 def test_whole_words_are_replaced_once_and_then_numbers(written, said):
-    assert TextSettings(language="en", replacements=TABLE).spoken(written) == said
+    assert Cleaner(TextSettings(language="en", replacements=TABLE)).written_out(written) == said
 
 
 @pytest.mark.parametrize("separator", [",", ", ", "\t", ";", " | ", "=", " = ", " -> ", "=>", " → ", ": ", "    "])

@@ -15,7 +15,7 @@ from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, I
 from deepspeech_training.data.importers.text_files import read_text
 from deepspeech_training.data.tables import read_table
 from deepspeech_training.errors import UserError
-from deepspeech_training.text.cleaner import plain_sentence
+from deepspeech_training.text.corpus_rules import plain_sentence
 
 log = logging.getLogger(__name__)
 

@@ -19,11 +19,10 @@ from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.audio.faults import MISSING
 from deepspeech_training.runtime.audio.reading import EXTENSIONS
 from deepspeech_training.runtime.files import read_head
-from deepspeech_training.text.cleaner import plain_sentence
 
 log = logging.getLogger(__name__)
 
-RULES = CorpusRules(plain_sentence)
+RULES = CorpusRules()
 SHARES = Shares(dev=0.1, test=0.1)
 MAX_TEXT_BYTES = 16 << 20
 TEXT = (ELAN, PRAAT, ".srt", ".vtt", ".txt")  # in order of preference

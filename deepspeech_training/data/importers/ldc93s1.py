@@ -10,7 +10,7 @@ from deepspeech_training.data.importers.download import obtain
 from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, ImportSettings
 from deepspeech_training.data.importers.text_files import read_text
 from deepspeech_training.io.storage import replacing
-from deepspeech_training.text.cleaner import plain_sentence
+from deepspeech_training.text.corpus_rules import plain_sentence
 
 URL = "https://catalog.ldc.upenn.edu/desc/addenda"
 

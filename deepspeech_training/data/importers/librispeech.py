@@ -10,7 +10,7 @@ from deepspeech_training.data.importers.download import is_url, obtain, unpack
 from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, ImportSettings, existing_folder
 from deepspeech_training.data.importers.text_files import keyed_lines
 from deepspeech_training.errors import UserError
-from deepspeech_training.text.cleaner import to_ascii
+from deepspeech_training.text.corpus_rules import to_ascii
 
 log = logging.getLogger(__name__)
 

@@ -28,8 +28,8 @@ from deepspeech_training.runtime.audio.reading import MAX_CLIP_SECONDS
 from deepspeech_training.runtime.cores import usable_cores
 from deepspeech_training.runtime.features import Framing
 from deepspeech_training.runtime.files import read_head, refuse_other_kind
-from deepspeech_training.text.cleaner import Rejected, TextSettings
-from deepspeech_training.text.validators import Validator
+from deepspeech_training.text.cleaner import Cleaner, TextSettings
+from deepspeech_training.text.corpus_rules import Rejected, Rule
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class ImportSettings:
 class CorpusRules:
     """How one corpus's transcripts are cleaned, and which of its clips are too long or too short."""
 
-    clean: Validator
+    clean: Optional[Rule] = None  # None: the cleaner's own
     max_seconds: float = 60.0
     min_seconds: float = 0.0
     min_seconds_per_character: float = 0.0
@@ -87,6 +87,8 @@ class Importer:
     def __init__(self, name: str, folder: Path, rules: CorpusRules, settings: ImportSettings) -> None:
         self.name, self.folder = name, folder
         self._rules, self._text = rules, settings.text
+        self._cleaner = Cleaner(settings.text, rules.clean)
+        self._has_letters = rules.clean is not None
         self._max_seconds = settings.max_seconds or rules.max_seconds
         self._manifests: Dict[Path, int] = {}  # with their numbers of rows
         self._kinds: Counter = Counter()
@@ -107,11 +109,15 @@ class Importer:
 
         Calls that each bring a batch of one job can share a bar, as `progress`.
         """
+        utterances = list(utterances)
+        if utterances and not self._has_letters:  # The first transcripts decide them.
+            text = self._text.for_corpus(str(self.folder), (each.transcript for each in utterances))
+            self._cleaner, self._has_letters = Cleaner(text), True
         accepted = []
         recordings: Dict[Tuple[str, Optional[int]], List[Utterance]] = defaultdict(list)
         for utterance in utterances:
             try:
-                transcript = self._text.clean(utterance.transcript, self._rules.clean)
+                transcript = self._cleaner.clean(utterance.transcript)
             except Rejected as reason:
                 self.skip(utterance.origin, "rejected transcript", str(reason))
                 continue
@@ -181,6 +187,7 @@ class Importer:
         for path in (path for path, count in self._manifests.items() if not count):
             _write_keeping_earlier(path, [], CSV_COLUMNS)
             log.warning("%s has no clips.", path)
+        self._cleaner.finish(str(self.folder))
         if lines:
             log.warning("%s", "\n".join(lines))
         log.info("WAV files written by this run: %d", self._converted)

@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import Dict, Iterable, List, NamedTuple, Tuple
 
 from deepspeech_training.errors import UserError
+from deepspeech_training.text.markup import speaker_names, without_speakers
 
 MAX_LINE_LENGTH = 4000
 # Editors let cues touch or overlap a little. Beyond this, each cue's audio has words of the other.
@@ -42,6 +43,7 @@ def parse_subtitles(text: str, path: str, keeps_spaces: bool = False) -> Tuple[L
         raise UserError(f"{path} has no cue. One starts with a line such as 00:00:01,000 --> 00:00:03,500.")
     is_vtt = path.lower().endswith(".vtt") or text.lstrip().startswith("WEBVTT")
 
+    names = speaker_names(html.unescape(_MARKUP.sub("", line)) for line in lines)
     cues: List[Cue] = []
     faults = []
     last_line = ""
@@ -52,6 +54,7 @@ def parse_subtitles(text: str, path: str, keeps_spaces: bool = False) -> Tuple[L
             continue
         start, end = _seconds(*timing.groups("0")[:4]), _seconds(*timing.groups("0")[4:])
         spoken = _spoken_lines(lines[index + 1 : following], is_vtt, is_last=following == len(lines))
+        spoken = without_speakers(spoken, names)
         if not keeps_spaces:
             spoken = [" ".join(line.split()) for line in spoken]
         # Rolling captions show the line before again, above the new one or alone for an instant.

@@ -29,11 +29,11 @@ from deepspeech_training.io.storage import check_destinations
 from deepspeech_training.runtime.audio.faults import MISSING
 from deepspeech_training.runtime.audio.reading import EXTENSIONS, stated_seconds
 from deepspeech_training.runtime.files import is_remote
-from deepspeech_training.text.cleaner import letters_only, plain_sentence
+from deepspeech_training.text.corpus_rules import letters_only
 
 log = logging.getLogger(__name__)
 
-RULES = CorpusRules(plain_sentence)
+RULES = CorpusRules()
 SHARES = Shares(dev=0.1, test=0.1)
 
 # The last three are Common Voice's, which `build` passes over.

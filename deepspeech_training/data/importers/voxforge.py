@@ -11,7 +11,7 @@ from deepspeech_training.data.importers.download import LinkRefused, download, i
 from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, ImportSettings, Shares, existing_folder
 from deepspeech_training.data.importers.text_files import keyed_lines
 from deepspeech_training.errors import UserError
-from deepspeech_training.text.cleaner import letters_only
+from deepspeech_training.text.corpus_rules import letters_only
 
 URL = "http://www.repository.voxforge1.org/downloads/SpeechCorpus/Trunk/Audio/Main/16kHz_16bit"
 SHARES = Shares(dev=0.01, test=0.01)

@@ -3,9 +3,11 @@
 import logging
 import os
 from collections import Counter, defaultdict
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
-from typing import Dict, List, Sequence
+from typing import Dict, Iterable, Iterator, List, Sequence
 
 from deepspeech_training.data.importers.audio_files import Utterance, wav_name, write_recording
 from deepspeech_training.data.importers.folder import MAX_TEXT_BYTES
@@ -30,6 +32,7 @@ from deepspeech_training.runtime.audio.faults import AudioError
 from deepspeech_training.runtime.audio.reading import read_blocks, stated_seconds
 from deepspeech_training.runtime.files import file_stamp, is_remote
 from deepspeech_training.runtime.model import AcousticModel
+from deepspeech_training.text.cleaner import Cleaner
 
 log = logging.getLogger(__name__)
 
@@ -54,10 +57,17 @@ def align_recordings(settings: AlignSettings) -> Path:
         by_text[reading.text].append(reading)
     seconds = sum(stated_seconds(str(reading.audio)) for reading in readings)
     with open_network(settings.model) as network, Progress("Aligning", seconds, shown=True) as progress:
-        job = _Job(settings, target, network, left_out, progress)
+        transcripts = settings.transcripts.for_corpus(str(target), _readable(by_text), network.alphabet)
+        job = _Job(replace(settings, transcripts=transcripts), target, network, left_out, progress)
         for text, its_readings in by_text.items():
             job.align_text(text, its_readings)
     return job.finish()
+
+
+def _readable(texts: Iterable[Path]) -> Iterator[str]:
+    for text in texts:
+        with suppress(OSError, UserError):  # It is listed when its turn comes.
+            yield read_text(text, MAX_TEXT_BYTES)
 
 
 def _amount(rows: Sequence[Row], seconds: float) -> str:
@@ -77,6 +87,7 @@ class _Job:
         self._inputs = digest(_VERSION, model_digest(network), self._lengths)
         self._rows: List[Row] = []
         self._seconds = 0.0
+        self._cleaner = Cleaner(settings.transcripts)
 
     def align_text(self, text: Path, readings: Sequence[Reading]) -> None:
         try:
@@ -108,6 +119,7 @@ class _Job:
         except OSError as error:
             raise UserError(f"Cannot read {text}: {error.strerror}.") from None
         script = Script(printed, self._settings.transcripts, self._network.alphabet)
+        self._cleaner.count_in(script.cleaner)
         if not script.words:
             raise UserError(f"{text} has no words.")
         if not (script.labels < self._network.alphabet.size).any():
@@ -174,6 +186,7 @@ class _Job:
         if left_out.files:
             shown = "\n".join(left_out.files[:SHOWN_SKIPS])
             log.warning("Not used: %s.\n%s", counted(len(left_out.files), "file"), shown)
+        self._cleaner.finish(str(self._target))
         self._warn_of_new_characters()
         return manifest
 

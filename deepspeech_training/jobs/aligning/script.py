@@ -3,33 +3,25 @@
 import hashlib
 import re
 from bisect import bisect
-from dataclasses import replace
 from enum import IntEnum
 from functools import lru_cache
 from itertools import groupby
-from typing import Callable, Iterator, List, Match, NamedTuple, Tuple
+from typing import Callable, Iterator, List, NamedTuple, Tuple
 from unicodedata import category
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from deepspeech_training.runtime.alphabet import Alphabet, describe_character
-from deepspeech_training.text.cleaner import Rejected, TextSettings, plain_sentence
-from deepspeech_training.text.replacements import Replacements
-from deepspeech_training.text.sentences import RAISED_DIGIT, sentence_spans
-from deepspeech_training.text.words import UNSPACED, letter_pattern
+from deepspeech_training.text.characters import Kind, is_said, kind_of
+from deepspeech_training.text.cleaner import Cleaner, TextSettings
+from deepspeech_training.text.corpus_rules import Rejected, unspeakable
+from deepspeech_training.text.markup import without_markup
+from deepspeech_training.text.sentences import LineJoiner, sentence_spans
+from deepspeech_training.text.words import UNSPACED
 
 _UNSPACED = re.compile(f"[{UNSPACED}]")  # Each such letter stands for a word.
 _TOKEN = re.compile(r"[^\s—–―…]+[—–―…]*|[—–―…]+")
-_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
-# An importer cannot tell whether what stands in brackets was said. Here the sound decides.
-_UNSPOKEN = str.maketrans(dict.fromkeys("()[]{}<>*|~^", " "))
-_SPOKEN_SIGNS = "%‰&§@#/°℃℉№"  # besides those of money and mathematics
-# Quotes and dashes that are typed as an alphabet's apostrophe and hyphen, and punctuation with no space after it.
-_NO_SPELLING = re.compile(r"^[^\w']*[‘-]|(?<=[,.;:!?])['’-]|--+|(?:[,;!?]|\.\.+)(?=[^\W\d_])")
-# The marks of footnotes and verses. A raised digit that ends a word may be a power.
-_MARK = re.compile(rf"\[\d{{1,3}}\]|(?<!\w){RAISED_DIGIT}+")
-_JOINED_VERSE_NUMBER = re.compile(r"\d{1,3}(?=[“„«‘\"]?([^\W\d_][^\W\d_ ]?))")
 _NUMBERING = re.compile(r"[(\[]?\d+(?:[:.–-]\d+)*[.)\]]?")
 _MOST_WORDS_IN_A_NAME = 3
 _MOST_UNKNOWN_IN_A_ROW = 2
@@ -58,28 +50,17 @@ class Word(NamedTuple):
     is_tag: bool  # it may be a verse's number or a speaker's name, which is printed and not read
 
 
-def _line_joiner(text: str) -> Callable[[str], str]:
-    """Mends the words in a part of the text that a line's end has broken.
-
-    The hyphen stays before a capital, and where the text has the same word with a hyphen elsewhere.
-    """
-    letter = letter_pattern()
-    compounds = set(re.findall(rf"(?<!{letter})(?=({letter}+)[-‐]({letter}+))", text.lower()))
-    broken_word = re.compile(rf"(?<!{letter})({letter}+)[-‐\u00ad][ \t]*\n[ \t]*({letter}+)")
-
-    def joined(match: Match[str]) -> str:
-        is_compound = (match[1].lower(), match[2].lower()) in compounds or match[2].istitle()
-        return match[1] + "-" * is_compound + match[2]
-
-    return lambda part: broken_word.sub(joined, part).translate(_INVISIBLE)
-
-
 class Script:
     """A text's words, and their labels end to end."""
 
     def __init__(self, printed: str, settings: TextSettings, alphabet: Alphabet) -> None:
-        self._printed, self._join_lines = printed, _line_joiner(printed)
-        self.words = list(_without_long_guesses(_words(printed, self._join_lines, settings, alphabet), alphabet))
+        if settings.letters is None:
+            settings = settings.for_corpus("", [printed], alphabet)
+        self._printed = printed = without_markup(printed)
+        self._join_lines = LineJoiner(printed).join
+        spelling = _Spelling(settings, alphabet)
+        self.cleaner = spelling.cleaner
+        self.words = list(_without_long_guesses(_words(printed, self._join_lines, spelling, alphabet), alphabet))
         self._line_starts = [0, *(match.end() for match in re.finditer("\n", printed))]
         self.label_starts = np.cumsum([0, *(len(word.labels) for word in self.words)])
         self.labels = np.fromiter((label for word in self.words for label in word.labels), np.int64)
@@ -109,10 +90,6 @@ class Script:
 def space_label(alphabet: Alphabet) -> int:
     """Its index, or else the blank's."""
     return alphabet.encode(" ")[0] if " " in alphabet.labels else alphabet.size
-
-
-def _is_said(character: str) -> bool:
-    return category(character)[0] in "LMN" or category(character) in ("Sc", "Sm") or character in _SPOKEN_SIGNS
 
 
 def _token_spans(text: str) -> List[Span]:
@@ -153,40 +130,29 @@ class _Spelling:
 
     def __init__(self, settings: TextSettings, alphabet: Alphabet) -> None:
         self._alphabet, self._space = alphabet, space_label(alphabet)
-        self._as_asked = replace(settings, language="", replacements=Replacements())
-        # Transcripts keep the capitals or hyphens that the model was trained on.
-        own_alphabet = settings.alphabet or (None if alphabet.bytes_mode else alphabet)
-        self._as_trained = replace(self._as_asked, alphabet=own_alphabet)
+        self.cleaner = Cleaner(settings.for_model(alphabet))
+        self._as_asked = Cleaner(settings)  # for a word with letters that the model lacks
+        self._letters = settings.letters or ""
+        self._labels_of = lru_cache(1 << 17)(self._labels)
 
     def __call__(self, token: str) -> Tuple[str, Tuple[int, ...], str]:
         """The text, the labels and the fault. Punctuation has none of the three."""
-        token = _NO_SPELLING.sub(" ", token.translate(_UNSPOKEN))
-        said = [at for at, character in enumerate(token) if _is_said(character)]
-        if not said:
+        if not any(map(is_said, token)):
             return "", (), ""
         try:
-            text = self._cleaned(token, token[said[0] : said[-1] + 1])
-            return text, self._labels(text), ""
+            try:
+                text = self.cleaner.transcript(token)
+            except Rejected:
+                text = self._as_asked.transcript(token)
+            return text, self._labels_of(text), ""
         except Rejected as reason:
             return "", (), str(reason)
-
-    def _cleaned(self, token: str, without_punctuation: str) -> str:
-        if not self._alphabet.bytes_mode:
-            try:
-                return self._as_trained.clean(token, plain_sentence)
-            except Rejected:
-                pass
-        try:
-            return self._as_trained.clean(without_punctuation, plain_sentence)
-        except Rejected:
-            return self._as_asked.clean(without_punctuation, plain_sentence)
 
     def _labels(self, text: str) -> Tuple[int, ...]:
         alphabet, labels = self._alphabet, []
         for piece, is_spelt in alphabet.pieces(alphabet.normalize(text)):
-            is_sign = _is_said(piece[0]) and category(piece[0])[0] not in "LM"
-            if is_sign and (alphabet.bytes_mode or not is_spelt):
-                raise Rejected(f"it has {piece!r}, and how that was spoken is unknown")
+            if kind_of(piece[0]) is Kind.SIGN and not is_spelt and piece not in self._letters:  # from a validator
+                raise unspeakable(piece)
             if is_spelt:
                 labels += [label for label in alphabet.encode(piece) if label != self._space]
             elif category(piece[0])[0] == "L":
@@ -198,18 +164,18 @@ class _Spelling:
         return tuple(labels)
 
 
-def _words(printed: str, join_lines: Callable[[str], str], settings: TextSettings, alphabet: Alphabet) -> List[Word]:
-    spelling = lru_cache(1 << 17)(_Spelling(settings, alphabet))
+def _words(printed: str, join_lines: Callable[[str], str], spelling: _Spelling, alphabet: Alphabet) -> List[Word]:
+    cleaner, settings = spelling.cleaner, spelling.cleaner.settings
     has_spaces = " " in alphabet.labels
-    abbreviations = [written for written, _ in settings.replacements.pairs if written.endswith(".")]
     words: List[Word] = []
-    for sentence_start, sentence_end in sentence_spans(printed, settings.language, abbreviations):
+    for sentence_start, sentence_end in sentence_spans(printed, settings.language, settings.replacements.abbreviations):
         sentence = printed[sentence_start:sentence_end]
-        spoken = settings.spoken(_without_marks(join_lines(sentence)))
+        spoken = cleaner.spoken(join_lines(sentence))
+        plain = cleaner.without_lookalikes(spoken)
         first_word, latest_end = len(words), 0
         for (start, end), (spoken_start, spoken_end) in _printed_and_spoken(sentence, spoken):
             token = spoken[spoken_start:spoken_end]
-            text, labels, fault = spelling(token)
+            text, labels, fault = spelling(plain[spoken_start:spoken_end])
             if not text and not fault:
                 if len(words) > first_word:
                     words[-1] = words[-1]._replace(end=sentence_start + end, ending=Ending.PHRASE)
@@ -219,17 +185,12 @@ def _words(printed: str, join_lines: Callable[[str], str], settings: TextSetting
             is_tag = _is_tag(sentence[start:end], words[max(first_word, len(words) - _MOST_WORDS_IN_A_NAME) :])
             start = sentence_start + start * (len(words) > first_word)
             is_spaced_off = _UNSPACED.match(token[-1]) and spoken.startswith(" ", spoken_end)  # as Thai marks a phrase
-            ending = Ending.PHRASE if is_tag or is_spaced_off or not _is_said(token[-1]) else Ending.WORD
+            ending = Ending.PHRASE if is_tag or is_spaced_off or not is_said(token[-1]) else Ending.WORD
             words.append(Word(start, sentence_start + end, text, space, ending, labels, fault, is_tag))
             latest_end = spoken_end
         if len(words) > first_word:
             words[-1] = words[-1]._replace(end=sentence_end, ending=Ending.SENTENCE)
     return words
-
-
-def _without_marks(sentence: str) -> str:
-    verse = _JOINED_VERSE_NUMBER.match(sentence)
-    return _MARK.sub("", sentence[verse.end() :] if verse and verse[1].istitle() else sentence)
 
 
 def _is_tag(printed: str, before: List[Word]) -> bool:
@@ -240,9 +201,7 @@ def _is_tag(printed: str, before: List[Word]) -> bool:
 
 
 def _are_joined(earlier: str, between: str, later: str) -> bool:
-    """In a script without spaces, the end of a line is no space either."""
-    is_unspaced = bool(_UNSPACED.match(earlier[-1:]) or _UNSPACED.match(later))
-    return is_unspaced and (not between or "\n" in between)
+    return bool(_UNSPACED.match(earlier[-1:]) or _UNSPACED.match(later)) and " " not in between
 
 
 def _without_long_guesses(words: List[Word], alphabet: Alphabet) -> Iterator[Word]:

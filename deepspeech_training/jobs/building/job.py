@@ -129,7 +129,7 @@ class _Stages:
         with replacing(path) as file:
             file.write(alphabet.to_text().encode("utf-8"))
         log.info("Wrote %s: %d labels.", path, alphabet.size)
-        doubts = [*LabelCensus(manifests, alphabet).doubts(), *list_unspoken_labels(alphabet)]
+        doubts = [*LabelCensus(manifests, alphabet).doubts(), *list_unspoken_labels(alphabet, self._build.corpus.train)]
         self._record.note(_ALPHABET, "", Finished([path]), ["\n".join(doubts)] if doubts else [])
         self._record.repeat_cautions(_ALPHABET)
         return alphabet

@@ -10,10 +10,8 @@ from unicodedata import category
 
 from deepspeech_training.io.storage import replacing
 from deepspeech_training.runtime.alphabet import Alphabet
-from deepspeech_training.scorers.reading import SentenceReader
 from deepspeech_training.scorers.settings import ScorerSettings
-from deepspeech_training.scorers.tokens import Cleaner
-from deepspeech_training.text.cleaner import TextSettings
+from deepspeech_training.scorers.spelling import ScorerSpelling
 
 log = logging.getLogger(__name__)
 
@@ -33,9 +31,8 @@ class HeldOutSentences:
     """Finds these sentences in a text as the scorer reads it, whatever their letter case and punctuation."""
 
     def __init__(self, sentences: Iterable[str], alphabet: Alphabet, settings: ScorerSettings) -> None:
-        self.reader = SentenceReader.of(settings, alphabet)
-        self._text = TextSettings(alphabet=alphabet, language=settings.language, replacements=settings.replacements)
-        self._cleaner = Cleaner(alphabet, settings.drop_unknown_characters)
+        self._spelling = ScorerSpelling(settings, alphabet)
+        self.reader = self._spelling.reader
         self._characters = settings.characters
         self._long = _LONG_IN_CHARACTERS if settings.characters else _LONG_IN_WORDS
         self._whole: Set[_Units] = set(filter(None, map(self._units, sentences)))
@@ -46,8 +43,8 @@ class HeldOutSentences:
                 self._by_end[units[-self._long :]].append(units)
 
     def _units(self, sentence: str) -> _Units:
-        # The cleaner leaves marks inside a word, as all are in a line without spaces, and in bytes mode every one.
-        text = self._cleaner.sentence(self._text.spoken(sentence)).translate(_without_punctuation()).casefold()
+        # The marks that the alphabet spells are still there, which in bytes mode is every one.
+        text = " ".join(self._spelling.parts(sentence)).translate(_without_punctuation()).casefold()
         return tuple(text.replace(" ", "") if self._characters else text.split())
 
     def places_in(self, lines: Iterable[str]) -> Set[int]:

@@ -3,7 +3,7 @@
 import math
 import unicodedata
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Callable, Dict, List, Optional, Sequence, Tuple
 
 import numpy as np
@@ -12,8 +12,9 @@ from deepspeech_training.data.label_census import from_other_scripts
 from deepspeech_training.jobs.labelling.cutting import Clip
 from deepspeech_training.jobs.labelling.labeller import Labeller, Reading
 from deepspeech_training.jobs.labelling.settings import LabelSettings
-from deepspeech_training.runtime.alphabet import Alphabet, describe_character
-from deepspeech_training.text.cleaner import Rejected, letters_only, plain_sentence
+from deepspeech_training.runtime.alphabet import Alphabet
+from deepspeech_training.text.cleaner import Cleaner
+from deepspeech_training.text.corpus_rules import Rejected, letters_only
 from deepspeech_training.text.number_words import roman_number
 
 NO_SPEECH = "no speech"
@@ -37,8 +38,6 @@ _RUN = 6  # characters
 _LEAST_NEW_RUNS = 0.4  # A sentence that is said twice has 0.5.
 _SHORTEST_LOOP = 24
 _FEWEST_STOCK_PHRASES = 3
-# Unicode's punctuation also has signs that are read out. The rest of it is removed, or is spelling.
-_SPOKEN_PUNCTUATION = "%‰/\\#@§"
 
 Fault = Tuple[str, str]  # a kind, and the particulars
 
@@ -65,7 +64,9 @@ class Screening:
 
     def __init__(self, labels: Sequence[Label], settings: LabelSettings, labeller: Labeller) -> None:
         self._labels, self._settings, self._labeller = labels, settings, labeller
-        self._text = replace(settings.text, alphabet=settings.text.alphabet or labeller.alphabet)
+        texts = (label.reading.text for label in labels)
+        self._text = settings.text.for_corpus(settings.target, texts, labeller.alphabet).for_model(labeller.alphabet)
+        self._cleaner = Cleaner(self._text)
         self.min_confidence = 0.0
         self.plain_letters: Dict[str, str] = {}  # what has replaced each accented letter that the alphabet lacks
 
@@ -77,9 +78,11 @@ class Screening:
         self._test_stock_phrases()
         self._test(self._clean)
         if not (self._text.alphabet or self._text.validator):
-            self._test(_for_symbols)
             self._test_scripts()
         self._keep_the_surest()
+        # What a model writes decides nothing for the corpus.
+        asked = self._settings.text
+        self._cleaner.finish(self._settings.target if asked.letters is not None or asked.alphabet else "")
 
     @property
     def passed(self) -> List[Label]:
@@ -136,13 +139,13 @@ class Screening:
     def _clean(self, label: Label) -> Optional[Fault]:
         text = label.reading.text
         # Whisper writes these for centuries, and now and then for the digits that it is denied.
-        roman = not text.isupper() and roman_number(self._text.spoken(text))
+        roman = not text.isupper() and roman_number(self._cleaner.spoken(text))
         if roman:
             return REJECTED, f"it has the number {roman!r}, and how that was spoken is unknown"
         if self._text.alphabet:
             text = self._without_unknown_accents(text, self._text.alphabet)
         try:
-            label.transcript = self._text.clean(text, plain_sentence)
+            label.transcript = self._cleaner.clean(text)
         except Rejected as reason:
             return REJECTED, str(reason)
         return None
@@ -187,10 +190,3 @@ def _as_speech(label: Label) -> Optional[Fault]:
 def _is_repetitive(words: str) -> bool:
     runs = [words[start : start + _RUN] for start in range(len(words) - _RUN + 1)]
     return len(words) >= _SHORTEST_LOOP and len(set(runs)) < _LEAST_NEW_RUNS * len(runs)
-
-
-def _for_symbols(label: Label) -> Optional[Fault]:
-    for character in label.transcript:
-        if unicodedata.category(character)[0] in "SN" or character in _SPOKEN_PUNCTUATION:
-            return REJECTED, f"it has {describe_character(character)}, and how that was spoken is unknown"
-    return None

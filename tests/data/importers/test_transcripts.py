@@ -2,19 +2,20 @@ import sys
 
 import pytest
 
-from deepspeech_training.data.importers import common_voice, kaldi, librispeech, voxforge
+from deepspeech_training.data.importers import common_voice, folder, kaldi, librispeech, voxforge
 from deepspeech_training.data.importers.text_files import read_text
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.alphabet import Alphabet
-from deepspeech_training.text.cleaner import Rejected, TextSettings, plain_sentence
+from deepspeech_training.text.cleaner import Cleaner, TextSettings
+from deepspeech_training.text.corpus_rules import Rejected, plain_sentence
 from deepspeech_training.text.validators import load_validator
 from tests.data.wrong_files import WRONG_FILES
 
-RULES = [corpus.RULES.clean for corpus in (common_voice, librispeech, voxforge, kaldi)]
+RULES = [corpus.RULES.clean for corpus in (folder, common_voice, librispeech, voxforge, kaldi)]
 
 
-def cleaned(labels, text, rule=plain_sentence):
-    return TextSettings(alphabet=Alphabet(tuple(labels))).clean(text, rule)
+def cleaned(labels, text, rule):
+    return Cleaner(TextSettings(alphabet=Alphabet(tuple(labels))), rule).clean(text)
 
 
 @pytest.mark.parametrize("rule", RULES)
@@ -45,14 +46,15 @@ def test_no_rule_rewrites_what_the_alphabet_spells(labels, text, rule):
         (" ب\u0651\u064e", "ب\u0651\u064e، ب؟", "ب\u0651\u064e ب"),
     ],
 )
-def test_the_rule_still_cleans_the_rest(labels, text, expected):
-    assert cleaned(labels, text) == expected
+@pytest.mark.parametrize("rule", [None, plain_sentence])
+def test_the_rule_still_cleans_the_rest(labels, text, expected, rule):
+    assert cleaned(labels, text, rule) == expected
 
 
-def test_a_rule_still_sees_the_whole_sentence_and_may_reject_it():
-    assert cleaned(" abeginosA-", "A-b [noise] a", lambda text: text.lower().replace("[noise]", "")) == "A-b a"
+@pytest.mark.parametrize("rule", [None, plain_sentence])
+def test_a_rule_may_still_reject_the_rest(rule):
     with pytest.raises(Rejected, match="'5'"):
-        cleaned(" aA", "A 5")
+        cleaned(" aA", "A 5", rule)
 
 
 def test_a_validator_imports_its_neighbours_at_once_or_later(tmp_path, monkeypatch):
