@@ -24,8 +24,8 @@ def _parser() -> Parser:
     add("--model", required=True, metavar="M", help="a checkpoint or an export, which may be a weak one")
     add("--alphabet_config_path", metavar="FILE", help="for a checkpoint that does not hold its alphabet")
     for field, flag in AlignSettings.declared_flags().items():
-        kind = float if isinstance(flag.default, float) else str
-        add(f"--{flag.name}", dest=field, type=kind, default=flag.default, help=describe_flag(flag))
+        kind = type(flag.default) if isinstance(flag.default, (int, float)) else str
+        add(f"--{flag.name}", dest=field, type=kind, default=getattr(AlignSettings, field), help=describe_flag(flag))
     add_text_options(parser)
     return parser
 

@@ -5,9 +5,13 @@ from typing import List
 from deepspeech_training.cli.arguments import Parser, without_leading_empties
 from deepspeech_training.cli.text_options import add_text_options, text_settings
 from deepspeech_training.data.importers import common_voice, folder, kaldi, ldc93s1, librispeech, table, voxforge
+from deepspeech_training.data.importers.annotated import TierOptions
 from deepspeech_training.data.importers.pipeline import ImportSettings, Shares
-from deepspeech_training.data.importers.table_rows import Columns
+from deepspeech_training.data.importers.speaker_names import SPEAKER_PATTERN_HELP
+from deepspeech_training.data.importers.table_columns import Columns
 from deepspeech_training.errors import UserError
+from deepspeech_training.runtime.arguments import add_flags
+from deepspeech_training.runtime.audio.channels import ChannelSettings
 from deepspeech_training.runtime.files import is_remote
 
 KINDS = {
@@ -16,9 +20,10 @@ KINDS = {
     "voxforge": "VoxForge, downloaded unless SOURCE is a folder",
     "ldc93s1": "The smoke run's one recording, downloaded unless SOURCE is a folder",
     "kaldi": "A Kaldi data folder",
-    "folder": "Recordings with .txt, .srt, .vtt, .eaf or .TextGrid files beside them",
+    "folder": "Recordings with .txt, .lab, .srt, .vtt, .eaf or .TextGrid files beside them",
     "table": "A table of audio and text: Parquet, metadata.csv, LJSpeech's id|text, or any other",
 }
+_COLUMNS = ("audio", "text", "speaker", "split", "start", "end")
 _SPELLINGS = {"cv": "common_voice", "cv2": "common_voice", "commonvoice": "common_voice", "librivox": "librispeech"}
 _URLS = {"librispeech": librispeech.URL, "voxforge": voxforge.URL, "ldc93s1": ldc93s1.URL}
 _SHARES = {"voxforge": voxforge.SHARES, "kaldi": kaldi.SHARES, "folder": folder.SHARES, "table": table.SHARES}
@@ -39,7 +44,11 @@ def main(argv: List[str]) -> int:
     if is_remote(given.target):
         raise UserError(f"TARGET must be a folder on this machine, not {given.target}.")
 
-    job = (given.source, given.target, ImportSettings(text_settings(given), given.max_seconds))
+    job = (
+        given.source,
+        given.target,
+        ImportSettings(text_settings(given), given.max_seconds, given.channel, given.speaker_pattern),
+    )
     if kind == "common_voice":
         common_voice.import_common_voice(*job, audio_dir=given.audio_dir)
     elif kind == "librispeech":
@@ -47,9 +56,10 @@ def main(argv: List[str]) -> int:
     elif kind == "ldc93s1":
         ldc93s1.import_ldc93s1(*job)
     elif kind == "folder":
-        folder.import_folder(*job, Shares(given.dev_fraction, given.test_fraction), list(filter(None, given.tier)))
+        tiers = TierOptions(*(list(filter(None, each)) for each in (given.tier, given.ignore_tier, given.tier_source)))
+        folder.import_folder(*job, Shares(given.dev_fraction, given.test_fraction), tiers, given.text_extension)
     elif kind == "table":
-        columns = Columns(given.audio_column, given.text_column, given.speaker_column)
+        columns = Columns(*(getattr(given, f"{name}_column") for name in _COLUMNS))
         table.import_table(*job, Shares(given.dev_fraction, given.test_fraction), columns, given.audio_dir)
     else:
         run = {"voxforge": voxforge.import_voxforge, "kaldi": kaldi.import_kaldi}[kind]
@@ -76,8 +86,17 @@ def _parser(kind: str) -> Parser:
     if kind == "folder":
         meaning = "an ELAN or Praat tier to read, or a pattern such as 'tx@*'; may be repeated (the clear transcripts)"
         add("--tier", action="append", default=[], metavar="NAME", help=meaning)
+        add("--ignore_tier", action="append", default=[], metavar="NAME", help="a tier that holds no speech; likewise")
+        meaning = "a tier's own recording or channel, as in Ben=ben.wav or Ben=2; likewise (found by name or by sound)"
+        add("--tier_source", action="append", default=[], metavar="NAME=X", help=meaning)
+        add("--text_extension", default="", metavar="EXT", help="that of plain transcripts, such as .trn (.txt, .lab)")
+    parser.set_defaults(channel=None, speaker_pattern="")
+    if kind in ("folder", "table"):
+        add("--speaker_pattern", metavar="P", help=SPEAKER_PATTERN_HELP)
+    if kind in ("folder", "table", "kaldi"):
+        add_flags(parser, ChannelSettings)
     if kind == "table":
-        for name in ("audio", "text", "speaker"):
+        for name in _COLUMNS:
             meaning = f"the {name}'s column: its name or, with no header, its number (found by the usual names)"
             add(f"--{name}_column", default="", metavar="C", help=meaning)
         add("--audio_dir", default="", metavar="DIR", help="the folder from which the table's paths start (its own)")

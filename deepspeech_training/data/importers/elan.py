@@ -48,7 +48,7 @@ class ElanFile:
         elements = self._root.findall("TIER")
         if len(elements) > MAX_TIERS:
             raise UserError(f"{self._path} has {len(elements)} tiers, over the limit of {MAX_TIERS}.")
-        origin, places = self._origin(recording), self._places(elements)
+        origin, places = self.origin(recording), self._places(elements)
         by_name = {element.get("TIER_ID"): element for element in elements}
         return [_tier(element, _participant(element, by_name), places, origin) for element in elements]
 
@@ -69,8 +69,8 @@ class ElanFile:
         except (ValueError, OverflowError):
             raise UserError(f"{self._path} has the time {value[:30]!r}, which is not a number.") from None
 
-    def _origin(self, recording: Path) -> float:
-        """By the link that names the recording; failing that, one to a file that it was converted from, or any."""
+    def origin(self, recording: Path) -> float:
+        """In seconds, by the link that names the recording; failing that, one to a file of its stem, or any."""
         name = comparable(recording.name)
         names = [(comparable(posixpath.basename(path)), link.origin) for link in self.links for path in link.paths]
         origins = (
@@ -167,9 +167,11 @@ def _participant(tier: Element, tiers: Dict[Optional[str], Element]) -> str:
 
 def _tier(element: Element, participant: str, places: Dict[str, _Place], origin: float) -> Tier:
     parts: Dict[Tuple[int, int], List[Tuple[Tuple[int, ...], str]]] = defaultdict(list)
-    untimed = 0
+    untimed, empty = 0, set()
     for annotation in element.iterfind("ANNOTATION/*"):
         text, place = annotation.findtext("ANNOTATION_VALUE", "").strip(), places.get(_identifier(annotation))
+        if place and not text:
+            empty.add(place.milliseconds)
         if text in _UNTRANSCRIBED:
             continue
         if place:
@@ -180,5 +182,6 @@ def _tier(element: Element, participant: str, places: Dict[str, _Place], origin:
         Annotation(origin + start / 1000, origin + end / 1000, " ".join(text for _, text in sorted(texts)))
         for (start, end), texts in sorted(parts.items())
     ]
+    untranscribed = [Annotation(origin + start / 1000, origin + end / 1000, "") for start, end in sorted(empty)]
     name, kind, parent = (element.get(key, "") for key in ("TIER_ID", "LINGUISTIC_TYPE_REF", "PARENT_REF"))
-    return Tier(name, annotations, participant, kind, parent, untimed)
+    return Tier(name, annotations, participant, kind, parent, untimed, untranscribed)

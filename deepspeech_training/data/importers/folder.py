@@ -9,13 +9,16 @@ from typing import Callable, Dict, Iterator, List, NamedTuple, Sequence, Tuple
 
 from deepspeech_training.data.check import DUPLICATE
 from deepspeech_training.data.drafts import COPY_TAG, read_marks
-from deepspeech_training.data.importers.annotated import ELAN, PRAAT, AnnotationReader, Passage
+from deepspeech_training.data.importers.annotated import ELAN, PRAAT, AnnotationReader, Passage, TierOptions
 from deepspeech_training.data.importers.audio_files import Utterance, comparable, file_name, wav_name
+from deepspeech_training.data.importers.microphones import Microphone
 from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, ImportSettings, Shares, existing_folder
-from deepspeech_training.data.importers.rival_texts import RivalTexts
+from deepspeech_training.data.importers.rival_texts import RivalTexts, extension_rank
+from deepspeech_training.data.importers.speaker_names import speaker_in
 from deepspeech_training.data.importers.subtitles import parse_subtitles
 from deepspeech_training.data.importers.text_files import read_text
 from deepspeech_training.errors import UserError
+from deepspeech_training.runtime.audio.channels import channel_index
 from deepspeech_training.runtime.audio.faults import MISSING
 from deepspeech_training.runtime.audio.reading import EXTENSIONS
 from deepspeech_training.runtime.files import read_head
@@ -25,7 +28,10 @@ log = logging.getLogger(__name__)
 RULES = CorpusRules()
 SHARES = Shares(dev=0.1, test=0.1)
 MAX_TEXT_BYTES = 16 << 20
-TEXT = (ELAN, PRAAT, ".srt", ".vtt", ".txt")  # in order of preference
+PLAIN_TEXT, _SUBTITLES = (".txt", ".lab"), (".srt", ".vtt")
+TEXT = (ELAN, PRAAT, *_SUBTITLES, *PLAIN_TEXT)  # in order of preference
+# A start, an end and a label on every line, as HTK writes a .lab and Audacity a .txt.
+_TIMED_LABEL = re.compile(r"\s*\d[\d.]{2,}\s+\d[\d.]{2,}\s+\S|\s*0\s+\d[\d.]{2,}\s+\S")
 _NO_RECORDING = "there is no recording of that name beside it"
 # What may come between a recording's name and a text's extension: talk.wav.txt, talk.cy.srt, talk.pt-BR.vtt.
 _TAG = re.compile(rf"(\.[a-z0-9]{{2,4}}(-[a-z]+)*)?({re.escape(COPY_TAG)})*$")
@@ -42,39 +48,59 @@ class FoundRecording(NamedTuple):
 
 
 def import_folder(
-    source: str, target: str, settings: ImportSettings, shares: Shares = SHARES, tiers: Sequence[str] = ()
+    source: str,
+    target: str,
+    settings: ImportSettings,
+    shares: Shares = SHARES,
+    tiers: TierOptions = TierOptions(),  # noqa: B008
+    text_extension: str = "",
 ) -> List[Path]:
     """Each subfolder is one speaker, and a recording outside any is a speaker of its own, unless tiers name theirs.
 
-    `tiers` are the names, or patterns for them, of the tiers to read from ELAN and Praat files.
+    Files with `text_extension` are preferred to the usual texts.
     """
     root = existing_folder(source)
     importer = Importer(file_name(root.name), Path(os.path.abspath(target)), RULES, settings)
     wavs = importer.folder / f"{importer.name}-wav"
-    found, strays = _search(root, wavs, importer.skip, TEXT)
-    annotations = AnnotationReader(root, (audio for audio, _ in found), tiers, importer)
-    pairs = list(_pairs(found, strays, annotations, importer.skip))
-    speakers = speakers_by_folder([audio for audio, _ in pairs], root)
+    extensions, channel = with_extension(text_extension, TEXT), channel_index(settings.channel)
+    found, strays = _search(root, wavs, importer.skip, extensions)
+    annotations = AnnotationReader(root, (audio for audio, _ in found), tiers, channel, importer)
+    pairs, textless = _pairs(found, strays, annotations, extensions, importer.skip)
+    speakers = speakers_by_folder([audio for audio, _ in pairs], root, settings.speaker_pattern)
 
     utterances: List[Utterance] = []
     for audio, text in pairs:
-        name = str(wavs / name_below(root, audio))
         try:
             passages = list(_passages(text, audio, annotations, importer.skip))
             marks = read_marks(str(text))
-            for origin, transcript, span, named in passages:
-                wav = wav_name(name, str(audio), span)
-                utterance = Utterance(origin, str(audio), wav, transcript, named or speakers[audio], span)
+            for origin, transcript, span, named, microphone in passages:
+                recording, its_channel = microphone or Microphone(audio, channel)
+                wav = wav_name(str(wavs / name_below(root, recording)), str(recording), span, its_channel)
+                speaker = named or speakers[audio]
+                utterance = Utterance(origin, str(recording), wav, transcript, speaker, span, its_channel)
                 utterances.append(utterance._replace(labelled_by=marks.labelled_by(transcript, span)))
         except UserError as error:
             importer.skip("", "unreadable text", str(error))
+    for audio in (audio for audio in textless if audio not in annotations.linked):
+        reason = f"there is no {audio.stem}.txt, .lab, .srt, .vtt, .eaf or .TextGrid beside it"
+        importer.skip(str(audio), "no text", f"{reason}; --text_extension names another kind")
     annotations.report()
     loose = {audio.name for audio, _ in pairs if audio.parent == root}
     if shares != Shares() and len(loose & {utterance.speaker for utterance in utterances}) > 1:
         log.warning(
-            "Each recording directly in %s counts as a speaker. To keep voices apart, give each a folder.", root
+            "Each recording directly in %s counts as a speaker. To keep voices apart, give each a folder, "
+            "or give the speaker's place in the names with --speaker_pattern.",
+            root,
         )
     return importer.import_and_split(utterances, shares)
+
+
+def with_extension(typed: str, usual: Sequence[str]) -> Sequence[str]:
+    """The extensions of texts, with that of --text_extension first. It may have two parts, as .normalized.txt."""
+    extension = "." + typed.strip().lstrip("*.").lower()
+    if extension in EXTENSIONS:
+        raise UserError(f"--text_extension {typed} is that of recordings. Give that of their transcripts.")
+    return usual if extension == "." else (extension, *usual)
 
 
 def name_below(root: Path, audio: Path) -> str:
@@ -82,8 +108,13 @@ def name_below(root: Path, audio: Path) -> str:
     return "/".join(map(file_name, audio.relative_to(root).with_suffix("").parts))
 
 
-def speakers_by_folder(recordings: Sequence[Path], root: Path) -> Dict[Path, str]:
-    """Speakers begin where the paths part, so that SOURCE/audio/anna and SOURCE/audio/ben are two."""
+def speakers_by_folder(recordings: Sequence[Path], root: Path, pattern: str = "") -> Dict[Path, str]:
+    """Speakers begin where the paths part, so that SOURCE/audio/anna and SOURCE/audio/ben are two.
+
+    With the `pattern` of --speaker_pattern, the files' names give them.
+    """
+    if pattern:
+        return {audio: speaker_in(audio, pattern) for audio in recordings}
     common = Path(os.path.commonpath([audio.parent for audio in recordings] or [root]))
     return {
         audio: common.name if audio.parent == common != root else audio.relative_to(common).parts[0]
@@ -96,8 +127,11 @@ def _passages(text: Path, audio: Path, annotations: AnnotationReader, skip: Skip
     kind = text.suffix.lower()
     if kind in (ELAN, PRAAT):
         yield from annotations.passages(text, audio)
-    elif kind == ".txt":
-        yield Passage(str(text), read_text(text, MAX_TEXT_BYTES))
+    elif kind not in _SUBTITLES:
+        content = read_text(text, MAX_TEXT_BYTES)
+        if content.strip() and all(map(_TIMED_LABEL.match, filter(str.strip, content.splitlines()))):
+            raise UserError(f"{text} is a list of timed labels, not plain text. Convert it to a TextGrid or subtitles.")
+        yield Passage(str(text), content)
     else:
         cues, faults = parse_subtitles(read_text(text, MAX_TEXT_BYTES), str(text), keeps_spaces=True)
         for line, fault in faults:
@@ -117,10 +151,10 @@ def find_recordings(root: Path, output: Path, skip: Skip, text_extensions: Seque
     return found
 
 
-def texts_beside(audio: Path, extension: str) -> Tuple[List[Path], List[Path]]:
+def texts_beside(audio: Path, extensions: Sequence[str]) -> Tuple[List[Path], List[Path]]:
     """For a recording that is given alone: its own texts, and those in its folder that belong to no recording."""
     files = _visible_files(audio.parent, os.listdir(audio.parent))
-    recordings, texts = _by_name([audio, *_of_kinds(files, EXTENSIONS)], _of_kinds(files, [extension]))
+    recordings, texts = _by_name([audio, *_of_kinds(files, EXTENSIONS)], files, extensions)
     return texts[_name_of(audio)], [path for name in texts if name not in recordings for path in texts[name]]
 
 
@@ -129,14 +163,14 @@ def _name_of(audio: Path) -> str:
     return re.sub(r"\.converted$", "", comparable(audio.stem))
 
 
-def _by_name(audio_files: Sequence[Path], text_files: Sequence[Path]) -> Tuple[_Named, _Named]:
+def _by_name(audio_files: Sequence[Path], files: List[Path], extensions: Sequence[str]) -> Tuple[_Named, _Named]:
     """The recordings and the texts of one folder, under the names that pair them."""
     recordings: _Named = defaultdict(list)
     for path in audio_files:
         recordings[_name_of(path)].append(path)
     texts: _Named = defaultdict(list)
-    for path in text_files:
-        stem = comparable(path.stem)
+    for path in _of_kinds(files, extensions):
+        stem = comparable(path.name[: -len(extensions[extension_rank(path, extensions)])])
         texts[stem if stem in recordings else _TAG.sub("", stem)].append(path)
     return recordings, texts
 
@@ -149,7 +183,7 @@ def _search(
     strays: List[List[Path]] = []
     has_audio = False
     for files in _files_by_folder(root, output, skip, with_clips):
-        recordings, texts = _by_name(_of_kinds(files, EXTENSIONS), _of_kinds(files, text_extensions))
+        recordings, texts = _by_name(_of_kinds(files, EXTENSIONS), files, text_extensions)
         has_audio = has_audio or bool(recordings)
 
         for stem, (audio, *copies) in sorted(recordings.items()):
@@ -166,8 +200,14 @@ def _search(
 
 
 def _pairs(
-    found: Sequence[FoundRecording], strays: Sequence[List[Path]], annotations: AnnotationReader, skip: Skip
-) -> Iterator[Tuple[Path, Path]]:
+    found: Sequence[FoundRecording],
+    strays: Sequence[List[Path]],
+    annotations: AnnotationReader,
+    extensions: Sequence[str],
+    skip: Skip,
+) -> Tuple[List[Tuple[Path, Path]], List[Path]]:
+    """Recordings with their texts, and those that have none."""
+    pairs, textless = [], []
     linking = defaultdict(list)  # An ELAN file names its recording, so its own name is free.
     for texts in strays:
         elan_files = _of_kinds(texts, [ELAN])
@@ -175,7 +215,7 @@ def _pairs(
             linking[annotations.linked_recording(path)].append(path)
         if not elan_files:
             skip(str(texts[0]), MISSING, _NO_RECORDING)
-    rivals = RivalTexts(TEXT)
+    rivals = RivalTexts(extensions)
     for audio, beside in found:
         texts = rivals.choose([*beside, *linking[audio]])
         if len(texts) > 1 and _of_kinds(beside, [ELAN]) == texts[:1]:
@@ -183,12 +223,13 @@ def _pairs(
                 skip(str(path), DUPLICATE, f"it links {audio.name}, which has {texts[0].name}")
             del texts[1:]
         if len(texts) == 1:
-            yield audio, texts[0]
+            pairs.append((audio, texts[0]))
         elif texts:
             skip(str(audio), "several texts", f"keep one of {', '.join(path.name for path in texts)}")
         else:
-            skip(str(audio), "no text", f"there is no {audio.stem}.txt, .srt, .vtt, .eaf or .TextGrid beside it")
+            textless.append(audio)
     rivals.report()
+    return pairs, textless
 
 
 def _files_by_folder(root: Path, output: Path, skip: Skip, with_clips: bool) -> Iterator[List[Path]]:
@@ -224,5 +265,5 @@ def _visible_files(folder: Path, names: Sequence[str]) -> List[Path]:
 
 
 def _of_kinds(files: List[Path], extensions: Sequence[str]) -> List[Path]:
-    fitting = [path for path in files if path.suffix.lower() in extensions]
-    return sorted(fitting, key=lambda path: extensions.index(path.suffix.lower()))
+    fitting = [path for path in files if path.name.lower().endswith(tuple(extensions))]
+    return sorted(fitting, key=lambda path: extension_rank(path, extensions))

@@ -11,7 +11,9 @@ from deepspeech_training.data.importers.audio_files import Utterance, file_name,
 from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, ImportSettings, Shares, existing_folder
 from deepspeech_training.data.importers.text_files import keyed_lines
 from deepspeech_training.errors import UserError
+from deepspeech_training.runtime.audio.channels import channel_index
 from deepspeech_training.runtime.audio.faults import MISSING
+from deepspeech_training.runtime.settings import given_or
 
 RULES = CorpusRules(clean=str)  # a recipe has cleaned its text already
 SHARES = Shares()  # and a folder is one of its sets
@@ -60,7 +62,7 @@ def import_kaldi(source: str, target: str, settings: ImportSettings, shares: Sha
         if not (folder / name).is_file():
             raise UserError(f"{source} has no file named {name}. Give one Kaldi data folder, such as data/train.")
     importer = Importer(file_name(folder.name), Path(os.path.abspath(target)), RULES, settings)
-    return importer.import_and_split(_utterances(folder, importer), shares)
+    return importer.import_and_split(_utterances(folder, channel_index(settings.channel), importer), shares)
 
 
 def _read_table(path: Path) -> Dict[str, _Entry]:
@@ -72,7 +74,7 @@ def _read_table(path: Path) -> Dict[str, _Entry]:
     return table
 
 
-def _utterances(folder: Path, importer: Importer) -> Iterator[Utterance]:
+def _utterances(folder: Path, usual_channel: Optional[int], importer: Importer) -> Iterator[Utterance]:
     texts, recordings, segments, speakers = (
         _read_table(folder / name) for name in ("text", "wav.scp", "segments", "utt2spk")
     )
@@ -101,7 +103,7 @@ def _utterances(folder: Path, importer: Importer) -> Iterator[Utterance]:
             reason = f"it asks for channel {channel}, and the command at {recordings[recording].origin} leaves only 0"
             importer.skip(segments[key].origin, MALFORMED, reason)
             continue
-        channel = source.channel if source.is_mono else channel
+        channel = source.channel if source.is_mono else given_or(channel, usual_channel)
         wav = importer.folder / f"{importer.name}-wav" / wav_name(file_name(key), source.path, span, channel)
         speaker = speakers[key].value if speakers else recording
         yield Utterance(text.origin, source.path, str(wav), text.value, speaker, span, channel)

@@ -42,6 +42,8 @@ class ImportSettings:
 
     text: TextSettings = TextSettings()
     max_seconds: Optional[float] = None  # None: the corpus's own limit
+    channel: Optional[int] = None  # from 1
+    speaker_pattern: str = ""
 
     def __post_init__(self) -> None:
         if self.max_seconds is not None and not 0 < self.max_seconds <= MAX_CLIP_SECONDS:

@@ -43,7 +43,12 @@ class RivalTexts:
             standing = _standing(str(path), [str(other) for other in texts if other != path])
         except OSError:  # Its reader says why.
             standing = _OWN
-        return standing, self._extensions.index(path.suffix.lower())
+        return standing, extension_rank(path, self._extensions)
+
+
+def extension_rank(path: Path, extensions: Sequence[str]) -> int:
+    """The place of the first that its name ends in."""
+    return next(rank for rank, extension in enumerate(extensions) if path.name.lower().endswith(extension))
 
 
 def _standing(path: str, others: Sequence[str]) -> int:

@@ -14,6 +14,7 @@ from deepspeech_training.data.clips import MALFORMED
 from deepspeech_training.data.corpus import SET_OF_WORD
 from deepspeech_training.data.importers.audio_files import Utterance, file_name, wav_name
 from deepspeech_training.data.importers.pipeline import (
+    SHOWN_SKIPS,
     CorpusRules,
     Importer,
     ImportSettings,
@@ -22,10 +23,13 @@ from deepspeech_training.data.importers.pipeline import (
     existing_folder,
     write_splits,
 )
-from deepspeech_training.data.importers.table_rows import BATCH_ROWS, Columns, DamagedTable, TableRow, read_rows
+from deepspeech_training.data.importers.speaker_names import speaker_in
+from deepspeech_training.data.importers.table_columns import Columns
+from deepspeech_training.data.importers.table_rows import BATCH_ROWS, DamagedTable, TableRow, read_rows
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import counting
 from deepspeech_training.io.storage import check_destinations
+from deepspeech_training.runtime.audio.channels import channel_index
 from deepspeech_training.runtime.audio.faults import MISSING
 from deepspeech_training.runtime.audio.reading import EXTENSIONS, stated_seconds
 from deepspeech_training.runtime.files import is_remote
@@ -38,6 +42,7 @@ SHARES = Shares(dev=0.1, test=0.1)
 
 # The last three are Common Voice's, which `build` passes over.
 _SET_OF_WORD = {**SET_OF_WORD, **{name: name for name in ("validated", "invalidated", "other")}}
+_STRANGE = "?"
 _METADATA = ("metadata.csv", "metadata.jsonl", "metadata.tsv")  # in order of preference
 _AUDIO_FOLDERS = ("", "wavs", "wav", "clips", "audio", "audios")
 _SHARD_NUMBER = re.compile(r"[-_.]\d+(-of-\d+.*)?$")
@@ -64,10 +69,23 @@ def import_table(
     folders = [existing_folder(audio_dir)] if audio_dir else []
 
     sets: Dict[str, List[Row]] = defaultdict(list)
+    doubts: Counter = Counter()  # rows by what their split says, and where they go in spite of that
     for table, split in tables.items():
         places = folders or [table.parent, path if path.is_dir() else table.parent.parent]
-        for row_split, rows in _import_rows(table, columns, places, importer):
-            sets[split or row_split] += rows
+        for cell, rows in _import_rows(table, columns, places, settings, importer):
+            home = _set_of_row(cell, split)
+            sets[home] += rows
+            if cell and (home != _split_in(cell) or split not in ("", home)):
+                doubts[cell, home] += len(rows)
+    strange_home = "other" if set(sets) - {"", _STRANGE} else ""  # A column that never names a set is no split.
+    if _STRANGE in sets:
+        sets[strange_home] += sets.pop(_STRANGE)
+    for (cell, home), count in doubts.most_common(SHOWN_SKIPS):
+        home = strange_home if home == _STRANGE else home
+        outcome = f"go to the set {home}" if home else "are split as if they had none"
+        log.warning(
+            "The rows of the split %r (%d), which is no set or not their file's, %s.", cell[:40], count, outcome
+        )
     if set(sets) <= {""}:
         write_splits(importer, sets[""], shares)
         return importer.finish()
@@ -75,9 +93,17 @@ def import_table(
         log.warning("The table has splits of its own, so --dev_fraction and --test_fraction do nothing.")
     if "" in sets:
         sets["other" if "train" in sets else "train"] += sets.pop("")
+    # The name says more than its split, so another file of that split may follow.
+    prefix = f"{importer.name}-" if tables.get(path) and not _split_of_whole_name(path) else ""
     for split, rows in sets.items():
-        importer.write(f"{split}.csv", rows, with_speakers=True)
+        importer.write(f"{prefix}{split}.csv", rows, with_speakers=True)
     return importer.finish()
+
+
+def _set_of_row(cell: str, split_of_file: str) -> str:
+    """What either the row or its file holds out is held out."""
+    own = _split_in(cell)
+    return own if own in ("dev", "test") else split_of_file or own or _STRANGE * bool(cell)
 
 
 def _refuse_replacing(importer: Importer, tables: Dict[Path, str]) -> None:
@@ -92,11 +118,28 @@ def _split_in(name: str) -> str:
 
 
 def _is_named_by_its_folder(path: Path) -> bool:
-    return path.stem.isdigit() or path.stem.lower() == "metadata"
+    return path.stem.isdigit() or path.stem.lower() in ("metadata", "manifest")
 
 
 def _split_of_file(path: Path) -> str:
-    """Of a file that is given alone, whose name may be anything: train-00000-of-00002.parquet, test/metadata.csv."""
+    """Of a file that is given alone. One part of its name may give it, as in test_manifest.json or an4-dev.tsv."""
+    if _split_of_whole_name(path):
+        return _split_of_whole_name(path)
+    parts = {SET_OF_WORD[part] for part in re.split(r"[-_.\d]", path.stem.lower()) if part in SET_OF_WORD}
+    if len(parts) == 1:
+        log.info("By its name, %s is taken for a %s set.", path.name, *parts)
+        return parts.pop()
+    if _split_in(path.stem) in SET_OF_WORD:
+        log.warning(
+            "The name of %s does not clearly give one split. If it is one, call it test%s or the like.",
+            path,
+            path.suffix,
+        )
+    return ""
+
+
+def _split_of_whole_name(path: Path) -> str:
+    """As in train-00000-of-00002.parquet, test/metadata.csv."""
     name = path.parent.name if _is_named_by_its_folder(path) else _SHARD_NUMBER.sub("", path.stem)
     return _SET_OF_WORD.get(name.lower(), "")
 
@@ -124,19 +167,19 @@ def _tables_in(root: Path) -> Dict[Path, str]:
 
 
 def _import_rows(
-    table: Path, columns: Columns, places: Sequence[Path], importer: Importer
+    table: Path, columns: Columns, places: Sequence[Path], settings: ImportSettings, importer: Importer
 ) -> Iterator[Tuple[str, List[Row]]]:
     """Clips with the split that their rows give. Audio that is inside the table is held only a batch at a time."""
-    rows = _readable_rows(table, columns, importer)
+    rows, channel = _readable_rows(table, columns, settings.speaker_pattern, importer), channel_index(settings.channel)
     listed: List[TableRow] = []
     with counting(table.name, None, "row") as progress:
         for batch in iter(lambda: list(itertools.islice(rows, BATCH_ROWS)), []):
             listed += [row for row in batch if isinstance(row.audio, str)]
             for split, members in _by_split([row for row in batch if isinstance(row.audio, bytes)]):
-                yield split, importer.convert((_embedded(row, importer) for row in members), progress)
+                yield split, importer.convert((_embedded(row, channel, importer) for row in members), progress)
     has_spans = _times_count(table, listed, places)
-    for split, members in _by_split(listed if has_spans else _without_rivals(listed, importer)):
-        utterances = (_listed(row, has_spans, places, importer) for row in members)
+    for split, members in _by_split(_without_rivals(listed, has_spans, importer)):
+        utterances = (_listed(row, has_spans, channel, places, importer) for row in members)
         yield split, importer.convert(filter(None, utterances))
 
 
@@ -158,26 +201,36 @@ def _times_count(table: Path, rows: Sequence[TableRow], places: Sequence[Path]) 
             inside += 1
         else:
             beyond += 1
-    if beyond > inside + whole:
+    if beyond >= max(inside, 1):
         log.warning("The times in %s are not seconds within its recordings, so each of those is taken whole.", table)
+    elif inside <= beyond and whole:
+        log.info("The recordings of %s are as long as their times say, so they are taken to be cut already.", table)
     return inside > beyond
 
 
-def _without_rivals(rows: Sequence[TableRow], importer: Importer) -> List[TableRow]:
-    """Rows that give one recording different texts are parts of it, and nothing tells where each part is."""
+def _without_rivals(rows: Sequence[TableRow], has_spans: bool, importer: Importer) -> List[TableRow]:
+    """Rows that give one recording different texts are parts of it, so each needs its start and its end."""
     pairs = {(row.audio, "".join(letters_only(row.transcript).split())) for row in rows}
     texts = Counter(audio for audio, letters in pairs if letters)
-    reason = "other rows give its recording another text; to cut it, name columns of seconds start and end"
+    reason = "other rows give its recording another text; to cut it, give --start_column and --end_column"
+    kept = []
     for row in rows:
-        if texts[row.audio] > 1:
+        if texts[row.audio] <= 1 or (has_spans and (not row.span or row.span[1] < math.inf)):
+            kept.append(row)
+        else:
             importer.skip(row.origin, MALFORMED, reason)
-    return [row for row in rows if texts[row.audio] <= 1]
+    return kept
 
 
-def _readable_rows(table: Path, columns: Columns, importer: Importer) -> Iterator[TableRow]:
+def _readable_rows(table: Path, columns: Columns, speaker_pattern: str, importer: Importer) -> Iterator[TableRow]:
     try:
         for row in read_rows(table, columns, lambda origin, reason: importer.skip(origin, MALFORMED, reason)):
-            yield row._replace(speaker=importer.speaker(row.speaker))
+            speaker = row.speaker
+            if speaker_pattern and isinstance(row.audio, bytes):
+                raise UserError(f"{table} holds its audio itself, so --speaker_pattern has no names to read.")
+            if speaker_pattern:
+                speaker = speaker_in(PurePosixPath(str(row.audio).replace("\\", "/")), speaker_pattern)
+            yield row._replace(speaker=importer.speaker(speaker))
     except DamagedTable as error:
         importer.skip("", "unreadable table", str(error))
 
@@ -185,19 +238,21 @@ def _readable_rows(table: Path, columns: Columns, importer: Importer) -> Iterato
 def _by_split(rows: Sequence[TableRow]) -> Iterator[Tuple[str, List[TableRow]]]:
     sets = defaultdict(list)
     for row in rows:
-        sets[_split_in(row.split) or "other" * bool(row.split.strip())].append(row)
+        sets[row.split.strip()].append(row)
     yield from sets.items()
 
 
-def _embedded(row: TableRow, importer: Importer) -> Utterance:
+def _embedded(row: TableRow, channel: Optional[int], importer: Importer) -> Utterance:
     """Named by its content, so that nothing in the table says where it is written."""
     assert isinstance(row.audio, bytes)
-    digest = hashlib.sha256(row.audio).hexdigest()[:24]
+    digest = hashlib.sha256(row.audio).hexdigest()[:24] + ("" if channel is None else f"-channel{channel + 1}")
     wav = importer.folder / f"{importer.name}-wav" / digest[:2] / f"{digest}.wav"
-    return Utterance(row.origin, digest, str(wav), row.transcript, row.speaker, content=row.audio)
+    return Utterance(row.origin, digest, str(wav), row.transcript, row.speaker, channel=channel, content=row.audio)
 
 
-def _listed(row: TableRow, has_spans: bool, places: Sequence[Path], importer: Importer) -> Optional[Utterance]:
+def _listed(
+    row: TableRow, has_spans: bool, channel: Optional[int], places: Sequence[Path], importer: Importer
+) -> Optional[Utterance]:
     assert isinstance(row.audio, str)
     if is_remote(row.audio):
         importer.skip(row.origin, MISSING, f"{row.audio} is an address, and nothing is downloaded")
@@ -213,8 +268,10 @@ def _listed(row: TableRow, has_spans: bool, places: Sequence[Path], importer: Im
     # Recordings in different folders often share a name. A long name is shortened, to leave room for the rest.
     stem = os.fsencode(Path(audio).stem)[:60].decode("utf-8", "ignore")
     name = f"{file_name(stem)}-{hashlib.sha256(os.fsencode(audio)).hexdigest()[:8]}"
-    wav = importer.folder / f"{importer.name}-wav" / wav_name(name, audio, span)
-    return Utterance(row.origin, audio, str(wav), row.transcript, row.speaker, span, labelled_by=row.labelled_by)
+    wav = importer.folder / f"{importer.name}-wav" / wav_name(name, audio, span, channel)
+    return Utterance(
+        row.origin, audio, str(wav), row.transcript, row.speaker, span, channel, labelled_by=row.labelled_by
+    )
 
 
 def _find(name: str, places: Sequence[Path]) -> Optional[str]:

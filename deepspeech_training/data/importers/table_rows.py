@@ -2,55 +2,39 @@
 
 import csv
 import io
+import logging
 import math
 import re
 from collections import Counter
 from pathlib import Path
-from typing import Any, Callable, Dict, Iterator, List, Mapping, NamedTuple, Optional, Sequence, Tuple, Union
+from typing import Any, Callable, Dict, Iterator, List, Mapping, NamedTuple, Optional, Tuple, Union
 
 import numpy as np
 import soundfile
 
 from deepspeech_training.data import tables
 from deepspeech_training.data.drafts import Marks
+from deepspeech_training.data.importers.table_columns import (
+    FLAGS,
+    NAMES,
+    Columns,
+    choose_columns,
+    name_unread,
+    read_span,
+)
 from deepspeech_training.data.importers.text_files import read_text
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.audio.reading import MAX_RATE, MIN_RATE
 from deepspeech_training.runtime.files import PARQUET, file_kind, read_head
 
-# Each field under its usual names; the first one present counts.
-NAMES = {
-    "audio": (
-        *("file_name", "audio", "wav_filename", "audio_filepath", "audio_file_name", "audio_path", "audio_file"),
-        *("path", "file_path", "filepath", "filename", "file", "wav"),
-    ),
-    "transcript": (
-        *("normalized_text", "normalised_text", "text_normalized", "normalized_transcription"),
-        *("transcript", "transcription", "sentence", "text"),
-    ),
-    "speaker": ("client_id", "speaker", "speaker_id", "speaker_name"),
-    "split": ("split",),
-    "start": ("offset", "start", "start_time", "begin_time"),
-    "end": ("end", "end_time"),
-    "duration": ("duration",),
-    "rate": ("sampling_rate", "sample_rate"),
-    "draft": ("draft",),
-}
+log = logging.getLogger(__name__)
+
 BATCH_ROWS = 32
 
-_FLAGS = {"audio": "--audio_column", "transcript": "--text_column", "speaker": "--speaker_column"}
 _MAX_CHANNELS = 64
 
 Fault = Callable[[str, str], None]  # takes where a row is, and why it cannot be read
 _Records = Iterator[Tuple[str, Mapping[str, Any]]]  # where each row is, and its cells by field
-
-
-class Columns(NamedTuple):
-    """The columns that the user has named: by the header or, where there is none, by number from 1."""
-
-    audio: str = ""
-    transcript: str = ""
-    speaker: str = ""
 
 
 class TableRow(NamedTuple):
@@ -61,7 +45,7 @@ class TableRow(NamedTuple):
     transcript: str
     speaker: str
     split: str
-    span: Optional[Tuple[float, float]]  # None if it has no times, or they make no sense
+    span: Optional[Tuple[float, float]]  # None if it has no times
     labelled_by: str = ""
 
 
@@ -93,24 +77,10 @@ def read_rows(path: Path, columns: Columns, fault: Fault) -> Iterator[TableRow]:
             fault(origin, str(error))
 
 
-def _choose(names: Sequence[str], columns: Columns, path: str) -> Dict[str, int]:
-    """The place among `names` of each field that the table has."""
-    plain = [tables.plain_name(name) for name in names]
-    given = {field: name for field, name in columns._asdict().items() if name}
-    choices = {**NAMES, **{field: (tables.plain_name(name),) for field, name in given.items()}}
-    places = tables.locate_fields(plain, path, choices)
-    for field, flag in _FLAGS.items():
-        if field not in places and (field in given or field != "speaker"):
-            problem = f"no column {given[field]!r}" if field in given else f"no column that is named as its {field}"
-            listed = ", ".join(repr(name[:40]) for name in names[:30] if name)
-            raise UserError(f"{path} has {problem}. Give {flag} one of: {listed}.")
-    return places
-
-
 def _text_records(text: str, path: str, columns: Columns, fault: Fault) -> _Records:
     if tables.is_json_lines(text, path):
         return _json_records(text, path, columns, fault)
-    if any(columns) and all(re.fullmatch("[0-9]{0,3}", name) for name in columns):
+    if columns.given and all(re.fullmatch("[0-9]{1,3}", name) for name in columns.given.values()):
         return _numbered_records(_split(text, path), path, columns, fault)
     audio = [tables.plain_name(columns.audio)] if columns.audio else NAMES["audio"]
     transcript = [tables.plain_name(columns.transcript)] if columns.transcript else NAMES["transcript"]
@@ -118,12 +88,12 @@ def _text_records(text: str, path: str, columns: Columns, fault: Fault) -> _Reco
     if header:
         return _delimited_records(text, path, header, columns, fault)
     grid = _split(text, path)
-    if not any(columns) and (grid.separator == "|" or (grid.separator, grid.width) == ("\t", 2)):
+    if not columns.given and (grid.separator == "|" or (grid.separator, grid.width) == ("\t", 2)):
         return _numbered_records(grid, path, columns, fault)
     # The first line that is as wide as the table is the likeliest header.
     first = next(cells for cells in grid.lines.values() if len(cells) >= grid.width)
     try:
-        _choose(first, columns, path)
+        choose_columns(first, columns, path)
     except UserError as error:
         raise UserError(f"{error} If it has no header, give the columns' numbers, from 1.") from None
     raise UserError(f"{path} has too many lines above its header. Remove them.")
@@ -135,13 +105,13 @@ def _json_records(text: str, path: str, columns: Columns, fault: Fault) -> _Reco
     for line, _, reason in malformed:
         fault(f"{path}:{line}", reason)
     names = list(dict.fromkeys(name for _, entry in entries for name in entry))
-    places = _choose(names, columns, path) if entries else {}
+    places = choose_columns(names, columns, path) if entries else {}
     for line, entry in entries:
         yield f"{path}:{line}", {field: entry.get(names[place]) for field, place in places.items()}
 
 
 def _delimited_records(text: str, path: str, header: tables.Header, columns: Columns, fault: Fault) -> _Records:
-    places = _choose(header.names, columns, path)
+    places = choose_columns(header.names, columns, path)
     # Tables with bars follow LJSpeech in taking a quote for text, and so do most with tabs.
     quoted = header.separator in ",;" or text.startswith('"', header.position)
     rows, malformed, _ = tables.read_delimited(text, path, header, places, quoted)
@@ -177,11 +147,16 @@ def _split(text: str, path: str) -> _Grid:
 
 def _numbered_records(grid: _Grid, path: str, columns: Columns, fault: Fault) -> _Records:
     """By default the audio is in the first column, as in LJSpeech."""
-    places = {field: int(number) - 1 for field, number in columns._asdict().items() if number}
+    places = {field: int(number) - 1 for field, number in columns.given.items()}
     for field, place in places.items():
         if not 0 <= place < grid.width:
-            raise UserError(f"{path} has {grid.width} columns. Give {_FLAGS[field]} a number from 1 to {grid.width}.")
+            raise UserError(f"{path} has {grid.width} columns. Give {FLAGS[field]} a number from 1 to {grid.width}.")
     text_places = [places.pop("transcript")] if columns.transcript else _text_places(grid, path)
+    unread = [place for place in range(grid.width) if place not in (*{"audio": 0, **places}.values(), *text_places)]
+    if grid.width == 3 and len(unread) == 1 and not columns.speaker and _holds_speakers(grid, unread[0]):
+        places["speaker"] = unread.pop()
+        log.info("Column %d of %s is taken for the speakers.", places["speaker"] + 1, path)
+    name_unread([str(place + 1) for place in unread], places, columns, path)
     for line, cells in grid.lines.items():
         if len(cells) > grid.width:
             fault(f"{path}:{line}", f"it has {len(cells)} fields, and most rows have {grid.width}")
@@ -194,6 +169,13 @@ def _numbered_records(grid: _Grid, path: str, columns: Columns, fault: Fault) ->
             yield f"{path}:{line}", record
 
 
+def _holds_speakers(grid: _Grid, place: int) -> bool:
+    """Its values come again with other texts, and are no times."""
+    rows = {tuple(cells[1:]) for cells in grid.lines.values() if len(cells) == 3}
+    values = {row[place - 1] for row in rows if place}
+    return 0 < len(values) < len(rows) and not any(re.fullmatch(r"\s*\d*[.,:][\d.,:]+\s*", value) for value in values)
+
+
 def _text_places(grid: _Grid, path: str) -> List[int]:
     """Where the text is, in order of preference. A column much shorter than its neighbour holds a speaker or a time."""
     if grid.width == 2:
@@ -203,7 +185,11 @@ def _text_places(grid: _Grid, path: str) -> List[int]:
         full = [cells for cells in grid.lines.values() if len(cells) == 3]
         second, third = (sum(map(len, {cells[place] for cells in full})) for place in (1, 2))
         if third >= 0.7 * second:
-            return [2, 1] if second >= 0.4 * third else [2]
+            # A text has one normalised form, and a speaker says many things.
+            is_text = second >= 0.4 * third and 2 * len({cells[1] for cells in full}) > len(
+                {cells[2] for cells in full}
+            )
+            return [2, 1] if is_text else [2]
     raise UserError(
         f"{path} has no header, and its columns are not LJSpeech's id|text or id|text|normalised text. "
         "Give --text_column the number of the text's column, from 1."
@@ -223,7 +209,7 @@ def _parquet_records(path: Path, columns: Columns) -> _Records:
             embedded = [field.name for field in table.schema_arrow if _holds_audio(field.type)]
             if not columns.audio and (len(embedded) == 1 or "audio" in embedded):
                 columns = columns._replace(audio="audio" if "audio" in embedded else embedded[0])
-            wanted = {field: names[place] for field, place in _choose(names, columns, str(path)).items()}
+            wanted = {field: names[place] for field, place in choose_columns(names, columns, str(path)).items()}
             # A group at a time, since the reader keeps all that it has read of the groups that it was asked for.
             for group in range(table.num_row_groups):
                 for batch in table.iter_batches(BATCH_ROWS, [group], list(set(wanted.values())), use_threads=False):
@@ -260,7 +246,7 @@ def _row(origin: str, record: Mapping[str, Any]) -> TableRow:
     transcript, speaker, split = (_text(record.get(field), field) for field in ("transcript", "speaker", "split"))
     audio = _audio(record.get("audio"), record.get("rate"))
     labelled_by = Marks(str(record.get("draft"))).labelled_by(transcript)
-    return TableRow(origin, audio, transcript, speaker.strip(), split, _span(record), labelled_by)
+    return TableRow(origin, audio, transcript, speaker.strip(), split, read_span(record), labelled_by)
 
 
 def _text(value: Any, field: str) -> str:
@@ -301,19 +287,3 @@ def _as_wav(array: Any, rate: Any) -> bytes:
     file = io.BytesIO()
     soundfile.write(file, samples, rate, "FLOAT", format="WAV")
     return file.getvalue()
-
-
-def _seconds(cell: Any) -> float:
-    """A number of them, or a clock's 1:02.5 or 0:01:02,5. Raises ValueError."""
-    parts = str(cell or 0).replace(",", ".").rsplit(":", 2)
-    return sum(float(part) * 60**place for place, part in enumerate(reversed(parts)))
-
-
-def _span(record: Mapping[str, Any]) -> Optional[Tuple[float, float]]:
-    try:
-        start, end, duration = (_seconds(record.get(field)) for field in ("start", "end", "duration"))
-    except ValueError:
-        return None
-    end = end or (start + duration if duration else math.inf)
-    has_times = record.get("start") not in (None, "") or record.get("end")
-    return (start, end) if has_times and 0 <= start < min(end, 1e9) else None

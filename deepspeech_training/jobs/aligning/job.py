@@ -28,6 +28,7 @@ from deepspeech_training.jobs.aligning.settings import AlignSettings
 from deepspeech_training.jobs.aligning.sources import Reading, find_readings
 from deepspeech_training.jobs.aligning.word_times import write_word_times
 from deepspeech_training.loading import model_digest, open_network
+from deepspeech_training.runtime.audio.channels import channel_index
 from deepspeech_training.runtime.audio.faults import AudioError
 from deepspeech_training.runtime.audio.reading import read_blocks, stated_seconds
 from deepspeech_training.runtime.files import file_stamp, is_remote
@@ -49,7 +50,14 @@ def align_recordings(settings: AlignSettings) -> Path:
     target, left_out = Path(os.path.abspath(settings.target)), LeftOut()
     check_destinations([(str(target / MANIFEST), "TARGET")], [])
     open_manifest(target / MANIFEST, target / WORK)  # One that cannot be read must not show only after hours.
-    readings = find_readings(settings.source, settings.text, target / CLIPS, left_out.add_file)
+    readings = find_readings(
+        settings.source,
+        settings.text,
+        target / CLIPS,
+        left_out.add_file,
+        settings.text_extension,
+        settings.speaker_pattern,
+    )
     if not readings:
         raise UserError("\n".join(["No recording has a text.", *left_out.files[:SHOWN_SKIPS]]))
     by_text: Dict[Path, List[Reading]] = defaultdict(list)
@@ -84,7 +92,8 @@ class _Job:
         self._settings, self._target, self._network = settings, target, network
         self._left_out, self._progress = left_out, progress
         self._lengths = (settings.min_seconds, settings.max_seconds)
-        self._inputs = digest(_VERSION, model_digest(network), self._lengths)
+        self._channel = channel_index(settings.channel)
+        self._inputs = digest(_VERSION, model_digest(network), self._lengths, self._channel)
         self._rows: List[Row] = []
         self._seconds = 0.0
         self._cleaner = Cleaner(settings.transcripts)
@@ -136,7 +145,7 @@ class _Job:
             self._progress.step(alignment.seconds)
         else:
             # The clips' writer stops at a hole too, since all later speech comes early.
-            samples = read_blocks(audio, self._network.features.sample_rate, stop_at_hole=True)
+            samples = read_blocks(audio, self._network.features.sample_rate, stop_at_hole=True, channel=self._channel)
             alignment = align(Hearing(self._network, samples, self._progress.step), search, self._lengths)
             save_alignment(saved, inputs, alignment)
         return alignment
@@ -158,7 +167,10 @@ class _Job:
         """A clip's name tells its recording and its times, so an earlier manifest's clips stay as they are."""
         audio, stem = str(reading.audio), str(self._target / CLIPS / reading.name)
         spans = [(clip.start_time, clip.end_time) for clip in clips]
-        utterances = [Utterance(audio, audio, wav_name(stem, audio, span), "", span=span) for span in spans]
+        utterances = [
+            Utterance(audio, audio, wav_name(stem, audio, span, self._channel), "", span=span, channel=self._channel)
+            for span in spans
+        ]
         outcomes = write_recording(utterances, self._settings.max_seconds)
         rows = []
         for clip, span, utterance in zip(clips, spans, utterances):

@@ -1,10 +1,12 @@
 """What the user asks of `align`."""
 
 from dataclasses import dataclass
-from typing import Tuple
+from typing import Optional, Tuple
 
+from deepspeech_training.data.importers.speaker_names import speaker_pattern_setting
 from deepspeech_training.errors import UserError
 from deepspeech_training.loading import ModelSource
+from deepspeech_training.runtime.audio.channels import channel_setting
 from deepspeech_training.runtime.settings import Settings, setting
 from deepspeech_training.text.cleaner import TextSettings
 
@@ -25,6 +27,9 @@ class AlignSettings(Settings):
     max_seconds: float = setting(15.0, "the longest clip", _CLIP_SECONDS)
     min_score: float = setting(0.0, "leave out clips with a lower score", (0, 1))
     formats: Tuple[str, ...] = setting((), "write the words' times too: srt, textgrid or both", flag="output_format")
+    text_extension: str = setting("", "that of the texts, if it is not .txt or .lab")
+    speaker_pattern: str = speaker_pattern_setting()
+    channel: Optional[int] = channel_setting()
 
     def __post_init__(self) -> None:
         super().__post_init__()

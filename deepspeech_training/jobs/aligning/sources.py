@@ -8,17 +8,18 @@ from typing import Dict, List, NamedTuple
 
 from deepspeech_training.data.drafts import is_untouched
 from deepspeech_training.data.importers.folder import (
+    PLAIN_TEXT,
     FoundRecording,
     Skip,
     find_recordings,
     name_below,
     speakers_by_folder,
     texts_beside,
+    with_extension,
 )
+from deepspeech_training.data.importers.rival_texts import extension_rank
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.audio.faults import MISSING
-
-_TEXT = ".txt"
 
 
 class Reading(NamedTuple):
@@ -30,11 +31,14 @@ class Reading(NamedTuple):
     speaker: str
 
 
-def find_readings(source: str, common_text: str, clips: Path, skip: Skip) -> List[Reading]:
+def find_readings(
+    source: str, common_text: str, clips: Path, skip: Skip, text_extension: str = "", speaker_pattern: str = ""
+) -> List[Reading]:
     """A recording takes the text of its name, or `common_text`, or a lone spare text in its folder or above.
 
     `clips` is not looked into. Speakers are those of `import folder`.
     """
+    extensions = with_extension(text_extension, PLAIN_TEXT)
     if common_text and not os.path.isfile(common_text):
         raise UserError(f"--text {common_text} is not a file on this machine.")
     spare_texts: Dict[Path, List[Path]] = defaultdict(list)  # by folder
@@ -48,14 +52,17 @@ def find_readings(source: str, common_text: str, clips: Path, skip: Skip) -> Lis
     root = Path(os.path.abspath(source))
     is_folder = root.is_dir()
     if is_folder:
-        found = find_recordings(root, clips, note, [_TEXT])
+        found = find_recordings(root, clips, note, extensions)
     else:
         _require_recording(root)
-        own_texts, spare_texts[root.parent] = texts_beside(root, _TEXT)
+        own_texts, spare_texts[root.parent] = texts_beside(root, extensions)
         root, found = root.parent, [FoundRecording(root, own_texts)]
-    speakers = speakers_by_folder([audio for audio, _ in found], root)
+    speakers = speakers_by_folder([audio for audio, _ in found], root, speaker_pattern)
     readings = []
-    for audio, own_texts in found:
+    for audio, beside in found:
+        own_texts = [
+            path for path in beside if extension_rank(path, extensions) == extension_rank(beside[0], extensions)
+        ]
         nearest = next((spare_texts[folder] for folder in audio.parents if folder in spare_texts), [])
         texts = own_texts or ([Path(os.path.abspath(common_text))] if common_text else nearest)
         if len(texts) == 1 and is_untouched(str(texts[0])):
@@ -65,7 +72,7 @@ def find_readings(source: str, common_text: str, clips: Path, skip: Skip) -> Lis
         elif own_texts:
             skip(str(audio), "several texts", f"keep one of {', '.join(path.name for path in texts)}")
         else:
-            skip(str(audio), "no text", f"put {audio.stem}{_TEXT} beside it, or name its text with --text")
+            skip(str(audio), "no text", f"put {audio.stem}{extensions[0]} beside it, or name its text with --text")
     used = {reading.text for reading in readings}
     for text in (text for texts in spare_texts.values() for text in texts if is_folder and text not in used):
         skip(str(text), MISSING, "there is no recording of that name beside it")
@@ -75,7 +82,7 @@ def find_readings(source: str, common_text: str, clips: Path, skip: Skip) -> Lis
 def _require_recording(audio: Path) -> None:
     if not audio.is_file():
         raise UserError(f"{audio} is not a folder or a file on this machine.")
-    if audio.suffix.lower() == _TEXT:
+    if audio.suffix.lower() in PLAIN_TEXT:
         raise UserError(f"{audio} is a text. Give its recording, or their folder, as SOURCE.")
     if re.search("[\ud800-\udfff]", audio.name):
         raise UserError(f"The name of {audio} is not UTF-8. Rename it.")

@@ -14,6 +14,7 @@ from deepspeech_training.io.progress import counting
 from deepspeech_training.io.storage import digest, file_digest, replacing
 from deepspeech_training.jobs.labelling.journal import Journal
 from deepspeech_training.jobs.labelling.settings import LabelSettings
+from deepspeech_training.runtime.audio.channels import channel_index
 from deepspeech_training.runtime.audio.faults import AudioError, unreadable_file
 from deepspeech_training.runtime.audio.reading import read_blocks, wav_bytes
 from deepspeech_training.runtime.files import file_stamp
@@ -64,7 +65,7 @@ class Clip(NamedTuple):
         return f"{CLIPS}/{self.source.name}-{self.span}.wav"
 
 
-def find_sources(source: str, target: Path, skip: Skip) -> List[Source]:
+def find_sources(source: str, target: Path, skip: Skip, speaker_pattern: str = "") -> List[Source]:
     """Speakers are those of `import folder`: each subfolder is one, and so is a recording outside any."""
     root = Path(os.path.abspath(source))
     if root.is_dir():
@@ -77,7 +78,7 @@ def find_sources(source: str, target: Path, skip: Skip) -> List[Source]:
         raise UserError(f"The name of {source} is not UTF-8. Rename it.")
     else:
         root, paths = root.parent, [root]
-    speakers = speakers_by_folder(paths, root)
+    speakers = speakers_by_folder(paths, root, speaker_pattern)
     return [Source(path, name_below(root, path), speakers[path]) for path in paths]
 
 
@@ -87,6 +88,7 @@ class Cutter:
     def __init__(self, settings: LabelSettings, target: Path, journal: Journal, skip: Skip) -> None:
         self._target, self._journal, self._skip = target, journal, skip
         self._rules = (settings.aggressiveness, settings.max_seconds)
+        self._channel = channel_index(settings.channel)
         self._first_with: Dict[str, Path] = {}  # by content
 
     def cut_all(self, sources: List[Source]) -> List[Clip]:
@@ -109,7 +111,7 @@ class Cutter:
             raise unreadable_file(audio, error) from None
         if key not in self._journal.entries:
             self._journal.add({key: content})
-        return str(content)
+        return str(content) if self._channel is None else digest(content, self._channel)[:12]
 
     def _clips(self, source: Source) -> Iterator[Clip]:
         content = self._content(str(source.audio))
@@ -132,7 +134,8 @@ class Cutter:
             self._skip(str(source.audio), "silent", "nothing in it is louder than its steady noise")
 
     def _write_clips(self, source: Source, content: str) -> Iterator[Clip]:
-        for piece in cut_into_clips(read_blocks(str(source.audio), SAMPLE_RATE), SAMPLE_RATE, *self._rules):
+        blocks = read_blocks(str(source.audio), SAMPLE_RATE, channel=self._channel)
+        for piece in cut_into_clips(blocks, SAMPLE_RATE, *self._rules):
             clip = Clip(source, Span(content, piece.start * 1000 // SAMPLE_RATE, piece.end * 1000 // SAMPLE_RATE))
             if not (self._target / clip.wav).is_file():
                 with replacing(str(self._target / clip.wav)) as file:

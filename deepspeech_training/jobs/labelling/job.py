@@ -70,7 +70,7 @@ class _Job:
 
     def run(self) -> Path:
         check_destinations([(str(self._target / MANIFEST), "TARGET")], [self._settings.source])
-        sources = find_sources(self._settings.source, self._target, self._skip)
+        sources = find_sources(self._settings.source, self._target, self._skip, self._settings.speaker_pattern)
         earlier = self._manifest()
         with _open_labeller(self._settings) as labeller, self._locked():
             log.info("Cutting %s at pauses.", counted(len(sources), "recording"))

@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from typing import Optional
 
+from deepspeech_training.data.importers.speaker_names import speaker_pattern_setting
 from deepspeech_training.errors import UserError
 from deepspeech_training.jobs.labelling.teacher_files import RECOMMENDED
 from deepspeech_training.loading import ModelSource
+from deepspeech_training.runtime.audio.channels import channel_setting
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
 from deepspeech_training.runtime.settings import Settings, setting
 from deepspeech_training.text.cleaner import TextSettings
@@ -41,6 +43,8 @@ class LabelSettings(Settings):
     min_language: float = setting(
         0.1, "drop clips in which Whisper finds --language less likely than this part of the usual", (0, 1)
     )
+    speaker_pattern: str = speaker_pattern_setting()
+    channel: Optional[int] = channel_setting()
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -13,10 +13,11 @@ from .faults import MISSING, AudioError
 log = logging.getLogger(__name__)
 
 MOST_CHANNELS = 256
+STEP_SECONDS = 0.1  # of `step_powers`
 _CANCELLING = 0.5  # Their sum has less than this share of the power that unrelated channels would give.
-_UNRELATED = 0.5  # the correlation of two channels' loudness, below which they hold different sounds
+_UNRELATED = 0.5  # the correlation of two channels, and of their loudness, below which they hold different sounds
+_STEADY = 0.05  # the spread of a loudness that tells nothing, as a share of its mean
 _FAINT = 0.01  # of the loudest channel's power
-_STEP_SECONDS = 0.1
 _STEPS_TO_JUDGE_BY = 20
 
 _warned: Set[Tuple[str, str]] = set()
@@ -80,24 +81,26 @@ class Mixer:
 
 def step_powers(samples: np.ndarray, rate: int) -> np.ndarray:
     """The power of each whole tenth of a second."""
-    step = round(_STEP_SECONDS * rate)
+    step = round(STEP_SECONDS * rate)
     return np.asarray(samples[: len(samples) // step * step].reshape(-1, step).var(axis=1))
 
 
 def are_unrelated(powers: np.ndarray, other: np.ndarray) -> bool:
-    """Whether two microphones are loud at different times, as when each has a speaker of its own."""
+    """Whether nothing shows that two microphones are loud at the same times, as when each has its own speaker."""
     one, two = (np.sqrt(each[: min(len(powers), len(other))]) for each in (powers, other))
-    one, two = one - one.mean(), two - two.mean()
-    return bool(one @ two < _UNRELATED * np.sqrt((one @ one) * (two @ two)))
+    is_steady = not len(one) or any(each.std() <= _STEADY * each.mean() for each in (one, two))
+    return is_steady or bool(np.corrcoef(one, two)[0, 1] < _UNRELATED)
 
 
 def warn_if_unrelated(block: np.ndarray, rate: int, name: str) -> None:
     """For a block of [samples, channels] that is to be mixed."""
-    if len(block) < _STEPS_TO_JUDGE_BY * _STEP_SECONDS * rate:
+    if len(block) < _STEPS_TO_JUDGE_BY * STEP_SECONDS * rate:
         return
-    powers = sorted((step_powers(channel, rate) for channel in block.T), key=np.sum, reverse=True)
-    if any(other.sum() > _FAINT * powers[0].sum() and are_unrelated(powers[0], other) for other in powers[1:]):
-        _warn(name, "its channels hold different sounds, which are mixed")
+    loudest, *others = sorted(block.T, key=np.var, reverse=True)
+    for other in others:
+        differs = other.var() > _FAINT * loudest.var() and abs(np.corrcoef(loudest, other)[0, 1]) < _UNRELATED
+        if differs and are_unrelated(step_powers(loudest, rate), step_powers(other, rate)):
+            _warn(name, "its channels hold different sounds, which are mixed")
 
 
 def _warn(name: str, fault: str) -> None:

@@ -38,11 +38,12 @@ log = logging.getLogger(__name__)
 
 MAX_CLIP_SECONDS = 600.0
 MIN_RATE, MAX_RATE = 1000, 384000
+VIDEO_EXTENSIONS = (".webm", ".mp4", ".m4v", ".mov", ".mkv", ".3gp", ".3gpp", ".3g2", ".wmv", ".asf", ".avi")
 # What a recording may be called, where files are picked by name. Lossless formats come first.
 EXTENSIONS = (
     *(".wav", ".flac", ".aiff", ".aif", ".aifc", ".caf", ".w64", ".rf64", ".au", ".sph", ".nist", ".wv"),
     *(".ogg", ".oga", ".opus", ".mp3", ".mp2", ".m4a", ".m4b", ".aac", ".mka", ".weba", ".wma", ".amr", ".awb", ".3ga"),
-    *(".webm", ".mp4", ".m4v", ".mov", ".mkv", ".3gp", ".3gpp", ".3g2", ".wmv", ".asf", ".avi"),
+    *VIDEO_EXTENSIONS,
 )
 
 _BLOCK_VALUES = 1 << 20

@@ -1,9 +1,11 @@
 """ELAN and Praat files in `import folder`."""
 
+import io
 from xml.sax.saxutils import escape, quoteattr
 
 import numpy as np
 import pytest
+import soundfile
 
 from tests.data.importers.corpora import lay_out, noise, rows, run_import, samples, sound
 
@@ -236,3 +238,94 @@ def test_a_bad_file_is_named_with_its_fault(imported, capsys, name, content, mes
 def test_a_participant_who_is_nobody_leaves_the_speaker_to_the_folder(imported, nobody):
     content = eaf(tier("transcription", aligned("a", 1000, 2000, "un"), participant=nobody))
     assert imported({"ann/a.wav": AUDIO, "ann/a.eaf": content}) == [("ann", "un")]
+
+
+def one_by_one(text, start=0.0, seconds=0.4):
+    """An interval for each word."""
+    times = [round(start + seconds * count, 2) for count in range(len(text.split()) + 1)]
+    return list(zip(times, times[1:], text.split()))
+
+
+SAID = "red boats sail home at night"
+SENTENCES = [(0, 2, SAID), (3, 5, "and the gulls fly after them"), (6, 8, "till the harbour lights go out")]
+PHONES = one_by_one("r e d b @U t s", seconds=0.08)
+
+
+@pytest.mark.parametrize(
+    "tiers, options, expected, message",
+    [
+        ({"ORT": one_by_one(SAID), "MAU": PHONES}, "", [SAID], "left out: 'MAU'"),
+        ({"geiriau": one_by_one(SAID)}, "--tier geiriau", [SAID], ""),
+        ({"geiriau": one_by_one(SAID), "llinell": [(0, 2.4, SAID + ".")]}, "", [SAID], "left out: 'geiriau'"),
+        ({"Ann": [(0, 1, "red"), (2, 3, "boats"), (4, 5, "sail")]}, "", ["red", "boats", "sail"], ""),
+        ({"words": one_by_one(SAID), "Problems": [(1, 2, "door slams")]}, "", [], "unclear tiers"),
+        ({"words": one_by_one(SAID), "Problems": [(1, 2, "door slams")]}, "--tier words", [SAID], "'Problems' overl"),
+        ({"words": one_by_one(SAID), "Problems": [(1, 2, "door slams")]}, "--ignore_tier prob*", [SAID], ""),
+        ({"phonetic": SENTENCES, "Todo": [(2, 3, "ask again")]}, "", [], "'Todo' has far less than 'phonetic'"),
+        ({"Ann": SENTENCES, "Todo": [(2, 3, "ask")]}, "", [text for *_, text in SENTENCES], "'Todo' has so little"),
+        ({"Ann": SENTENCES[:2], "utterance": [(0, 2, "u1"), (3, 5, "u2")]}, "", [SAID, SENTENCES[1][2]], ""),
+        ({"Ann": SENTENCES[:1], "vad": one_by_one("speech " * 4, seconds=2)}, "", [SAID], "left out: 'vad'"),
+        ({"Ann": [(0, 2, "ma3"), (3, 5, "ni2")]}, "", [], "rejected transcript"),
+        ({"Ann": SENTENCES[:2], "Ben": [(3.5, 4.5, "oh really")]}, "--tier Ann", [SAID], "speech in tier 'Ben'"),
+        ({"text": SENTENCES[:2], "Ben": [(4, 7, "oh really")]}, "--tier text", [SAID], "speech in tier 'Ben'"),
+        ({"Welsh": [(0, 2, "cychod coch")], "English": SENTENCES[:1]}, "--tier English", [SAID], ""),
+    ],
+    ids=range(15),
+)
+def test_a_tier_is_judged_by_its_content_too(imported, capsys, tiers, options, expected, message):
+    clips = imported({"a.wav": AUDIO, "a.TextGrid": textgrid(tiers)}, *options.split())
+    assert [text for _, text in clips] == expected
+    assert message in capsys.readouterr().out
+
+
+def test_a_turn_that_nobody_has_transcribed_still_spoils_what_it_overlaps(imported):
+    ann = tier("tx@Ann", aligned("a", 0, 2000, "un"), aligned("b", 3000, 4000, "dau"))
+    ben = tier("tx@Ben", aligned("c", 1000, 2500, ""))
+    assert imported({"a.wav": AUDIO, "a.eaf": eaf(ann, ben)}) == [("Ann", "dau")]
+
+
+def voice(*spans, seed=0, bleed=0.0):
+    """A microphone that is loud in these seconds."""
+    times = np.arange(8 * 16000) / 16000
+    is_loud = np.any([(start <= times) & (times < end) for start, end in spans], axis=0)
+    return (noise(8, seed=seed) * np.where(is_loud, 1, bleed)).astype(np.int16)
+
+
+def wav(*channels):
+    file = io.BytesIO()
+    soundfile.write(file, np.stack(channels, 1), 16000, format="WAV")
+    return file.getvalue()
+
+
+TURNS = tier("tx@Ann", aligned("a", 0, 2000, "un")), tier("tx@Ben", aligned("b", 3000, 5000, "dau"))
+
+
+@pytest.mark.parametrize(
+    "names, bleed, options",
+    [
+        (("talk_ann", "talk_ben"), 1, ""),
+        (("tr1", "tr2"), 0.2, ""),
+        (("tr1", "tr2"), 1, "--tier_source *Ann=tr1.wav --tier_source *Ben=tr2"),
+    ],
+)
+def test_each_tier_is_cut_from_its_own_microphone(imported, tmp_path, capsys, names, bleed, options):
+    ann, ben = voice((0, 2), bleed=bleed), voice((4, 6), seed=1, bleed=bleed)
+    media = link(f"file:///{names[0]}.wav") + link(f"file:///{names[1]}.wav", origin=1000)
+    files = {f"{names[0]}.wav": wav(ann), f"{names[1]}.wav": wav(ben), "talk.eaf": eaf(*TURNS, media=media)}
+    assert imported(files, *options.split()) == [("Ann", "un"), ("Ben", "dau")]
+    np.testing.assert_array_equal(samples(tmp_path / "own.csv"), [ann[:32000], ben[64000:96000]])
+    assert "no text" not in capsys.readouterr().out
+
+
+def test_microphones_that_cannot_be_told_apart_are_asked_for(imported, capsys):
+    media = link("file:///tr1.wav") + link("file:///tr2.wav")
+    assert imported({"tr1.wav": AUDIO, "tr2.wav": sound(8, seed=1), "tr1.eaf": eaf(*TURNS, media=media)}) == []
+    assert "Give --tier_source 'tx@Ann=FILE'" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("bleed, count", [(0, 4), (0.2, 2)])
+def test_tiers_follow_their_channels_and_overlap_where_those_are_apart(imported, tmp_path, bleed, count):
+    ann, ben = voice((0, 2), (6, 7.5), bleed=bleed), voice((3, 5), (6.5, 8), seed=1, bleed=bleed)
+    grid = textgrid({"Ann": [(0, 2, "un"), (6, 7.5, "tri")], "Ben": [(3, 5, "dau"), (6.5, 8, "pump")]})
+    assert len(imported({"a.wav": wav(ben, ann), "a.TextGrid": grid})) == count
+    np.testing.assert_array_equal(samples(tmp_path / "own.csv")[:2], [ann[:32000], ben[48000:80000]])

@@ -249,3 +249,61 @@ def test_the_table_is_never_replaced(tmp_path, capsys):
 def test_a_table_that_is_unclear_says_what_to_do(tmp_path, capsys, files, options, message):
     assert run_import("table", lay_out(tmp_path / "set", {**files, **CLIPS}), tmp_path / "out", *options.split()) == 1
     assert message in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "header, times, options",
+    [
+        ("start_ms,end_ms", "1000,2000", ""),
+        ("Begin Time - ss.msec,End Time - ss.msec", "1,2", ""),
+        ("onset,offset", "1,2", ""),
+        ("Start (s),Duration (ms)", "1,1000", ""),
+        ("von,bis", "1,2", "--start_column von --end_column bis"),
+    ],
+)
+def test_times_under_other_names(tmp_path, header, times, options):
+    lay_out(tmp_path, {"list.csv": f"file,text,{header}\na,one,{times}", "a.wav": sound(4)})
+    assert run_import("table", tmp_path / "list.csv", tmp_path / "out", *options.split()) == 0
+    np.testing.assert_array_equal(samples(tmp_path / "out/list.csv"), [noise(4)[16000:32000]])
+
+
+@pytest.mark.parametrize(
+    "times, reason", [(",3", "an end and no start"), ("2,", "a start and no end"), ("2,0", "2 to 0"), ("x,3", "'x'")]
+)
+def test_an_empty_or_bad_time_is_no_zero(tmp_path, capsys, times, reason):
+    lay_out(tmp_path, {"list.csv": f"file,text,start,end\na,one,1,2\na,two,{times}", "a.wav": sound(4)})
+    assert run_import("table", tmp_path / "list.csv", tmp_path / "out") == 0
+    assert column(tmp_path / "out/list.csv") == ["one"] and reason in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "table, options, speakers, message",
+    [
+        ("a|7|One\nb|7|Two", "", ["7", "7"], "Column 2"),
+        ("a|Annabel|One\nb|Annabel|Two", "", ["Annabel"] * 2, "Column 2"),
+        ("a|One|7\nb|Two|7", "--text_column 2", ["7", "7"], "Column 3"),
+        ("a|7|Sentence\nb|8|Another", "", ["", ""], "not read: '2'"),
+        ("file,text,Sprecher\na,one,Ann\nb,two,Ben", "", ["", ""], "not read: 'sprecher'"),
+        ("file,text\nwavs/a.wav,one\nb,two", "--speaker_pattern {speaker}", ["a", "b"], ""),
+        ("file,text,set\na,one,x\nb,two,y", "", ["", ""], "'x' (1), which is no set"),
+    ],
+    ids=range(7),
+)
+def test_a_column_is_read_or_named(tmp_path, capsys, table, options, speakers, message):
+    lay_out(tmp_path, {"list.csv": table, **CLIPS})
+    assert run_import("table", tmp_path / "list.csv", tmp_path / "out", *options.split()) == 0
+    assert column(tmp_path / "out/list.csv", "speaker") == speakers and message in capsys.readouterr().out
+
+
+def test_a_part_of_a_files_name_gives_its_split(tmp_path):
+    tables = {"train_manifest.json": '{"audio": "a", "text": "one"}', "an4-test.csv": "b|two"}
+    for name in tables:
+        assert run_import("table", lay_out(tmp_path, {**tables, **CLIPS}) / name, tmp_path / "out") == 0
+    assert sets_for_build(tmp_path / "out") == [["train_manifest-train.csv"], [], ["an4-test-test.csv"]]
+
+
+@pytest.mark.parametrize("name, cell", [("train", "test"), ("test", "train")])
+def test_a_row_is_held_out_if_its_cell_or_its_file_says_so(tmp_path, capsys, name, cell):
+    lay_out(tmp_path, {f"{name}.csv": f"file,text,split\na,one,{cell}", **CLIPS})
+    assert run_import("table", tmp_path / f"{name}.csv", tmp_path / "out") == 0
+    assert column(tmp_path / "out/test.csv") == ["one"] and "go to the set test" in capsys.readouterr().out
