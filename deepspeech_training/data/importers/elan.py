@@ -54,7 +54,7 @@ class ElanFile:
 
     def spans(self, recording: Path) -> Dict[str, Tuple[float, float]]:
         """The seconds of `recording` for each annotation's identifier, whether or not it has text."""
-        origin, places = self._origin(recording), self._places(self._root.findall("TIER"))
+        origin, places = self.origin(recording), self._places(self._root.findall("TIER"))
         return {name: (origin + start / 1000, origin + end / 1000) for name, ((start, end), _) in places.items()}
 
     def _link(self, descriptor: Element) -> MediaLink:
