@@ -14,7 +14,7 @@ _WIDEN, _NARROW = 1.4, 0.88
 
 
 def evolve(
-    cost: Callable[[np.ndarray], float],
+    cost: Callable[[np.ndarray, int], float],
     start: np.ndarray,
     directions: np.ndarray,
     low: np.ndarray,
@@ -23,6 +23,7 @@ def evolve(
 ) -> np.ndarray:
     """The centre after at most `budget` calls of `cost`. Each row of `directions` is a first step.
 
+    `cost` also gets the round's number. Only the costs of one round are compared, so each may have its own data.
     The draws are seeded. A step grows while the centre keeps moving along it, so it may go far from the start.
     """
     random, count = np.random.RandomState(0), len(directions)
@@ -34,7 +35,7 @@ def evolve(
             break
         draws = np.concatenate([half, -half])
         budget -= len(draws)
-        costs = np.array([cost(np.clip(centre + (draw * steps) @ directions, low, high)) for draw in draws])
+        costs = np.array([cost(np.clip(centre + (draw * steps) @ directions, low, high), done) for draw in draws])
         move = _shares(costs) @ draws
         centre = np.clip(centre + (move * steps) @ directions, low, high)
         drift = _MEMORY * drift + move

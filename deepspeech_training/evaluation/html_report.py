@@ -3,6 +3,7 @@
 import html
 import math
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from typing import Iterator, List, Optional, Sequence, Tuple
 
 from deepspeech_training.data.report import counted, first_few, length_of_audio
@@ -11,6 +12,7 @@ from deepspeech_training.evaluation.analysis import Analysis, Interval, Pair
 from deepspeech_training.evaluation.results import ClipResult, SetResult, describe_condition
 from deepspeech_training.evaluation.speakers import speaker_rows, why_voices_are_not_known
 from deepspeech_training.evaluation.verdict import verdict
+from deepspeech_training.runtime.cores import usable_cores
 from deepspeech_training.voices import TrainingSpeech
 
 # The first two are for the whole page, and are shared among its sets.
@@ -145,10 +147,12 @@ def _worst_clips(result: SetResult, most_clips: int, most_players: int) -> Itera
     keys = html_parts.KEYS
     if result.unknown_words and result.unknown_words.unknown:
         keys += ' <span class="key unknown"><bdi>outside the vocabulary</bdi></span>'
-    share = f"{min(most_clips, len(wrong))} of the {len(wrong):,} with errors"
+    shown = wrong[:most_clips]
+    share = f"{len(shown)} of the {len(wrong):,} with errors"
     yield f'<div class="card"><h3>Worst clips <small>{share}</small></h3>'
     yield f'<p class="note legend">The reference is above and the result below. {keys}</p>'
-    yield from (_clip(clip, rank < most_players, by_characters) for rank, clip in enumerate(wrong[:most_clips]))
+    with ThreadPoolExecutor(usable_cores()) as pool:  # Encoding the audio is most of a page's time.
+        yield from pool.map(lambda rank: _clip(shown[rank], rank < most_players, by_characters), range(len(shown)))
     yield "</div>"
 
 

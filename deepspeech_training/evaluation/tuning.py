@@ -3,7 +3,7 @@
 import itertools
 import math
 from dataclasses import dataclass, replace
-from typing import Callable, Dict, List, Optional, Sequence, Tuple
+from typing import Callable, Dict, List, NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 
@@ -18,10 +18,11 @@ from deepspeech_training.runtime.settings import given_or
 _GRID_SIDE = 5
 _BELOW_THE_GRID = (0.2, 0.6)  # negative betas, as shares of its range
 _FINEST_STEP, _FINEST_NARROW_STEP = 0.01, 0.04  # of each range
-# Frames times beam width in one trial. Past that, only the last trials have the decoder's own beam.
-_CLOSED_WORK, _OPEN_WORK = 2_000_000, 1_200_000
-_NARROWEST_BEAM = 32
-_LAST_TRIALS = 12  # of a closed vocabulary, with the decoder's own beam
+# Frames times beam width in one trial. Past that, only the last trials have the decoder's own beam and all the clips.
+_CLOSED_WORK, _OPEN_WORK = 400_000, 200_000
+_NARROWEST_CLOSED_BEAM, _NARROWEST_OPEN_BEAM = 32, 16  # An open search has no dead ends, and needs less room.
+_FEWEST_FRAMES_IN_A_PART, _MOST_PARTS = 20_000, 8  # With half as many frames, the search followed the clips' luck.
+_LAST_TRIALS = 12  # of a closed vocabulary, with the decoder's own beam and all the clips
 _ALPHA_GROWTH = 0.15  # The best alpha grows about as this power of the beam's width.
 _LAST_STEPS = ((0.2, 0), (-0.15, 0), (0, -0.75), (0, 0.75))  # in those: a share of alpha, and an amount of beta
 
@@ -35,11 +36,12 @@ class Trial:
     errors: ErrorCounts
     open_weights: Optional[OpenWeights] = None  # all of them, if the vocabulary was open
     beam_width: int = 0
+    part: int = 0  # of the clips, counted from 1; 0 for all of them
 
 
 @dataclass(frozen=True)
 class Tuning:
-    """The outcome of a search for a scorer's weights. `best` and `before` have the decoder's own beam width."""
+    """The outcome of a search for a scorer's weights. `best` and `before` have the decoder's beam and all clips."""
 
     best: Trial
     trials: Tuple[Trial, ...]  # The first has the decoder's own weights, brought into range.
@@ -49,6 +51,13 @@ class Tuning:
 
 
 Point = Tuple[float, ...]  # alpha and beta, or all the open weights
+
+
+class _Effort(NamedTuple):
+    """Only trials that are alike in this can be compared."""
+
+    beam_width: int
+    part: int = 0
 
 
 def combined_rate(errors: ErrorCounts, by_characters: bool) -> float:
@@ -83,15 +92,24 @@ class _Trials:
         on_trial: Optional[Callable[[Trial], None]],
     ) -> None:
         self._decoder, self._probabilities, self._references = decoder, probabilities, references
+        self._shuffled = np.random.RandomState(0).permutation(len(references)).tolist()
         self._most, self._on_trial = settings.trials, on_trial
         self.by_characters = decoder.scorer is not None and decoder.scorer.bytes_mode
         self.own: Point = tuple(decoder.open_weights or (decoder.alpha, decoder.beta))
         self.low, self.high = _limits(settings, len(self.own))
-        self.full_width = decoder.settings.beam_width
-        work = (_OPEN_WORK if decoder.open_weights else _CLOSED_WORK) // max(sum(map(len, probabilities)), 1)
-        self.narrow_width = min(max(work, _NARROWEST_BEAM), self.full_width)
-        self.made: Dict[Tuple[Point, int], Trial] = {}
-        self.texts: Dict[Trial, List[str]] = {}  # of those at the full width
+        self.full = _Effort(decoder.settings.beam_width)
+        frames = max(sum(map(len, probabilities)), 1)
+        self._parts = min(max(frames // _FEWEST_FRAMES_IN_A_PART, 1), _MOST_PARTS, len(references))
+        work, least = (
+            (_OPEN_WORK, _NARROWEST_OPEN_BEAM) if decoder.open_weights else (_CLOSED_WORK, _NARROWEST_CLOSED_BEAM)
+        )
+        self._narrow_width = min(max(work * self._parts // frames, least), self.full.beam_width)
+        self.made: Dict[Tuple[Point, _Effort], Trial] = {}
+        self.texts: Dict[Trial, List[str]] = {}  # of those at full effort
+
+    def quick(self, turn: int = 0) -> _Effort:
+        """A narrow beam on a part of the clips, which is the next one at each turn."""
+        return _Effort(self._narrow_width, turn % self._parts + 1 if self._parts > 1 else 0)
 
     @property
     def left(self) -> int:
@@ -99,30 +117,32 @@ class _Trials:
 
     def rank(self, trial: Trial) -> Tuple[float, float]:
         words, characters = trial.errors.word_distance, trial.errors.char_distance
-        if trial.open_weights:
+        if trial.open_weights or (trial.beam_width, trial.part) != self.full:
             return combined_rate(trial.errors, self.by_characters), words
         return (characters, words) if self.by_characters else (words, characters)
 
-    def best(self, width: int) -> Trial:
-        return min((trial for trial in self.made.values() if trial.beam_width == width), key=self.rank)
+    def best(self, effort: _Effort) -> Trial:
+        return min((trial for (_, its), trial in self.made.items() if its == effort), key=self.rank)
 
-    def attempt(self, point: Sequence[float], width: int, sparing: int = 0) -> Optional[Trial]:
+    def attempt(self, point: Sequence[float], effort: _Effort, sparing: int = 0) -> Optional[Trial]:
         """The trial of a point that is brought into range; None if only `sparing` trials are left."""
-        key = tuple(np.clip(np.round(point, 6), self.low, self.high).tolist()), width
+        key = tuple(np.clip(np.round(point, 6), self.low, self.high).tolist()), effort
         if key not in self.made and self.left > sparing:
             self.made[key] = self.measure(*key)
             if self._on_trial:
                 self._on_trial(self.made[key])
         return self.made.get(key)
 
-    def measure(self, point: Point, width: int) -> Trial:
+    def measure(self, point: Point, effort: _Effort) -> Trial:
         weights = OpenWeights(*point) if self._decoder.open_weights else None
         decoder = self._decoder.with_open_weights(weights) if weights else self._decoder.with_weights(*point)
-        texts = decoder.with_beam_width(width).decode_batch(self._probabilities)
-        errors = sum(map(count_errors, self._references, texts), ErrorCounts())
-        trial = Trial(point[0], point[1], errors, weights, width)
-        if width == self.full_width:
-            self.texts[trial] = texts
+        part = self._shuffled[effort.part - 1 :: self._parts] if effort.part else self._shuffled
+        clips = sorted(part, key=lambda each: -len(self._probabilities[each]))  # so that no core ends on a long one
+        texts = decoder.with_beam_width(effort.beam_width).decode_batch([self._probabilities[each] for each in clips])
+        errors = sum(map(count_errors, (self._references[each] for each in clips), texts), ErrorCounts())
+        trial = Trial(point[0], point[1], errors, weights, *effort)
+        if effort == self.full:
+            self.texts[trial] = [text for _, text in sorted(zip(clips, texts))]
         return trial
 
 
@@ -152,7 +172,7 @@ def tune_weights(
             f"Tuning needs clips, each with a reference; it got {len(probabilities)} and {len(references)}."
         )
     trials = _Trials(decoder, probabilities, references, settings, on_trial)
-    first = trials.attempt(trials.own, trials.full_width)
+    first = trials.attempt(trials.own, trials.full)
     if decoder.open_weights:
         found = _search_open(trials, _labels_per_unit(decoder, references))
     else:
@@ -161,7 +181,7 @@ def tune_weights(
         )
     best = min(filter(None, (first, found)), key=trials.rank)
     own = tuple(np.round(trials.own, 6).tolist())
-    before = trials.made.get((own, trials.full_width)) or trials.measure(own, trials.full_width)
+    before = trials.made.get((own, trials.full)) or trials.measure(own, trials.full)
     is_worse = trials.rank(before) < trials.rank(best)
     texts = trials.texts[before if is_worse else best]
     return Tuning(best, tuple(trials.made.values()), before, is_worse, tuple(texts))
@@ -172,39 +192,39 @@ def _search_closed(trials: _Trials, alpha_range: float, beta_range: float) -> Tr
 
     A coarse grid comes first, then the neighbours of the best at ever shorter steps, which may lead out of the grid.
     """
-    width = trials.narrow_width if trials.left > 2 * _LAST_TRIALS else trials.full_width
-    sparing = _LAST_TRIALS if width < trials.full_width else 0
+    effort = trials.quick() if trials.left > 2 * _LAST_TRIALS else trials.full
+    sparing = 0 if effort == trials.full else _LAST_TRIALS
     # With few trials, the grid gets half of them.
     side = min(max(int(math.sqrt((trials.left + 1 - sparing) / 2)), 1), _GRID_SIDE)
-    trials.attempt(trials.own, width)
+    trials.attempt(trials.own, effort)
     for row, column in itertools.product(range(side), repeat=2):
-        trials.attempt((alpha_range * (row + 0.5) / side, beta_range * (column + 0.5) / side), width, sparing)
-    alpha = trials.best(width).alpha
+        trials.attempt((alpha_range * (row + 0.5) / side, beta_range * (column + 0.5) / side), effort, sparing)
+    alpha = trials.best(effort).alpha
     for share in _BELOW_THE_GRID:
-        trials.attempt((alpha, -share * beta_range), width, sparing)
-    step, best, moves = 0.5 / max(side, 3), trials.best(width), 0
+        trials.attempt((alpha, -share * beta_range), effort, sparing)
+    step, best, moves = 0.5 / max(side, 3), trials.best(effort), 0
     while step >= (_FINEST_NARROW_STEP if sparing else _FINEST_STEP):
         for across, along in itertools.product((-step, 0, step), repeat=2):
-            trials.attempt((best.alpha + across * alpha_range, best.beta + along * beta_range), width, sparing)
-        previous, best = best, trials.best(width)
+            trials.attempt((best.alpha + across * alpha_range, best.beta + along * beta_range), effort, sparing)
+        previous, best = best, trials.best(effort)
         moves = 0 if best is previous else moves + 1
         # Steps that keep paying are too short.
         step *= 0.5 if not moves else 2 if moves % 2 == 0 else 1
     if sparing:
-        _refine_at_full_width(trials, best)
-    return trials.best(trials.full_width)
+        _refine_at_full_effort(trials, best)
+    return trials.best(trials.full)
 
 
-def _refine_at_full_width(trials: _Trials, start: Trial) -> None:
+def _refine_at_full_effort(trials: _Trials, start: Trial) -> None:
     """A wider beam can bear a heavier language model, so the best of a narrow one is only near its best."""
     sparing = trials.left - _LAST_TRIALS
-    heavier = (trials.full_width / trials.narrow_width) ** _ALPHA_GROWTH
-    trials.attempt((round(start.alpha * heavier, 3), start.beta), trials.full_width)
+    heavier = (trials.full.beam_width / start.beam_width) ** _ALPHA_GROWTH
+    trials.attempt((round(start.alpha * heavier, 3), start.beta), trials.full)
     for across, along in _LAST_STEPS:
         best = None
-        while best is not trials.best(trials.full_width):
-            best = trials.best(trials.full_width)
-            trials.attempt((best.alpha * (1 + across), best.beta + along), trials.full_width, sparing)
+        while best is not trials.best(trials.full):
+            best = trials.best(trials.full)
+            trials.attempt((best.alpha * (1 + across), best.beta + along), trials.full, sparing)
 
 
 def _open_directions(start: OpenWeights, labels_per_unit: float, by_characters: bool) -> np.ndarray:
@@ -226,13 +246,13 @@ def _open_directions(start: OpenWeights, labels_per_unit: float, by_characters: 
 def _search_open(trials: _Trials, labels_per_unit: float) -> Optional[Trial]:
     """Minimise the word and character error rates together; for a scorer of characters, the latter."""
 
-    def cost(point: np.ndarray) -> float:
-        trial = trials.attempt(point.round(3).tolist(), trials.narrow_width)
+    def cost(point: np.ndarray, turn: int) -> float:
+        trial = trials.attempt(point.round(3).tolist(), trials.quick(turn))
         return trials.rank(trial)[0] if trial else math.inf
 
     directions = _open_directions(OpenWeights(*trials.own), labels_per_unit, trials.by_characters)
     centre = evolve(cost, np.array(trials.own), directions, trials.low, trials.high, trials.left - 1)
-    return trials.attempt(centre.round(3).tolist(), trials.full_width)
+    return trials.attempt(centre.round(3).tolist(), trials.full)
 
 
 def _labels_per_unit(decoder: Decoder, references: Sequence[str]) -> float:

@@ -64,7 +64,7 @@ def _good_for(facts: _Facts) -> str:
     elif new:
         claim = f"{_use(new)}, with voices that it was not {verb} on"
     elif trained:
-        claim = f"{_use(trained)}, with {own}; no voice that is known to be new was tested"
+        claim = f"{_use(trained)}, with {own}; how it does with new voices is not known"
     else:
         claim = f"{_use(facts.errors)}, with recordings like these; whether their voices are new to it is not known"
     limits = [

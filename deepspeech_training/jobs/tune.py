@@ -113,7 +113,8 @@ def _decoders(own: Decoder) -> Dict[str, Decoder]:
 def _tune(decoder: Decoder, probabilities: List[np.ndarray], references: List[str], search: TuningSettings) -> Tuning:
     def show(trial: Trial) -> None:
         is_narrow = trial.beam_width < decoder.settings.beam_width
-        log.info("Tried %s%s", _describe(trial), f" (width {trial.beam_width})" * is_narrow)
+        limits = [f"width {trial.beam_width}"] * is_narrow + [f"part {trial.part} of the clips"] * bool(trial.part)
+        log.info("Tried %s%s", _describe(trial), f" ({', '.join(limits)})" * bool(limits))
 
     log.info("Decoder: %s", decoder.description)
     tuning = tune_weights(decoder, probabilities, references, search, show)

@@ -82,7 +82,9 @@ def mix(models: Sequence[NgramModel], weights: Sequence[float]) -> NgramModel:
     lower = sum((weight * 10**part.probabilities for weight, part in zip(weights, parts)), np.zeros(size))
     levels = [_level(np.arange(size), lower)]
     for _ in range(1, max(len(model.levels) for model in models)):
-        keys = np.unique(np.concatenate([part.next_keys() for part in parts]))
+        # Each part's keys are in order, which a stable sort merges many times faster than `np.unique` hashes them.
+        keys = np.sort(np.concatenate([part.next_keys() for part in parts]), kind="stable")
+        keys = keys[np.diff(keys, prepend=-1) != 0]
         contexts = context_indices(keys, levels[-1].keys, contexts, size)
         total_trust = sum(10**part.trust for part in parts)
         mixed = np.zeros(len(keys))

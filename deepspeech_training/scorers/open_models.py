@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from typing import Dict, List, Optional, Sequence, Tuple
 
 import numpy as np
@@ -51,13 +52,13 @@ def build_open_vocabulary(
 
     ids, probabilities = zip(*unigrams.values())
     longest_ending = 0 if characters else min(in_labels(_LONGEST_ENDING), 63 // alphabet.size.bit_length() - 1)
-    tables = Tables(
-        prefix_tree(list(labels.values()), ids, probabilities),
-        _spelling_model(corpus, spellings, alphabet.size, in_labels(_SPELLING_ORDER)),
-        _text_model(corpus, spellings, alphabet.size, in_labels(_TEXT_ORDER), in_labels(_LONGEST_UNPRUNED)),
-        *_endings(corpus, labels, counts, longest_ending),
-        _rarities(spellings, counts, alphabet.size),
-    )
+    with ThreadPoolExecutor(1) as pool:  # The model of the text takes as long as the others together.
+        orders = in_labels(_TEXT_ORDER), in_labels(_LONGEST_UNPRUNED)
+        text = pool.submit(_text_model, corpus, spellings, alphabet.size, *orders)
+        prefixes = prefix_tree(list(labels.values()), ids, probabilities)
+        spelling = _spelling_model(corpus, spellings, alphabet.size, in_labels(_SPELLING_ORDER))
+        endings = _endings(corpus, labels, counts, longest_ending)
+        tables = Tables(prefixes, spelling, text.result(), *endings, _rarities(spellings, counts, alphabet.size))
     weights = _CHARACTER_WEIGHTS if characters else _WORD_WEIGHTS
     weights = weights._replace(length=round(weights.length / labels_per_character, 2))
     return OpenVocabulary(tables, unknown_share, weights)

@@ -7,6 +7,7 @@ from deepspeech_training.evaluation.evolution import evolve
 from deepspeech_training.evaluation.results import ErrorCounts, count_errors
 from deepspeech_training.evaluation.settings import TuningSettings
 from deepspeech_training.evaluation.tuning import gain_in_standard_errors, tune_weights
+from deepspeech_training.runtime.decoding import decoder as decoder_module
 from tests.decoding.helpers import SENTENCES, decoder_for, scorer_from_text, spoken
 
 REFERENCES = SENTENCES[:6]
@@ -59,6 +60,20 @@ def test_a_large_set_is_searched_with_a_narrow_beam_and_judged_with_the_decoders
     assert tuning.best.errors.wer < tuning.before.errors.wer
 
 
+@pytest.mark.parametrize("vocabulary, parts", [("closed", {0, 1}), ("open", {0, 1, 2, 3})])
+def test_a_long_set_is_searched_in_parts_and_judged_whole_on_any_cores(tmp_path, monkeypatch, vocabulary, parts):
+    monkeypatch.setattr(tuning_module, "_FEWEST_FRAMES_IN_A_PART", sum(map(len, CLIPS)) // 3)
+    scorer = scorer_from_text(tmp_path, "\n".join(SENTENCES), open_vocabulary=True)
+    decoder, results = decoder_for(scorer, beam_width=8, vocabulary=vocabulary, lm_alpha=0, lm_beta=5), []
+    for cores in 1, 3:
+        monkeypatch.setattr(decoder_module, "usable_cores", lambda cores=cores: cores)
+        results.append(tune_weights(decoder, CLIPS, REFERENCES, TuningSettings(trials=50)))
+    tuning, best = results[0], results[0].best
+    assert results[1] == tuning and {trial.part for trial in tuning.trials} == parts
+    assert best.part == 0 and best.errors.cer < tuning.before.errors.cer
+    assert sum(map(count_errors, REFERENCES, tuning.texts), ErrorCounts()) == best.errors
+
+
 def test_all_open_weights_are_tuned(tmp_path):
     scorer = scorer_from_text(tmp_path, "\n".join(SENTENCES[3:]), open_vocabulary=True)
     decoder = decoder_for(scorer, beam_width=8, open_weights="alpha=0.1,letters=0.05,length=2.5")
@@ -73,9 +88,9 @@ def test_all_open_weights_are_tuned(tmp_path):
 
 def test_evolution_reaches_a_far_minimum_keeps_to_its_limits_and_stays_put_on_a_plain():
     low, high, start = np.array([-99, 0, -99]), np.full(3, 99), np.zeros(3)
-    found = evolve(lambda point: np.round(((point - [12, -3, 1]) ** 2).sum()), start, np.eye(3), low, high, 999)
+    found = evolve(lambda point, _: np.round(((point - [12, -3, 1]) ** 2).sum()), start, np.eye(3), low, high, 999)
     assert found == pytest.approx([12, 0, 1], abs=1.5)
-    assert evolve(lambda point: 0, start, np.eye(3), -high, high, 999) == pytest.approx(start)
+    assert evolve(lambda point, _: 0, start, np.eye(3), -high, high, 999) == pytest.approx(start)
 
 
 def test_a_gain_is_measured_against_its_spread_over_clips():

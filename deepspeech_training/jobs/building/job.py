@@ -50,6 +50,7 @@ log = logging.getLogger(__name__)
 _CORPUS = "the training clips"
 _ALPHABET = "the alphabet"
 _TUNING = "the scorer's weights"
+_WIDEST_TUNING_BEAM = 256  # A wider one hears nearly the same words, and takes longer in proportion.
 
 
 class _Stages:
@@ -178,8 +179,9 @@ class _Stages:
         # A copy is tuned, so that lm.scorer is never one with untuned weights, and tuning always starts alike.
         copy = os.path.join(output.work, "tuned.scorer")
         decoder = replace(build.test.decoder, scorer_path=copy)
+        narrower = replace(decoder, beam_width=min(decoder.beam_width, _WIDEST_TUNING_BEAM))
         sets = replace(
-            build.test, test_files=data.dev_files, limit=data.limit_dev, reverse=data.reverse_dev, decoder=decoder
+            build.test, test_files=data.dev_files, limit=data.limit_dev, reverse=data.reverse_dev, decoder=narrower
         )
 
         def work() -> Finished:

@@ -124,12 +124,7 @@ class BeamSearch:
         if self._best and count <= 1:
             return [self._best]
         beam = self._beam()
-        scores = np.log(self._buffers.masses[: len(beam)]) + self._status["log_scale"]
-        if self._scorer:
-            self._add_closing_terms(beam, scores)
-            if np.isnan(scores).any():
-                raise damage_error(self._scorer.path)
-        order = np.lexsort((beam["last"], -scores))
+        scores, order = self._ranked(beam)
 
         def read(reader: TranscriptReader, index: int) -> Transcript:
             path = self._buffers.history.take(self._path_to(beam["node"][index]))
@@ -145,6 +140,22 @@ class BeamSearch:
             if len(readings) >= count:
                 break
         return list(readings.values())
+
+    def text(self) -> str:
+        """That of the best transcript. Timing its words is slow Python, for which other threads would have to wait."""
+        beam = self._beam()
+        _, order = self._ranked(beam)
+        path = self._buffers.history.take(self._path_to(beam["node"][order[0]]))
+        return self._alphabet.decode(np.concatenate([nodes["label"] for nodes in (*self._settled, path)]).tolist())
+
+    def _ranked(self, beam: np.ndarray) -> Tuple[np.ndarray, np.ndarray]:
+        """Each hypothesis's score if the audio ended here, and their indices from best to worst."""
+        scores = np.log(self._buffers.masses[: len(beam)]) + self._status["log_scale"]
+        if self._scorer:
+            self._add_closing_terms(beam, scores)
+            if np.isnan(scores).any():
+                raise damage_error(self._scorer.path)
+        return scores, np.lexsort((beam["last"], -scores))
 
     def warm_up(self) -> None:
         """Call all the compiled code of a new search, with nothing for it to do. It never queries the scorer."""

@@ -164,6 +164,11 @@ class Decoder:
         search.feed(probabilities)
         return search.transcripts(count)
 
+    def _text(self, probabilities: np.ndarray) -> str:
+        search = self.stream()
+        search.feed(probabilities)
+        return search.text()
+
     def transcribe_batch(self, probabilities: Sequence[np.ndarray], count: int = 1) -> List[List[Transcript]]:
         """`decode` for each clip, on all cores."""
         with ThreadPoolExecutor(usable_cores()) as pool:
@@ -174,7 +179,8 @@ class Decoder:
         if self._stock:
             width = self.settings.beam_width
             return self._stock.decode_batch(probabilities, self.alpha, self.beta, usable_cores(), width)
-        return [transcripts[0].text for transcripts in self.transcribe_batch(probabilities)]
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            return list(pool.map(self._text, probabilities))
 
     def decode_each(self, probabilities: Iterable[np.ndarray]) -> Iterator[str]:
         """The same for clips that are still being computed: the search goes on while it waits for the next."""
@@ -185,11 +191,11 @@ class Decoder:
             return
         in_hand: Deque[Future] = deque()
         with ThreadPoolExecutor(usable_cores()) as pool:
-            searches = (pool.submit(self.decode, clip) for clip in clips)
+            searches = (pool.submit(self._text, clip) for clip in clips)
             try:
                 in_hand.extend(itertools.islice(searches, _CLIPS_IN_HAND))
                 while in_hand:
-                    yield in_hand.popleft().result()[0].text
+                    yield in_hand.popleft().result()
                     in_hand.extend(itertools.islice(searches, 1))
             finally:  # or Ctrl-C would wait for every one of them
                 for search in in_hand:
