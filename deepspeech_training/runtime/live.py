@@ -67,6 +67,7 @@ class LiveStream:
         """Take more audio. Returns the utterances that it ends."""
         if self._is_finished:
             raise UserError("This stream is finished. Start another with `listen()`.")
+        self._recognizer.open_network()
         return self._take(self._resampler.convert(mono_samples(audio, self._mixer)))
 
     def partial(self) -> Segment:

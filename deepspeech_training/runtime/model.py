@@ -33,6 +33,7 @@ class AcousticModel(Closable):
     features: FeatureSettings
     description: str
     narrow_band: NarrowBandCaution  # Whoever computes features from a user's audio shows them to this.
+    is_closed = False  # set by its recogniser, whose streams may outlive it
     stride = 1  # every `step` of a stream but the last takes a multiple of this many frames, as a rule
 
     @property

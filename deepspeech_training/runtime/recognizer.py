@@ -3,6 +3,7 @@
 import copy
 import gc
 import logging
+import numbers
 import os
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Callable, Iterable, Iterator, List, Optional, Sequence, TypeVar, Union
@@ -36,17 +37,26 @@ _LOUDEST = 16.0  # floats may overshoot 1 a little; far beyond that, they are in
 
 
 def check_rate(sample_rate: int) -> int:
-    if not MIN_RATE <= sample_rate <= MAX_RATE:
-        raise UserError(f"The sample rate is {sample_rate}; it must be from {MIN_RATE} to {MAX_RATE} Hz.")
+    if not (isinstance(sample_rate, numbers.Real) and MIN_RATE <= float(sample_rate) <= MAX_RATE):
+        raise UserError(f"The sample rate is {sample_rate!r}; it must be from {MIN_RATE} to {MAX_RATE} Hz.")
     return sample_rate
+
+
+def _is_audio_file(audio: Audio) -> bool:
+    """As opposed to bare samples."""
+    return isinstance(audio, (bytes, bytearray, memoryview)) and file_kind(bytes(audio[:HEAD_BYTES])) is AUDIO
 
 
 def mono_samples(audio: Audio, mixer: Optional[Mixer] = None) -> np.ndarray:
     """From int16 or floats, as [samples] or [samples, channels], or from the bytes of mono 16-bit PCM."""
-    if isinstance(audio, (bytes, bytearray)):
+    if isinstance(audio, (bytes, bytearray, memoryview)) and getattr(audio, "itemsize", 1) == 1:
+        if _is_audio_file(audio):
+            raise UserError("These bytes start an audio file. Feed bare samples, or give it to `transcribe`.")
         if len(audio) % 2:
             raise UserError(f"{len(audio)} bytes are not whole 16-bit samples. Give an even number.")
         audio = np.frombuffer(audio, "<i2")
+    if isinstance(audio, (tuple, list)) and any(map(np.ndim, audio[:2])) and len(set(map(np.shape, audio))) > 1:
+        raise UserError("The audio is a pair or a list of unlike parts. Give one array, and any rate as sample_rate.")
     samples = np.asarray(audio)
     if not (samples.ndim == 1 or (samples.ndim == 2 and 1 <= samples.shape[1] <= _MOST_CHANNELS)):
         raise UserError(f"The audio has the shape {samples.shape}; give [samples] or [samples, channels].")
@@ -57,6 +67,12 @@ def mono_samples(audio: Audio, mixer: Optional[Mixer] = None) -> np.ndarray:
     elif samples.size and not np.abs(samples).max() <= _LOUDEST:
         raise UserError(f"The audio's samples reach {np.abs(samples).max():g}; scale them to lie between -1 and 1.")
     return np.asarray((mixer or Mixer()).mono(samples), np.float32)
+
+
+def _still_open(network: AcousticModel) -> AcousticModel:
+    if network.is_closed:
+        raise UserError("This recogniser is closed, as at the end of a `with`. Load it again.")
+    return network
 
 
 def _stride_for(network: AcousticModel, step_frames: Optional[int]) -> int:
@@ -134,6 +150,7 @@ class Stream:
         return np.zeros((0, self._network.alphabet.size + 1), np.float32)
 
     def _advance(self, samples: np.ndarray, is_last: bool) -> np.ndarray:
+        _still_open(self._network)
         self._sample_count += len(samples)
         windows = self._windows.feed(samples)
         if is_last:
@@ -163,17 +180,14 @@ class Recognizer(Closable):
     def __init__(self, network: AcousticModel, decoder: Decoder, cutting: Optional[CuttingSettings] = None) -> None:
         self.network, self.decoder, self.cutting = network, decoder, cutting or CuttingSettings()
         self.sample_rate = network.features.sample_rate
-        self._is_closed = False
         log.info("Decoder: %s", decoder.description)
 
     def close(self) -> None:
-        self._is_closed = True
+        self.network.is_closed = True
         self.network.close()
 
-    def _open_network(self) -> AcousticModel:
-        if self._is_closed:
-            raise UserError("This recogniser is closed, as at the end of a `with`. Load it again.")
-        return self.network
+    def open_network(self) -> AcousticModel:
+        return _still_open(self.network)
 
     def transcribe(
         self, audio: Union[Path, Audio], sample_rate: Optional[int] = None, channel: Optional[int] = None
@@ -198,12 +212,12 @@ class Recognizer(Closable):
     def stream(self, sample_rate: Optional[int] = None, step_frames: Optional[int] = None) -> Stream:
         """The network runs whenever `step_frames` more frames are ready, rounded up to what the model allows."""
         rate = self.sample_rate if sample_rate is None else sample_rate
-        return Stream(self._open_network(), self.decoder, rate, step_frames)
+        return Stream(self.open_network(), self.decoder, rate, step_frames)
 
     def warm_up(self) -> None:
         """Compile, or read from the cache, all the code that recognition can need, so that no later call waits."""
         with _collector_paused():
-            self._open_network().warm_up()
+            self.open_network().warm_up()
             self.decoder.warm_up()
             features = self.network.features
             mfcc(np.zeros(features.window_samples, np.float32), features)  # NumPy imports its FFT on first use.
@@ -240,7 +254,7 @@ class Recognizer(Closable):
     def recognize(self, pieces: Sequence[Piece]) -> List[Segment]:
         """One segment for each piece, from one run of the network."""
         features = self.network.features
-        probabilities = self._open_network().run_on_audio([piece.samples for piece in pieces])
+        probabilities = self.open_network().run_on_audio([piece.samples for piece in pieces])
         if self.decoder.settings.decoder == "ds_ctcdecoder":
             transcripts = [Transcript(text, 0.0, ()) for text in self.decoder.decode_batch(probabilities)]
         else:
@@ -253,8 +267,8 @@ class Recognizer(Closable):
         channel = channel_index(number)
         if isinstance(audio, (str, os.PathLike)):
             return read_blocks(os.path.expanduser(audio), self.sample_rate, channel=channel)
-        if isinstance(audio, bytes) and file_kind(audio[:HEAD_BYTES]) is AUDIO:  # a whole file, and not bare samples
-            audio, sample_rate, _, _ = decode(audio, "The audio", channel=channel)
+        if _is_audio_file(audio):
+            audio, sample_rate, _, _ = decode(bytes(audio), "The audio", channel=channel)
             channel = None
         samples = mono_samples(audio, Mixer(channel=channel))
         if sample_rate is None or sample_rate == self.sample_rate or not len(samples):

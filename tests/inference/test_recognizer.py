@@ -95,6 +95,23 @@ def test_a_stream_gives_the_probabilities_of_the_whole_clip(kind, checkpoint, ex
         assert stream.finish().text == loaded.transcribe_clip(samples).text == "abc cab ba"
 
 
+@pytest.mark.parametrize("start", ["stream", "listen"])
+def test_a_stream_names_what_it_cannot_hear(exports, tmp_path, start):
+    wav, samples = record(tmp_path / "a.wav", 0.3, "ab").read_bytes(), say("ab")
+    with open_recognizer(exports["onnx"]) as recognizer:
+        stream = getattr(recognizer, start)()
+        for audio, complaint in (wav, "audio file"), (memoryview(wav), "audio file"), ((samples, RATE), "sample_rate"):
+            with pytest.raises(UserError, match=complaint):
+                stream.feed(audio)
+        with pytest.raises(UserError, match="sample_rate"):
+            recognizer.transcribe((RATE, samples))
+        with pytest.raises(UserError, match="sample rate is '16000'"):
+            getattr(recognizer, start)("16000")
+        assert recognizer.transcribe(bytearray(wav)).text == "ab"
+    with pytest.raises(UserError, match="closed"):
+        stream.feed(samples)
+
+
 def test_streams_keep_apart_and_show_their_text_so_far(recognizer):
     first, second = recognizer.stream(), recognizer.stream()
     first.feed(say("ab", 0.5))
