@@ -118,6 +118,7 @@ class _Part6(TypedDict, total=False):
     limit_test: int | None
     reverse_test: bool | None
     report_count: int | None
+    ignore_marks: _List
 
 class _Part7(TypedDict, total=False):
     save_checkpoint_dir: _Text

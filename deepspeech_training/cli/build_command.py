@@ -47,6 +47,8 @@ def _table(result: "BuildResult") -> Iterator[str]:
             unknown = "" if row.unknown_share is None else f"{row.unknown_share:.1%}"
             figures = f"{row.wer:>7.1%}{row.cer:>8.1%}{unknown:>16}"
             yield f"  {_DECODINGS[row.decoding]:<43}{figures}   {os.path.basename(row.report)}"
+            if row.wer_without_marks is not None:
+                yield f"    {'without the marks':<41}{row.wer_without_marks:>7.1%}{row.cer_without_marks:>8.1%}"
         main = rows["with-scorer"]
         if "with-scorer-in-conditions" in rows:
             yield "  The conditions are those of --dev_augment. Real rooms and noise may be harder."

@@ -17,6 +17,7 @@ from deepspeech_training.data.prepare import prepare_test_set, warn_if_model_lab
 from deepspeech_training.data.settings import CheckSettings, LoaderSettings, PlanSettings
 from deepspeech_training.evaluation.analysis import analyse
 from deepspeech_training.evaluation.html_report import write_html
+from deepspeech_training.evaluation.marks import IgnoredMarks
 from deepspeech_training.evaluation.overlap import Overlap
 from deepspeech_training.evaluation.report import analysis_lines, report_lines, write_json
 from deepspeech_training.evaluation.results import ClipResult, SetResult, count_errors
@@ -104,6 +105,8 @@ class Evaluation:
                     training=network.training,
                     overlap=self.overlaps.get(clips.name, Overlap()),
                 )
+                if self._settings.ignore_marks:
+                    result = _also_without_marks(result, self._settings.ignore_marks)
                 scorer = self._decoder.scorer
                 results.append(_with_unknown_words(result, scorer, self._spec.alphabet) if scorer else result)
                 say("\n".join(report_lines(results[-1], self._settings.report_count)))
@@ -153,6 +156,17 @@ class Evaluation:
         return tuple(
             sorted(results, key=lambda clip: (clip.errors.cer if by_characters else clip.errors.wer, -clip.loss))
         )
+
+
+def _also_without_marks(result: SetResult, names: Tuple[str, ...]) -> SetResult:
+    remove = IgnoredMarks(names).remove
+    clips = tuple(
+        replace(clip, errors_without_marks=count_errors(remove(clip.reference), remove(clip.hypothesis)))
+        for clip in result.clips
+    )
+    if all(clip.errors_without_marks == clip.errors for clip in clips):
+        log.warning("--ignore_marks changes no figure: the transcripts of %s may have none of those.", result.name)
+    return replace(result, clips=clips, ignored_marks=names)
 
 
 def _with_unknown_words(result: SetResult, scorer: Scorer, alphabet: Alphabet) -> SetResult:

@@ -48,9 +48,11 @@ def _figures(result: SetResult, analysis: Analysis) -> str:
     characters = f"{errors.char_distance:,} errors in {errors.char_length:,} characters"
     length = f"{seconds / 3600:.1f} hours" if seconds >= 3600 else f"{seconds / 60:.1f} minutes"
     unreadable = f"{result.unreadable_rows:,} unreadable rows are left out" if result.unreadable_rows else ""
+    bare, without = result.errors_without_marks, f"without {html_parts.text(', '.join(result.ignored_marks))}"
+    bare_wer, bare_cer = (f"<b>{bare.wer:.1%}</b> {without}", f"<b>{bare.cer:.1%}</b> {without}") if bare else ("", "")
     cards = (
-        _figure("Word error rate", f"{errors.wer:.1%}", _interval(analysis.wer_interval), words),
-        _figure("Character error rate", f"{errors.cer:.1%}", _interval(analysis.cer_interval), characters),
+        _figure("Word error rate", f"{errors.wer:.1%}", _interval(analysis.wer_interval), words, bare_wer),
+        _figure("Character error rate", f"{errors.cer:.1%}", _interval(analysis.cer_interval), characters, bare_cer),
         _figure("Clips", f"{len(result.clips):,}", f"{length} of audio", f"{perfect:,} with no wrong word", unreadable),
         _figure("CTC loss", _loss(result.loss), "Mean over the clips", f"{lossless:,} have none" if lossless else ""),
     )

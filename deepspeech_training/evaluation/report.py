@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import asdict
 from typing import Dict, Iterator, Optional, Sequence
 
 from deepspeech_training.data.report import printable, shortened
@@ -48,6 +49,10 @@ def scope_lines(result: SetResult, analysis: Analysis) -> Iterator[str]:
     """What the figures hold for: how sure they are, for which voices, and what flatters them."""
     yield _rate("Word", result.errors.wer, analysis.wer_interval, analysis.resampled)
     yield _rate("Character", result.errors.cer, analysis.cer_interval, analysis.resampled)
+    bare = result.errors_without_marks
+    if bare:
+        marks = printable(", ".join(result.ignored_marks))
+        yield f"Without {marks}: word error rate {bare.wer:.1%}, character error rate {bare.cer:.1%}"
     rows = speaker_rows(result, _SPEAKERS_PRINTED)
     if rows:
         yield f"{'By speaker':<25}{'clips':>8}{'word errors':>14}{'character errors':>19}   trained on"
@@ -87,6 +92,11 @@ def _unknown_word_keys(clip: ClipResult) -> Dict[str, object]:
     }
 
 
+def _keys_without_marks(clip: ClipResult) -> Dict[str, object]:
+    bare = clip.errors_without_marks
+    return {"without_marks": {**asdict(bare), "cer": bare.cer, "wer": bare.wer}} if bare else {}
+
+
 def write_json(path: str, results: Sequence[SetResult]) -> None:
     samples = [
         {
@@ -101,6 +111,7 @@ def write_json(path: str, results: Sequence[SetResult]) -> None:
             "cer": clip.errors.cer,
             "wer": clip.errors.wer,
             **_unknown_word_keys(clip),
+            **_keys_without_marks(clip),
             **({"speaker": clip.speaker, "trained_on": clip.trained_on} if clip.speaker else {}),
             **({"condition": result.condition} if result.condition else {}),
         }

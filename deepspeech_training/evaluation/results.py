@@ -87,6 +87,7 @@ class ClipResult:
     unknown_words: Optional["UnknownWords"] = None  # with a scorer
     outside_vocabulary: Tuple[str, ...] = ()  # those words of the reference, in order
     trained_on: str = NOT_KNOWN  # its voice: yes, no, not in fine-tuning, or not known
+    errors_without_marks: Optional[ErrorCounts] = None  # with --ignore_marks
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,7 @@ class SetResult:
     condition: Tuple[str, ...] = ()  # the --augment that the clips were tested under
     training: TrainingSpeech = TrainingSpeech()
     overlap: Overlap = Overlap()  # known only to a job that has the training set
+    ignored_marks: Tuple[str, ...] = ()  # as --ignore_marks names them
 
     def __repr__(self) -> str:
         return f"<{self.name}: WER {self.wer:.1%}, CER {self.cer:.1%}, loss {self.loss:.2f}, {len(self.clips)} clips>"
@@ -108,6 +110,11 @@ class SetResult:
     @property
     def errors(self) -> ErrorCounts:
         return sum((clip.errors for clip in self.clips), ErrorCounts())
+
+    @property
+    def errors_without_marks(self) -> Optional[ErrorCounts]:
+        counts = (clip.errors_without_marks or clip.errors for clip in self.clips)
+        return sum(counts, ErrorCounts()) if self.ignored_marks else None
 
     @property
     def wer(self) -> float:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Optional, Tuple
 
 from deepspeech_training.data.settings import CheckSettings, check_augmentations
+from deepspeech_training.evaluation.marks import MARKS_HELP, IgnoredMarks
 from deepspeech_training.runtime.decoding.settings import LARGEST_WEIGHT, DecoderSettings
 from deepspeech_training.runtime.settings import POSITIVE, REQUIRED, TEST, Settings, setting
 
@@ -32,11 +33,13 @@ class EvaluationSettings(Settings):
         "", "HTML report, with aligned errors and the worst clips to hear", flag="test_html_file", common=True
     )
     augment: Tuple[str, ...] = ()  # the condition to test under. It is no flag of the trainer, whose --augment trains.
+    ignore_marks: Tuple[str, ...] = setting((), MARKS_HELP)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.settle("augment", tuple(self.augment))
         check_augmentations(self.augment)
+        IgnoredMarks(self.ignore_marks)
 
 
 @dataclass(frozen=True)

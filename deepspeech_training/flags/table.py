@@ -168,7 +168,7 @@ TRANSCRIBING = running_a_model(
 TUNING = running_a_model(
     {"Tuning": [*_SETS_TO_TUNE_ON, _CONDITION, *(flag._replace(common=True) for flag in _TUNING)]},
     TEST,
-    without=("test_output_file", "test_html_file", "report_count"),
+    without=("test_output_file", "test_html_file", "report_count", "ignore_marks"),
 )
 SCORER_GROUPS = _grouped(ScorerSettings, ScorerLabels)
 _SCORING = {**SCORER_GROUPS, "Output": [by_name(GROUPS)["log_level"]]}

@@ -65,6 +65,8 @@ class Figures(NamedTuple):
     model_labelled: int = 0  # clips
     scope: Sequence[str] = ()  # lines on what the figures hold for: their intervals, the speakers, what flatters them
     verdict: Sequence[str] = ()  # the two sentences that the report opens with
+    wer_without_marks: Optional[float] = None  # with --ignore_marks
+    cer_without_marks: Optional[float] = None
 
 
 @dataclass(frozen=True)

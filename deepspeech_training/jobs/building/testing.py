@@ -33,6 +33,8 @@ def _figures(results: List[SetResult], decoding: str, page: str) -> List[Figures
             model_labelled=each.model_labelled,
             scope=list(scope_lines(each, analyse(each))),
             verdict=sentences,
+            wer_without_marks=each.errors_without_marks.wer if each.errors_without_marks else None,
+            cer_without_marks=each.errors_without_marks.cer if each.errors_without_marks else None,
         )
         for each in results
     ]
