@@ -167,13 +167,8 @@ def transcription_settings(flags: Flags) -> TranscriptionSettings:
 
 
 def _warn_of_the_other_kind(flags: Flags, is_live: bool) -> None:
-    for_recordings = [
-        "recursive",
-        "resume",
-        "tier",
-        "recording",
-        *(flag.name for flag in CuttingSettings.declared_flags().values()),
-    ]
+    for_recordings = ["recursive", "resume", "tier", "tier_source", "recording"]
+    for_recordings += [flag.name for flag in CuttingSettings.declared_flags().values()]
     idle = for_recordings if is_live else table.by_name(table.LIVE_GROUPS)
     for name in flags.changed():
         if name in idle:

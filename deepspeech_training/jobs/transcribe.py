@@ -136,9 +136,7 @@ def _write_filled_copy(task: Task, settings: TranscriptionSettings) -> str:
         raise UserError("Filling a TextGrid needs word times, which ds_ctcdecoder lacks. Leave out --decoder.")
     original = file_digest(settings.files.source)
     with open_recognizer(settings.model, settings.decoder, settings.cutting) as recognizer:
-        content = fill(
-            recognizer, task.filling, settings.model.name, path, settings.files.channel, settings.show_progress
-        )
+        content = fill(recognizer, task.filling, settings.model.name, path, settings.files, settings.show_progress)
     path = free_path(path, name, settings.files.force, is_copy=True)
     write_draft(path, content, original=original)
     log.info("Transcribed %s to %s, a copy of %s", task.audio, path, settings.files.source)

@@ -1,20 +1,22 @@
 """Drafts as ELAN files: a new one, or a copy of a person's with its empty annotations filled."""
 
 import datetime
+import itertools
 import mimetypes
 import os
 import posixpath
 import re
 from collections import Counter
 from pathlib import Path
-from typing import Any, Dict, Iterable, Iterator, List, Mapping
+from typing import Any, Dict, Iterable, Iterator, List, Mapping, Sequence
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from defusedxml import minidom
 
 from deepspeech_training.data.drafts import MARKS_NAME
 from deepspeech_training.data.importers.elan import ElanFile
-from deepspeech_training.runtime.files import is_remote
+from deepspeech_training.runtime.audio.reading import VIDEO_EXTENSIONS
+from deepspeech_training.runtime.files import is_file, is_remote
 from deepspeech_training.runtime.transcripts import Segment
 from deepspeech_training.transcription.draft import TIER_NAME, Draft, relative_path
 from deepspeech_training.transcription.segmented import SegmentedFile, Slot
@@ -64,13 +66,15 @@ def eaf_text(segments: Iterable[Segment], draft: Draft) -> Iterator[str]:
 
 
 def linked_recordings(content: bytes, path: str) -> List[str]:
-    """Where an ELAN file's recording may be, on this machine. A stale link still gives a name to look for beside it."""
-    folder, paths = os.path.dirname(path), []
+    """No link is followed to another machine. A stale one still gives a name to look for beside the file."""
+    folder = os.path.dirname(path)
+    found: List[str] = []
     for link in ElanFile(content, path).links:
         local = [re.sub(r"^file:(//(?=/))?(/(?=[A-Za-z]:))?", "", address) for address in link.paths]
         places = [address for address in local if not is_remote(address) and not address.startswith("//")]
-        paths += [os.path.join(folder, place) for place in [*places, *map(posixpath.basename, local)]]
-    return list(map(os.path.normpath, paths))
+        paths = (os.path.normpath(os.path.join(folder, place)) for place in [*places, *map(posixpath.basename, local)])
+        found += itertools.islice(filter(is_file, paths), 1)
+    return [each for each in found if not each.lower().endswith(VIDEO_EXTENSIONS)] or found
 
 
 class SegmentedElanFile(SegmentedFile):
@@ -78,10 +82,11 @@ class SegmentedElanFile(SegmentedFile):
 
     pauses_are_slots = False
 
-    def __init__(self, content: bytes, path: str, recording: str) -> None:
-        self.path, self.recording, self._content = path, recording, content.lstrip()
-        file = ElanFile(content, path)
-        self.tiers, spans = file.tiers(Path(recording)), file.spans(Path(recording))
+    def __init__(self, content: bytes, path: str, recordings: Sequence[str]) -> None:
+        self.path, self.recording, self._content = path, recordings[0], content.lstrip()
+        file, first = ElanFile(content, path), Path(recordings[0])
+        self.offsets = {each: file.origin(each) - file.origin(first) for each in map(Path, recordings)}
+        self.tiers, spans = file.tiers(first), file.spans(first)
         document = minidom.parseString(self._content)
         tiers = {element: at for at, element in enumerate(document.getElementsByTagName("TIER"))}
         slots = []

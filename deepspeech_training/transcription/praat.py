@@ -5,6 +5,7 @@ Praat keeps nothing but tiers when it saves, so the marks are a tier of points.
 
 import itertools
 import re
+from pathlib import Path
 from typing import Any, Dict, Iterable, Iterator, List, Mapping, Match, Sequence, Tuple
 
 from deepspeech_training.data.drafts import MARKS_NAME
@@ -53,8 +54,8 @@ class SegmentedTextGrid(SegmentedFile):
 
     pauses_are_slots = True
 
-    def __init__(self, content: bytes, path: str, recording: str) -> None:
-        self.path, self.recording = path, recording
+    def __init__(self, content: bytes, path: str, recordings: Sequence[str]) -> None:
+        self.path, self.recording, self.offsets = path, recordings[0], {Path(recordings[0]): 0.0}
         read_textgrid(content, path)  # which says what is wrong with a damaged one
         self._text = textgrid_text(content, path)
         self._tokens = [token for token in _TOKEN.finditer(self._text) if token[1]]

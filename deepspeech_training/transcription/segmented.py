@@ -5,6 +5,7 @@ import itertools
 import logging
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
+from pathlib import Path
 from typing import Dict, Iterator, List, Mapping, NamedTuple, Sequence
 
 from deepspeech_training.data.importers.tiers import Tier, is_named, is_named_as_transcript, may_be_transcript
@@ -27,7 +28,8 @@ class SegmentedFile(ABC):
     """A parsed file, of which a copy can be made with more text in it."""
 
     path: str
-    recording: str
+    recording: str  # whose times the slots have
+    offsets: Dict[Path, float]  # each of its recordings, with the seconds to add for that
     tiers: List[Tier]  # with their names and relations; their annotations are the slots
     slots: List[Slot]
     pauses_are_slots: bool  # as in Praat, where a tier is all intervals

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from typing import Optional, Tuple
 
+from deepspeech_training.data.importers.microphones import TIER_SOURCE_HELP, parse_tier_sources
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.audio.channels import channel_setting
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
@@ -48,6 +49,7 @@ class FileSettings(Settings):
     tiers: Tuple[str, ...] = setting(
         (), "an ELAN or Praat tier to fill, or a pattern such as 'tx@*'; repeatable", flag="tier", repeats=True
     )
+    tier_sources: Tuple[str, ...] = setting((), TIER_SOURCE_HELP, flag="tier_source", repeats=True)
     recording: str = setting("", "the audio of the .eaf or .TextGrid, if it is not linked or of the same name")
     channel: Optional[int] = channel_setting()
 
@@ -57,6 +59,7 @@ class FileSettings(Settings):
         for name in self.formats:
             if name not in FORMAT_NAMES:
                 raise UserError(f"--output_format is {name!r}; choose from {', '.join(FORMAT_NAMES)}.")
+        parse_tier_sources(self.tier_sources)
         if self.destination and self.output_dir:
             raise UserError("--dst and --output_dir both say where the result goes. Leave one of them out.")
         if self.destination == "-" and self.is_live:

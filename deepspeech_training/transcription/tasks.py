@@ -66,8 +66,8 @@ def plan_tasks(settings: FileSettings, other_inputs: Sequence[str] = ()) -> List
         log.warning("--recursive has no effect: %s is not a folder.", source)
     if kind == "file" and format_of(source) in _SEGMENTED:
         kind = "segmented"
-    elif settings.tiers or settings.recording:
-        raise UserError("--tier and --recording are for filling an .eaf or a .TextGrid. Give that file as --src.")
+    elif settings.tiers or settings.tier_sources or settings.recording:
+        raise UserError("--tier, --tier_source and --recording are for filling an .eaf or a .TextGrid, given as --src.")
     tasks = list(
         {"segmented": _filling_tasks, "folder": _folder_tasks, "catalog": _catalog_tasks, "file": _file_tasks}[kind](
             settings
@@ -145,20 +145,21 @@ def _filling_tasks(settings: FileSettings) -> Iterator[Task]:
     with open_file(source) as file:
         content = file.read()
     linked = linked_recordings(content, source) if name == "eaf" else []
-    audio = next(filter(is_file, [settings.recording] if settings.recording else [*linked, *_namesakes(source)]), "")
-    if not audio:
+    recordings = [settings.recording] if settings.recording else _recordings_of(source, linked)
+    if not recordings or not is_file(recordings[0]):
         missing = settings.recording or f"recording that {source} links, or that has its name and lies beside it"
         raise UserError(f"There is no {missing}. Give the audio file as --recording.")
-    filling = Filling(_SEGMENTED[name](content, source, audio), settings.tiers)
-    yield Task("--dst" if settings.destination else source, audio, {name: copy}, filling)
+    filling = Filling(_SEGMENTED[name](content, source, recordings), settings.tiers)
+    yield Task("--dst" if settings.destination else source, recordings[0], {name: copy}, filling)
 
 
-def _namesakes(path: str) -> List[str]:
-    """The recordings of its name beside it, the least lossy first."""
+def _recordings_of(path: str, linked: List[str]) -> List[str]:
+    """As in `import`, one of its name beside it beats a lone link, which a file that was a template still has."""
     folder, stem = os.path.dirname(path), comparable(os.path.splitext(os.path.basename(path))[0])
     names = {comparable(name): name for name in names_in(folder or ".")}
     wanted = (each + extension for each in (stem, stem.replace(COPY_TAG, "")) for extension in EXTENSIONS)
-    return [os.path.join(folder, names[name]) for name in wanted if name in names]
+    namesakes = [os.path.join(folder, names[name]) for name in wanted if name in names]
+    return linked if len(linked) > 1 else namesakes[:1] or linked
 
 
 def _listing(folder: str, recursive: bool) -> List[str]:

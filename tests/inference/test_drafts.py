@@ -3,7 +3,9 @@
 import csv
 import shutil
 
+import numpy as np
 import pytest
+import soundfile
 from praatio import textgrid
 from pympi import Eaf, TextGrid
 
@@ -12,7 +14,7 @@ from deepspeech_training.runtime.transcripts import Segment
 from deepspeech_training.transcription.draft import Draft
 from deepspeech_training.transcription.outputs import write_segments
 from tests.data.importers.corpora import rows
-from tests.inference.tones import record
+from tests.inference.tones import RATE, record, say
 
 SPEECH = 1.0, "ab cab", 2.0, "cc", 1.0
 TURNS = 1.0, "ab", 1.0, "ca", 1.0, "bb", 1.0, "c", 1.0  # from 1, 2.4, 3.8 and 5.2 s
@@ -187,6 +189,22 @@ def test_only_the_empty_transcripts_of_an_elan_file_are_filled_in_a_copy(transcr
 def test_mistakes_in_filling_are_named_before_the_model_is_loaded(transcribe, tmp_path, flags, complaint):
     output = transcribe(segmented_eaf(tmp_path), *flags, status=1)
     assert complaint in output and "Device" not in output
+
+
+@pytest.mark.parametrize("is_stereo", [False, True])
+def test_people_who_talk_at_once_are_each_heard_on_their_own_microphone(transcribe, is_stereo):
+    voices = {"Ann": say(1.0, "abab", 1.6), "Ben": say(1.6, "caca", 1.0)}
+    files = {"both": np.stack(list(voices.values()), 1)} if is_stereo else voices
+    eaf = Eaf()
+    for name, samples in files.items():
+        soundfile.write(f"{name}.wav", samples, RATE)
+        eaf.add_linked_file(f"file:///gone/{name}.wav", mimetype="audio/x-wav")
+    for name, start in ("Ann", 900), ("Ben", 1500):
+        eaf.add_tier(name, part=name)
+        eaf.add_annotation(name, start, start + 1000)
+    eaf.to_file("talk.eaf")
+    transcribe("talk.eaf")
+    assert values("talk.draft.eaf") == {"default": [], "Ann": ["abab"], "Ben": ["caca"]}
 
 
 def segmented_grid(path, tiers, form="long_textgrid"):

@@ -14,6 +14,8 @@ from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.audio.channels import STEP_SECONDS, are_unrelated, step_powers
 from deepspeech_training.runtime.audio.reading import audio_info, read_blocks
 
+TIER_SOURCE_HELP = "a tier's own recording or channel, as in Ben=ben.wav or Ben=2; repeatable (found by name or sound)"
+
 # In dB. A speaker's own microphone is louder in their turns than outside them, and more so than any other is.
 _LEAST_RISE, _LEAST_LEAD = 3.0, 6.0
 _INAUDIBLE = 25.0  # below the microphone's own speaker
