@@ -84,6 +84,8 @@ def _would_help(facts: _Facts) -> str:
         return f"more transcribed speech, since {amount} only"
     if not facts.unknown_words and not is_good and use != _NO_USE:
         return "a scorer, which knows the language's words from written text"
+    if facts.condition and not is_good:
+        return "transcribed speech that was recorded in such conditions"
     is_new_worse = trained and new and new.cer > _CLEARLY_WORSE * trained.cer and not is_good
     copes_with_new_voices = new and (is_good or (trained and not is_new_worse))
     if 0 < training.voice_count < _FEW_VOICES and not copes_with_new_voices:
@@ -97,8 +99,6 @@ def _would_help(facts: _Facts) -> str:
     share = unknown_errors / max(facts.errors.word_distance, 1)
     if use != _NO_USE and share >= _UNKNOWN_WORDS_SHARE:
         return f"more written text for the scorer, since words that it lacks make {share:.0%} of the word errors"
-    if facts.condition:
-        return "transcribed speech that was recorded in such conditions"
     return f"more transcribed speech, since {amount}" if training.seconds else "more transcribed speech of this kind"
 
 

@@ -196,7 +196,7 @@ def test_a_long_stream_is_the_same_in_any_pieces(toy_scorer):
         stream.feed(piece)
         assert text.startswith(" ".join(stream.transcripts()[0].text.split()[:-2]))
     assert stream.transcripts(3) == decoder.decode(frames, 3)
-    assert stream.transcripts()[0].text == text
+    assert stream.transcripts()[0].text == stream.text() == text
 
 
 def test_a_stream_holds_little_more_than_its_text():
