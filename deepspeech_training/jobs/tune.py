@@ -178,9 +178,8 @@ def tune_scorer(job: ScorerTuning) -> TunedScorer:
     tuning, decoder = tunings[vocabulary], decoders[vocabulary]
     assert decoder.scorer
     unknown = count_unknown_words(references, tuning.texts, decoder.scorer, decoder.alphabet)
-    log.info("%s", unknown.summary)
-    if unknown.advice:
-        log.log(logging.INFO if vocabulary == "open" else logging.WARNING, "%s", unknown.advice)
+    level = logging.WARNING if unknown.advice and vocabulary == "closed" else logging.INFO
+    log.log(level, "%s", f"In tuning: {unknown.summary}\n{unknown.advice}".rstrip())
     _store(job, tunings, vocabulary)
     error_rate = min(1.0, tuning.best.errors.cer if by_characters else tuning.best.errors.wer)
     return TunedScorer(tuning, error_rate, tunings["closed"], tunings.get("open"), unknown)

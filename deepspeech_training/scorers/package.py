@@ -119,10 +119,10 @@ def _count_unknown(dev: Sequence[Sequence[str]], units: Sequence[str]) -> Tuple[
 
 def _report_unknown_words(dev: Sequence[Sequence[str]], units: Sequence[str], settings: ScorerSettings) -> float:
     unknown, total = _count_unknown(dev, units)
-    log.info("In the dev text, %s.", describe_share(unknown, total, "character" if settings.characters else "word"))
+    share = describe_share(unknown, total, "character" if settings.characters else "word")
     advice = advice_on_unknown_words(unknown / total, settings.open_vocabulary)
-    if advice:
-        log.log(logging.INFO if settings.open_vocabulary else logging.WARNING, "%s", advice)
+    level = logging.WARNING if advice and not settings.open_vocabulary else logging.INFO
+    log.log(level, "%s", f"In the dev text, {share}.\n{advice}".rstrip())
     return unknown / total
 
 

@@ -140,5 +140,10 @@ def split_by_spelling(words: Sequence[str], alphabet: Alphabet, source: str) -> 
         )
     if left_out:
         examples = ", ".join(repr(word[:40]) for word in left_out[:5])
-        log.warning("Left out %s words that cannot be spelt, such as %s.\n%s", f"{len(left_out):,}", examples, reason)
+        log.warning(
+            "The scorer leaves out %s words that cannot be spelt, such as %s.\n%s",
+            f"{len(left_out):,}",
+            examples,
+            reason,
+        )
     return usable, left_out
