@@ -180,8 +180,9 @@ class Cleaner:
         if folder and self.follows_own_rule:
             remember_letters(folder, self._letters)
         if self._taken:
-            likeliest = max(self._taken, key=lambda mark: (mark in SOUND_MARKS, mark.isprintable(), self._taken[mark]))
-            advice = f"If any is a letter here, list all such marks, as in {self._flag_with(likeliest)}"
+            likely = [mark for mark in SOUND_MARKS + "'-" if mark in self._taken]
+            flag = f"as in {self._flag_with(likely[0])}" if likely else "with --letters."
+            advice = f"If any is a letter here, list all such marks, {flag}"
             log.log(self.log_level, "%s\n%s", self.taken_from_words(), advice)
 
     def count_in(self, other: "Cleaner") -> None:

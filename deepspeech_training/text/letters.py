@@ -28,8 +28,9 @@ SAMPLED_TEXTS = 20_000
 _SAMPLED_CHARACTERS = 1 << 20
 _HEADING = "# The marks that are letters in this corpus, on the next line. import, align, label and build follow it."
 _MAX_FILE_BYTES = 1 << 16
-# The least share of the different words that have a mark, if it is a letter. Footnotes have raised digits too.
+# The least share of the words that have a mark, if it is a letter. Footnotes have raised digits too.
 _MARK_SHARE = 0.01
+_GLOTTAL_SHARE = 0.005
 _DIGIT_SHARES = {DIGITS: 0.15, RAISED_DIGITS: 0.5}
 
 
@@ -94,7 +95,7 @@ def _starts_words(texts: Sequence[str], letters: str) -> bool:
         # Each mark of a quotation of several sentences is alone in its own.
         spare += len(found.openers) + len(re.findall(r"\w‘\w", text))
         closed += len(found.pairs) + len(found.sure) * 1.5
-    return spare > 0 and spare >= closed
+    return spare > 0 and spare >= max(closed, _GLOTTAL_SHARE * sum(len(text.split()) for text in texts))
 
 
 def remembered_letters(folder: str) -> Optional[str]:

@@ -1,7 +1,8 @@
 """What is written and not said: USFM, verse references, footnote marks, speakers' names and an aligner's labels."""
 
 import re
-from typing import Iterable, List, Match, Set
+from collections import Counter
+from typing import Iterable, List, Match, Sequence, Set, Tuple
 
 from deepspeech_training.text.characters import RAISED_DIGITS
 from deepspeech_training.text.words import letter_pattern
@@ -9,6 +10,7 @@ from deepspeech_training.text.words import letter_pattern
 # Speech whose words are not known, as CHAT and forced aligners mark it.
 UNKNOWN_SPEECH = re.compile(r"\b(?:[xX]{3,}|spn)\b")
 _PAUSE_LABEL = re.compile(r"[<{\[!]?(?:sp|sil)[>}\]]?|<(?:eps|p:)>|{sl}", re.IGNORECASE)
+_LONGEST_SIL = 0.7  # seconds, as a word
 _SHORT_PAUSE = re.compile(r"(?<!\S)(?:sp|<(?:sp|sil|eps|p:)>)(?!\S)")
 _SILENCE = re.compile(r"(?<!\S)sil(?!\S)")
 
@@ -45,7 +47,9 @@ def without_markup(text: str) -> str:
         text = _USFM.sub(lambda marker: "\n" * marker[0].count("\n"), text)
     if ":" in text:
         text = _CITATION.sub(lambda found: found[0] if found["book"].islower() else "", _without_references(text))
-    return _NEW_SPEAKER.sub("", _FOOTNOTE.sub("", text))
+    if ">>" in text:
+        text = _NEW_SPEAKER.sub("", _NAME.sub(lambda found: "" if _is_announced(found) else found[0], text))
+    return _FOOTNOTE.sub("", text) if "[" in text or "*" in text else text
 
 
 def _without_references(text: str) -> str:
@@ -63,13 +67,22 @@ def _without_references(text: str) -> str:
 
 
 def without_tags(text: str) -> str:
-    """Without the names in capitals and the verse numbers that open lines. `align` lets the sound decide on those."""
-    if ":" in text:
-        text = _NAME.sub(lambda found: "" if _is_in_capitals(found) and not found["next"].isupper() else found[0], text)
+    """Without the speakers' names and verse numbers that open its lines. `align` lets the sound decide on those."""
+    if ":" in text:  # One line may as well open with an acronym, which is said.
+        uses = Counter(each["name"] for each in _NAME.finditer(text) if _is_in_capitals(each))
+        text = _without_names(text, {name for name in uses if uses[name] > 1})
     numbers = {int(line[1]) for line in _NUMBERED_LINE.finditer(text) if not line[2].islower()}
     if not any(numbers.issuperset(range(first, first + _FEWEST_NUMBERED_LINES)) for first in numbers):
         return text
     return _NUMBERED_LINE.sub(lambda line: "" if {int(line[1]) - 1, int(line[1]) + 1} & numbers else line[0], text)
+
+
+def _is_announced(found: Match[str]) -> bool:
+    return ">>" in found[0] and (found["name"].isupper() or found["name"].istitle())
+
+
+def _without_names(text: str, names: Set[str]) -> str:
+    return _NAME.sub(lambda found: "" if found["name"] in names else found[0], text)
 
 
 def _is_in_capitals(found: Match[str]) -> bool:
@@ -81,13 +94,12 @@ def speaker_names(lines: Iterable[str]) -> Set[str]:
     """Of a file of subtitles. One "Listen: Come in" is no name, but several lines like "John: Come in" are a habit."""
     found = list(filter(None, map(_NAME.match, lines)))
     titles = [each for each in found if each["name"].istitle() and not each["next"][:1].islower()]
-    names = {each["name"] for each in titles if len(titles) > 1 or ">>" in each[0]}
+    names = {each["name"] for each in titles if len(titles) > 1}
     return names | {each["name"] for each in found if _is_in_capitals(each)}
 
 
 def without_speakers(lines: Iterable[str], names: Set[str]) -> List[str]:
-    plain = (_NAME.sub(lambda found: "" if found["name"] in names else found[0], line) for line in lines)
-    return list(filter(None, plain))
+    return list(filter(None, (_without_names(line, names) for line in lines)))
 
 
 def without_numbering(sentence: str, letters: str) -> str:
@@ -112,5 +124,11 @@ def without_pauses(sentence: str) -> str:
     return _SILENCE.sub("", plain) if pauses or is_framed else plain
 
 
-def is_pause_label(annotation: str) -> bool:
-    return _PAUSE_LABEL.fullmatch(annotation.strip()) is not None
+def pause_labels(tier: Sequence[Tuple[float, float, str]]) -> List[bool]:
+    """Whether each start, end and text of a tier marks a pause. A short `sil` among words may be a word."""
+    are_labels = [_PAUSE_LABEL.fullmatch(text.strip()) is not None for _, _, text in tier]
+    is_habit = any(
+        is_label and (text.strip().lower() != "sil" or end - start > _LONGEST_SIL or at in (0, len(tier) - 1))
+        for at, (is_label, (start, end, text)) in enumerate(zip(are_labels, tier))
+    )
+    return [is_label and is_habit for is_label in are_labels]

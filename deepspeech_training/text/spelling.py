@@ -18,6 +18,7 @@ _MIDDLE_DOT = "·"  # spelling inside a word, as in Catalan, and a stop after on
 _ABBREVIATION = re.compile(
     r"(?<!\w)(?:[^\W\d_]\.)+[^\W\d_](?!\w)|(?<!\w)[A-ZÅÄÖ]+:[a-zåäö]{1,4}(?!\w)|(?<=[א-ת])\"(?=[א-ת])"
 )
+_PARTING_SLASH = re.compile(r"/+|\W*[^\W\d_]{2,}(?:/[^\W\d_]{2,})+\W*")  # as in and/or; in km/h it is said
 _DASH = re.compile(r"--+|(?<!\S)-(?=(\w?))|(?<=[,.;])-")
 _STOP = re.compile(r"!(?!\w)|(?<!\S)[:?](?!\w)")
 
@@ -60,6 +61,9 @@ class Spelling:
         return has_one_case and all(is_said(each) or each in self._own or each in "' \r\n" for each in set(sentence))
 
     def _spell(self, token: str) -> Spelt:
+        word = self._in_case(token) if token.isalpha() else ""
+        if word and (not self._alphabet or self._is_own(word)):  # as most are
+            return Spelt(word, "")
         token = _ABBREVIATION.sub(self._joined, token).translate(self._plain)
         silent = "".join(each for each in token if self._is_silent(each))
         pieces = self._pieces(token.translate(dict.fromkeys(map(ord, silent))))
@@ -91,18 +95,21 @@ class Spelling:
         is_spelling = character in self._own or (character in JOINERS and not self._alphabet)
         return kind_of(character) is Kind.SILENT and not is_spelling
 
+    def _in_case(self, token: str) -> str:
+        return self._alphabet.normalize(token) if self._alphabet else lower_case(token, DOTLESS_I in self._letters)
+
     def _pieces(self, token: str) -> List[Tuple[str, bool]]:
         """Labels or characters in their letter case, each with whether it stays."""
-        if self._alphabet:
-            pieces = self._alphabet.pieces(self._alphabet.normalize(token))
-        else:
-            pieces = [(each, False) for each in lower_case(token, DOTLESS_I in self._letters)]
+        token = self._in_case(token)
+        pieces = self._alphabet.pieces(token) if self._alphabet else [(each, False) for each in token]
         # With no label for it, an apostrophe stays only where the word would be another without it.
         is_optional = self._alphabet and not ANY_APOSTROPHE.search(self._letters)
         kept = []
         for at, (piece, is_spelt) in enumerate(pieces):
             if is_spelt:
                 kept.append((piece, True))
+            elif piece == "/" and piece not in self._letters:
+                kept.append((piece, not _PARTING_SLASH.fullmatch(token)))
             elif piece in APOSTROPHES:
                 is_inner = 0 < at < len(pieces) - 1 and is_said(pieces[at - 1][0][-1]) and is_said(pieces[at + 1][0][0])
                 kept.append((piece, is_inner or not is_optional))

@@ -21,6 +21,7 @@ def cleaned(text, folder="", **settings):
 
 PUNCTUATION = [
     ("Well...we went. Bread,milk and tea", "well we went bread milk and tea"),
+    ("Tea and/or milk // please", "tea and or milk please"),
     ("Really?Yes;no—maybe•so", "really yes no maybe so"),
     ("բարի լույս։ ինչո՞ւ", "բարի լույս ինչու"),
     ("صبح بخیر۔", "صبح بخیر"),
@@ -68,6 +69,8 @@ NOT_SAID = [
     (">> DR. LEE (V.O.): Come in. >> Thanks.", "come in thanks"),
     ("sil red sp boats sil", "red boats"),
     ("Ze všech sil.", "ze všech sil"),
+    ("ANN: Yes.\nANN: No.", "yes no"),
+    ("NATO: no comment.", "nato no comment"),
     ("Listen: Come in.", "listen come in"),
 ]
 
@@ -86,6 +89,7 @@ def test_text_as_it_is_written(text, transcript):
         ("A [noise] b", r"'\['"),
         ("*laughs* Yes", r"'\*'"),
         ("I saw xxx there", "'xxx'"),
+        ("Some km/h", "'/'"),
         ("Pay in €", "'€'"),
         ("It is ma55 here", "--letters=0123456789"),
     ],
@@ -103,6 +107,7 @@ def test_tone_digits_are_no_numbers():
 
 def test_a_slip_in_much_text_makes_no_letter():
     assert find_letters(["Why? Who? Where? What? How? He said:come, why?not, how?so."]) == ""
+    assert find_letters(["Stop 'em.", "And so on. " * 100]) == ""
 
 
 @pytest.mark.parametrize("glottal", "'’ʻ")

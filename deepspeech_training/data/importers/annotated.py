@@ -12,6 +12,7 @@ from deepspeech_training.data.importers.microphones import Microphone, Microphon
 from deepspeech_training.data.importers.pipeline import Importer
 from deepspeech_training.data.importers.praat import read_textgrid, trigraph_fault
 from deepspeech_training.data.importers.tier_choice import UnclearTiers, choose_tiers, speech_in
+from deepspeech_training.data.importers.tier_content import without_pause_labels
 from deepspeech_training.data.importers.tiers import (
     MAX_FILE_BYTES,
     Role,
@@ -91,6 +92,7 @@ class AnnotationReader:
     def passages(self, path: Path, recording: Path) -> Iterator[Passage]:
         """Raises UserError if the file cannot be read. All else that is left out is reported."""
         all_tiers, offsets = self._read(path, recording)
+        all_tiers = list(map(without_pause_labels, all_tiers))
         self.linked.update(offsets)
         tiers = [tier for tier in all_tiers if not is_named(tier, self._options.ignored)]
         microphones = Microphones(offsets, self._sources, self._channel)

@@ -6,6 +6,7 @@ from statistics import median
 from typing import Iterable, List, Sequence, Tuple
 
 from deepspeech_training.data.importers.tiers import Annotation, Tier
+from deepspeech_training.text.markup import UNKNOWN_SPEECH, pause_labels
 
 Span = Tuple[float, float]
 
@@ -107,11 +108,22 @@ def shared_seconds(spans: Sequence[Span], others: Sequence[Span]) -> float:
     )
 
 
+def without_pause_labels(tier: Tier) -> Tier:
+    are_pauses = pause_labels(tier.annotations)
+    return tier._replace(annotations=[each for each, is_pause in zip(tier.annotations, are_pauses) if not is_pause])
+
+
+def _goes_on(run: Sequence[Annotation], word: Annotation) -> bool:
+    """A word that is not known stands alone, so that it costs no others."""
+    is_near = word.start - run[-1].end < _PAUSE_SECONDS and word.end - run[0].start <= _PHRASE_SECONDS
+    return is_near and not UNKNOWN_SPEECH.search(f"{run[-1].text} {word.text}")
+
+
 def joined_words(tier: Tier) -> List[Annotation]:
     """A clip for each word would be too short to learn from."""
     runs: List[List[Annotation]] = []
     for word in sorted(tier.annotations):
-        if runs and word.start - runs[-1][-1].end < _PAUSE_SECONDS and word.end - runs[-1][0].start <= _PHRASE_SECONDS:
+        if runs and _goes_on(runs[-1], word):
             runs[-1].append(word)
         else:
             runs.append([word])

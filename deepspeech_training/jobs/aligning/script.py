@@ -137,7 +137,7 @@ class _Spelling:
 
     def __call__(self, token: str) -> Tuple[str, Tuple[int, ...], str]:
         """The text, the labels and the fault. Punctuation has none of the three."""
-        if not any(map(is_said, token)):
+        if not any(self.cleaner.spelling.spell(each).text for each in token.split()):
             return "", (), ""
         try:
             try:

@@ -201,6 +201,20 @@ def test_an_aligners_words_are_joined_up_to_the_pauses(imported):
     assert imported({"a.wav": AUDIO, "a.TextGrid": grid}) == [("Ann", "un dau"), ("Ann", "tri")]
 
 
+@pytest.mark.parametrize(
+    "labels, phrases",
+    [
+        ("sp red boats sp sail home sil", ["red boats", "sail home"]),
+        ("<p:> red boats SIL sail home <eps>", ["red boats", "sail home"]),
+        ("the red boats xxx sail home now", ["the red boats", "sail home now"]),
+        ("a ze všech sil se snažil on", ["a ze všech sil se snažil on"]),
+    ],
+)
+def test_an_aligners_labels_are_no_words(imported, labels, phrases):
+    words = [(at * 0.4, at * 0.4 + 0.4, label) for at, label in enumerate(labels.split())]
+    assert [text for _, text in imported({"a.wav": AUDIO, "a.TextGrid": textgrid({"words": words})})] == phrases
+
+
 def test_a_lone_tier_in_a_speakers_folder_is_that_speakers(imported):
     grid = textgrid({"Welsh": [(0, 1, "un")]})
     files = {
