@@ -3,7 +3,7 @@
 import re
 from typing import List, NamedTuple, Tuple
 
-from deepspeech_training.text.characters import APOSTROPHES, is_letter, is_said
+from deepspeech_training.text.characters import APOSTROPHES, Kind, is_letter, is_said, kind_of
 
 _APOSTROPHE_OR_STOP = re.compile(rf"[{APOSTROPHES}‚]|[.!?](?=\s)")
 ANY_APOSTROPHE = re.compile(f"[{APOSTROPHES}]")
@@ -22,18 +22,23 @@ def find_quotes(text: str, letters: str = "") -> Quotes:
     found = Quotes([], [], [])
     waiting: List[int] = []
 
-    def is_word(at: int) -> bool:
-        return 0 <= at < len(text) and (is_said(text[at]) or text[at] in letters.replace("'", ""))
+    def has_word(at: int, step: int) -> bool:
+        """On that side of a mark. What is invisible does not count, nor does an exclamation that it closes."""
+        at += step
+        while 0 <= at < len(text) and kind_of(text[at]) is Kind.SILENT:
+            at += step
+        marks = letters.replace("'", "").replace("!" if step < 0 else "", "")
+        return 0 <= at < len(text) and (is_said(text[at]) or text[at] in marks)
 
     for match in _APOSTROPHE_OR_STOP.finditer(text):
         at, mark = match.start(), match[0]
         if mark in ".!?":
             found.openers.extend(waiting)
             waiting.clear()
-        elif is_word(at + 1):
-            if not is_word(at - 1) and mark != "’":
+        elif has_word(at, 1):
+            if not has_word(at, -1) and mark != "’":
                 waiting.append(at)
-        elif is_word(at - 1):
+        elif has_word(at, -1):
             if waiting:
                 found.pairs.append((waiting.pop(), at))
         else:

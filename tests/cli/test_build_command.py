@@ -25,6 +25,8 @@ from deepspeech_training.runtime.alphabet import Alphabet, read_alphabet
 from deepspeech_training.runtime.decoding.scorer import read_scorer
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
 from deepspeech_training.scorers.settings import ScorerSettings
+from deepspeech_training.scorers.spelling import ScorerSpelling
+from deepspeech_training.text.letters import remember_letters
 from tests.trainer import command, digests, saved, write_tone_corpus
 
 TINY = {"recipe": "small-data", "epochs": 1, "n_hidden": 8, "beam_width": 4, "n_trials": 3, "show_progressbar": False}
@@ -329,6 +331,13 @@ def test_a_long_sentence_is_found_inside_a_line_and_a_short_one_only_alone(line,
     settings = ScorerSettings("unused", text=("unused",))
     held_out = HeldOutSentences(["yes", "the cat sat on the mat", ""], Alphabet.english(), settings)
     assert bool(held_out.places_in([line])) == is_held_out
+
+
+def test_the_scorer_follows_the_letters_of_the_corpus(data, tmp_path):
+    remember_letters(str(data), ":")
+    settings = build_from_flags(str(data), str(tmp_path / "output"), parse_flags([], BUILDING.table)).scorer
+    spelling = ScorerSpelling(settings, Alphabet(tuple(" an:,")))
+    assert settings.letters == ":" and spelling.parts("Na:na, an.") == ["na:na an"]
 
 
 def test_a_clip_of_a_book_is_found_as_it_is_said_and_across_sentences(data, tmp_path):

@@ -51,6 +51,7 @@ QUOTES = [
 SOUNDS = [
     ("Ra na:na bi ze:ka lo:.", "ra na:na bi ze:ka lo:"),
     ("!Kung ba!la!", "!kung ba!la"),
+    ("'Ba!la !kung!'", "ba!la !kung"),
     ("?aba Ma?a ?", "?aba ma?a"),
     ("Ma55 ta21.", "ma55 ta21"),
     ("Ma⁵⁵ tã²¹.", "ma⁵⁵ tã²¹"),

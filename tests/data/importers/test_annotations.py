@@ -279,7 +279,7 @@ PHONES = one_by_one("r e d b @U t s", seconds=0.08)
         ({"Ann": SENTENCES, "Todo": [(2, 3, "ask")]}, "", [text for *_, text in SENTENCES], "'Todo' has so little"),
         ({"Ann": SENTENCES[:2], "utterance": [(0, 2, "u1"), (3, 5, "u2")]}, "", [SAID, SENTENCES[1][2]], ""),
         ({"Ann": SENTENCES[:1], "vad": one_by_one("speech " * 4, seconds=2)}, "", [SAID], "left out: 'vad'"),
-        ({"Ann": [(0, 2, "ma3"), (3, 5, "ni2")]}, "", [], "rejected transcript"),
+        ({"Ann": [(0, 2, "ma3"), (3, 5, "ni2")]}, "", ["ma3", "ni2"], "count as letters"),
         ({"Ann": SENTENCES[:2], "Ben": [(3.5, 4.5, "oh really")]}, "--tier Ann", [SAID], "speech in tier 'Ben'"),
         ({"text": SENTENCES[:2], "Ben": [(4, 7, "oh really")]}, "--tier text", [SAID], "speech in tier 'Ben'"),
         ({"Welsh": [(0, 2, "cychod coch")], "English": SENTENCES[:1]}, "--tier English", [SAID], ""),
