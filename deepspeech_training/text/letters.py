@@ -108,7 +108,7 @@ def remembered_letters(folder: str) -> Optional[str]:
             text = decode_text(file.read(_MAX_FILE_BYTES), path)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror or error}.") from None
-    return in_order("".join(line for line in text.split("\n") if not re.match(r"\s*# +[A-Za-z]{2}", line)))
+    return in_order("".join(line for line in text.split("\n") if not re.match(r"\s*#\s+[A-Za-z]{2}", line)))
 
 
 def remember_letters(folder: str, letters: str) -> None:

@@ -131,7 +131,7 @@ def test_letters_are_decided_once_for_a_corpus(tmp_path, caplog):
     assert cleaned("A-b?", tmp_path, alphabet=Alphabet(tuple(" ab-"))) == cleaned("A-b?", tmp_path) == "a-b"
 
 
-@pytest.mark.parametrize("content", [":#", "\ufeff# My notes\r\n\r\n# :\r\n", "#\n:\n"])
+@pytest.mark.parametrize("content", [":#", "\ufeff#\u00a0My notes\r\n\r\n# :\r\n", "#\n:\n"])
 def test_the_file_of_letters_may_be_edited(tmp_path, content):
     (tmp_path / LETTERS_FILE).write_bytes(content.encode())
     assert remembered_letters(str(tmp_path)) == "#:"
