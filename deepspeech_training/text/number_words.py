@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Match, Optional
 from unicodedata import category
 
+from deepspeech_training.text.characters import Kind, kind_of
 from deepspeech_training.text.number_languages import Language, number_language
 from deepspeech_training.text.words import extends_word
 
@@ -18,7 +19,6 @@ _ROMAN = re.compile(r"\b[IVX]{2,}\b")  # One letter may be a word, and with L, C
 _LONGEST_BARE = 6  # more digits without groups are a telephone number or a code, unless they are round
 _LONGEST = 15
 _CONTEXT = 24  # characters that are looked at on each side
-_SPOKEN_SIGNS = "%‰‱٪％#§&@*/\\′″°№℃℉^"  # besides currencies and mathematical signs
 _JOINED_BEFORE = re.compile(r"(?:[-‐‑‒–\[]|(?<!\.)[.,]|\w['’:_])\Z")
 _JOINED_AFTER = re.compile(r"[-‐‑]|['’:_]\w")
 _DOT_AND_MORE = re.compile(r"\.\s*([\w,)(-])")
@@ -103,7 +103,9 @@ def roman_number(text: str) -> str:
 
 
 def _is_spoken_sign(character: str) -> bool:
-    return bool(character) and (character in _SPOKEN_SIGNS or category(character) in ("Sc", "Sm"))
+    if not character or category(character)[0] == "N":
+        return False
+    return kind_of(character) is Kind.SIGN or category(character) == "Sm" or character in "*^"  # beside a number
 
 
 @lru_cache(maxsize=None)
