@@ -56,7 +56,7 @@ def errors_of(references: Sequence[str], texts: Sequence[str]) -> ErrorCounts:
 
 
 def tune_peer(peer: Any, clips: Sequence[np.ndarray], references: Sequence[str], width: int, trials: int) -> np.ndarray:
-    def cost(weights: np.ndarray) -> float:
+    def cost(weights: np.ndarray, turn: int) -> float:
         peer.reset_params(**dict(zip(PEER_WEIGHTS, weights.tolist())))
         errors = errors_of(references, [peer.decode(clip, beam_width=width) for clip in clips])
         print(f"  pyctcdecode on dev with {weights.round(2)}: WER {errors.wer:.2%}, CER {errors.cer:.2%}", flush=True)
