@@ -52,6 +52,19 @@ def with_slip(printed: str, other: str, chance: random.Random) -> Tuple[str, str
     return " ".join(words), kind
 
 
+def with_short_pauses(samples: np.ndarray, seconds: float) -> np.ndarray:
+    """Each quiet stretch loses its middle, down to `seconds`. One at an end keeps half of that."""
+    levels = _levels(samples)
+    is_loud = levels > np.percentile(levels, 95) - _QUIET_DB
+    reach = round(seconds * RATE / _FRAME / 2)
+    is_kept = np.convolve(is_loud, np.ones(2 * reach + 1), "same") > 0
+    return samples[: len(levels) * _FRAME][np.repeat(is_kept, _FRAME)]
+
+
+def _levels(samples: np.ndarray) -> np.ndarray:
+    return 10 * np.log10(samples[: len(samples) // _FRAME * _FRAME].reshape(-1, _FRAME).var(axis=1) + 1e-12)
+
+
 def write_chapters(options: argparse.Namespace, folder: Path) -> Dict[str, List[Sentence]]:
     """By the name of each recording."""
     chance, rows = random.Random(options.seed), list(pd.read_csv(options.manifest).itertuples())
@@ -72,6 +85,9 @@ def write_chapters(options: argparse.Namespace, folder: Path) -> Dict[str, List[
             if index not in no_audio:
                 audio = os.path.join(os.path.dirname(options.manifest), row.wav_filename)
                 sounds.append(read_audio(audio, RATE))
+                if options.pause is not None:
+                    audio, sounds[-1] = str(folder / f".{index}.wav"), with_short_pauses(sounds[-1], options.pause)
+                    write_wav(audio, sounds[-1], RATE)
                 sentences.append(Sentence(audio, start, len(sounds[-1]) / RATE, row.transcript.split(), fault))
                 start += sentences[-1].seconds
         paragraphs = [chance.sample(prefaces, min(len(prefaces), 20))]
@@ -90,7 +106,7 @@ def words_before(sentence: Sentence, time: float, judge: AcousticModel) -> Optio
     if not sentence.start + 0.02 < time < sentence.start + sentence.seconds - 0.02:
         return 0 if time < sentence.start + sentence.seconds / 2 else len(sentence.words)
     samples, cut = read_audio(sentence.audio, RATE), round((time - sentence.start) * RATE)
-    levels = 10 * np.log10(samples[: len(samples) // _FRAME * _FRAME].reshape(-1, _FRAME).var(axis=1) + 1e-12)
+    levels = _levels(samples)
     is_loud = levels > np.percentile(levels, 95) - _QUIET_DB
     before, after = is_loud[: cut // _FRAME], is_loud[cut // _FRAME :]
     if not before.any() or not after.any():
@@ -169,6 +185,7 @@ def main() -> None:
     parser.add_argument("--chapters", type=int, default=6)
     parser.add_argument("--missing", type=float, default=0.05, help="the share of sentences missing from each side")
     parser.add_argument("--slips", type=float, default=0, help="the share with one word skipped, added or changed")
+    parser.add_argument("--pause", type=float, help="shorten every pause to this many seconds")
     parser.add_argument("--seed", type=int, default=0)
     options, flags = parser.parse_known_args()
     source, target = options.folder / "source", options.folder / "target"

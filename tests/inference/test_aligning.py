@@ -73,6 +73,18 @@ def test_speech_without_a_pause_is_never_cut():
     ) == [SENTENCES[0], SENTENCES[1]]
 
 
+@pytest.mark.parametrize("errors, delay", [(0, 0), (0.1, 0.1)])
+def test_a_reader_who_hardly_pauses_is_cut_at_dips(errors, delay):
+    reader = Reader(with_pauses(SENTENCES, 0.04), errors=errors, delay=delay)
+    assert " ".join(reader.aligned(printed(SENTENCES))) == " ".join(SENTENCES)
+
+
+def test_a_dip_is_not_cut_at_where_pauses_will_do():
+    first, second, third = prose(3, words=(8, 9))
+    said = [first, 0.04, second, 0.6, third, 0.6]
+    assert Reader(said).aligned(printed([first, second, third])) == [f"{first} {second}", third]
+
+
 def test_music_is_in_no_clip():
     reader = Reader([SENTENCES[0], 0.5, "yes", 0.5, Music(4), 0.5, "indeed", 0.5, SENTENCES[1]])
     text = printed([SENTENCES[0], "yes", "indeed", SENTENCES[1]])

@@ -6,10 +6,13 @@ from typing import Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 from deepspeech_training.jobs.aligning.passages import HeardWord, Passage
 from deepspeech_training.jobs.aligning.script import Ending, Script
+from deepspeech_training.jobs.aligning.timeline import Gap
 
 _PADDING = 0.4  # seconds of its pause that a clip gets at each end, or else half of the pause
 _CUT_COSTS = {Ending.WORD: 6.0, Ending.PHRASE: 2.0, Ending.SENTENCE: -1.0}  # so each sentence is a clip if it can be
 _LOSS_A_SECOND = 10.0
+_DIP_COST = 8.0  # more than any cut at a pause, so that a dip is only used to save speech
+_GAIN_A_DB = 0.1
 
 
 class Clip(NamedTuple):
@@ -64,6 +67,12 @@ def _span(
     return round(start - before, 3), round(end + spare - before, 3)
 
 
+def _cut_cost(gap: Gap, ending: Ending) -> float:
+    if gap.dip_db is None:
+        return _CUT_COSTS[ending] - min(gap.first_pause.seconds, 0.5)
+    return _CUT_COSTS[ending] + _DIP_COST - _GAIN_A_DB * min(gap.dip_db, 40)
+
+
 def cut(run: Passage, script: Script, lengths: Tuple[float, float], seconds: float) -> List[Clip]:
     """The clips that lose least speech and have the best cuts. `lengths` are a clip's least and most seconds."""
     costs = [0.0]  # the least for each number of words from the start
@@ -73,7 +82,7 @@ def cut(run: Passage, script: Script, lengths: Tuple[float, float], seconds: flo
         choices.append((end - 1, None))
         if not last.gap_after:
             continue
-        cut_cost = _CUT_COSTS[script.words[last.number].ending] - min(last.gap_after.first_pause.seconds, 0.5)
+        cut_cost = _cut_cost(last.gap_after, script.words[last.number].ending)
         for first in reversed(range(end)):
             if last.end - run[first].start > lengths[1]:
                 break

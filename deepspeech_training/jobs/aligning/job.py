@@ -40,7 +40,7 @@ log = logging.getLogger(__name__)
 MANIFEST, LEFT_OUT = "aligned.csv", "aligned-skipped.log"
 # All else is in folders, where `build` does not take it for a manifest.
 CLIPS, TIMES, WORK = "aligned-wav", "aligned-times", "aligned-work"
-_VERSION = 1  # of what is saved for each recording, and of how that is found
+_VERSION = 2  # of what is saved for each recording, and of how that is found
 
 
 def align_recordings(settings: AlignSettings) -> Path:

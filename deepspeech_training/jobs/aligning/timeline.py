@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from typing import Dict, List, NamedTuple, Optional
+from typing import Dict, List, NamedTuple, Optional, Tuple
 
 import numpy as np
 
@@ -22,6 +22,8 @@ _SURE_PAUSE = 0.25
 _LONGEST_DELAY = 0.5
 _JITTER = 0.1  # of a label's time, once the delay is taken off
 _MOST_STRAY_LABELS = 2
+_LEAST_DIP_DB = 20.0  # below the speech near it
+_DIP_REACH = 0.02  # seconds beyond the labels on either side
 
 
 class Pause(NamedTuple):
@@ -40,17 +42,19 @@ class Gap(NamedTuple):
 
     first_pause: Pause
     last_pause: Pause
+    dip_db: Optional[float] = None  # if it is no pause, but only a moment that is so far below the speech
 
 
-def _loudness(levels: np.ndarray) -> np.ndarray:
-    """Whether each level stands out from the noise near it."""
-    is_loud = np.zeros(len(levels), bool)
+def _loudness(levels: np.ndarray) -> Tuple[np.ndarray, np.ndarray]:
+    """Whether each level stands out from the noise near it, and how far it is below the speech near it."""
+    is_loud, depths = np.zeros(len(levels), bool), np.zeros(len(levels))
     for start in range(0, len(levels), _LEVELS_JUDGED_TOGETHER):
         judged = slice(start, start + _LEVELS_JUDGED_TOGETHER)
         noise, speech = np.percentile(levels[max(0, start - _LEVELS_IN_VIEW) : judged.stop + _LEVELS_IN_VIEW], (3, 97))
         margin = max(_SHALLOWEST_DB, _SHARE_OF_RANGE * (speech - noise))
         is_loud[judged] = levels[judged] > max(noise + margin, speech - _DEEPEST_DB)
-    return is_loud
+        depths[judged] = speech - levels[judged]
+    return is_loud, depths
 
 
 def _pauses(is_loud: np.ndarray) -> List[Pause]:
@@ -72,7 +76,7 @@ class Timeline:
 
     def __init__(self, frames: Frames, levels: np.ndarray, alphabet: Alphabet) -> None:
         is_letter = (frames.reading != alphabet.size) & (frames.reading != space_label(alphabet))
-        is_loud = _loudness(levels)
+        is_loud, self._depths = _loudness(levels)
         self.delay = _delay(frames.times[is_letter], is_loud)
         self.event_frames = np.flatnonzero(np.where(frames.places == OFF_TEXT, is_letter, frames.is_onset))
         self.event_times = np.maximum(0, frames.times[self.event_frames] - self.delay)
@@ -98,4 +102,17 @@ class Timeline:
         for nearby in range(event - or_sooner, event + or_later + 1):
             pauses += [pause for pause in self._pauses.get(nearby, ()) if pause.seconds >= _SURE_PAUSE]
         longest = max(pauses, key=lambda pause: pause.seconds, default=None)
-        return Gap(longest, longest) if longest else None
+        return Gap(longest, longest) if longest else self._dip(event)
+
+    def _dip(self, event: int) -> Optional[Gap]:
+        """The quietest moment between two labels, for a reader who hardly pauses."""
+        if not 0 < event < len(self.event_times):
+            return None
+        start, end = self.event_times[event - 1] - _DIP_REACH, self.event_times[event] + _DIP_REACH
+        first = max(0, round(start * LEVELS_A_SECOND))
+        depths = self._depths[first : round(end * LEVELS_A_SECOND)]
+        if not len(depths) or depths.max() < _LEAST_DIP_DB:
+            return None
+        quietest = first + int(np.argmax(depths))
+        moment = Pause(quietest / LEVELS_A_SECOND, (quietest + 1) / LEVELS_A_SECOND)
+        return Gap(moment, moment, float(depths.max()))
