@@ -55,6 +55,8 @@ def choose_tiers(tiers: Sequence[Tier], patterns: Sequence[str]) -> Choice:
         chosen = [tier for tier in likely if not _is_stray(tier, likely)]
         doubts = [f"{tier.name!r} has so little text that it is left out" for tier in likely if tier not in chosen]
         doubts += [f"{tier.name!r} is taken, though it only repeats a few texts" for tier in chosen if _is_labels(tier)]
+        repetitive = [tier for tier in filled if tier not in likely and _may_be_speech(tier) and _is_labels(tier)]
+        doubts += [f"{tier.name!r} is left out, since it only repeats a few texts" for tier in repetitive]
         problem = _conflict(chosen, is_guess=True) or _fuller_tier(chosen, filled)
     if problem:
         listed = ", ".join(map(_describe, filled[:_LISTED])) + ", and more" * (len(filled) > _LISTED)
@@ -138,11 +140,12 @@ def _is_stray(tier: Tier, likely: Sequence[Tier]) -> bool:
 
 
 def _fuller_tier(chosen: Sequence[Tier], tiers: Sequence[Tier]) -> str:
-    """A tier that was only chosen for want of a better one must not be far the smaller part of the file."""
+    """A guess must not be far the smaller part of the file. A transcript by name may lag behind its translation."""
+    is_brief = sum(len(tier.annotations) for tier in chosen) <= _STRAY_ANNOTATIONS
     if any(role_by_name(tier) is not Role.UNKNOWN for tier in chosen):
-        return ""
+        tiers = [tier for tier in tiers if is_brief and role_by_name(tier) is not Role.TRANSLATION]
     text, seconds = sum(map(content.letter_count, chosen)), content.seconds(content.covered(chosen))
-    for tier in (tier for tier in tiers if not (content.holds_no_words(tier) or _is_labels(tier))):
+    for tier in (tier for tier in tiers if not (content.holds_no_words(tier) or (_is_labels(tier) and not is_brief))):
         if content.letter_count(tier) > 2 * text and content.seconds(content.covered([tier])) > 2 * seconds:
             return f"{chosen[0].name!r} has far less than {tier.name!r}, which is not named as a transcript"
     return ""

@@ -276,6 +276,8 @@ PHONES = one_by_one("r e d b @U t s", seconds=0.08)
         ({"words": one_by_one(SAID), "Problems": [(1, 2, "door slams")]}, "--tier words", [SAID], "'Problems' overl"),
         ({"words": one_by_one(SAID), "Problems": [(1, 2, "door slams")]}, "--ignore_tier prob*", [SAID], ""),
         ({"phonetic": SENTENCES, "Todo": [(2, 3, "ask again")]}, "", [], "'Todo' has far less than 'phonetic'"),
+        ({"ipa": SENTENCES, "Text": [(2, 3, "ask again")]}, "", [], "'Text' has far less than 'ipa'"),
+        ({"Ann": [(at, at + 1, "good day") for at in (0, 2, 4, 6)], "Todo": [(1, 2, "ask")]}, "", [], "far less"),
         ({"Ann": SENTENCES, "Todo": [(2, 3, "ask")]}, "", [text for *_, text in SENTENCES], "'Todo' has so little"),
         ({"Ann": SENTENCES[:2], "utterance": [(0, 2, "u1"), (3, 5, "u2")]}, "", [SAID, SENTENCES[1][2]], ""),
         ({"Ann": SENTENCES[:1], "vad": one_by_one("speech " * 4, seconds=2)}, "", [SAID], "left out: 'vad'"),
@@ -284,7 +286,7 @@ PHONES = one_by_one("r e d b @U t s", seconds=0.08)
         ({"text": SENTENCES[:2], "Ben": [(4, 7, "oh really")]}, "--tier text", [SAID], "speech in tier 'Ben'"),
         ({"Welsh": [(0, 2, "cychod coch")], "English": SENTENCES[:1]}, "--tier English", [SAID], ""),
     ],
-    ids=range(15),
+    ids=range(17),
 )
 def test_a_tier_is_judged_by_its_content_too(imported, capsys, tiers, options, expected, message):
     clips = imported({"a.wav": AUDIO, "a.TextGrid": textgrid(tiers)}, *options.split())
