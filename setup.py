@@ -50,6 +50,7 @@ setup(
         "pyarrow>=12",
         "pyarrow-hotfix",  # before version 14, pyarrow unpickles a column's type
         "rapidfuzz",
+        "scipy",
         "soundfile>=0.13",
         "soxr",
         "tflite>=2.18",

@@ -169,6 +169,7 @@ class _Part12(TypedDict, total=False):
     corpus_text: bool | None
     test_split: float | None
     data_changed: bool | None
+    compare_sound: bool | None
     lm_alpha_max: float | None
     lm_beta_max: float | None
     n_trials: int | None

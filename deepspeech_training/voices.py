@@ -1,6 +1,7 @@
 """Whose speech a model was trained on. A checkpoint holds digests of the speakers' names, and never the names."""
 
 import hashlib
+import unicodedata
 from typing import FrozenSet, Iterable, NamedTuple
 
 # Whether a voice was trained on.
@@ -9,8 +10,14 @@ _UNNAMED = "unnamed"  # stands for the speakers of clips that name none
 _UNRECORDED = "unrecorded"  # and for those of earlier training that kept no record
 
 
+def speaker_key(speaker: str) -> str:
+    """A name as it is compared, so that Eva and eva are one person."""
+    return unicodedata.normalize("NFKC", speaker).casefold().strip()
+
+
 def _digest(speaker: str) -> str:
-    return hashlib.sha256(speaker.encode("utf-8", "surrogatepass")).hexdigest()[:10] if speaker else _UNNAMED
+    key = speaker_key(speaker)
+    return hashlib.sha256(key.encode("utf-8", "surrogatepass")).hexdigest()[:10] if key else _UNNAMED
 
 
 def add_speakers(record: str, speakers: Iterable[str], was_trained_before: bool) -> str:

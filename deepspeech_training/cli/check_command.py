@@ -25,7 +25,7 @@ from deepspeech_training.runtime.audio.channels import ChannelSettings
 from deepspeech_training.runtime.features import FeatureSettings, Framing
 from deepspeech_training.runtime.files import exists, is_remote
 from deepspeech_training.runtime.model import AcousticModel
-from deepspeech_training.runtime.settings import given_or
+from deepspeech_training.runtime.settings import given_or, split_list
 
 _INNER_FOLDERS = ("sets", "clips", "audios")  # of a build, and of Common Voice
 _USUAL_PAGE_CLIPS = 100
@@ -65,7 +65,7 @@ def _parser() -> Parser:
 
 def main(argv: List[str]) -> int:
     options = _parser().read(argv, intermixed=True)
-    sets = [[name] if exists(name) else list(filter(None, name.split(","))) for name in options.sets]
+    sets = [list(split_list(name)) for name in options.sets]
     manifests = [path for paths in sets for path in paths]
     settings = CheckSettings("skip", options.drop_unknown_characters, options.max_clip_seconds, channel=options.channel)
     _check_paths(options, manifests)

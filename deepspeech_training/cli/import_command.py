@@ -4,9 +4,10 @@ from typing import List
 
 from deepspeech_training.cli.arguments import Parser, without_leading_empties
 from deepspeech_training.cli.text_options import add_text_options, text_settings
+from deepspeech_training.data.corpus.splits import Shares
 from deepspeech_training.data.importers import common_voice, folder, kaldi, ldc93s1, librispeech, table, voxforge
 from deepspeech_training.data.importers.annotated import TierOptions
-from deepspeech_training.data.importers.pipeline import ImportSettings, Shares
+from deepspeech_training.data.importers.pipeline import ImportSettings
 from deepspeech_training.data.importers.speaker_names import SPEAKER_PATTERN_HELP
 from deepspeech_training.data.importers.table_columns import Columns
 from deepspeech_training.errors import UserError
@@ -49,6 +50,7 @@ def main(argv: List[str]) -> int:
         given.target,
         ImportSettings(text_settings(given), given.max_seconds, given.channel, given.speaker_pattern),
     )
+    shares = _SHARES[kind].given(given.dev_fraction, given.test_fraction) if kind in _SHARES else Shares()
     if kind == "common_voice":
         common_voice.import_common_voice(*job, audio_dir=given.audio_dir)
     elif kind == "librispeech":
@@ -57,13 +59,13 @@ def main(argv: List[str]) -> int:
         ldc93s1.import_ldc93s1(*job)
     elif kind == "folder":
         tiers = TierOptions(*(list(filter(None, each)) for each in (given.tier, given.ignore_tier, given.tier_source)))
-        folder.import_folder(*job, Shares(given.dev_fraction, given.test_fraction), tiers, given.text_extension)
+        folder.import_folder(*job, shares, tiers, given.text_extension)
     elif kind == "table":
         columns = Columns(*(getattr(given, f"{name}_column") for name in _COLUMNS))
-        table.import_table(*job, Shares(given.dev_fraction, given.test_fraction), columns, given.audio_dir)
+        table.import_table(*job, shares, columns, given.audio_dir)
     else:
         run = {"voxforge": voxforge.import_voxforge, "kaldi": kaldi.import_kaldi}[kind]
-        run(*job, Shares(given.dev_fraction, given.test_fraction))
+        run(*job, shares)
     return 0
 
 
@@ -103,8 +105,8 @@ def _parser(kind: str) -> Parser:
     if kind in _SHARES:
         for name in ("dev", "test"):
             default = getattr(_SHARES[kind], name)
-            meaning = f"fraction for {name} (%(default)s)"
-            add(f"--{name}_fraction", type=float, default=default, metavar="F", help=meaning)
+            meaning = f"fraction for {name} ({default:g}, if TARGET has no sets yet)"
+            add(f"--{name}_fraction", type=float, metavar="F", help=meaning)
     add("--max_seconds", type=float, metavar="S", help="skip longer clips (60; scripted Common Voice 18, VoxForge 20)")
     add_text_options(parser)
     return parser

@@ -9,6 +9,7 @@ from deepspeech_training.data.manifests import read_manifest
 from deepspeech_training.data.prepare import read_clips
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.files import file_size
+from deepspeech_training.runtime.settings import split_list
 
 
 def run(tool: Callable[[List[str]], None], argv: List[str]) -> int:
@@ -30,7 +31,7 @@ def stats(argv: List[str]) -> None:
     options = parser.read(argv)
     if options.sample_rate or options.channels or options.bits_per_sample:
         print(f"W {', '.join(formats)} have no effect: lengths are measured from the audio.")
-    clips = read_clips(options.csv_files.split(","))
+    clips = read_clips(split_list(options.csv_files))
     minutes, seconds = divmod(int(clips.durations.sum()), 60)
     print(f"Total bytes: {sum(map(file_size, set(clips.columns['path'])))}")
     print(f"Total files: {len(clips)}")
@@ -44,7 +45,7 @@ def check_characters(argv: List[str]) -> None:
     add("-unicode", "--disable-unicode-variants", action="store_true", help="allow text that NFKC would change")
     options = parser.read(argv)
     characters: Set[str] = set()
-    for path in options.csv_files.split(","):
+    for path in split_list(options.csv_files):
         clips, malformed = read_manifest(path)
         if malformed:
             raise UserError(str(malformed[0]))

@@ -19,6 +19,11 @@ LABELLING_COLUMNS = ("labelled_by", "confidence")
 _WAV_HEADER_BYTES = 4096
 
 
+def is_models_mark(labelled_by: str) -> bool:
+    """It begins with "model", as in model:openai/whisper-small."""
+    return labelled_by.strip().lower().startswith("model")
+
+
 class Finding(NamedTuple):
     """One thing that is wrong with one row, or worth a look."""
 
@@ -184,9 +189,8 @@ class ClipSet:
 
     @property
     def model_labelled(self) -> np.ndarray:
-        """Whether each clip's `labelled_by` begins with "model", as in model:openai/whisper-small."""
         marks = self.columns["labelled_by"]
-        of_models = {mark for mark in set(marks) if mark.strip().lower().startswith("model")}
+        of_models = {mark for mark in set(marks) if is_models_mark(mark)}
         return np.fromiter(map(of_models.__contains__, marks), bool, len(self))
 
     @property

@@ -81,7 +81,7 @@ class LabelCensus:
     def write_table(self, path: str) -> None:
         remarks = self._remarks()
         rows = (
-            (report.inert(label), _code(label), count, report.inert(self._first_place(label)), remarks.get(label, ""))
+            (label, _code(label), count, self._first_place(label), remarks.get(label, ""))
             for label, count in self.counts.items()
         )
         write_csv(path, rows, ("label", "code", "count", "first_place", "remark"), errors="backslashreplace")

@@ -10,7 +10,7 @@ from typing import IO, Dict, Iterable, List, Sequence, Tuple
 
 from deepspeech_training.data import sdb, tars
 from deepspeech_training.data.clips import LABELLING_COLUMNS, MALFORMED, ClipSet, Finding
-from deepspeech_training.data.tables import MAX_LINE_BYTES, is_json_lines, json_objects, read_table
+from deepspeech_training.data.tables import MAX_LINE_BYTES, inert, is_json_lines, json_objects, read_table
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.storage import absolute, replacing
 from deepspeech_training.runtime.files import (
@@ -91,7 +91,7 @@ def _resolve(names: Sequence[str], folder: str) -> List[str]:
         scheme, _, inner = prefix.partition("://")
         relative = lambda name: f"{scheme}://{os.path.normpath(inner + name)}"  # noqa: E731
     else:
-        relative = prefix.__add__
+        relative = lambda name: prefix + (name[2:] if name[:2] == "./" else name)  # noqa: E731
     return [
         name if name[0] == "/" or ("://" in name and is_remote(name)) else relative(name.replace("\\", "/"))
         for name in names
@@ -103,11 +103,26 @@ def write_csv(
 ) -> None:
     """Write a DeepSpeech CSV from rows of (wav_filename, wav_filesize, transcript), or of the given columns."""
     with replacing(path) as file:
-        text = io.TextIOWrapper(file, "utf-8", errors, newline="")
-        writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(columns)
-        writer.writerows(rows)
-        text.detach()
+        _write_rows(file, rows, columns, errors)
+
+
+def csv_bytes(rows: Iterable[Sequence[object]], columns: Sequence[str]) -> bytes:
+    file = io.BytesIO()
+    _write_rows(file, rows, columns, "backslashreplace")
+    return file.getvalue()
+
+
+def _write_rows(file: IO[bytes], rows: Iterable[Sequence[object]], columns: Sequence[str], errors: str) -> None:
+    """No cell is a formula. An audio file's name gets ./ for that, which DeepSpeech reads too."""
+    text = io.TextIOWrapper(file, "utf-8", errors, newline="")
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(inert, columns))
+    for row in rows:
+        cells = [inert(cell) if isinstance(cell, str) else cell for cell in row]
+        if columns[0] == CSV_COLUMNS[0] and cells[0] != row[0]:
+            cells[0] = f"./{row[0]}"
+        writer.writerow(cells)
+    text.detach()
 
 
 def manifest_form(path: str) -> str:
@@ -133,10 +148,17 @@ def write_manifest(path: str, clips: ClipSet) -> None:
         return _write_json_lines(path, names, clips)
     if columns["start"].any() or columns["seconds"].any():
         raise UserError(f"{clips.name} has offsets or durations, which a CSV cannot hold. End {path} in .jsonl.")
+    return write_csv(path, *csv_table(names, clips))
+
+
+def csv_table(
+    names: Iterable[str], clips: ClipSet, always: Sequence[str] = ()
+) -> Tuple[Iterable[Sequence[object]], Sequence[str]]:
+    """Rows and columns. Of the optional columns it has those that some clip fills, and those in `always`."""
     # DeepSpeech sorts by this column, so it is the size that the clip has as a 16-bit WAV at 16 kHz.
     sizes = [44 + 2 * round(duration * 16000) for duration in clips.durations.tolist()]
-    others = clips.optional_columns
-    return write_csv(path, zip(names, sizes, clips.transcripts, *others.values()), (*CSV_COLUMNS, *others))
+    others = {**{name: clips.columns[name] for name in always}, **clips.optional_columns}
+    return zip(names, sizes, clips.transcripts, *others.values()), (*CSV_COLUMNS, *others)
 
 
 def _write_json_lines(path: str, names: Sequence[str], clips: ClipSet) -> None:

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import logging
 import os
-from typing import Dict, List, Mapping, Sequence, Set, Tuple
+from typing import List, Mapping, Sequence, Set, Tuple
 
 import numpy as np
 
@@ -178,70 +178,6 @@ def warn_if_model_labelled(clips: ClipSet) -> None:
     count = int(clips.model_labelled.sum())
     if count:
         log.warning("%s: %s", clips.name, report.model_labelled_caution(count, len(clips)))
-
-
-def fit_to_hold_out(clips: ClipSet) -> np.ndarray:
-    """A mask of the clips that are not model-labelled, or of all if every one is."""
-    by_model = clips.model_labelled
-    if by_model.all():
-        return by_model
-    if by_model.any():
-        log.info(
-            "Only the %s without a model's labels can be held out.", report.counted(int((~by_model).sum()), "clip")
-        )
-    return ~by_model
-
-
-def shares_no_audio(clips: ClipSet, held_out: np.ndarray) -> np.ndarray:
-    """A mask of the clips that are neither held out nor copies of those."""
-    checksums = clips.columns["checksum"]
-    return ~np.isin(checksums, checksums[held_out])
-
-
-def split_off_dev(clips: ClipSet, fraction: float, seed: int) -> Tuple[ClipSet, ClipSet]:
-    """A training set, and a dev set of about `fraction` of the clips that are fit for one.
-
-    No audio is in both, and no speaker but through model-labelled clips.
-    """
-    if not 0 < fraction < 1:
-        raise UserError(f"The fraction of clips for the dev set must lie between 0 and 1, not {fraction:g}.")
-    fit = fit_to_hold_out(clips)
-    in_dev = np.zeros(len(clips), bool)
-    in_dev[fit] = _draw_dev(clips.select(fit), fraction, seed)
-    dev = ClipSet(f"{clips.name} (dev split)", **clips.select(in_dev).columns)
-    log.info("%s: %s", dev.name, report.summarize(dev))
-    return clips.select(shares_no_audio(clips, in_dev)), dev
-
-
-def _draw_dev(clips: ClipSet, fraction: float, seed: int) -> np.ndarray:
-    wanted = max(1, round(fraction * len(clips)))
-    checksums = clips.columns["checksum"]
-    by_audio = [f"audio {checksum}" for checksum in checksums.tolist()]
-    by_speaker = [f"speaker {speaker}" if speaker else key for speaker, key in zip(clips.columns["speaker"], by_audio)]
-    in_dev = _draw_groups(by_speaker, wanted, seed)
-    if not any(clips.columns["speaker"]) or not wanted / 2 <= in_dev.sum() < len(clips):
-        log.warning(
-            "%s has no speaker column, or too few speakers to hold some out, so the dev set has voices that "
-            "training hears too and its loss will flatter the model.",
-            clips.name,
-        )
-        in_dev = _draw_groups(by_audio, wanted, seed)
-    in_dev |= np.isin(checksums, checksums[in_dev])
-    if in_dev.all() or not in_dev.any():
-        raise UserError(f"{clips.name} has too few different clips to split a dev set from it.")
-    return in_dev
-
-
-def _draw_groups(keys: Sequence[str], wanted: int, seed: int) -> np.ndarray:
-    """A mask of whole groups, drawn at random, that together have about `wanted` members."""
-    numbers: Dict[str, int] = {}
-    groups = np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
-    sizes, chosen, total = np.bincount(groups).tolist(), [], 0
-    for group in np.random.RandomState(seed % 2**32).permutation(len(sizes)).tolist():
-        if abs(total + sizes[group] - wanted) < abs(total - wanted):
-            chosen.append(group)
-            total += sizes[group]
-    return np.isin(groups, chosen)
 
 
 def alphabet_from_manifests(paths: Sequence[str]) -> Alphabet:

@@ -127,10 +127,5 @@ def list_unspoken_labels(alphabet: Alphabet, manifests: Sequence[str]) -> List[s
 
 def write_findings(path: str, findings: Sequence[Finding]) -> None:
     """Write every finding as a row of a CSV file."""
-    rows = ((inert(each.manifest), each.line, inert(each.audio), each.kind, inert(each.reason)) for each in findings)
+    rows = ((each.manifest, each.line, each.audio, each.kind, each.reason) for each in findings)
     write_csv(path, rows, ("manifest", "line", "audio", "kind", "reason"), errors="backslashreplace")
-
-
-def inert(cell: str) -> str:
-    """Keep a spreadsheet from running a cell as a formula."""
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell

@@ -16,6 +16,7 @@ MAX_COLUMNS = 256
 _TITLE_LINES = 20
 _SEPARATORS = ",\t;|"
 _SPARE_COLUMNS = 2
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")  # Text that begins with quotes gets one more too, so that it reads back.
 # Each field under the names that DeepSpeech, NeMo and Common Voice give it; the first one present counts.
 _NAMES = {
     "audio": ("wav_filename", "audio_filepath", "path"),
@@ -57,6 +58,15 @@ def read_table(text: str, path: str, other_columns: Sequence[str] = ()) -> Table
     # In Common Voice's own files a quote is text.
     quoted = not (common_voice and header.separator == "\t") or text.startswith('"', header.position)
     return read_delimited(text, path, header, fields, quoted)._replace(common_voice=common_voice)
+
+
+def inert(cell: str) -> str:
+    """Keep a spreadsheet from running a cell as a formula. Reading the table takes the quote off again."""
+    return f"'{cell}" if _FORMULA.match(cell) else cell
+
+
+def as_typed(cell: str) -> str:
+    return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell
 
 
 def is_json_lines(text: str, path: str) -> bool:
@@ -139,6 +149,8 @@ def read_delimited(text: str, path: str, header: Header, fields: Mapping[str, in
     rows = pd.DataFrame({"line": lines, **{field: cells[column] for field, column in fields.items()}})
     if not quoted and '""' in text:
         rows["transcript"] = rows["transcript"].map(undo_spreadsheet_quoting)
+    if re.search(r"'[=+\-@\t\r]", text):
+        rows = rows.assign(**{field: rows[field].map(as_typed) for field in fields})
     overflows = np.zeros(len(cells), bool)
     for column in columns[width:]:
         overflows |= _filled(cells[column].to_numpy())

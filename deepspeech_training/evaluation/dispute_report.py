@@ -4,7 +4,7 @@ import math
 from typing import Iterator, Sequence
 
 from deepspeech_training.data.manifests import write_csv
-from deepspeech_training.data.report import counted, inert, shortened
+from deepspeech_training.data.report import counted, shortened
 from deepspeech_training.evaluation import html_parts
 from deepspeech_training.evaluation.disputes import Dispute, Ranking
 
@@ -43,9 +43,9 @@ def ranking_lines(ranking: Ranking) -> Iterator[str]:
 def _rows(ranking: Ranking) -> Iterator[Sequence[object]]:
     manifests, lines = ranking.clips.columns["manifest"], ranking.clips.columns["line"]
     for rank, dispute in enumerate(ranking.disputes, 1):
-        texts = map(inert, (dispute.clip.id, dispute.clip.transcript, dispute.heard))
+        texts = dispute.clip.id, dispute.clip.transcript, dispute.heard
         stretch = [f"{seconds:.2f}" for seconds in dispute.stretch] if dispute.stretch else ["", ""]
-        yield (rank, f"{dispute.score:.4f}", inert(manifests[dispute.index]), lines[dispute.index], *texts, *stretch)
+        yield (rank, f"{dispute.score:.4f}", manifests[dispute.index], lines[dispute.index], *texts, *stretch)
 
 
 def write_ranking(path: str, rankings: Sequence[Ranking]) -> None:

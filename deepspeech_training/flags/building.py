@@ -19,7 +19,7 @@ from deepspeech_training.text.letters import remembered_letters
 from deepspeech_training.training.settings import SIZE_FLAGS
 
 if TYPE_CHECKING:  # They import pandas, which --help and a recogniser do without.
-    from deepspeech_training.data.corpus import Corpus
+    from deepspeech_training.data.corpus.finding import CorpusFiles
     from deepspeech_training.jobs.building.plan import Build
 
 NEW_LANGUAGE = "new-language"
@@ -111,22 +111,21 @@ def _refuse_mistakes(data: str, output: str, flags: Flags) -> None:
         raise UserError("`build` needs two folders: DATA, which has the manifests, and OUTPUT, on this machine.")
 
 
-def _scorer_flags(flags: Flags, corpus: "Corpus", output: Output) -> Flags:
-    """`flags` has the sets that training gets."""
+def _scorer_flags(flags: Flags, corpus: "CorpusFiles", output: Output) -> Flags:
     labels = "bytes_output_mode" if flags.bytes_output_mode else "alphabet_config_path"
     names = (*_OF_SCORER, labels, "drop_unknown_characters")
     given = {name: flags.given[name] for name in names if name in flags.given}
     found = [corpus.text] if corpus.text and flags.corpus_text else []
     texts = {os.path.realpath(path): path for path in (*flags.train_files, *found, *flags.text)}
-    given.update(text=tuple(texts.values()), output=output.untuned_scorer, dev_files=flags.dev_files)
+    given.update(text=tuple(texts.values()), output=output.untuned_scorer, dev_files=corpus.dev)
     letters = remembered_letters(corpus.folder)
     given.update({} if letters is None else {"letters": letters})
     return Flags(by_name(SCORER_GROUPS), given)
 
 
 def build_from_flags(data: str, output_folder: str, flags: Flags) -> "Build":
-    from deepspeech_training.data.corpus import SETS, find_corpus
-    from deepspeech_training.data.holding_out import HoldOut
+    from deepspeech_training.data.corpus import find_corpus
+    from deepspeech_training.data.corpus.supervisions import SETS
     from deepspeech_training.jobs.building.plan import Build
 
     _refuse_mistakes(data, output_folder, flags)
@@ -134,11 +133,8 @@ def build_from_flags(data: str, output_folder: str, flags: Flags) -> "Build":
     fractions = {name: flags.given.pop(f"{name}_split", None) for name in ("dev", "test")}
     named = {name: getattr(flags, f"{name}_files") for name in SETS}
     corpus = find_corpus(at_home(data), named, held_out=[name for name in fractions if fractions[name]])
-    lacking = {name: fraction for name, fraction in fractions.items() if not getattr(corpus, name)}
-    hold_out = HoldOut(corpus.train, lacking, output.held_out_sets) if lacking else None
-    written = hold_out.sets if hold_out else {}
-    for name in SETS:
-        flags.given[f"{name}_files"] = written.get(name) or getattr(corpus, name)
+    for name in SETS:  # One that is lacking will be held out.
+        flags.given[f"{name}_files"] = getattr(corpus, name) or (os.path.join(output.held_out_sets, f"{name}.csv"),)
     defaults = {
         **{name: changes["default"] for name, changes in _CHANGES.items() if "default" in changes},
         "summary_dir": output.summaries,
@@ -161,7 +157,7 @@ def build_from_flags(data: str, output_folder: str, flags: Flags) -> "Build":
     return Build(
         corpus=corpus,
         output=output,
-        hold_out=hold_out,
+        fractions=fractions,
         model=job.source,
         train=job.train,
         scorer=wiring.scorer_settings(_scorer_flags(flags, corpus, output))[0],
@@ -169,5 +165,5 @@ def build_from_flags(data: str, output_folder: str, flags: Flags) -> "Build":
         test=job.test,
         client_decoder=replace(job.test.decoder, beam_width=beam_width, vocabulary="closed"),
         export=job.export,
-        data_changed=flags.data_changed,
+        options=flags.make(BuildOptions),
     )

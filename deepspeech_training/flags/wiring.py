@@ -20,7 +20,7 @@ from deepspeech_training.flags.values import Flags
 from deepspeech_training.loading import ModelSource
 from deepspeech_training.runtime.alphabet import Alphabet, read_alphabet
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
-from deepspeech_training.runtime.settings import TRAIN
+from deepspeech_training.runtime.settings import TRAIN, split_list
 from deepspeech_training.scorers.settings import ScorerSettings
 from deepspeech_training.spec import ModelRequest, default_alphabet
 from deepspeech_training.training.settings import (
@@ -277,8 +277,7 @@ def scorer_settings(flags: Flags) -> Tuple[ScorerSettings, Alphabet]:
             raise UserError(f"--{name} applies to --text. A model given with --lm is packaged as it is.")
     # Files may be separated by commas, as they are in --train_files.
     for name in ("text", "words", "dev_files"):
-        lists = ([item] if os.path.exists(item) else item.split(",") for item in fields.get(name, ()))
-        fields[name] = tuple(path for paths in lists for path in paths if path)
+        fields[name] = tuple(path for item in fields.get(name, ()) for path in split_list(item))
     fields["prune"] = " ".join(fields.get("prune") or "0")
     labels = flags.make(ScorerLabels)
     alphabet = _scorer_alphabet(labels)

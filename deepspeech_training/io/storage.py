@@ -92,11 +92,16 @@ def keeping_earlier(path: Path) -> Iterator[str]:
     with staged(str(path)) as new:
         yield new
         if path.is_file() and path.read_bytes() != Path(new).read_bytes():
-            names = (path.with_name(f"{path.name}.{number}.old") for number in itertools.count(1))
-            kept = next(name for name in names if not name.exists())
-            with replacing(str(kept)) as copy:
-                copy.write(path.read_bytes())
-            log.warning("%s has changed. The earlier one is now %s.", path, kept.name)
+            log.warning("%s has changed. The earlier one is now %s.", path, keep_copy(path).name)
+
+
+def keep_copy(path: Path) -> Path:
+    """As PATH.1.old, or under the next number that is free."""
+    names = (path.with_name(f"{path.name}.{number}.old") for number in itertools.count(1))
+    kept = next(name for name in names if not name.exists())
+    with replacing(str(kept)) as copy:
+        copy.write(path.read_bytes())
+    return kept
 
 
 def _open_partial(partial: str) -> IO[bytes]:

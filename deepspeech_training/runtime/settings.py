@@ -27,6 +27,20 @@ EXPORT = "export_dir"
 SETS = "train_files|test_files"
 
 REQUIRED: Any = MISSING
+_MOST_COMMAS_IN_A_PATH = 16
+
+
+def split_list(text: str) -> Tuple[str, ...]:
+    """The items between commas. A comma in the path of a file that exists parts nothing."""
+    parts, items = text.split(","), []
+    while parts:
+        longer = range(min(len(parts), _MOST_COMMAS_IN_A_PATH + 1), 1, -1)
+        count = next(
+            (count for count in longer if os.path.exists(os.path.expanduser(",".join(parts[:count]).strip()))), 1
+        )
+        items.append(",".join(parts[:count]).strip())
+        del parts[:count]
+    return tuple(filter(None, items))
 
 
 class Flag(NamedTuple):
@@ -68,7 +82,7 @@ class Flag(NamedTuple):
 
     def _items(self, value: Any) -> Tuple[str, ...]:
         if isinstance(value, str) and not self.repeats:
-            return tuple(part.strip() for part in value.split(",") if part.strip())
+            return split_list(value)
         items = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
         return tuple(str(item) if isinstance(item, numbers.Real) else self._text(item) for item in items)
 

@@ -39,6 +39,8 @@ def _earlier_best(state: RunState, store: RunStore, settings: TrainSettings) -> 
     entry = store.newest_best(lambda dev_sets: same_clips(dev_sets, state.dev_sets))
     if not (entry and entry.sidecar):
         return None
+    if settings.checkpoints.has_rounds and entry.sidecar.state.epoch <= state.first_epoch > 0:
+        return None
     try:
         mapped = read_checkpoint(store.folder, entry, ModelRequest()).mapped
     except DamagedCheckpoint as error:

@@ -11,9 +11,10 @@ import numpy as np
 
 from deepspeech_training.cluster.team import Workers
 from deepspeech_training.data.clips import ClipSet
+from deepspeech_training.data.corpus.splits import split_off_dev
 from deepspeech_training.data.loader import Batch, Loader, automatic_workers
 from deepspeech_training.data.plan import Step, heaviest_step, plan_epoch
-from deepspeech_training.data.prepare import prepare_training_set, split_off_dev, warn_if_model_labelled
+from deepspeech_training.data.prepare import prepare_training_set, warn_if_model_labelled
 from deepspeech_training.data.report import counted, length_of_audio
 from deepspeech_training.data.scratch import Scratch
 from deepspeech_training.data.settings import DEFAULT_SEED, DataSettings, LoaderSettings, PlanSettings

@@ -94,6 +94,8 @@ class Loop:
             unmeasured = replace(state.with_best(None), dev_sets=dev_sets, before=None, after=None)
             state = state.with_figures_of(entry.sidecar.state) if entry and entry.sidecar else unmeasured
             state = replace(state, stalled_epochs=0)
+        if self._settings.checkpoints.has_rounds and not self._settings.checkpoints.resume:
+            state = replace(state.with_best(None), after=None, stalled_epochs=0)
         if state.source and not state.before:  # Older checkpoints have no `after`.
             state = replace(state, after=state.best)
         return replace(state, plan=plan, train_clips=self._data.train.clips.fingerprint)

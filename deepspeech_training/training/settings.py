@@ -135,6 +135,7 @@ class CheckpointSettings(Settings):
     )
     load_train: str = setting("auto", "what training starts from", choices=("auto", "best", "last", "init"))
     must_load: bool = False  # whether finding nothing in load_dir is an error
+    has_rounds: bool = False  # whether going on without `resume` is a round on new clips, with a best of its own
     require_source: bool = setting(False, "stop if there is no checkpoint to start from")
     resume: bool = setting(False, "start the run, finish it, or find it done: safe to repeat", common=True)
     drop_source_layers: int = setting(0, "start the source's top N layers afresh; all but one at most", common=True)

@@ -13,7 +13,7 @@ _COLUMNS = ("audio", "start", "end", "speaker", "text", "confidence", "draft")
 
 
 def csv_text(segments: Iterable[Segment], draft: Draft) -> Iterator[str]:
-    from deepspeech_training.data.report import inert  # It imports pandas, which --help does without.
+    from deepspeech_training.data.tables import inert  # It imports pandas, which --help does without.
 
     audio = relative_path(draft.audio, draft.path).encode("utf-8", "replace").decode()
     audio = audio if inert(audio) == audio else f"./{audio}"

@@ -66,7 +66,7 @@ def data(tmp_path):
 @pytest.fixture(scope="module")
 def first_build(tmp_path_factory):
     folder = tmp_path_factory.mktemp("build")
-    data, output = write_corpus(folder / "my data"), folder / "it's $HOME"
+    data, output = write_corpus(folder / "my data"), folder / "it's, $HOME"
     before = digests(data)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(folder / "cache"))
@@ -157,13 +157,33 @@ def test_a_report_has_the_cautions_of_stages_that_an_earlier_call_finished(built
     assert "words that cannot be spelt" in page and html.escape(f"Model: {output}/checkpoints/best_dev-") in page
 
 
-def test_the_table_says_that_test_clips_were_trained_on(built, tmp_path):
+def test_clips_that_were_trained_on_are_no_test(built, tmp_path):
     data, output, printed = built
     copy = shutil.copytree(data, tmp_path / "copy") / "my-train.csv"
     assert "It is not known whether these voices were trained on: the set names no speakers." in printed
-    table = build(data, output, "--test_files", copy).partition("Results on")[2]
-    assert "The model was trained on 12 of these 12 clips" in table and "This test cannot say" in table
-    assert "no independent measure" in (output / "test-with-scorer.html").read_text("utf-8")
+    assert len(read_clips([str(output / "sets/trained-on.csv")])) == 12
+    refusal = build(data, output, "--test_files", copy, status=1)
+    assert "Left out of test, since the model has been trained on that speech: 12 clips" in refusal
+    assert "Give --test_files other speech" in refusal
+
+
+def test_changed_clips_get_a_round_of_their_own_which_outlasts_an_interruption(built, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    data, output, _ = built
+    mended = shutil.copytree(data, tmp_path / "mended")
+    header, first, *rest = (mended / "my-train.csv").read_text("utf-8").splitlines()
+    (mended / "my-train.csv").write_text("\n".join([header, first + "α", *rest]), "utf-8")
+    before = saved(output / "checkpoints").state
+    assert "add --data_changed" in build(mended, output, status=1)
+    with monkeypatch.context() as patch:
+        patch.setattr(job, "run_job", interrupt)
+        build(mended, output, "--data_changed", status=130)
+    assert "Finished training epoch 0" in build(mended, output, "--export_format=onnx")
+    best = saved(output / "checkpoints", "best").state
+    assert (best.run_id, best.first_epoch, best.epoch) == (before.run_id, 1, 2) and best.step > before.step
+    assert "nothing left to train" in build(mended, output, "--data_changed", "--export_format=onnx")
 
 
 def test_a_folder_with_a_version_1_record_keeps_its_scorer_and_its_figures(built):
@@ -185,7 +205,7 @@ def test_a_folder_with_a_version_1_record_keeps_its_scorer_and_its_figures(built
 def tuning_inputs(data, output):
     """As version 1 of the record has them."""
     checkpoint = saved(output / "checkpoints", "auto")
-    dev = digest(checks._contents(read_clips([str(data / "my-dev.csv")], labelled=True)))
+    dev = digest(checks.contents(read_clips([str(data / "my-dev.csv")], labelled=True)))
     decoder = DecoderSettings(beam_width=4, scorer_path=str(output / "work/tuned.scorer"), vocabulary="open")
     weights = digest(checkpoint.state.run_id, checkpoint.entry.name)
     return weights, dev, file_digest(str(output / "work/untuned.scorer")), decoder, TuningSettings(trials=3)
@@ -253,7 +273,7 @@ def test_so_do_sentences_with_spaces_only_between_phrases(caplog):
 def test_two_corpora_are_not_mixed_up(built, tmp_path):
     data, output, _ = built
     other = shutil.copytree(data, tmp_path / "other")
-    shutil.copy(data / "my-dev0.wav", other / "my-train0.wav")  # the same names and transcripts
+    shutil.copy(data / "my-train1.wav", other / "my-train0.wav")  # the same names and transcripts
     before = digests(output / "checkpoints")
     assert "holds a run on other training clips" in build(other, output, status=1)
     assert "--data_changed" in build(data, output, "--limit_train", 5, status=1)

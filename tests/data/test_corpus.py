@@ -5,11 +5,8 @@ from pathlib import Path
 import pytest
 
 from deepspeech_training.data.corpus import find_corpus
-from deepspeech_training.data.holding_out import HoldOut, write_held_out_sets
 from deepspeech_training.data.importers.librispeech import PARTS
-from deepspeech_training.data.manifests import read_manifest
 from deepspeech_training.errors import UserError
-from tests.trainer import command, write_tone_corpus
 
 COMMON_VOICE = ("train", "dev", "test", "validated", "other")
 TABLES = " ".join(f"{name}.tsv" for name in (*COMMON_VOICE, "invalidated", "reported", "unvalidated_sentences"))
@@ -78,27 +75,6 @@ def test_what_is_no_corpus(tmp_path):
         found(tmp_path, "a.csv", train=["a.csv"], test=["a.csv"])
 
 
-def held_out(source, folder, **fractions):
-    request = HoldOut((str(source),), fractions, str(folder / "sets"))
-    write_held_out_sets(request)
-    return {name: read_manifest(path)[0] for name, path in request.manifests.items()}
-
-
-def test_whole_speakers_are_held_out(tmp_path):
-    path = write_tone_corpus(tmp_path, "all", 20, seed=0)
-    header, *rows = path.read_text().splitlines()
-    path.write_text("\n".join([f"{header},speaker", *(f"{row},s{number // 2}" for number, row in enumerate(rows))]))
-    sets = held_out(path, tmp_path, dev=None, test=0.2)
-    assert {name: len(clips) for name, clips in sets.items()} == {"train": 14, "dev": 2, "test": 4}
-    assert sum(len(set(clips.columns["speaker"])) for clips in sets.values()) == 10
-
-
-def test_an_sdb_without_speakers_is_divided_by_clips(tmp_path):
-    command("convert", write_tone_corpus(tmp_path, "all", 10, seed=0), tmp_path / "all.sdb", "--audio-type", "wav")
-    sets = held_out(tmp_path / "all.sdb", tmp_path, dev=None)
-    assert {clips.name[-7:]: len(clips) for clips in sets.values()} == {"ain.sdb": 9, "dev.sdb": 1}
-
-
-def test_one_clip_cannot_be_divided(tmp_path):
-    with pytest.raises(UserError, match="too few different clips .* Give --dev_files and --test_files"):
-        held_out(write_tone_corpus(tmp_path, "all", 1, seed=0), tmp_path, dev=None, test=None)
+def test_an_empty_set_is_an_absent_one(tmp_path):
+    (tmp_path / "dev.csv").write_text("wav_filename,wav_filesize,transcript\n")
+    assert found(tmp_path, "train.csv test.csv") == "train.csv||test.csv"

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from deepspeech_training.data.corpus import find_corpus
-from deepspeech_training.data.holding_out import HoldOut, write_held_out_sets
+from deepspeech_training.data.corpus.splits import split_off_dev
 from deepspeech_training.data.manifests import read_manifest, write_manifest
-from deepspeech_training.data.prepare import read_clips, split_off_dev
+from deepspeech_training.data.prepare import read_clips
 from tests.data.sounds import make_set
 from tests.trainer import command
 
@@ -61,19 +61,6 @@ def test_a_dev_split_is_what_it_would_be_without_the_models_clips(sources):
 def test_a_models_clips_are_held_out_if_there_are_no_others(sources):
     train, dev = split_off_dev(read_clips(sources[1:], labelled=True), 0.2, seed=1)
     assert len(train) == 24 and dev.model_labelled.tolist() == [True] * 6
-
-
-def test_build_holds_out_a_persons_clips_and_keeps_the_sources_apart(sources, tmp_path):
-    request = HoldOut(sources, {"dev": None, "test": 0.2}, str(tmp_path / "sets"))
-    write_held_out_sets(request)
-    sets = {Path(path).name: clips_of(path) for paths in request.sets.values() for path in paths}
-    counts = {name: (len(clips), clips.model_labelled.sum()) for name, clips in sets.items()}
-    assert counts == {
-        "train-1-own.csv": (7, 0),
-        "train-2-labelled.csv": (27, 27),
-        "dev.csv": (1, 0),
-        "test.csv": (2, 0),
-    }
 
 
 @pytest.mark.parametrize("name", ["rest.csv", "rest.jsonl", "rest.sdb"])

@@ -7,11 +7,11 @@ import pytest
 
 from deepspeech_training.data.check import check_set
 from deepspeech_training.data.clips import AudioSource, ClipSet
+from deepspeech_training.data.corpus.splits import split_off_dev
 from deepspeech_training.data.prepare import (
     alphabet_from_manifests,
     prepare_test_set,
     prepare_training_set,
-    split_off_dev,
     warn_of_shared_clips,
 )
 from deepspeech_training.data.settings import CheckSettings

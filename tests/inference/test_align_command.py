@@ -239,10 +239,18 @@ def test_a_lone_recording_finds_its_text_as_in_a_folder(source, align, name):
     assert transcripts("out/aligned.csv") == SENTENCES[:4]
 
 
-def test_recordings_that_drop_out_of_the_manifest_are_named(source, align):
+def test_the_manifest_grows_and_a_correction_outlasts_a_rename(source, align):
     align(source / "one.wav", "out")
-    output = align(source / "two.wav", "out")
-    assert f"no longer lists 1 recording outside this SOURCE, such as {source.absolute() / 'one.wav'}" in output
-    assert "no longer lists" not in align(source, "out")
+    manifest = Path("out/aligned.csv")
+    header, first, _, *rest = manifest.read_text().splitlines(keepends=True)
+    manifest.write_text("".join([header, first.replace(SENTENCES[0], "corrected", 1), *rest]))
+    align(source / "two.wav", "out")
+    assert transcripts(manifest) == ["corrected", *WRITTEN[2:]]
     source.rename("moved")
-    assert "no longer lists" not in align("moved", "out")
+    for ending in "wav", "txt":
+        Path(f"moved/one.{ending}").rename(f"moved/first.{ending}")
+    align("moved", "out")
+    assert transcripts(manifest) == ["corrected", *WRITTEN[2:]]
+    Path("moved/two.wav").unlink()
+    align("moved", "out")
+    assert transcripts(manifest) == ["corrected", *WRITTEN[2:4]]

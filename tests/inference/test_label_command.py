@@ -217,9 +217,9 @@ def test_corrections_outlast_another_teacher_and_other_cuts(label, teacher, tmp_
     save(tmp_path, [{**first, "transcript": "dobré ráno"}, {**third, "labelled_by": ""}, fourth], **form)
     teacher.identity, teacher.script = "another", [Reading("A better label.", 0.9)] * 2
     for flags in [], ["--vad_aggressiveness", 2]:
-        assert "2 rows that you changed or added, and lacks 1 that you removed" in label(*flags)
+        assert "changed or added 2 rows, and removed 1" in label(*flags)
         assert transcripts(tmp_path) == ["dobré ráno", "good morning to all", "a better label"]
-    assert [row["labelled_by"] for row in rows(tmp_path)] == ["model:scripted", "", "model:scripted"]
+    assert [row["labelled_by"] for row in rows(tmp_path)] == ["", "", "model:scripted"]
 
     save(tmp_path, rows(tmp_path)[1:])
     label()
@@ -227,6 +227,26 @@ def test_corrections_outlast_another_teacher_and_other_cuts(label, teacher, tmp_
     (tmp_path / "out/labelled.csv").unlink()
     label()
     assert len(rows(tmp_path)) == 4
+
+
+def test_the_clips_most_worth_transcribing_are_listed_and_corrected_there(label, teacher, tmp_path):
+    record(tmp_path, 4, "in/anna/talk.wav")
+    record(tmp_path, 2, "in/ben/talk.wav", SPEECH[::-1])
+    teacher.script = [Reading(SENTENCE, confidence) for confidence in (0.5, 0.2, 0.6, 0.1, 0.9, 0.8)]
+    teacher.script[3] = Reading("...", 0.1)
+    label("--to_transcribe", 3)
+    path = tmp_path / "out/to-transcribe.csv"
+    listed = list(csv.DictReader(path.read_text().splitlines()))
+    assert [(row["speaker"], row["confidence"]) for row in listed] == [
+        ("anna", "0.200"),
+        ("anna", "0.500"),
+        ("ben", "0.800"),
+    ]
+    assert len(rows(tmp_path)) == 4
+    path.write_text(path.read_text().replace("good morning to all", "by ear", 2))
+    label("--to_transcribe", 1)
+    assert [(row["transcript"], row["labelled_by"]) for row in rows(tmp_path)][:2] == [("by ear", "")] * 2
+    assert [row["confidence"] for row in csv.DictReader(path.read_text().splitlines())] == ["0.600"]
 
 
 def test_a_correction_made_during_a_run_is_kept(label, teacher, tmp_path):
@@ -251,8 +271,10 @@ def test_a_manifest_that_cannot_be_read_or_replaced_stays(label, teacher, tmp_pa
     manifest.write_text(whole.replace("good morning", "good, morning", 1))
     assert "labelled.csv:2: it has more fields" in label(status=1) and "good, morning" in manifest.read_text()
     manifest.write_text(whole.replace("good", "fine", 1))
-    shutil.rmtree(tmp_path / "out/labelled-work")
-    assert "every row of labelled.csv counts as yours" in label()
+    (tmp_path / "out/corpus-memory/index.json").write_text('{"version"')
+    assert "corpus-memory is damaged" in label(status=1)
+    shutil.rmtree(tmp_path / "out/corpus-memory")
+    label()
     assert transcripts(tmp_path) == ["fine morning to all", "good morning to all"]
 
 

@@ -125,7 +125,7 @@ class AnnotationReader:
                 self._importer.skip(origin, "bad annotation", fault)
             else:
                 speaker = named_speaker(tier) or (speaker_in_name(tier) if names_tell else "")
-                yield Passage(origin, annotation.text, (start, end), self._importer.speaker(speaker), microphone)
+                yield Passage(origin, annotation.text, (start, end), speaker, microphone)
 
     def report(self) -> None:
         if self._used:

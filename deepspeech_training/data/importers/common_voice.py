@@ -10,8 +10,9 @@ from unicodedata import normalize
 
 from deepspeech_training.data.check import NO_TRANSCRIPT
 from deepspeech_training.data.clips import MALFORMED
+from deepspeech_training.data.corpus.supervisions import Supervision
 from deepspeech_training.data.importers.audio_files import Utterance, file_name
-from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, ImportSettings, Row, existing_folder
+from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, ImportSettings, existing_folder
 from deepspeech_training.data.importers.text_files import read_text
 from deepspeech_training.data.tables import read_table
 from deepspeech_training.errors import UserError
@@ -41,7 +42,7 @@ def import_common_voice(source: str, target: str, settings: ImportSettings, audi
     clips = existing_folder(audio_dir or str(release / "clips"))
     importer = Importer("common-voice", Path(os.path.abspath(target or clips)), RULES, settings)
 
-    sets: Dict[str, List[Row]] = {}
+    sets: Dict[str, List[Supervision]] = {}
     for name, table in tables.items():
         rows = _read_rows(read_text(table), table, importer, "sentence")
         sets[name] = importer.convert(_utterance(row, table, clips, importer.folder) for row in rows)

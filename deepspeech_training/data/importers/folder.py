@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Callable, Dict, Iterator, List, NamedTuple, Sequence, Tuple
 
 from deepspeech_training.data.check import DUPLICATE
+from deepspeech_training.data.corpus.splits import Shares
 from deepspeech_training.data.drafts import COPY_TAG, read_marks
 from deepspeech_training.data.importers.annotated import ELAN, PRAAT, AnnotationReader, Passage, TierOptions
 from deepspeech_training.data.importers.audio_files import Utterance, comparable, file_name, wav_name
 from deepspeech_training.data.importers.microphones import Microphone
-from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, ImportSettings, Shares, existing_folder
+from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, ImportSettings, existing_folder
 from deepspeech_training.data.importers.rival_texts import RivalTexts, extension_rank
 from deepspeech_training.data.importers.speaker_names import speaker_in
 from deepspeech_training.data.importers.subtitles import parse_subtitles
@@ -60,7 +61,7 @@ def import_folder(
     Files with `text_extension` are preferred to the usual texts.
     """
     root = existing_folder(source)
-    importer = Importer(file_name(root.name), Path(os.path.abspath(target)), RULES, settings)
+    importer = Importer(file_name(root.name), Path(os.path.abspath(target)), RULES, settings, str(root))
     wavs = importer.folder / f"{importer.name}-wav"
     extensions, channel = with_extension(text_extension, TEXT), channel_index(settings.channel)
     found, strays = _search(root, wavs, importer.skip, extensions)

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 from deepspeech_training.data.clips import MALFORMED
+from deepspeech_training.data.corpus.splits import Shares
 from deepspeech_training.data.importers.audio_files import Utterance, file_name, wav_name
-from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, ImportSettings, Shares, existing_folder
+from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, ImportSettings, existing_folder
 from deepspeech_training.data.importers.text_files import keyed_lines
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.audio.channels import channel_index
@@ -61,7 +62,7 @@ def import_kaldi(source: str, target: str, settings: ImportSettings, shares: Sha
     for name in ("text", "wav.scp"):
         if not (folder / name).is_file():
             raise UserError(f"{source} has no file named {name}. Give one Kaldi data folder, such as data/train.")
-    importer = Importer(file_name(folder.name), Path(os.path.abspath(target)), RULES, settings)
+    importer = Importer(file_name(folder.name), Path(os.path.abspath(target)), RULES, settings, str(folder))
     return importer.import_and_split(_utterances(folder, channel_index(settings.channel), importer), shares)
 
 

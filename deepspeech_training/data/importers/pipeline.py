@@ -1,28 +1,29 @@
-"""What every importer does with its utterances: clean, convert, filter, account for each, split, write manifests."""
+"""What every importer does with its utterances: clean, convert, filter, account for each, and deliver them."""
 
-import hashlib
 import itertools
 import logging
 import os
 import threading
-import unicodedata
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Callable, Dict, Iterable, List, Optional, Sequence, Tuple
 
 import numpy as np
 from tqdm import tqdm
 
 from deepspeech_training.data.check import TOO_SHORT, frames_needed
-from deepspeech_training.data.importers.audio_files import Outcome, Utterance, write_recording
-from deepspeech_training.data.manifests import CSV_COLUMNS, write_csv
+from deepspeech_training.data.corpus.delivery import Delivery, deliver
+from deepspeech_training.data.corpus.folder import Corpus
+from deepspeech_training.data.corpus.splits import Shares
+from deepspeech_training.data.corpus.supervisions import ALIGNED, LABELLED, TO_TRANSCRIBE, Supervision
+from deepspeech_training.data.importers.audio_files import Outcome, Utterance, Written, write_recording
 from deepspeech_training.data.report import printable
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import clock_time, counting
-from deepspeech_training.io.storage import keeping_earlier, replacing
+from deepspeech_training.io.storage import replacing
 from deepspeech_training.runtime.audio.faults import TOO_LONG, AudioError
 from deepspeech_training.runtime.audio.reading import MAX_CLIP_SECONDS
 from deepspeech_training.runtime.cores import usable_cores
@@ -34,6 +35,8 @@ from deepspeech_training.text.corpus_rules import Rejected, Rule
 log = logging.getLogger(__name__)
 
 SHOWN_SKIPS = 10
+
+_Write = Callable[[List[Utterance], threading.Event], Dict[str, Outcome]]
 
 
 @dataclass(frozen=True)
@@ -60,53 +63,29 @@ class CorpusRules:
     min_seconds_per_character: float = 0.0
 
 
-@dataclass(frozen=True)
-class Shares:
-    """The fractions of the clips to hold out."""
-
-    dev: float = 0.0
-    test: float = 0.0
-
-    def __post_init__(self) -> None:
-        if not (self.dev >= 0 and self.test >= 0 and self.dev + self.test < 1):
-            raise UserError("--dev_fraction and --test_fraction must be 0 or more, and add up to less than 1.")
-
-
-class Row(NamedTuple):
-    """A clip that is written and fit for a manifest."""
-
-    wav: str
-    transcript: str
-    speaker: str
-    seconds: float
-    recording: str
-    labelled_by: str = ""
-
-
 class Importer:
-    """One import into `folder`. `finish` reports on it, and returns the manifests."""
+    """One import into `folder`, from `root` if sources of one name are to add up. `finish` writes the manifests."""
 
-    def __init__(self, name: str, folder: Path, rules: CorpusRules, settings: ImportSettings) -> None:
-        self.name, self.folder = name, folder
+    def __init__(self, name: str, folder: Path, rules: CorpusRules, settings: ImportSettings, root: str = "") -> None:
+        is_taken = f"{name.lower()}.csv" in (f"{ALIGNED}.csv", f"{LABELLED}.csv", TO_TRANSCRIBE)
+        self.name, self.folder, self._root = name + "-import" * is_taken, folder, root
+        self._corpus = Corpus(folder)  # One that cannot be read must not show only after hours.
         self._rules, self._text = rules, settings.text
         self._cleaner = Cleaner(settings.text, rules.clean)
         self._has_letters = rules.clean is not None
         self._max_seconds = settings.max_seconds or rules.max_seconds
-        self._manifests: Dict[Path, int] = {}  # with their numbers of rows
+        self._manifests: List[str] = []
+        self._rows: List[Supervision] = []
+        self._shares: Optional[Shares] = None
         self._kinds: Counter = Counter()
         self._skips: List[str] = []
         self._converted = 0
-        self._speakers: Dict[str, str] = {}
-
-    def speaker(self, typed: str) -> str:
-        """A name as it was first typed, so that Ann and ANN are not held out apart."""
-        return self._speakers.setdefault(unicodedata.normalize("NFKC", typed).casefold(), typed)
 
     def skip(self, origin: str, kind: str, reason: str) -> None:
         self._kinds[kind] += 1
         self._skips.append(printable(": ".join(filter(None, (origin, kind, reason)))))
 
-    def convert(self, utterances: Iterable[Utterance], progress: Optional[tqdm] = None) -> List[Row]:
+    def convert(self, utterances: Iterable[Utterance], progress: Optional[tqdm] = None) -> List[Supervision]:
         """Write the WAV files that are not there yet, and return the rows that are fit to train on.
 
         Calls that each bring a batch of one job can share a bar, as `progress`.
@@ -126,11 +105,20 @@ class Importer:
             accepted.append(utterance._replace(transcript=transcript))
             recordings[utterance.audio, utterance.channel].append(accepted[-1])
         with counting("Converting", len(recordings), "file") if progress is None else nullcontext(progress) as bar:
-            outcomes = _write_in_parallel(list(recordings.values()), self._max_seconds, bar)
+            outcomes = _write_in_parallel(list(recordings.values()), self._write_clips, bar)
         rows = [self._row(utterance, outcomes[utterance.wav]) for utterance in accepted]
         return [row for row in rows if row]
 
-    def _row(self, utterance: Utterance, outcome: Outcome) -> Optional[Row]:
+    def _write_clips(self, utterances: List[Utterance], stop: threading.Event) -> Dict[str, Outcome]:
+        outcomes = write_recording(utterances, self._max_seconds, stop)
+        for utterance in utterances:
+            outcome = outcomes.get(utterance.wav)
+            if isinstance(outcome, Written) and not stop.is_set():
+                self._corpus.recording(_sound_file(utterance, outcome))  # here, since threads share the decoding
+                break
+        return outcomes
+
+    def _row(self, utterance: Utterance, outcome: Outcome) -> Optional[Supervision]:
         if isinstance(outcome, AudioError):
             named = "" if utterance.content or utterance.audio == utterance.origin else f" ({utterance.audio})"
             self.skip(utterance.origin, outcome.kind, outcome.reason + named)
@@ -144,34 +132,26 @@ class Importer:
         elif seconds <= least or frames < frames_needed([*map(ord, text)]):
             self.skip(utterance.origin, TOO_SHORT, f"{seconds:.2f} s for {len(text)} characters")
         else:
-            return Row(outcome.wav, text, utterance.speaker, seconds, utterance.audio, utterance.labelled_by)
+            cells = {"transcript": text, "speaker": utterance.speaker}
+            cells.update({"labelled_by": utterance.labelled_by} if utterance.labelled_by else {})
+            audio, start = _sound_file(utterance, outcome), utterance.span[0] if utterance.span else 0.0
+            return self._corpus.supervision(outcome.wav, audio, start, seconds, cells, utterance.channel)
         return None
 
-    def write(self, name: str, rows: Sequence[Row], with_speakers: bool = False) -> None:
-        """Write a manifest. Its paths are relative, so that the folder can move."""
-        path = self.folder / name
-        self._manifests[path] = len(rows)
-        if not rows:
-            return  # left to `finish`: an import that yields nothing at all must not empty an earlier one's manifests
-        columns: Tuple[str, ...] = (*CSV_COLUMNS, "speaker") if with_speakers else CSV_COLUMNS
-        columns += ("labelled_by",) * any(row.labelled_by for row in rows)
-        cells = (
-            (
-                Path(row.wav).relative_to(self.folder).as_posix(),
-                os.path.getsize(row.wav),
-                row.transcript,
-                row.speaker,
-                row.labelled_by,
-            )
-            for row in rows
-        )
-        _write_keeping_earlier(path, (row[: len(columns)] for row in cells), columns)
-        duration = clock_time(sum(row.seconds for row in rows))
-        log.info("%s: %s, clips %d, speakers %d", path, duration, len(rows), len({row.speaker for row in rows}))
+    def write(self, name: str, rows: Sequence[Supervision], with_speakers: bool = False) -> None:
+        """Give these rows a manifest of their own, as a corpus with its own splits has."""
+        self._manifests.append(name)
+        for row in rows:
+            cells = {column: cell for column, cell in row.cells.items() if with_speakers or column != "speaker"}
+            self._rows.append(replace(row, cells=cells, manifest=name))
+
+    def write_splits(self, rows: Sequence[Supervision], shares: Shares) -> None:
+        """NAME.csv gets every row, and NAME-train.csv, -dev and -test their shares."""
+        self._rows, self._shares = list(rows), shares
 
     def import_and_split(self, utterances: Iterable[Utterance], shares: Shares) -> List[Path]:
         """Every step for a corpus that has no splits of its own. Returns the manifests."""
-        write_splits(self, self.convert(utterances), shares)
+        self.write_splits(self.convert(utterances), shares)
         return self.finish()
 
     def finish(self) -> List[Path]:
@@ -184,19 +164,27 @@ class Importer:
             lines = [f"Skipped {len(self._skips)} ({counts}). All are in {report}.", *self._skips[:SHOWN_SKIPS]]
         elif report.exists():
             report.unlink()
-        if not any(self._manifests.values()):
+        if not self._rows:  # Earlier manifests stay.
             raise UserError("\n".join(["Nothing could be imported.", *lines]))
-        for path in (path for path, count in self._manifests.items() if not count):
-            _write_keeping_earlier(path, [], CSV_COLUMNS)
-            log.warning("%s has no clips.", path)
         self._cleaner.finish(str(self.folder))
+        manifests = deliver(self.folder, Delivery(self.name, self._root, self._rows, self._manifests, self._shares))
+        for name, rows in manifests.items():
+            if rows:
+                facts = clock_time(sum(row.span.seconds for row in rows)), len(rows), len({row.speaker for row in rows})
+                log.info("%s: %s, clips %d, speakers %d", self.folder / name, *facts)
+            else:
+                log.warning("%s has no clips.", self.folder / name)
         if lines:
             log.warning("%s", "\n".join(lines))
         log.info("WAV files written by this run: %d", self._converted)
-        return list(self._manifests)
+        return [self.folder / name for name in manifests]
 
 
-def _write_in_parallel(recordings: List[List[Utterance]], max_seconds: float, progress: tqdm) -> Dict[str, Outcome]:
+def _sound_file(utterance: Utterance, clip: Written) -> str:
+    return utterance.audio if utterance.content is None else clip.wav
+
+
+def _write_in_parallel(recordings: List[List[Utterance]], write: _Write, progress: tqdm) -> Dict[str, Outcome]:
     outcomes: Dict[str, Outcome] = {}
     stop = threading.Event()
     waiting = iter(recordings)  # shared, since a future for each of a million clips would take gigabytes
@@ -204,7 +192,7 @@ def _write_in_parallel(recordings: List[List[Utterance]], max_seconds: float, pr
 
     def work() -> None:
         for utterances in itertools.takewhile(lambda _: not stop.is_set(), waiting):
-            outcomes.update(write_recording(utterances, max_seconds, stop))
+            outcomes.update(write(utterances, stop))
             progress.update()
 
     # libsndfile and soxr release the GIL, so threads use every core.
@@ -221,64 +209,9 @@ def _write_in_parallel(recordings: List[List[Utterance]], max_seconds: float, pr
     return outcomes
 
 
-def _write_keeping_earlier(path: Path, rows: Iterable[Sequence[object]], columns: Sequence[str]) -> None:
-    """A manifest that is there and differs may hold the user's corrections, or be another corpus's."""
-    with keeping_earlier(path) as new:
-        write_csv(new, rows, columns)
-
-
 def existing_folder(path: str) -> Path:
     if os.path.isfile(path):
         refuse_other_kind(read_head(path), path, "a folder")
     if not os.path.isdir(path):
         raise UserError(f"{path} is not a folder on this machine." + " Unpack it first." * os.path.isfile(path))
     return Path(os.path.abspath(path))
-
-
-def assign_groups(groups: Sequence[str], shares: Shares) -> Optional[Dict[str, str]]:
-    """The set of each group, given the group of each clip; None where there are too few to fill every set."""
-    sizes = Counter(groups)
-    wanted = {name: share * len(groups) for name, share in (("test", shares.test), ("dev", shares.dev)) if share}
-    if len(sizes) <= len(wanted):
-        return None
-    # The order of the hashes owes nothing to the order of the files, and a new speaker does not reshuffle it.
-    free = sorted(sizes, key=lambda group: hashlib.sha256(group.encode()).digest())
-    assignment = dict.fromkeys(free, "train")
-    for filled, (name, size) in enumerate(wanted.items()):
-        spare = len(free) - (len(wanted) - filled)  # each later set, training too, needs one group
-        chosen: list = []
-        total = 0
-        for group in free:
-            if len(chosen) < spare and abs(total + sizes[group] - size) < abs(total - size):
-                chosen.append(group)
-                total += sizes[group]
-        assignment.update(dict.fromkeys(chosen or [min(free, key=sizes.__getitem__)], name))
-        free = [group for group in free if assignment[group] == "train"]
-    return assignment
-
-
-def write_splits(importer: Importer, rows: Sequence[Row], shares: Shares) -> None:
-    """Write NAME.csv with every row and, as `shares` asks, NAME-train.csv, -dev and -test, which share no speaker."""
-    importer.write(f"{importer.name}.csv", rows, with_speakers=True)
-    if not rows:
-        return
-    groups = [row.speaker for row in rows]
-    assignment = assign_groups(groups, shares) if shares != Shares() else {}
-    if assignment is None:
-        groups = [row.recording for row in rows]
-        assignment = assign_groups(groups, shares)
-        log.warning(
-            "There are too few speakers to hold some out, so recordings are held out instead. Dev and test have "
-            "voices that training hears, and will flatter the model."
-            if assignment
-            else "There are too few recordings to hold some out, so there are no dev and test sets."
-        )
-    for name in ("train", "dev", "test"):
-        members = [row for row, group in zip(rows, groups) if assignment and assignment[group] == name]
-        manifest = f"{importer.name}-{name}.csv"
-        if members:
-            importer.write(manifest, members, with_speakers=True)
-        elif (importer.folder / manifest).exists():
-            log.warning(
-                "%s is from an earlier split, and may share speakers with this one.", importer.folder / manifest
-            )

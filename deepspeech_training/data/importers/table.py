@@ -12,16 +12,15 @@ from typing import Dict, Iterator, List, Optional, Sequence, Tuple
 
 from deepspeech_training.data.clips import MALFORMED
 from deepspeech_training.data.corpus import SET_OF_WORD
+from deepspeech_training.data.corpus.splits import Shares
+from deepspeech_training.data.corpus.supervisions import Supervision
 from deepspeech_training.data.importers.audio_files import Utterance, file_name, wav_name
 from deepspeech_training.data.importers.pipeline import (
     SHOWN_SKIPS,
     CorpusRules,
     Importer,
     ImportSettings,
-    Row,
-    Shares,
     existing_folder,
-    write_splits,
 )
 from deepspeech_training.data.importers.speaker_names import speaker_in
 from deepspeech_training.data.importers.table_columns import Columns
@@ -64,11 +63,11 @@ def import_table(
         raise UserError(f"{source} is not a file or a folder on this machine.")
     tables = _tables_in(path) if path.is_dir() else {path: _split_of_file(path)}
     name = path.name if path.is_dir() else path.parent.name if _is_named_by_its_folder(path) else path.stem
-    importer = Importer(file_name(name), Path(os.path.abspath(target)), RULES, settings)
+    importer = Importer(file_name(name), Path(os.path.abspath(target)), RULES, settings, str(path))
     _refuse_replacing(importer, tables)
     folders = [existing_folder(audio_dir)] if audio_dir else []
 
-    sets: Dict[str, List[Row]] = defaultdict(list)
+    sets: Dict[str, List[Supervision]] = defaultdict(list)
     doubts: Counter = Counter()  # rows by what their split says, and where they go in spite of that
     for table, split in tables.items():
         places = folders or [table.parent, path if path.is_dir() else table.parent.parent]
@@ -87,7 +86,7 @@ def import_table(
             "The rows of the split %r (%d), which is no set or not their file's, %s.", cell[:40], count, outcome
         )
     if set(sets) <= {""}:
-        write_splits(importer, sets[""], shares)
+        importer.write_splits(sets[""], shares)
         return importer.finish()
     if shares != SHARES:
         log.warning("The table has splits of its own, so --dev_fraction and --test_fraction do nothing.")
@@ -168,7 +167,7 @@ def _tables_in(root: Path) -> Dict[Path, str]:
 
 def _import_rows(
     table: Path, columns: Columns, places: Sequence[Path], settings: ImportSettings, importer: Importer
-) -> Iterator[Tuple[str, List[Row]]]:
+) -> Iterator[Tuple[str, List[Supervision]]]:
     """Clips with the split that their rows give. Audio that is inside the table is held only a batch at a time."""
     rows, channel = _readable_rows(table, columns, settings.speaker_pattern, importer), channel_index(settings.channel)
     listed: List[TableRow] = []
@@ -230,7 +229,7 @@ def _readable_rows(table: Path, columns: Columns, speaker_pattern: str, importer
                 raise UserError(f"{table} holds its audio itself, so --speaker_pattern has no names to read.")
             if speaker_pattern:
                 speaker = speaker_in(PurePosixPath(str(row.audio).replace("\\", "/")), speaker_pattern)
-            yield row._replace(speaker=importer.speaker(speaker))
+            yield row._replace(speaker=speaker)
     except DamagedTable as error:
         importer.skip("", "unreadable table", str(error))
 

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Iterator, List, Optional, Tuple
 from urllib.parse import unquote
 
+from deepspeech_training.data.corpus.splits import Shares
 from deepspeech_training.data.importers.audio_files import Utterance, file_name
 from deepspeech_training.data.importers.download import LinkRefused, download, is_served, is_url, obtain, unpack
-from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, ImportSettings, Shares, existing_folder
+from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, ImportSettings, existing_folder
 from deepspeech_training.data.importers.text_files import keyed_lines
 from deepspeech_training.errors import UserError
 from deepspeech_training.text.corpus_rules import letters_only

@@ -9,11 +9,14 @@ from pathlib import Path
 from statistics import median
 from typing import Dict, Iterable, Iterator, List, Sequence
 
+from deepspeech_training.data.corpus.delivery import Delivery, amount, deliver
+from deepspeech_training.data.corpus.folder import Corpus
+from deepspeech_training.data.corpus.supervisions import ALIGNED, Supervision
 from deepspeech_training.data.importers.audio_files import Utterance, wav_name, write_recording
 from deepspeech_training.data.importers.folder import MAX_TEXT_BYTES
 from deepspeech_training.data.importers.pipeline import SHOWN_SKIPS
 from deepspeech_training.data.importers.text_files import read_text
-from deepspeech_training.data.report import counted, inert
+from deepspeech_training.data.report import counted
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import Progress, clock_time
 from deepspeech_training.io.storage import check_destinations, digest
@@ -21,7 +24,6 @@ from deepspeech_training.jobs.aligning.alignment import Alignment, PlacedWord, a
 from deepspeech_training.jobs.aligning.cutting import Clip
 from deepspeech_training.jobs.aligning.hearing import Hearing
 from deepspeech_training.jobs.aligning.left_out import LeftOut
-from deepspeech_training.jobs.aligning.manifest import Row, open_manifest, write_manifest
 from deepspeech_training.jobs.aligning.script import Script
 from deepspeech_training.jobs.aligning.search import Search
 from deepspeech_training.jobs.aligning.settings import AlignSettings
@@ -49,7 +51,7 @@ def align_recordings(settings: AlignSettings) -> Path:
         raise UserError(f"TARGET must be a folder on this machine, not {settings.target}.")
     target, left_out = Path(os.path.abspath(settings.target)), LeftOut()
     check_destinations([(str(target / MANIFEST), "TARGET")], [])
-    open_manifest(target / MANIFEST, target / WORK)  # One that cannot be read must not show only after hours.
+    corpus = Corpus(target)  # One that cannot be read must not show only after hours.
     readings = find_readings(
         settings.source,
         settings.text,
@@ -66,7 +68,7 @@ def align_recordings(settings: AlignSettings) -> Path:
     seconds = sum(stated_seconds(str(reading.audio)) for reading in readings)
     with open_network(settings.model) as network, Progress("Aligning", seconds, shown=True) as progress:
         transcripts = settings.transcripts.for_corpus(str(target), _readable(by_text), network.alphabet)
-        job = _Job(replace(settings, transcripts=transcripts), target, network, left_out, progress)
+        job = _Job(replace(settings, transcripts=transcripts), corpus, network, left_out, progress)
         for text, its_readings in by_text.items():
             job.align_text(text, its_readings)
     return job.finish()
@@ -78,8 +80,8 @@ def _readable(texts: Iterable[Path]) -> Iterator[str]:
             yield read_text(text, MAX_TEXT_BYTES)
 
 
-def _amount(rows: Sequence[Row], seconds: float) -> str:
-    kept = sum(row.end - row.start for row in rows)
+def _amount(rows: Sequence[Supervision], seconds: float) -> str:
+    kept = sum(row.span.seconds for row in rows)
     return f"{counted(len(rows), 'clip')}, {clock_time(kept)} of {clock_time(seconds)} ({kept / seconds:.0%})"
 
 
@@ -87,14 +89,14 @@ class _Job:
     """One run, which holds one text and one recording's alignment at a time."""
 
     def __init__(
-        self, settings: AlignSettings, target: Path, network: AcousticModel, left_out: LeftOut, progress: Progress
+        self, settings: AlignSettings, corpus: Corpus, network: AcousticModel, left_out: LeftOut, progress: Progress
     ) -> None:
-        self._settings, self._target, self._network = settings, target, network
+        self._settings, self._corpus, self._target, self._network = settings, corpus, corpus.folder, network
         self._left_out, self._progress = left_out, progress
         self._lengths = (settings.min_seconds, settings.max_seconds)
         self._channel = channel_index(settings.channel)
         self._inputs = digest(_VERSION, model_digest(network), self._lengths, self._channel)
-        self._rows: List[Row] = []
+        self._rows: List[Supervision] = []
         self._seconds = 0.0
         self._cleaner = Cleaner(settings.transcripts)
 
@@ -163,7 +165,9 @@ class _Job:
             reason = f"nothing of {reading.text.name} was heard in it. Is that its text, in the model's language?"
             self._left_out.add_file(str(reading.audio), "no match", reason)
 
-    def _write_clips(self, reading: Reading, script: Script, alignment: Alignment, clips: Sequence[Clip]) -> List[Row]:
+    def _write_clips(
+        self, reading: Reading, script: Script, alignment: Alignment, clips: Sequence[Clip]
+    ) -> List[Supervision]:
         """A clip's name tells its recording and its times, so an earlier manifest's clips stay as they are."""
         audio, stem = str(reading.audio), str(self._target / CLIPS / reading.name)
         spans = [(clip.start_time, clip.end_time) for clip in clips]
@@ -178,9 +182,12 @@ class _Job:
             if isinstance(outcome, AudioError):
                 self._left_out.add_file(audio, outcome.kind, outcome.reason)
                 continue
-            name, numbers = Path(outcome.wav).relative_to(self._target).as_posix(), alignment.numbers(clip)
-            labelled = (name, os.path.getsize(outcome.wav), script.transcript(*numbers), inert(reading.speaker))
-            rows.append(Row(*labelled, round(clip.score, 3), audio, *span, inert(script.as_printed(*numbers))))
+            numbers = alignment.numbers(clip)
+            cells = {"transcript": script.transcript(*numbers), "speaker": reading.speaker}
+            cells.update(score=str(round(clip.score, 3)), recording=audio, start=str(span[0]), end=str(span[1]))
+            cells.update(original=script.as_printed(*numbers))
+            row = self._corpus.supervision(outcome.wav, audio, span[0], outcome.seconds, cells, utterance.channel)
+            rows.append(replace(row, manifest=MANIFEST))
         return rows
 
     def finish(self) -> Path:
@@ -189,10 +196,10 @@ class _Job:
         account = [*left_out.summary(), f"All that is left out is listed in {self._target / LEFT_OUT}."]
         if not rows:  # An earlier manifest stays.
             raise UserError("\n".join(["No clip could be made.", *left_out.files[:SHOWN_SKIPS], *account]))
-        earlier = open_manifest(manifest, self._target / WORK)
-        write_manifest(earlier, rows)
-        earlier.warn_of_other_sources(self._settings.source)
-        log.info("%s: %s, median score %.2f", manifest, _amount(rows, self._seconds), median(row.score for row in rows))
+        score = median(float(row.cells["score"]) for row in rows)
+        log.info("Aligned: %s, median score %.2f", _amount(rows, self._seconds), score)
+        delivery = Delivery(ALIGNED, os.path.abspath(self._settings.source), rows, [MANIFEST])
+        log.info("%s: %s", manifest, amount(row.span.seconds for row in deliver(self._target, delivery)[MANIFEST]))
         if left_out.lines:
             log.info("%s", "\n".join(account))
         if left_out.files:

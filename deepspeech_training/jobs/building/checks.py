@@ -12,7 +12,6 @@ from deepspeech_training.checkpoints.load import Checkpoint, load_checkpoint
 from deepspeech_training.data.augment import Augmenter, parse_augmentations
 from deepspeech_training.data.clips import ClipSet
 from deepspeech_training.data.manifests import read_manifest
-from deepspeech_training.data.measure import measure
 from deepspeech_training.data.prepare import (
     prepare_test_set,
     prepare_training_set,
@@ -26,6 +25,7 @@ from deepspeech_training.evaluation.overlap import Overlap, find_overlap
 from deepspeech_training.io.folder import Folder
 from deepspeech_training.io.storage import check_destinations, digest
 from deepspeech_training.jobs.building.plan import Build
+from deepspeech_training.jobs.building.sets import contents
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.files import file_stamp, is_remote
 from deepspeech_training.scorers.reading import SentenceReader
@@ -119,28 +119,6 @@ def check_source(build: Build) -> Optional[Alphabet]:
     return source.alphabet if source else None
 
 
-def _contents(clips: ClipSet) -> str:
-    """The same wherever the files are, and in any order."""
-    return digest(sorted(zip(clips.columns["checksum"].tolist(), clips.transcripts)))
-
-
-def training_identity(build: Build) -> str:
-    """Changes with the training clips' audio or text. With a limit the audio is left out, to keep a trial quick."""
-    limit = build.train.data.limit_train
-    sets = (read_manifest(path)[0] for path in build.corpus.train)
-    contents = sorted(_contents(clips if limit else measure(clips)[0]) for clips in sets)
-    return digest(contents, limit, build.hold_out and build.hold_out.fractions)
-
-
-def check_same_corpus(build: Build, stored: str, present: str) -> None:
-    if stored in ("", present) or build.data_changed or not Catalog(Folder(build.output.checkpoints)).holds_run:
-        return
-    raise UserError(
-        f"{build.output.folder} holds a run on other training clips, or on another share of them. Name another "
-        "OUTPUT for a new run. If you have only mended some clips, --data_changed goes on with this one."
-    )
-
-
 def _warn_if_written_without_spaces(transcripts: Sequence[str]) -> None:
     sentences = {text for text in transcripts if " " not in text and len(text) > _LONGEST_USUAL_WORD}
     # Thai, Lao, Khmer and Burmese have spaces, but between phrases.
@@ -155,14 +133,15 @@ def _warn_if_written_without_spaces(transcripts: Sequence[str]) -> None:
 
 
 class CheckedSets(NamedTuple):
-    """Digests of the clips that tuning and the tests will use, and what each test set shares with the others."""
+    """Digests of the dev and test clips, what each test set shares with the others, and the clips to train on."""
 
     dev: str
     test: str
     overlaps: Dict[str, Overlap]
+    train: ClipSet
 
 
-def check_clips(build: Build, alphabet: Alphabet, has_recorded_corpus: bool) -> CheckedSets:
+def check_clips(build: Build, alphabet: Alphabet) -> CheckedSets:
     data, test, framing = build.train.data, build.test, build.model.request.features().framing
 
     def usable(paths: Sequence[str], limit: int, reverse: bool) -> ClipSet:
@@ -173,9 +152,6 @@ def check_clips(build: Build, alphabet: Alphabet, has_recorded_corpus: bool) -> 
         dev = [usable([path], data.limit_dev, data.reverse_dev) for path in data.dev_files]
         tests = [prepare_test_set(path, alphabet, framing, test.check, test.limit)[0] for path in test.test_files]
         Augmenter(parse_augmentations(data.loader.augment + data.dev_augment), seed=0)  # which opens any noise
-    newest = Catalog(Folder(build.output.checkpoints)).newest
-    if newest and not has_recorded_corpus:  # a run that `train` began
-        check_same_corpus(build, newest.state.train_clips, train.fingerprint)
     if not build.scorer.characters:
         _warn_if_written_without_spaces(list(train.transcripts))
     for test_set in tests:
@@ -184,4 +160,4 @@ def check_clips(build: Build, alphabet: Alphabet, has_recorded_corpus: bool) -> 
             warn_of_shared_clips({other.name: other, test_set.name: test_set})
     speakers = [sorted(zip(each.columns["checksum"].tolist(), each.columns["speaker"])) for each in tests]
     overlaps = {each.name: find_overlap(each, train, dev) for each in tests}
-    return CheckedSets(digest(*map(_contents, dev)), digest(*map(_contents, tests), speakers), overlaps)
+    return CheckedSets(digest(*map(contents, dev)), digest(*map(contents, tests), speakers), overlaps, train)

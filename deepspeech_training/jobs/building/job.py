@@ -11,7 +11,7 @@ import filelock
 from deepspeech_training.checkpoints.catalog import Catalog
 from deepspeech_training.checkpoints.load import load_checkpoint
 from deepspeech_training.checkpoints.sidecar import RunState
-from deepspeech_training.data.holding_out import HoldOut, write_held_out_sets
+from deepspeech_training.data.clips import ClipSet
 from deepspeech_training.data.label_census import LabelCensus
 from deepspeech_training.data.manifests import read_manifest
 from deepspeech_training.data.prepare import alphabet_from_manifests
@@ -35,6 +35,8 @@ from deepspeech_training.jobs.building.plan import (
     BuildResult,
 )
 from deepspeech_training.jobs.building.record import Finished, Record
+from deepspeech_training.jobs.building.set_files import write_trained_on
+from deepspeech_training.jobs.building.sets import CORPUS, ChosenSets, choose_sets
 from deepspeech_training.jobs.building.testing import BuildTests
 from deepspeech_training.jobs.building.texts import HeldOutSentences, without_held_out
 from deepspeech_training.jobs.train import Job, run_job
@@ -47,7 +49,6 @@ from deepspeech_training.scorers.package import build_scorer
 
 log = logging.getLogger(__name__)
 
-_CORPUS = "the training clips"
 _ALPHABET = "the alphabet"
 _TUNING = "the scorer's weights"
 _WIDEST_TUNING_BEAM = 256  # A wider one hears nearly the same words, and takes longer in proportion.
@@ -65,18 +66,15 @@ class _Stages:
         self._trained = ModelSource(build.output.checkpoints, build.model.which, compute=compute)
 
     def run(self) -> BuildResult:
-        build, output = self._build, self._output
-        source_alphabet = checks.check_source(build)
-        recorded = self._record.inputs_of(_CORPUS)
-        corpus = checks.training_identity(build)
-        checks.check_same_corpus(build, recorded, corpus)
-        if build.hold_out:
-            self._hold_out(build.hold_out, corpus)
+        source_alphabet = checks.check_source(self._build)
+        chosen = choose_sets(self._build, self._record)
+        self._build = build = self._build.on_sets(chosen.files)
+        output = self._output
         alphabet = self._alphabet(source_alphabet)
-        sets = checks.check_clips(build, alphabet, bool(recorded))
-        self._record.note(_CORPUS, corpus, Finished(()))
+        sets = checks.check_clips(build, alphabet)
+        begins_round = self._note_training_clips(chosen, sets.train)
         self._build_scorer(alphabet)
-        state = self._train(alphabet)
+        state = self._train(alphabet, begins_round)
         weights = self._weights()
         self._tune(weights, sets.dev)
         scorer, tuned = file_digest(output.scorer), read_scorer(output.scorer)
@@ -97,16 +95,28 @@ class _Stages:
         paths = output.folder, output.checkpoints, output.scorer
         return BuildResult(*paths, exported, figures, state, suits_clients, package)
 
-    def _hold_out(self, request: HoldOut, corpus: str) -> None:
-        manifests = [path for paths in request.sets.values() for path in paths]
-
-        def work() -> Finished:
-            for path in manifests:
-                self._record.set_aside_if_the_users(path)
-            write_held_out_sets(request)
-            return Finished(manifests)
-
-        self._record.once("the sets to hold out", digest(corpus, request, manifests), work)
+    def _note_training_clips(self, chosen: ChosenSets, clips: ClipSet) -> bool:
+        """Whether a new round of training is to begin, as it is until the run has gone past the step of a change."""
+        folder, record = Folder(self._output.checkpoints), self._record
+        newest, noted = Catalog(folder).newest, record.values_of(CORPUS)
+        changed_at = noted and noted["changed at"]
+        if newest:
+            is_asked, is_other = self._build.options.data_changed, newest.state.train_clips != clips.fingerprint
+            # Only the checkpoint tells the clips of a run that `train` or an earlier release began.
+            has_changed = record.inputs_of(CORPUS) != chosen.identity if noted else is_other
+            if has_changed and not is_asked:
+                raise UserError(
+                    f"{self._output.folder} holds a run on other training clips, or on another share of them. To train "
+                    "on these from where that run is, add --data_changed. For a new run, name another OUTPUT."
+                )
+            if has_changed or (is_other and is_asked):
+                changed_at = newest.state.step
+        chosen.trained.add(clips, chosen.speech)
+        chosen.trained.save(folder)
+        record.set_aside_if_the_users(self._output.trained_on)
+        write_trained_on(self._output.trained_on, clips)
+        record.note(CORPUS, chosen.identity, Finished([self._output.trained_on], {"changed at": changed_at}))
+        return bool(newest and newest.state.step == changed_at)
 
     def _alphabet(self, of_source: Optional[Alphabet]) -> Alphabet:
         request, path = self._build.model.request, self._output.alphabet
@@ -157,12 +167,21 @@ class _Stages:
         self._record.once("the scorer", digest(settings, alphabet.labels, transcripts, texts, sentences), work)
         make_decoder(alphabet, replace(build.test.decoder, scorer_path=settings.output))  # to try its flags
 
-    def _train(self, alphabet: Alphabet) -> RunState:
+    def _train(self, alphabet: Alphabet, begins_round: bool) -> RunState:
         """The trainer knows best where it stopped, so this is not in the record."""
         model = self._build.model
         request = model.request if alphabet.bytes_mode else replace(model.request, alphabet=alphabet)
         log.info("Next: the training.", extra=HEADLINE)
-        job = Job(self._build.train, load_evaluate=model.which, model=request, compute=model.compute)
+        options = replace(self._build.train.checkpoints, has_rounds=True)
+        if begins_round:
+            log.info("The clips have changed, so the schedule begins again from the run's weights.", extra=HEADLINE)
+            options = replace(options, resume=False, load_train="auto")
+        job = Job(
+            replace(self._build.train, checkpoints=options),
+            load_evaluate=model.which,
+            model=request,
+            compute=model.compute,
+        )
         state = run_job(job).state
         assert state
         return state

@@ -1,14 +1,14 @@
 """The settings of every stage of a build, and what a finished one gives back."""
 
+import re
 from dataclasses import dataclass, replace
-from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Dict, List, Mapping, NamedTuple, Optional, Sequence, Tuple
 
 from deepspeech_training.checkpoints.sidecar import RunState
-from deepspeech_training.data.corpus import Corpus
-from deepspeech_training.data.holding_out import HoldOut
+from deepspeech_training.data.corpus.finding import CorpusFiles
 from deepspeech_training.evaluation.settings import EvaluationSettings, TuningSettings
 from deepspeech_training.export.settings import ExportSettings
-from deepspeech_training.jobs.building.settings import Output
+from deepspeech_training.jobs.building.settings import BuildOptions, Output
 from deepspeech_training.loading import ModelSource
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
 from deepspeech_training.scorers.settings import ScorerSettings
@@ -22,11 +22,11 @@ IN_CONDITIONS = "with-scorer-in-conditions"
 
 @dataclass(frozen=True)
 class Build:
-    """All the settings of `build`. `corpus` has the user's files, and the stages have what `hold_out` makes of them."""
+    """All the settings of `build`. `corpus` has the user's files, and `on_sets` gives the stages those to use."""
 
-    corpus: Corpus
+    corpus: CorpusFiles
     output: Output
-    hold_out: Optional[HoldOut]
+    fractions: Dict[str, Optional[float]]  # to hold out for dev and test, where the user has given one
     model: ModelSource  # If its request has no alphabet, one is written.
     train: TrainSettings
     scorer: ScorerSettings
@@ -34,7 +34,21 @@ class Build:
     test: EvaluationSettings  # with the scorer
     client_decoder: DecoderSettings
     export: ExportSettings
-    data_changed: bool = False
+    options: BuildOptions
+
+    def on_sets(self, files: Mapping[str, Tuple[str, ...]]) -> "Build":
+        data = replace(self.train.data, train_files=files["train"], dev_files=files["dev"])
+        # `train --flagfile` with the run's flags.txt gets these sets too.
+        lines = [
+            line for line in self.train.flag_lines.splitlines(True) if not re.match(r"--(train|dev|test)_files=", line)
+        ]
+        lines += [f'--{name}_files="{",".join(paths)}"\n' for name, paths in files.items()]
+        return replace(
+            self,
+            train=replace(self.train, data=data, flag_lines="".join(lines)),
+            scorer=replace(self.scorer, text=(*files["train"], *self.texts), dev_files=files["dev"]),
+            test=replace(self.test, test_files=files["test"]),
+        )
 
     @property
     def texts(self) -> Tuple[str, ...]:

@@ -50,6 +50,9 @@ class Record:
         """Their digest when it was last finished, or else an empty text."""
         return str(self._stages.get(stage, {}).get("inputs", ""))
 
+    def values_of(self, stage: str) -> Any:
+        return self._stages.get(stage, {}).get("values")
+
     def note(self, stage: str, inputs: str, finished: Finished, cautions: Sequence[str] = ()) -> None:
         files = {os.path.relpath(path, self._folder): file_digest(path) for path in finished.files}
         self._stages[stage] = {"inputs": inputs, "files": files, "values": finished.values, "cautions": cautions}

@@ -17,7 +17,10 @@ class BuildOptions(Settings):
     test_split: Optional[float] = setting(
         None, "fraction of the training clips to hold out, in place of --test_files", FRACTION, shown=0.0
     )
-    data_changed: bool = setting(False, "go on with the run in OUTPUT although its training clips have changed")
+    data_changed: bool = setting(
+        False, "the training clips have changed: train on them, from where the run in OUTPUT is"
+    )
+    compare_sound: bool = setting(True, "find dev and test speech among the training clips by its sound too")
 
 
 class Output:
@@ -32,6 +35,8 @@ class Output:
         self.scorer = self._path("lm.scorer")
         self.model = self._path("model")
         self.held_out_sets = self._path("sets")
+        self.trained_on = self._path("sets", "trained-on.csv")
+        self.sets_memory = self._path("work", "sets-memory")
         self.work = self._path("work")
         self.record = self._path("work", "finished.json")
         self.text_copies = self._path("work", "filtered-texts")

@@ -4,14 +4,16 @@ import logging
 import os
 import re
 from pathlib import Path
-from typing import Dict, Iterator, List, NamedTuple, Optional
+from typing import Dict, Iterator, List, NamedTuple, Tuple
 
 from deepspeech_training.data.check import DUPLICATE
+from deepspeech_training.data.corpus.folder import Corpus
+from deepspeech_training.data.corpus.spans import Span
 from deepspeech_training.data.importers.audio_files import SAMPLE_RATE
 from deepspeech_training.data.importers.folder import Skip, find_recordings, name_below, speakers_by_folder
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import counting
-from deepspeech_training.io.storage import digest, file_digest, replacing
+from deepspeech_training.io.storage import digest, replacing
 from deepspeech_training.jobs.labelling.journal import Journal
 from deepspeech_training.jobs.labelling.settings import LabelSettings
 from deepspeech_training.runtime.audio.channels import channel_index
@@ -23,26 +25,6 @@ from deepspeech_training.runtime.segmentation import cut_into_clips
 log = logging.getLogger(__name__)
 
 CLIPS = "labelled-wav"
-
-
-class Span(NamedTuple):
-    """A stretch of a recording. It is known by the recording's content, so moving or renaming that changes nothing."""
-
-    content: str  # the start of the file's digest
-    start: int  # in milliseconds
-    end: int
-
-    def __str__(self) -> str:
-        return f"{self.start:08d}-{self.end:08d}-{self.content}"
-
-    @classmethod
-    def of_wav(cls, name: str) -> Optional["Span"]:
-        match = re.search(r"-(\d{8,12})-(\d{8,12})-([0-9a-f]{12})\.wav$", name)
-        return cls(match[3], int(match[1]), int(match[2])) if match else None
-
-    @property
-    def seconds(self) -> float:
-        return (self.end - self.start) / 1000
 
 
 class Source(NamedTuple):
@@ -58,11 +40,17 @@ class Clip(NamedTuple):
 
     source: Source
     span: Span
+    tag: str  # stands for the recording in names
+
+    @property
+    def key(self) -> str:
+        """Moving, renaming or tagging the recording does not change it."""
+        return f"{round(self.span.start * 1000):08d}-{round(self.span.end * 1000):08d}-{self.tag}"
 
     @property
     def wav(self) -> str:
         """Relative to TARGET."""
-        return f"{CLIPS}/{self.source.name}-{self.span}.wav"
+        return f"{CLIPS}/{self.source.name}-{self.key}.wav"
 
 
 def find_sources(source: str, target: Path, skip: Skip, speaker_pattern: str = "") -> List[Source]:
@@ -83,13 +71,13 @@ def find_sources(source: str, target: Path, skip: Skip, speaker_pattern: str = "
 
 
 class Cutter:
-    """Writes the clips below `target`. What it has cut before, with the same settings, is not read again."""
+    """Writes the clips into the corpus. What it has cut before, with the same settings, is not read again."""
 
-    def __init__(self, settings: LabelSettings, target: Path, journal: Journal, skip: Skip) -> None:
-        self._target, self._journal, self._skip = target, journal, skip
+    def __init__(self, settings: LabelSettings, corpus: Corpus, journal: Journal, skip: Skip) -> None:
+        self._corpus, self._target, self._journal, self._skip = corpus, corpus.folder, journal, skip
         self._rules = (settings.aggressiveness, settings.max_seconds)
         self._channel = channel_index(settings.channel)
-        self._first_with: Dict[str, Path] = {}  # by content
+        self._first_with: Dict[str, Path] = {}  # by sound
 
     def cut_all(self, sources: List[Source]) -> List[Clip]:
         clips: List[Clip] = []
@@ -103,41 +91,44 @@ class Cutter:
                 progress.update()
         return clips
 
-    def _content(self, audio: str) -> str:
+    def _identity(self, audio: str) -> Tuple[str, str]:
+        """Its sound, and its tag. That of the first release was the file's digest, and its journals still hold."""
         try:
-            key = digest(audio, file_stamp(audio))
-            content = self._journal.entries.get(key) or file_digest(audio)[:12]
+            recording = self._corpus.recording(audio)
+            released = self._journal.entries.get(digest(audio, file_stamp(audio)))
         except OSError as error:
             raise unreadable_file(audio, error) from None
-        if key not in self._journal.entries:
-            self._journal.add({key: content})
-        return str(content) if self._channel is None else digest(content, self._channel)[:12]
+        if released and recording not in self._journal.entries:
+            self._journal.add({recording: released})
+        tag = self._journal.entries.get(recording, recording[:12])
+        return recording, tag if self._channel is None else digest(tag, self._channel)[:12]
 
     def _clips(self, source: Source) -> Iterator[Clip]:
-        content = self._content(str(source.audio))
-        first = self._first_with.setdefault(content, source.audio)
+        recording, tag = self._identity(str(source.audio))
+        first = self._first_with.setdefault(recording, source.audio)
         if first != source.audio:
             self._skip(str(source.audio), DUPLICATE, f"it is a copy of {first}")
             return
-        key = digest(content, self._rules)
-        clips = [Clip(source, Span(*span)) for span in self._journal.entries.get(key, [])]
+
+        def clip_at(start: int, end: int) -> Clip:
+            return Clip(source, Span(recording, start / 1000, end / 1000, self._channel), tag)
+
+        key = digest(tag, self._rules)
+        clips = [clip_at(start, end) for _, start, end in self._journal.entries.get(key, [])]
         if clips and all((self._target / clip.wav).is_file() for clip in clips):
             yield from clips
             return
-        spans = []
-        for clip in self._write_clips(source, content):
-            spans.append(clip.span)
-            yield clip
-        if spans:
-            self._journal.add({key: spans})
-        else:
-            self._skip(str(source.audio), "silent", "nothing in it is louder than its steady noise")
-
-    def _write_clips(self, source: Source, content: str) -> Iterator[Clip]:
+        cuts = []
         blocks = read_blocks(str(source.audio), SAMPLE_RATE, channel=self._channel)
         for piece in cut_into_clips(blocks, SAMPLE_RATE, *self._rules):
-            clip = Clip(source, Span(content, piece.start * 1000 // SAMPLE_RATE, piece.end * 1000 // SAMPLE_RATE))
+            milliseconds = piece.start * 1000 // SAMPLE_RATE, piece.end * 1000 // SAMPLE_RATE
+            clip = clip_at(*milliseconds)
             if not (self._target / clip.wav).is_file():
                 with replacing(str(self._target / clip.wav)) as file:
                     file.write(wav_bytes(piece.samples, SAMPLE_RATE))
+            cuts.append((tag, *milliseconds))
             yield clip
+        if cuts:
+            self._journal.add({key: cuts})
+        else:
+            self._skip(str(source.audio), "silent", "nothing in it is louder than its steady noise")

@@ -2,15 +2,19 @@
 
 import logging
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
-from typing import Iterable, Iterator, List, Sequence
+from typing import Dict, Iterable, Iterator, List, Mapping, Sequence
 
 import filelock
 
+from deepspeech_training.data.corpus.delivery import Delivery, amount, deliver
+from deepspeech_training.data.corpus.folder import Corpus
+from deepspeech_training.data.corpus.rules import IS_HELD_OUT, Resolution
+from deepspeech_training.data.corpus.supervisions import DOUBTFUL, LABELLED, MODEL, TO_TRANSCRIBE, Supervision
 from deepspeech_training.data.importers.audio_files import SAMPLE_RATE
 from deepspeech_training.data.importers.pipeline import SHOWN_SKIPS
 from deepspeech_training.data.report import counted, printable, shortened
@@ -20,7 +24,7 @@ from deepspeech_training.io.storage import check_destinations, replacing
 from deepspeech_training.jobs.labelling.cutting import Clip, Cutter, find_sources
 from deepspeech_training.jobs.labelling.journal import Journal
 from deepspeech_training.jobs.labelling.labeller import Labeller, Reading
-from deepspeech_training.jobs.labelling.manifest import Manifest
+from deepspeech_training.jobs.labelling.next_clips import most_worth
 from deepspeech_training.jobs.labelling.own_model import OwnModel
 from deepspeech_training.jobs.labelling.screening import SHORTEST_SECONDS, Label, Screening
 from deepspeech_training.jobs.labelling.settings import LabelSettings
@@ -55,8 +59,7 @@ def _open_labeller(settings: LabelSettings) -> Labeller:
 
 
 def _amount(clips: Iterable[Clip]) -> str:
-    lengths = [clip.span.seconds for clip in clips]
-    return f"{counted(len(lengths), 'clip')}, {clock_time(sum(lengths))}"
+    return amount(clip.span.seconds for clip in clips)
 
 
 class _Job:
@@ -71,25 +74,24 @@ class _Job:
     def run(self) -> Path:
         check_destinations([(str(self._target / MANIFEST), "TARGET")], [self._settings.source])
         sources = find_sources(self._settings.source, self._target, self._skip, self._settings.speaker_pattern)
-        earlier = self._manifest()
+        corpus = Corpus(self._target)
         with _open_labeller(self._settings) as labeller, self._locked():
             log.info("Cutting %s at pauses.", counted(len(sources), "recording"))
             journal = Journal(self._work / f"cuts-{_VERSION}.jsonl")
-            clips = Cutter(self._settings, self._target, journal, self._skip).cut_all(sources)
-            labels = self._labels([clip for clip in clips if not earlier.is_settled(clip.span)], labeller)
+            clips = Cutter(self._settings, corpus, journal, self._skip).cut_all(sources)
+            resolution = Resolution(corpus.supervisions)
+            by_reason: Dict[str, List[Clip]] = defaultdict(list)
+            for clip in clips:
+                by_reason[resolution.why_settled(clip.span, MODEL)].append(clip)
+            labels = self._labels(by_reason.pop("", []), labeller)
             screening = Screening(labels, self._settings, labeller)
             screening.run()
-            manifest = self._manifest()  # again, as the user may have worked on it for hours
-            labels = [label for label in labels if not manifest.is_settled(label.clip.span)]
-            self._write(manifest, labels, labeller.name)
+            self._write(labels, by_reason, labeller.name)
         self._advise(labels, screening, labeller)
-        return manifest.path
+        return self._target / MANIFEST
 
     def _skip(self, path: str, kind: str, reason: str) -> None:
         self._skipped_files.append(f"{path}: {kind}: {reason}")
-
-    def _manifest(self) -> Manifest:
-        return Manifest(self._target / MANIFEST, self._work / "written.json")
 
     def _locked(self) -> ExitStack:
         self._work.mkdir(parents=True, exist_ok=True)
@@ -104,14 +106,14 @@ class _Job:
         """Each model has a journal of its own, so going back to one costs nothing."""
         journal = Journal(self._work / f"readings-{_VERSION}-{labeller.identity[:16]}.jsonl")
         long_enough = [clip for clip in clips if clip.span.seconds >= SHORTEST_SECONDS]
-        new = [clip for clip in long_enough if str(clip.span) not in journal.entries]
+        new = [clip for clip in long_enough if clip.key not in journal.entries]
         if len(new) < len(long_enough):
-            log.info("Done already: %s.", _amount(clip for clip in long_enough if str(clip.span) in journal.entries))
+            log.info("Done already: %s.", _amount(clip for clip in long_enough if clip.key in journal.entries))
         if new:
             log.info("To label: %s.", _amount(new))
             self._read(new, labeller, journal)
         return [
-            Label(clip, Reading(*journal.entries[str(clip.span)]))
+            Label(clip, Reading(*journal.entries[clip.key]))
             if clip.span.seconds >= SHORTEST_SECONDS
             else Label(clip, Reading("", 0.0), fault=("too short", f"it lasts under {SHORTEST_SECONDS} s"))
             for clip in clips
@@ -124,7 +126,7 @@ class _Job:
         with Progress("Labelling", left, shown=True) as progress:
             for batch in (clips[start : start + size] for start in range(0, len(clips), size)):
                 readings = labeller.read([read_audio(str(self._target / clip.wav), SAMPLE_RATE) for clip in batch])
-                journal.add({str(clip.span): reading for clip, reading in zip(batch, readings)})
+                journal.add({clip.key: reading for clip, reading in zip(batch, readings)})
                 if batch[0] is clips[0]:  # A wrong language or model shows at once.
                     log.info("It begins: %s", printable(shortened(readings[0].text, _LONGEST_QUOTE)))
                 seconds = sum(clip.span.seconds for clip in batch)
@@ -132,21 +134,36 @@ class _Job:
                 progress.step(seconds)
                 forecast.note(left)
 
-    def _write(self, manifest: Manifest, labels: Sequence[Label], labeller: str) -> None:
+    def _supervision(self, label: Label, labeller: str) -> Supervision:
+        clip, audio = label.clip, str(label.clip.source.audio)
+        size = (self._target / clip.wav).stat().st_size
+        cells = {"wav_filesize": str(size), "transcript": label.transcript, "speaker": clip.source.speaker}
+        cells.update(labelled_by=f"model:{labeller}", confidence=f"{label.reading.confidence:.3f}", recording=audio)
+        cells.update(start=f"{clip.span.start:.3f}", end=f"{clip.span.end:.3f}")
+        return Supervision(clip.wav, clip.span, cells, audio, MANIFEST)
+
+    def _write(self, labels: Sequence[Label], settled: Mapping[str, List[Clip]], labeller: str) -> None:
+        """`settled` has the clips that needed no label, by the reason."""
         kept = [label for label in labels if not label.fault]
         with replacing(str(self._target / SKIPPED)) as file:
             for line in [*self._skipped_files, *_dropped(labels)]:
                 file.write(f"{printable(line)}\n".encode())
         account = list(self._account(labels))
-        if not (kept or manifest.corrected):  # An earlier manifest stays.
+        if not (kept or settled or most_worth(labels, self._settings.to_transcribe)):  # An earlier manifest stays.
             raise UserError("\n".join(["No clip could be labelled.", *account]))
-        manifest.write_labels(kept, labeller)
-        manifest.warn_of_other_sources(self._settings.source)
         confidence = f", median confidence {median(label.reading.confidence for label in kept):.2f}" if kept else ""
-        log.info("%s: %s, model-labelled%s", manifest.path, _amount(label.clip for label in kept), confidence)
-        if manifest.corrected or manifest.removed:
-            changes = (counted(len(manifest.corrected), "row"), len(manifest.removed))
-            log.info("It also has %s that you changed or added, and lacks %d that you removed.", *changes)
+        log.info("Model-labelled: %s%s", _amount(label.clip for label in kept), confidence)
+        for reason in settled.keys() - {IS_HELD_OUT}:  # The corpus counts those, and so does `build`.
+            log.info("Not labelled, as %s: %s.", reason, _amount(settled[reason]))
+        held_out = [Label(clip, Reading("", 0.0)) for clip in settled.get(IS_HELD_OUT, ())]
+        rows = {label.clip: self._supervision(label, labeller) for label in (*kept, *held_out)}
+        for label in most_worth(labels, self._settings.to_transcribe):
+            draft = self._supervision(replace(label, transcript=label.transcript or label.words), labeller)
+            rows[label.clip] = replace(draft, whole=TO_TRANSCRIBE, state=DOUBTFUL if label.fault else draft.state)
+        names = [MANIFEST, TO_TRANSCRIBE] if self._settings.to_transcribe else [MANIFEST]
+        delivery = Delivery(LABELLED, os.path.abspath(self._settings.source), list(rows.values()), names)
+        for name, listed in deliver(self._target, delivery).items():
+            log.info("%s: %s", self._target / name, amount(row.span.seconds for row in listed))
         if account:
             log.log(logging.WARNING if self._skipped_files else logging.INFO, "%s", "\n".join(account))
 
@@ -186,6 +203,6 @@ class _Job:
 def _dropped(labels: Sequence[Label]) -> Iterator[str]:
     for label in labels:
         if label.fault:
-            source, span = label.clip
-            place = f"{source.audio} {clock_time(span.start / 1000)}-{clock_time(span.end / 1000)}"
+            source, span, _ = label.clip
+            place = f"{source.audio} {clock_time(span.start)}-{clock_time(span.end)}"
             yield f"{place}: {': '.join(label.fault)}: {shortened(label.reading.text, 500)!r}: {label.clip.wav}"

@@ -45,6 +45,7 @@ class LabelSettings(Settings):
     )
     speaker_pattern: str = speaker_pattern_setting()
     channel: Optional[int] = channel_setting()
+    to_transcribe: int = setting(0, "list this many clips, those most worth correcting, in TARGET/to-transcribe.csv")
 
     def __post_init__(self) -> None:
         super().__post_init__()

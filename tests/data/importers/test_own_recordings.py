@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 from deepspeech_training.data.importers import pipeline
 from deepspeech_training.data.importers.audio_files import Utterance, file_name, write_recording
 from deepspeech_training.data.importers.folder import find_recordings
-from deepspeech_training.data.importers.pipeline import Shares, assign_groups
 from tests.data.importers.corpora import column, lay_out, noise, run_import, samples, sound, stamps
 
 SRT = "1\n00:00:00,500 --> 00:00:01,500\n“Hello,”\n— it’s me…\n\n2\n00:00:02,000 --> 00:00:03,250\nSecond\n"
@@ -243,14 +242,6 @@ def test_cuts_across_blocks_and_past_the_end(tmp_path):
         start, end = (round(min(time, 140) * 16000) for time in cut.span)
         assert np.array_equal(np.fromfile(cut.wav, np.int16)[22:], noise(140)[start:end])
     assert [outcomes[cut.wav].kind for cut in cuts[-2:]] == ["truncated", "too long"]
-
-
-@given(st.lists(st.sampled_from("abcdefgh"), min_size=1), st.floats(0, 0.49), st.floats(0, 0.49))
-def test_every_set_asked_for_is_filled_whatever_the_order(speakers, dev, test):
-    asked = {"train", *(name for name, share in (("dev", dev), ("test", test)) if share)}
-    assignment = assign_groups(speakers, Shares(dev, test))
-    assert assignment == assign_groups(speakers[::-1], Shares(dev, test))
-    assert assignment is None if len(set(speakers)) < len(asked) else set(assignment.values()) == asked
 
 
 @given(st.text("./\\%2EF\0a", min_size=1), st.text("./\\%2EF\0a", min_size=1))

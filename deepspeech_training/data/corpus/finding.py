@@ -5,41 +5,27 @@ import os
 import posixpath
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Dict, List, Mapping, Sequence, Set, Tuple
 
-from deepspeech_training.data.importers.librispeech import PARTS
+from deepspeech_training.data.corpus.folder import Corpus
+from deepspeech_training.data.corpus.supervisions import ALIGNED, HELD_OUT, LABELLED, NO_SETS, SETS, named_set, stem
 from deepspeech_training.data.manifests import read_manifest
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import HEADLINE
 from deepspeech_training.io.storage import absolute, names_in
-from deepspeech_training.runtime.files import exists, is_file, is_folder
+from deepspeech_training.runtime.files import exists, file_size, is_file, is_folder, is_remote
 
 log = logging.getLogger(__name__)
 
-SETS = ("train", "dev", "test")
 _EXTENSIONS = (".csv", ".tsv", ".json", ".jsonl", ".sdb", ".tar")
-SET_OF_WORD = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("dev", "devel", "development", "val", "valid", "validation"), "dev"),
-    **dict.fromkeys(("test", "testing", "eval"), "test"),
-}
-# Common Voice's lists that are no set: they overlap the three, or nobody has checked them.
-_NO_SETS = (
-    "validated",
-    "invalidated",
-    "other",
-    "reported",
-    "clip_durations",
-    "validated_sentences",
-    "unvalidated_sentences",
-)
-_MORE_TO_TRAIN_ON = ("aligned", "labelled")  # what `align` and `label` write
 _COMMON_VOICE_FOLDERS = ("clips", "audios")  # where `import` writes when it is given no target
-_LIBRISPEECH = {f"librivox-{part}" for part in PARTS}
+_LIBRISPEECH = re.compile(r"librivox-(train|dev|test)-(clean|other)(-\d+)?")
+_LONGEST_HEADER = 4096
 
 
 @dataclass(frozen=True)
-class Corpus:
+class CorpusFiles:
     """The files of a corpus. Where `dev` or `test` is empty, the folder has no such set."""
 
     folder: str
@@ -48,10 +34,6 @@ class Corpus:
     test: Tuple[str, ...]
     alphabet: str  # empty if there is none
     text: str  # likewise
-
-
-def _stem(path: str) -> str:
-    return posixpath.splitext(posixpath.basename(path))[0].lower()
 
 
 def _names(paths: Sequence[str]) -> str:
@@ -70,24 +52,18 @@ def _manifests(folder: str) -> List[str]:
     if len(tables) == len(paths):
         below = (posixpath.join(folder, name) for name in _COMMON_VOICE_FOLDERS)
         paths = [path for subfolder in below for path in _manifests_in(subfolder)] or paths
-    imported = {_stem(path) for path in paths if path not in tables}
-    paths = [path for path in paths if path not in tables or _stem(path) not in imported]
-    paths = [path for path in paths if f"{_stem(path)}-train" not in imported]
-    return [path for path in paths if _stem(path) not in _NO_SETS] or paths
-
-
-def _set_of(path: str) -> str:
-    """The last word counts, since `import` puts it after the corpus's name, which may be anything."""
-    words = re.findall(r"[^\W\d_]+", _stem(path))
-    return next((SET_OF_WORD[word] for word in reversed(words) if word in SET_OF_WORD), "")
+    imported = {stem(path) for path in paths if path not in tables}
+    paths = [path for path in paths if path not in tables or stem(path) not in imported]
+    paths = [path for path in paths if f"{stem(path)}-train" not in imported]
+    return [path for path in paths if stem(path) not in NO_SETS] or paths
 
 
 def _choose(name: str, candidates: Sequence[str], folder: str) -> Tuple[str, ...]:
-    if all(_stem(path) in _LIBRISPEECH for path in candidates):
+    if all(_LIBRISPEECH.fullmatch(stem(path)) for path in candidates):
         return tuple(candidates)
     # Common Voice's train-all is all that was validated, less the speakers and sentences of dev and test.
-    for stem in (f"{name}-all", name):
-        candidates = [path for path in candidates if _stem(path) == stem] or candidates
+    for wanted in (f"{name}-all", name):
+        candidates = [path for path in candidates if stem(path) == wanted] or candidates
     if len(candidates) > 1:
         raise UserError(
             f"{folder} has several files that could be the {name} set: {_names(candidates)}. "
@@ -106,17 +82,39 @@ def _audio_files(manifests: Sequence[str]) -> Set[str]:
     return {os.path.realpath(name) for path in manifests for name in set(read_manifest(path)[0].columns["path"])}
 
 
-def _further_sets(candidates: Sequence[str], sets: Mapping[str, Sequence[str]], folder: str) -> List[str]:
-    """Less any that the other sets were split from, which would put dev and test clips into training."""
-    further: List[str] = []
-    for stem in sorted(set(map(_stem, candidates))):
-        (path,) = _choose("train", [path for path in candidates if _stem(path) == stem], folder)
-        taken = _audio_files([*further, *(other for paths in sets.values() for other in paths)])
-        if taken.isdisjoint(_audio_files([path])):
-            further.append(path)
-        else:
-            log.info("%s is not trained on, since other sets list audio of it.", _names([path]), extra=HEADLINE)
-    return further
+def _is_empty(path: str) -> bool:
+    """A header with no rows, as Common Voice has for the dev or test set of a small language."""
+    try:
+        if not 0 < file_size(path) < _LONGEST_HEADER:
+            return False
+        clips, malformed = read_manifest(path)
+        return not (len(clips) or malformed)
+    except UserError:
+        return False
+
+
+def _written_sets(folder: str, free: Sequence[str]) -> List[str]:
+    """The sets that `import` has named after its sources, and then what `align` and `label` have written."""
+    imported = set()
+    if not is_remote(folder):
+        corpus = Corpus(Path(folder))
+        for name in (name for name in corpus.store.unwritten if corpus.store.content(name) is None):
+            raise UserError(f"A command was stopped before it wrote {posixpath.join(folder, name)}. Run it again.")
+        imported = {each.manifest for each in corpus.supervisions if each.manifest.startswith(each.source)}
+        imported -= {f"{ALIGNED}.csv", f"{LABELLED}.csv"}
+    written = [path for path in free if posixpath.basename(path) in imported and stem(path) not in SETS]
+    for name in (ALIGNED, LABELLED):
+        written += _choose("train", [path for path in free if stem(path) == name and path not in written], folder)
+    return written
+
+
+def _was_divided(path: str, by_user: Sequence[str]) -> bool:
+    """Whether the user has made their own sets of this manifest, and so may have left some of it out."""
+    listed = _audio_files([path]) if by_user else set()
+    if 2 * len(listed & _audio_files(by_user if listed else [])) <= len(listed):
+        return False
+    log.info("%s is not trained on, since other sets list most of it.", _names([path]), extra=HEADLINE)
+    return True
 
 
 def _refuse_gaps(sets: Mapping[str, Sequence[str]], unexplained: Sequence[str], folder: str) -> None:
@@ -137,7 +135,7 @@ def _refuse_gaps(sets: Mapping[str, Sequence[str]], unexplained: Sequence[str], 
         )
 
 
-def find_corpus(folder: str, given: Mapping[str, Sequence[str]], held_out: Sequence[str] = ()) -> Corpus:
+def find_corpus(folder: str, given: Mapping[str, Sequence[str]], held_out: Sequence[str] = ()) -> CorpusFiles:
     """`given` has the files that a user has named for a set. The sets in `held_out` are not looked for."""
     if not is_folder(folder):
         what = "is a file" if exists(folder) else "does not exist"
@@ -147,14 +145,21 @@ def find_corpus(folder: str, given: Mapping[str, Sequence[str]], held_out: Seque
         name: tuple(_located(path, folder) for path in given.get(name, ())) for name in SETS if name not in held_out
     }
     free = [path for path in _manifests(folder) if not any(path in paths for paths in sets.values())]
+    free = [path for path in free if named_set(path) not in HELD_OUT or not _is_empty(path)]
+    written = _written_sets(folder, free)
+    others = [path for path in free if path not in written]
     for name in sets:
-        sets[name] = sets[name] or _choose(name, [path for path in free if _set_of(path) == name], folder)
-    made = [path for path in free if _stem(path) in _MORE_TO_TRAIN_ON]
-    unexplained = [path for path in free if not _set_of(path) and path not in made]
-    if not sets["train"] and len(unexplained) == 1:
+        sets[name] = sets[name] or _choose(name, [path for path in others if named_set(path) == name], folder)
+    unexplained = [path for path in others if not named_set(path)]
+    training = [path for path in written if named_set(path) not in HELD_OUT]
+    has_import = any(stem(path) not in (ALIGNED, LABELLED) for path in training)
+    if not sets["train"] and len(unexplained) == 1 and not has_import:
         sets["train"] = (unexplained.pop(),)
-    if made and not given.get("train") and (sets["train"] or not unexplained):
-        sets["train"] += tuple(_further_sets(made, sets, folder))
+    by_user = [path for paths in sets.values() for path in paths] if sets["train"] else []
+    if not given.get("train") and (sets["train"] or has_import or not unexplained):
+        sets["train"] += tuple(path for path in training if not _was_divided(path, by_user))
+    for name in sets:
+        sets[name] = sets[name] or tuple(path for path in written if named_set(path) == name)
     _refuse_gaps(sets, unexplained, folder)
     for name in ("dev", "test"):
         for path in set(sets.get(name, ())) & set(sets["train"]):
@@ -168,4 +173,4 @@ def find_corpus(folder: str, given: Mapping[str, Sequence[str]], held_out: Seque
         )
     alphabet, text = (posixpath.join(folder, name) for name in ("alphabet.txt", "text.txt"))
     dev, test = (sets.get(name, ()) for name in ("dev", "test"))
-    return Corpus(folder, sets["train"], dev, test, alphabet * is_file(alphabet), text * is_file(text))
+    return CorpusFiles(folder, sets["train"], dev, test, alphabet * is_file(alphabet), text * is_file(text))

@@ -1,0 +1,74 @@
+"""The clips of any manifests as speech: with every edit applied, and with the spans that their corpora know."""
+
+import os
+from pathlib import Path
+from typing import Dict, Iterable, List, Tuple
+
+import numpy as np
+
+from deepspeech_training.data.clips import LABELLING_COLUMNS, ClipSet
+from deepspeech_training.data.corpus.folder import Corpus
+from deepspeech_training.data.corpus.rules import Resolution
+from deepspeech_training.data.corpus.spans import Span, SpanIndex
+from deepspeech_training.data.corpus.supervisions import ALIGNED, ALIGNMENT, MODEL, PERSON, Supervision, stem
+from deepspeech_training.data.manifests import read_manifest
+from deepspeech_training.runtime.files import is_remote
+
+_COLUMNS = ("transcript", "speaker", *LABELLING_COLUMNS)
+
+
+def _rows(clips: ClipSet) -> List[Tuple[str, ...]]:
+    return sorted(zip(map(os.path.normpath, clips.columns["path"]), *(clips.columns[name] for name in _COLUMNS[:3])))
+
+
+class Speech:
+    """What the corpora that hold these manifests know of their clips."""
+
+    def __init__(self, manifests: Iterable[str]) -> None:
+        folders = dict.fromkeys(os.path.dirname(path) for path in manifests if not is_remote(path))
+        self.corpora = [Corpus(Path(folder)) for folder in folders]
+        self.left_out: Dict[str, List[Tuple[Supervision, str]]] = {}  # by manifest, each with its reason
+        self._listed: Dict[str, List[Supervision]] = {}
+        self._by_clip: Dict[str, Supervision] = {}
+        for corpus in self.corpora:
+            resolution, prefix = Resolution(corpus.supervisions), os.path.join(corpus.folder, "")
+            self._listed.update((prefix + name, rows) for name, rows in corpus.manifests(resolution).items())
+            self._by_clip.update((os.path.join(prefix, each.wav), each) for each in corpus.supervisions)
+            for each, reason in resolution.left_out.items():
+                self.left_out.setdefault(prefix + each.manifest, []).append((each, reason))
+
+    def read(self, path: str) -> Tuple[ClipSet, bool]:
+        """The clips, and whether they differ from the file's, as when a row was corrected in another manifest."""
+        written = read_manifest(path)[0]
+        if path not in self._listed:
+            return written, False
+        rows = self._listed[path]
+        paths = [os.path.normpath(os.path.join(os.path.dirname(path), each.wav)) for each in rows]
+        cells = {name: [each.cells.get(name, "") for each in rows] for name in _COLUMNS}
+        clips = ClipSet(path, path=paths, manifest=path, line=np.arange(len(rows)) + 2, **cells)
+        return (written, False) if _rows(clips) == _rows(written) else (clips, True)
+
+    def spans(self, clips: ClipSet) -> List[List[Span]]:
+        """A measured clip is the whole of its own sound, and may be part of a recording too."""
+        spans = []
+        for path, checksum, seconds in zip(clips.columns["path"], clips.columns["checksum"].tolist(), clips.durations):
+            own = [Span.of_clip(f"{checksum:016x}", 0.0, float(seconds))] if seconds else []
+            known = self._by_clip.get(path)
+            spans.append([*own, known.span] if known else own)
+        return spans
+
+    def ranks(self, clips: ClipSet) -> np.ndarray:
+        """Twice the origin of each clip's text, and one more if its row has been edited."""
+        aligned = {manifest for manifest in set(clips.columns["manifest"]) if stem(manifest) == ALIGNED}
+        ranks = []
+        for path, manifest, is_models in zip(clips.columns["path"], clips.columns["manifest"], clips.model_labelled):
+            known = self._by_clip.get(path) if manifest in self._listed else None
+            origin = MODEL if is_models else ALIGNMENT if manifest in aligned else PERSON
+            ranks.append(2 * known.rank[0] + bool(known.edits) if known else 2 * origin)
+        return np.array(ranks, np.int64)
+
+
+def overlapping(spans: Iterable[List[Span]], others: Iterable[Span], tolerance: float) -> np.ndarray:
+    """A mask of the clips that have a span in common with the `others`."""
+    index = SpanIndex((span, True) for span in others)
+    return np.array([any(index.find(span, tolerance) for span in of_clip) for of_clip in spans], bool)

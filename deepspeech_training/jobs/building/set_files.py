@@ -1,0 +1,123 @@
+"""OUTPUT/sets: the manifests that a build writes, what it has held out, and the user's edits to those manifests."""
+
+import os
+import posixpath
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Dict, List, Mapping, Optional, Sequence
+
+import numpy as np
+
+from deepspeech_training.data.clips import ClipSet, is_models_mark
+from deepspeech_training.data.corpus.spans import Span
+from deepspeech_training.data.corpus.speech import Speech
+from deepspeech_training.data.corpus.store import Change, Store, changed_cells
+from deepspeech_training.data.corpus.supervisions import EDITABLE, SETS
+from deepspeech_training.data.manifests import csv_bytes, csv_table, write_csv, write_manifest
+from deepspeech_training.data.prepare import read_clips
+from deepspeech_training.errors import UserError
+from deepspeech_training.io.storage import digest
+from deepspeech_training.jobs.building.settings import Output
+
+_FORMS = (".csv", ".jsonl", ".sdb")
+_WRITTEN_AS = {".sdb": ".sdb", ".tar": ".sdb", ".json": ".jsonl", ".jsonl": ".jsonl"}
+
+
+def written_as(sources: Sequence[str]) -> str:
+    """The simplest form that can hold the clips of all. Audio is copied only out of an SDB or a tar."""
+    return max((_WRITTEN_AS.get(posixpath.splitext(path)[1].lower(), ".csv") for path in sources), key=_FORMS.index)
+
+
+def names_for(name: str, sources: Sequence[str]) -> List[str]:
+    """Each source keeps a manifest of its own, so that it can have a weight or figures of its own."""
+    if len(sources) == 1:
+        return [name + written_as(sources)]
+    stems = (posixpath.splitext(posixpath.basename(source))[0] for source in sources)
+    parts = ([name, str(number), *re.findall(r"\w+", stem)] for number, stem in enumerate(stems, 1))
+    return ["-".join(words) + written_as([source]) for words, source in zip(parts, sources)]
+
+
+def write_trained_on(path: str, clips: ClipSet) -> None:
+    """A clip that is part of a file goes by the name that reports give it."""
+    rows, columns = csv_table([clip.id for clip in clips], clips, always=("speaker",))
+    write_csv(path, rows, columns, "backslashreplace")
+
+
+class SetFiles:
+    """`state` is kept for the next call. Opening writes nothing."""
+
+    def __init__(self, output: Output) -> None:
+        self.folder = Path(output.held_out_sets)
+        self._store = Store(self.folder, Path(output.sets_memory))
+        self.is_tracked = bool(self._store.generation)
+        self.state: Dict[str, Any] = {**(self._store.state or {})}
+        self._changes = list(self._store.changes())
+
+    def held_out(self, name: str) -> Optional[Dict[str, Any]]:
+        """The `spans`, the `voices` and the `fraction` of a set that was held out here, if one was."""
+        if self.is_tracked:
+            return self.state.get("held out", {}).get(name)
+        for path in filter(Path.is_file, (self.folder / (name + form) for form in _FORMS)):
+            spans = Speech([]).spans(read_clips([str(path)]))
+            return {"spans": [span for of_clip in spans for span in of_clip], "voices": [], "fraction": None}
+        return None
+
+    def adopt_edits(self, clips: ClipSet, is_same_corpus: bool) -> None:
+        """For edited manifests of an earlier release, which were made from `clips` and of which there is no copy."""
+        cells = zip(*(clips.columns[column] for column in EDITABLE))
+        before = {path: dict(zip(EDITABLE, row)) for path, row in zip(clips.columns["path"], cells)}
+        names = [path.name for name in SETS for path in self.folder.glob(f"{name}*.csv")]
+        after = {path: row for name in names for path, row in (self._store.rows(name) or {}).items() if path in before}
+        self._changes = [Change("", before if is_same_corpus else {path: before[path] for path in after}, after)]
+
+    def edits(self, clips: ClipSet) -> Dict[int, Dict[str, Any]]:
+        """By clip: changed cells, and under "manifest" where its row was moved, or None if it was removed.
+
+        An edit lapses once the corpus itself has another text for the clip, which is the later word on it.
+        """
+        texts = dict(zip(clips.columns["path"], clips.transcripts)) if self._changes else {}
+        edits = {path: dict(edit) for path, edit in self.state.get("edits", {}).items()}
+        arrived = {path for change in self._changes for path in change.after.keys() - change.before.keys()}
+        for name, before, after in self._changes:
+            for path in {*before, *after} & texts.keys():
+                edit: Dict[str, Any] = {"manifest": None} if path not in after and path not in arrived else {}
+                if path in after:
+                    edit = changed_cells(before.get(path, {"transcript": texts[path]}), after[path])
+                    edit.update({} if path in before else {"manifest": name})
+                if edit:
+                    edits[path] = {**edits.get(path, {}), **edit, "was": texts[path]}
+        self.state["edits"] = edits
+        rows = enumerate(zip(clips.columns["path"], clips.transcripts))
+        return {index: edits[path] for index, (path, text) in rows if path in edits and edits[path]["was"] == text}
+
+    def write(self, sets: Mapping[str, ClipSet]) -> None:
+        tables, copies = {}, {}
+        for name, clips in sets.items():
+            if name.endswith(".csv"):
+                tables[name] = csv_bytes(*csv_table(clips.columns["path"], clips))
+                continue
+            copies[name] = digest(*(clips.columns[column].tolist() for column in ("path", "checksum", *EDITABLE)))
+            if self.state.get("copies", {}).get(name) != copies[name] or not (self.folder / name).is_file():
+                write_manifest(str(self.folder / name), clips.select(clips.durations > 0))
+        stale = {*self._store.names, *self.state.get("copies", ())} - set(sets)
+        state = {**self.state, "copies": copies}
+        if not self._store.commit(state, tables, keeps_earlier=bool(self._changes) or not self.is_tracked):
+            raise UserError(f"A manifest in {self.folder} was saved while it was being read. Run this again.")
+        for name in stale:
+            with suppress(FileNotFoundError):
+                os.remove(self.folder / name)
+
+
+def edited(clips: ClipSet, edits: Mapping[int, Mapping[str, Any]]) -> ClipSet:
+    columns = {name: np.array(clips.columns[name]) for name in EDITABLE}
+    for index, edit in edits.items():
+        for name in edit.keys() & columns.keys():
+            columns[name][index] = edit[name]
+        if "transcript" in edit and is_models_mark(columns["labelled_by"][index]):
+            columns["labelled_by"][index] = ""
+    return clips.with_columns(**columns)
+
+
+def spans_in(held_out: Mapping[str, Any]) -> List[Span]:
+    return [Span(*span) for span in held_out["spans"]]

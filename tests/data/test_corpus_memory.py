@@ -1,0 +1,323 @@
+"""What a corpus and a build remember: corrections, removals and sets. Noise stands in for speech."""
+
+import csv
+import os
+import shutil
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+import imageio_ffmpeg
+import numpy as np
+import pytest
+import soundfile
+from hypothesis import given
+from hypothesis import strategies as st
+
+from deepspeech_training.data.corpus.folder import Corpus, update
+from deepspeech_training.data.corpus.spans import sound_id
+from deepspeech_training.data.corpus.splits import Shares, split
+from deepspeech_training.data.manifests import read_manifest, write_csv
+from deepspeech_training.data.prepare import read_clips
+from deepspeech_training.errors import UserError
+from deepspeech_training.jobs.building.set_files import write_trained_on
+from deepspeech_training.runtime.settings import split_list
+from tests.data.building import choose, note_training, stand_in_runs, texts
+from tests.data.importers.corpora import column, lay_out, noise, sound
+from tests.trainer import command
+
+WORDS = [first + second for first in "abcdefghijklmnop" for second in "aeiou"]
+
+
+def add(folder, speaker, *numbers):
+    for number in numbers:
+        lay_out(Path(folder, speaker), {f"{number}.wav": sound(seed=number), f"{number}.txt": WORDS[number]})
+
+
+def imported(source="rec", *flags):
+    return command("import", "folder", source, "corpus", *flags)
+
+
+def sets():
+    return {name: sorted(column(Path(f"corpus/rec-{name}.csv"))) for name in ("train", "dev", "test")}
+
+
+def rows_of(path):
+    return list(csv.DictReader(Path(path).read_text("utf-8").splitlines()))
+
+
+def save(path, rows):
+    with open(path, "w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def mend(path):
+    """Corrects the first row and removes the second. Gives the texts that must never come back."""
+    first, second, *rest = rows_of(path)
+    save(path, [{**first, "transcript": "mended"}, *rest])
+    return {first["transcript"], second["transcript"]}
+
+
+def plain_set(path, numbers, mark=""):
+    lay_out(Path(path).parent, {f"{number}.wav": sound(seed=number) for number in numbers})
+    rows = [(f"{number}.wav", 0, "guess" if mark else WORDS[number], mark) for number in numbers]
+    write_csv(path, rows, ("wav_filename", "wav_filesize", "transcript", "labelled_by"))
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    stand_in_runs(monkeypatch)
+
+
+@pytest.fixture
+def first():
+    """The sets of ten speakers with two clips each."""
+    for speaker in range(10):
+        add("rec", f"speaker{speaker}", 2 * speaker, 2 * speaker + 1)
+    imported()
+    return sets()
+
+
+def test_a_recording_is_known_by_its_sound():
+    soundfile.write("a.wav", noise(1), 22050)
+    soundfile.write("b.flac", noise(1), 22050)
+    write_csv("set.csv", [("a.wav", 0, "a")])
+    assert sound_id("a.wav") == sound_id("b.flac") == f"{read_clips(['set.csv']).columns['checksum'][0]:016x}"
+
+
+def test_a_new_speaker_moves_nobody_and_a_held_out_voice_stays_held_out(first):
+    tested = column(Path("corpus/rec-test.csv"), "speaker")[0]
+    add("rec", "eva", 20, 21, 22, 23, 24)
+    add("rec", tested.upper(), 25)
+    assert "In no set: 1 clip" in imported()
+    assert sets() == {**first, "train": sorted(first["train"] + WORDS[20:25])}
+    (waiting,) = [row for row in rows_of("corpus/rec.csv") if row["transcript"] == WORDS[25]]
+    assert waiting["speaker"] == tested
+    save("corpus/rec-test.csv", [*rows_of("corpus/rec-test.csv"), waiting])
+    assert "In no set" not in imported() and sets()["test"] == sorted([*first["test"], WORDS[25]])
+
+
+@pytest.mark.parametrize("name", ["rec.csv", "rec-train.csv", "rec-test.csv"])
+def test_edits_stand_in_whichever_manifest_they_were_made(first, name):
+    wrong = mend(f"corpus/{name}")
+    expected = sorted({*WORDS[:20], "mended"} - wrong)
+    assert sorted(sum(texts(choose("corpus", "result")).values(), [])) == expected
+    for path in list(Path("rec").rglob("*.wav")):
+        soundfile.write(str(path.with_name(f"x{path.stem}.flac")), *soundfile.read(str(path), dtype="int16"))
+        path.with_suffix(".txt").rename(path.with_name(f"x{path.stem}.txt"))
+        path.unlink()
+    assert "changed or added 1 row, and removed 1" in imported()
+    assert sorted(sum(sets().values(), [])) == sorted(column(Path("corpus/rec.csv"))) == expected
+    Path("rec").rename("again")
+    imported("again")
+    assert sorted(sum(texts(choose("corpus", "result")).values(), [])) == expected
+
+
+def test_a_column_of_ones_own_stays_and_a_spreadsheets_numbers_are_no_edits():
+    add("rec", "007", 0, 1)
+    imported()
+    save("corpus/rec.csv", [{**row, "speaker": "7", "note": "=noisy"} for row in rows_of("corpus/rec.csv")])
+    Path("rec/007/0.txt").write_text("better")
+    imported()
+    cells = [(row["transcript"], row["speaker"], row["note"]) for row in rows_of("corpus/rec.csv")]
+    assert cells == [("better", "007", "'=noisy"), (WORDS[1], "007", "'=noisy")]
+
+
+def test_a_source_that_is_corrected_too_is_named(first):
+    mend("corpus/rec.csv")
+    Path("rec/speaker0/0.txt").write_text("otherwise")
+    assert "it has 'otherwise'" in imported() and column(Path("corpus/rec.csv"))[0] == "mended"
+
+
+def test_a_row_can_be_moved_and_a_copy_of_a_test_row_is_not_trained_on(first):
+    (moved, *train), test = rows_of("corpus/rec-train.csv"), rows_of("corpus/rec-test.csv")
+    save("corpus/rec-train.csv", [*train, test[0]])
+    save("corpus/rec-dev.csv", [*rows_of("corpus/rec-dev.csv"), moved])
+    expected = {**first, "dev": sorted([*first["dev"], moved["transcript"]])}
+    expected["train"] = sorted(row["transcript"] for row in train)
+    assert texts(choose("corpus", "result")) == expected
+    imported()
+    assert sets() == expected
+
+
+def test_a_copy_that_was_open_during_a_run_removes_nothing_of_that_run(first):
+    shutil.copy("corpus/rec-train.csv", "open.csv")
+    add("rec", "eva", 20, 21)
+    imported()
+    wrong = mend("open.csv")
+    shutil.copy("open.csv", "corpus/rec-train.csv")
+    assert "older than the last run" in imported()
+    expected = {*first["train"], *WORDS[20:22], "mended"} - wrong
+    assert sets()["train"] == sorted(expected)
+    save("corpus/rec-train.csv", [row for row in rows_of("corpus/rec-train.csv") if row["speaker"] != "eva"])
+    imported()
+    assert sets()["train"] == sorted(expected - set(WORDS[20:22]))
+
+
+def test_a_kill_at_any_moment_loses_nothing_and_invents_no_edit(first, monkeypatch):
+    class Killed(BaseException):
+        pass
+
+    def dying(source, target):
+        if not str(target).endswith(".wav") and not next(lives):
+            raise Killed
+        replace(source, target)
+
+    wrong = mend("corpus/rec-train.csv")
+    add("rec", "eva", 20, 21)
+    shutil.copytree("corpus", "before")
+    replace, moment = os.replace, 0
+    while True:
+        lives = iter([True] * moment + [False] * 99)
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "replace", dying)
+            try:
+                imported()
+                break
+            except Killed:
+                moment += 1
+        rows = rows_of("corpus/rec-train.csv")
+        save("corpus/rec-train.csv", [*rows[:3], {**rows[3], "transcript": "after the kill"}, *rows[4:]])
+        imported()
+        expected = {*first["train"], *WORDS[20:22], "mended", "after the kill"} - wrong - {rows[3]["transcript"]}
+        assert sets() == {**first, "train": sorted(expected)}
+        shutil.rmtree("corpus")
+        shutil.copytree("before", "corpus")
+    assert moment > 6
+
+
+def test_an_edit_that_is_saved_while_a_command_writes_is_kept(first):
+    wrong = []
+
+    def change(corpus):
+        corpus.supervisions[-1].edit({"speaker": "another"})
+        wrong[:] = wrong or mend("corpus/rec.csv")
+
+    update(Path("corpus"), change)
+    rows = rows_of("corpus/rec.csv")
+    assert (rows[0]["transcript"], rows[-1]["speaker"], len(rows)) == ("mended", "another", 19)
+
+
+def test_deleting_an_imports_manifests_starts_it_afresh(first):
+    mend("corpus/rec.csv")
+    imported()
+    for path in Path("corpus").glob("rec*.csv"):
+        path.unlink()
+    assert not Corpus(Path("corpus")).supervisions
+    imported("rec", "--test_fraction", 0.2)
+    assert len(sets()["test"]) == 4 and sorted(column(Path("corpus/rec.csv"))) == WORDS[:20]
+
+
+def test_every_import_is_trained_on_less_what_is_held_out(first, caplog):
+    add("test day", "eva", 20, 21, 22, WORDS.index(first["test"][0]))
+    assert "as good or better: 1 clip" in imported("test day")
+    assert texts(choose("corpus", "result")) == {**first, "train": sorted(first["train"] + WORDS[20:23])}
+
+
+def test_a_few_unequal_speakers_are_trained_on_and_leave_useful_sets(caplog):
+    speakers = ["anna"] * 35 + ["Anna"] * 35 + ["ben"] * 27 + ["cyril"] * 3
+    names = [str(number) for number in range(100)]
+    chosen = split(speakers, names, names, Shares(0.1, 0.1))
+    assert Counter(chosen) == {"train": 80, "dev": 10, "test": 10} and "flatter" in caplog.text
+    assert {speaker.lower() for speaker, name in zip(speakers, chosen) if name == "train"} == {"anna", "ben"}
+
+
+@given(st.lists(st.sampled_from("aAbcdefg"), min_size=1, max_size=60), st.floats(0, 0.3), st.floats(0, 0.3))
+def test_every_set_is_filled_whatever_the_order(speakers, dev, test):
+    asked = {"train", *(name for name, share in (("dev", dev), ("test", test)) if share)}
+    names = [str(number) for number in range(len(speakers))]
+    chosen = split(speakers, names, names, Shares(dev, test))
+    backwards = split(speakers[::-1], names[::-1], names[::-1], Shares(dev, test))
+    assert chosen is None if len(speakers) < len(asked) else set(chosen) == asked and chosen == backwards[::-1]
+
+
+def test_a_build_holds_out_once_and_keeps_edits_to_its_own_manifests():
+    plain_set("data/train.csv", range(20))
+    plain_set("data/dev.csv", [])
+    plain_set("data/labelled.csv", range(15, 25), "model:x")
+    before = texts(choose("data", "a, b"))
+    assert [len(before[name]) for name in ("train", "dev", "test")] == [16 + 5, 2, 2]
+    assert before["train"].count("guess") == 5
+    wrong = mend("a, b/sets/test.csv")
+    plain_set("data/train.csv", [*range(40, 60), *range(20)])
+    for _ in range(2):
+        after = texts(choose("data", "a, b"))
+        assert after == {"train": sorted(before["train"] + WORDS[40:60]), "dev": before["dev"], "test": ["mended"]}
+    assert wrong == set(before["test"])
+
+
+def test_a_build_from_a_checkpoint_does_not_test_on_what_that_was_trained_on(caplog):
+    plain_set("data/train.csv", range(20))
+    chosen = choose("data", "first")
+    note_training(chosen, "first")
+    before, flags = texts(chosen), ("--load_checkpoint_dir", "first/checkpoints")
+    plain_set("data/train.csv", range(40))
+    after = texts(choose("data", "second", *flags))
+    assert (after["dev"], after["test"]) == (before["dev"], before["test"])
+    plain_set("data/test.csv", [WORDS.index(before["train"][0]), 50])
+    assert texts(choose("data", "third", *flags))["test"] == [WORDS[50]]
+    assert "Left out of test, since the model has been trained on that speech: 1 clip" in caplog.text
+
+
+def voice(seed):
+    """Two seconds of harmonics that glide and swell, with some breath."""
+    chance, steps = np.random.RandomState(seed), np.linspace(0, 15, 32000)
+    pitch = np.interp(steps, range(16), chance.uniform(100, 220, 16))
+    phase = 2 * np.pi * np.cumsum(pitch) / 16000
+    parts = (np.interp(steps, range(16), chance.rand(16) ** 4) * np.sin(number * phase) for number in range(1, 25))
+    return 0.03 * sum(parts) + chance.normal(0, 0.002, 32000)
+
+
+@pytest.mark.parametrize("form", ["flac", "mp3", "m4a"])
+def test_test_speech_is_found_by_its_sound_in_other_cuts_and_codecs(caplog, form):
+    Path("data").mkdir()
+    for number in range(4):
+        soundfile.write(f"data/{number}.wav", voice(number), 16000)
+    soundfile.write("long.wav", np.concatenate([voice(4)[:4321], voice(0)[9000:], voice(5)]), 16000)
+    subprocess.run(
+        [imageio_ffmpeg.get_ffmpeg_exe(), "-v", "error", "-i", "long.wav", "-ar", "44100", f"data/copy.{form}"],
+        check=True,
+    )
+    for name, clips in {"test": ["0.wav"], "dev": ["1.wav"], "train": ["2.wav", f"copy.{form}", "3.wav"]}.items():
+        write_csv(f"data/{name}.csv", [(clip, 0, clip) for clip in clips])
+    assert texts(choose("data", "result"))["train"] == ["2.wav", "3.wav"]
+    assert "Left out of training, as dev or test speech: 1 clip, 0:00:04" in caplog.text
+
+
+def test_sets_that_leave_nothing_are_refused():
+    plain_set("data/train.csv", [0])
+    with pytest.raises(UserError, match="too few different clips .* Give --dev_files and --test_files"):
+        choose("data", "result")
+    plain_set("data/dev.csv", [1])
+    plain_set("data/test.csv", [0])
+    with pytest.raises(UserError, match="Nothing is left to train on"):
+        choose("data", "result")
+
+
+def test_an_sdb_is_divided_and_its_clips_are_listed():
+    plain_set("clips/all.csv", range(10))
+    command("convert", "clips/all.csv", "data/all.sdb", "--audio-type", "wav")
+    chosen = choose("data", "result")
+    assert {name: len(clips) for name, clips in texts(chosen).items()} == {"train": 8, "dev": 1, "test": 1}
+    write_trained_on("list.csv", read_clips(chosen.files["train"], labelled=True))
+    assert list(rows_of("list.csv")[0].values())[::3] == [f"{chosen.files['train'][0]}:0", ""]
+
+
+@pytest.mark.parametrize("text", ["=1+1", "+a", "-ing", "@anna", "'=a", "''-a", "'a", "a=b"])
+def test_no_cell_is_a_formula_and_each_reads_back(text):
+    write_csv("set.csv", [(f"{text}.wav", 0, text, text)], ("wav_filename", "wav_filesize", "transcript", "speaker"))
+    assert not any(cell[0] in "=+-@" for cell in rows_of("set.csv")[0].values())
+    (clip,) = read_manifest("set.csv")[0]
+    assert (clip.id, clip.transcript, clip.speaker) == (os.path.abspath(f"{text}.wav"), text, text)
+
+
+def test_a_comma_in_a_path_is_no_list():
+    lay_out(Path("Brno, 2024"), {"a,b.csv": "", "c.csv": ""})
+    assert split_list("Brno, 2024/a,b.csv, d.csv,Brno, 2024/c.csv,") == (
+        "Brno, 2024/a,b.csv",
+        "d.csv",
+        "Brno, 2024/c.csv",
+    )
