@@ -9,6 +9,8 @@ from deepspeech_training import api
 STUB = Path(api.__file__).with_name("keywords.pyi")
 _HEADING = """\
 # Written by bin/write_keywords.py from the settings. Do not edit.
+# fmt: off
+# ruff: noqa: E501
 from os import PathLike
 from typing import Sequence
 
@@ -23,6 +25,7 @@ _TYPES = {bool: "bool | None", int: "int | None", float: "float | None", str: "_
 def stub_text() -> str:
     """Keywords that the same functions take go in one class, and each function's class inherits its own."""
     functions = [api.train, api.build, api.evaluate, api.export, api.build_scorer, api.load_recognizer]
+    functions += [api.import_corpus, api.align, api.label, api.check]
     takers: Dict[str, List[str]] = {}
     for function in functions:
         for name, parameter in inspect.signature(function).parameters.items():  # type: ignore[arg-type]

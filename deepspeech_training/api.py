@@ -1,4 +1,4 @@
-"""Train, test, export and transcribe from Python. docs/api.md is the reference.
+"""Prepare data, train, test, export and transcribe from Python. docs/api.md is the reference.
 
 Every function takes the flags of its command as keywords, with the command line's defaults and checks. A mistake
 raises `UserError`. Nothing is printed but progress; messages go to the `deepspeech_training` logger.
@@ -12,11 +12,12 @@ import sys
 from typing import TYPE_CHECKING, Any, Callable, Collection, Iterator, List, Mapping, Optional, Sequence, TypeVar, Union
 
 from deepspeech_training.errors import UserError
-from deepspeech_training.flags import building, table, wiring
+from deepspeech_training.flags import building, importing, recordings, table, wiring
 from deepspeech_training.flags.parser import flags_from_keywords
 from deepspeech_training.flags.table import Command, Groups
-from deepspeech_training.flags.values import Flags, review
+from deepspeech_training.flags.values import Flags, at_home, review
 from deepspeech_training.io.progress import reports_to_the_logger
+from deepspeech_training.jobs.checking.settings import CheckOptions
 from deepspeech_training.loading import open_recognizer
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
 from deepspeech_training.runtime.recognizer import Recognizer
@@ -26,12 +27,26 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from deepspeech_training import keywords
+    from deepspeech_training.data.check import CheckResult
     from deepspeech_training.evaluation.results import SetResult
     from deepspeech_training.jobs.building.plan import BuildResult
     from deepspeech_training.jobs.train import JobResult
     from deepspeech_training.scorers.package import BuiltScorer
 
-__all__ = ["Recognizer", "UserError", "build", "build_scorer", "evaluate", "export", "load_recognizer", "train"]
+__all__ = [
+    "Recognizer",
+    "UserError",
+    "align",
+    "build",
+    "build_scorer",
+    "check",
+    "evaluate",
+    "export",
+    "import_corpus",
+    "label",
+    "load_recognizer",
+    "train",
+]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Path = Union[str, "os.PathLike[str]"]
@@ -59,19 +74,40 @@ def _takes(groups: Groups, without: Collection[str] = ()) -> Callable[[_Function
 
 
 @contextlib.contextmanager
-def _call(command: Command, given: Mapping[str, Any]) -> Iterator[Flags]:
-    """The checked flags of one call. A `log_level` shows the log while it lasts, if the program has not set one up."""
-    flags = flags_from_keywords(given, command.table)
+def _reporting(flags: Flags) -> Iterator[None]:
+    """A `log_level` shows the log while a call lasts, if the program has not set one up."""
     logger = logging.getLogger(__package__)
-    with reports_to_the_logger(), contextlib.ExitStack() as restore:
+    with reports_to_the_logger(flags.given.get("show_progressbar", True)), contextlib.ExitStack() as restore:
         if "log_level" in flags.given:
             restore.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.DEBUG + 10 * flags.log_level)
             if not logger.hasHandlers():
                 logger.addHandler(logging.StreamHandler(sys.stdout))
                 restore.callback(logger.removeHandler, logger.handlers[-1])
+        yield
+
+
+@contextlib.contextmanager
+def _call(command: Command, given: Mapping[str, Any]) -> Iterator[Flags]:
+    """The checked flags of one call."""
+    flags = flags_from_keywords(given, command.table)
+    with _reporting(flags):
         review(flags, command)
         yield flags
+
+
+@contextlib.contextmanager
+def _data_call(groups: Groups, given: Mapping[str, Any]) -> Iterator[Flags]:
+    """The same for a command that takes none of the trainer's flags."""
+    flags = flags_from_keywords(given, table.by_name(groups))
+    with _reporting(flags):
+        yield flags
+
+
+def _path(path: object) -> str:
+    if not isinstance(path, (str, os.PathLike, type(None))):
+        raise UserError(f"{path!r} is not a path.")
+    return str(at_home(os.fspath(path or "")))
 
 
 def _run(command: Command, needed: str, given: Mapping[str, Any]) -> "JobResult":
@@ -83,6 +119,51 @@ def _run(command: Command, needed: str, given: Mapping[str, Any]) -> "JobResult"
         return run_job(wiring.job_from_flags(flags))
 
 
+_OUTPUT = {"Output": [table.by_name(table.GROUPS)[name] for name in ("log_level", "show_progressbar")]}
+_IMPORTING, _ALIGNING, _LABELLING, _CHECKING = (
+    {**groups, **_OUTPUT} for groups in (importing.IMPORTING, recordings.ALIGNING, recordings.LABELLING, table.CHECKING)
+)
+
+
+@_takes(_IMPORTING)
+def import_corpus(
+    kind: str, source: Optional[_Path] = None, target: Optional[_Path] = None, **flags: "Unpack[keywords.ImportCorpus]"
+) -> List[str]:
+    """Import a "folder", a "table" or a public corpus into the folder `target`. Gives the paths of the manifests."""
+    with _data_call(_IMPORTING, flags) as given:
+        run = importing.importer_call(importing.kind_named(kind), _path(source), _path(target), given)
+        return list(map(str, run()))
+
+
+@_takes(_ALIGNING)
+def align(source: _Path, target: _Path, **flags: "Unpack[keywords.Align]") -> str:
+    """Cut long recordings into clips by their running text, with `model`. Gives the path of the manifest."""
+    from deepspeech_training.jobs.aligning.job import align_recordings  # It imports pandas.
+
+    with _data_call(_ALIGNING, flags) as given:
+        return str(align_recordings(recordings.align_settings(_path(source), _path(target), given)))
+
+
+@_takes(_LABELLING)
+def label(source: _Path, target: _Path, **flags: "Unpack[keywords.Label]") -> str:
+    """Have a `teacher` or your own `model` transcribe recordings as clips. Gives the path of the manifest."""
+    from deepspeech_training.jobs.labelling.job import label_recordings  # It imports pandas.
+
+    with _data_call(_LABELLING, flags) as given:
+        return str(label_recordings(recordings.label_settings(_path(source), _path(target), given)))
+
+
+@_takes(_CHECKING)
+def check(*sets: Union[_Path, Sequence[_Path]], **flags: "Unpack[keywords.Check]") -> "List[CheckResult]":
+    """Decode every clip of these manifests, and find what cannot be trained on. Gives a result for each."""
+    from deepspeech_training.jobs.checking.job import check_sets  # It imports pandas.
+
+    lists = (each if isinstance(each, Sequence) and not isinstance(each, str) else [each] for each in sets)
+    paths = [_path(path) for each in lists for path in each]
+    with _data_call(_CHECKING, flags) as given:
+        return check_sets(paths, given.make(CheckOptions))
+
+
 _TRAINING = table.TRAINING._replace(unused=[*table.TRAINING.unused, "write_graph"])
 
 
@@ -92,7 +173,14 @@ def train(**flags: "Unpack[keywords.Train]") -> "JobResult":
     return _run(_TRAINING, "train_files", flags)
 
 
-@_takes(building.groups_under(building.NEW_LANGUAGE))
+def _build_groups() -> Groups:
+    try:
+        return building.groups_under(building.NEW_LANGUAGE)
+    except ImportError:  # absl reads the recipe, and a recogniser does without it.
+        return building.BUILDING.groups
+
+
+@_takes(_build_groups())
 def build(data: _Path, output: _Path, **flags: "Unpack[keywords.Build]") -> "BuildResult":
     """From a folder of manifests to a model, a tuned scorer, reports and exports in `output`. Safe to repeat."""
     from deepspeech_training.jobs.building.job import run_build  # It imports pandas, which a recogniser does without.

@@ -1,4 +1,6 @@
 # Written by bin/write_keywords.py from the settings. Do not edit.
+# fmt: off
+# ruff: noqa: E501
 from os import PathLike
 from typing import Sequence
 
@@ -77,30 +79,9 @@ class _Part1(TypedDict, total=False):
 
 class _Part2(TypedDict, total=False):
     log_level: int | None
-    alphabet_config_path: _Text
-    bytes_output_mode: bool | None
 
 class _Part3(TypedDict, total=False):
     show_progressbar: bool | None
-    n_hidden: int | None
-    layer_norm: bool | None
-    relu_clip: float | None
-    audio_sample_rate: int | None
-    feature_win_len: int | None
-    feature_win_step: int | None
-    feature_mel_limit: float | None
-    source_alphabet: _Text
-    network: _Text
-    load_checkpoint_dir: _Text
-    load_evaluate: _Text
-    train_cudnn: bool | None
-    lstm_kernel: _Text
-    require_gpu: bool | None
-    inter_op_parallelism_threads: int | None
-    intra_op_parallelism_threads: int | None
-    use_allow_growth: bool | None
-    log_placement: bool | None
-    vocabulary: _Text
 
 class _Part4(TypedDict, total=False):
     dev_files: _List
@@ -110,8 +91,9 @@ class _Part5(TypedDict, total=False):
 
 class _Part6(TypedDict, total=False):
     max_clip_seconds: float | None
+
+class _Part7(TypedDict, total=False):
     read_buffer: _Text
-    channel: int | None
     augment: _List
     test_files: _List
     test_batch_size: int | None
@@ -120,31 +102,67 @@ class _Part6(TypedDict, total=False):
     report_count: int | None
     ignore_marks: _List
 
-class _Part7(TypedDict, total=False):
-    save_checkpoint_dir: _Text
-    scorer_path: _Text
-    lm_alpha: float | None
-    lm_beta: float | None
-    open_weights: _Text
-
 class _Part8(TypedDict, total=False):
+    channel: int | None
+
+class _Part9(TypedDict, total=False):
+    alphabet_config_path: _Text
+
+class _Part10(TypedDict, total=False):
+    n_hidden: int | None
+    layer_norm: bool | None
+    relu_clip: float | None
+    source_alphabet: _Text
+    network: _Text
+    load_checkpoint_dir: _Text
+    train_cudnn: bool | None
+    lstm_kernel: _Text
+    require_gpu: bool | None
+    inter_op_parallelism_threads: int | None
+    intra_op_parallelism_threads: int | None
+    use_allow_growth: bool | None
+    log_placement: bool | None
+
+class _Part11(TypedDict, total=False):
+    audio_sample_rate: int | None
+    feature_win_len: int | None
+    feature_win_step: int | None
+    feature_mel_limit: float | None
+
+class _Part12(TypedDict, total=False):
+    bytes_output_mode: bool | None
+
+class _Part13(TypedDict, total=False):
+    save_checkpoint_dir: _Text
+
+class _Part14(TypedDict, total=False):
+    load_evaluate: _Text
+    vocabulary: _Text
+
+class _Part15(TypedDict, total=False):
     worker_timeout: float | None
     worker_start_timeout: float | None
     worker_listen_host: _Text
     one_shot_infer: _Text
 
-class _Part9(TypedDict, total=False):
+class _Part16(TypedDict, total=False):
     test_output_file: _Text
     test_html_file: _Text
 
-class _Part10(TypedDict, total=False):
+class _Part17(TypedDict, total=False):
     decoder: _Text
     beam_width: int | None
     cutoff_prob: float | None
     cutoff_top_n: int | None
     hot_words: _Text
 
-class _Part11(TypedDict, total=False):
+class _Part18(TypedDict, total=False):
+    scorer_path: _Text
+    lm_alpha: float | None
+    lm_beta: float | None
+    open_weights: _Text
+
+class _Part19(TypedDict, total=False):
     export_tflite: bool | None
     export_dir: _Text
     export_file_name: _Text
@@ -165,7 +183,7 @@ class _Part11(TypedDict, total=False):
     export_max_ds_version: _Text
     export_description: _Text
 
-class _Part12(TypedDict, total=False):
+class _Part20(TypedDict, total=False):
     corpus_text: bool | None
     test_split: float | None
     data_changed: bool | None
@@ -174,7 +192,7 @@ class _Part12(TypedDict, total=False):
     lm_beta_max: float | None
     n_trials: int | None
 
-class _Part13(TypedDict, total=False):
+class _Part21(TypedDict, total=False):
     open_vocabulary: bool | None
     units: _Text
     text: _List
@@ -182,26 +200,89 @@ class _Part13(TypedDict, total=False):
     top_k: int | None
     prune: _List
     words: _List
-    language: _Text
-    replace: _Text
     text_layout: _Text
 
-class _Part14(TypedDict, total=False):
+class _Part22(TypedDict, total=False):
+    language: _Text
+    replace: _Text
+
+class _Part23(TypedDict, total=False):
     output: _Text
     default_alpha: float | None
     default_beta: float | None
-    letters: _Text
     lm: _Text
     vocab: _Text
 
-class _Part15(TypedDict, total=False):
+class _Part24(TypedDict, total=False):
+    letters: _Text
+
+class _Part25(TypedDict, total=False):
     vad_aggressiveness: int | None
     batch_size: int | None
+
+class _Part26(TypedDict, total=False):
     batch_seconds: float | None
 
-class Train(_Part0, _Part1, _Part2, _Part3, _Part4, _Part5, _Part6, _Part7, _Part8, _Part9, _Part10, _Part11): ...
-class Build(_Part0, _Part2, _Part3, _Part4, _Part5, _Part6, _Part10, _Part11, _Part12, _Part13): ...
-class Evaluate(_Part1, _Part2, _Part3, _Part5, _Part6, _Part7, _Part9, _Part10): ...
-class Export(_Part1, _Part2, _Part3, _Part7, _Part11): ...
-class BuildScorer(_Part1, _Part2, _Part4, _Part5, _Part13, _Part14): ...
-class LoadRecognizer(_Part1, _Part2, _Part3, _Part7, _Part10, _Part15): ...
+class _Part27(TypedDict, total=False):
+    audio_dir: _Text
+    parts: _List
+    tier: _List
+    ignore_tier: _List
+    tier_source: _List
+    audio_column: _Text
+    text_column: _Text
+    speaker_column: _Text
+    split_column: _Text
+    start_column: _Text
+    end_column: _Text
+    dev_fraction: float | None
+    test_fraction: float | None
+
+class _Part28(TypedDict, total=False):
+    text_extension: _Text
+
+class _Part29(TypedDict, total=False):
+    speaker_pattern: _Text
+    max_seconds: float | None
+    filter_alphabet: _Text
+    normalize: bool | None
+    space_after_every_character: bool | None
+    validate_label_locale: _Text
+
+class _Part30(TypedDict, total=False):
+    model: _Text
+
+class _Part31(TypedDict, total=False):
+    text: _Text
+    min_seconds: float | None
+    min_score: float | None
+    output_format: _List
+
+class _Part32(TypedDict, total=False):
+    teacher: _Text
+    teacher_precision: _Text
+    threads: int | None
+    min_confidence: float | None
+    keep_fraction: float | None
+    min_language: float | None
+    to_transcribe: int | None
+
+class _Part33(TypedDict, total=False):
+    write_alphabet: _Text
+    write_clean: _Text
+    write_findings: _Text
+    force: bool | None
+    write_ranking: _Text
+    write_page: _Text
+    page_clips: int | None
+
+class Train(_Part0, _Part1, _Part2, _Part3, _Part4, _Part5, _Part6, _Part7, _Part8, _Part9, _Part10, _Part11, _Part12, _Part13, _Part14, _Part15, _Part16, _Part17, _Part18, _Part19): ...
+class Build(_Part0, _Part2, _Part3, _Part4, _Part5, _Part6, _Part7, _Part8, _Part9, _Part10, _Part11, _Part12, _Part14, _Part17, _Part19, _Part20, _Part21, _Part22): ...
+class Evaluate(_Part1, _Part2, _Part3, _Part5, _Part6, _Part7, _Part8, _Part9, _Part10, _Part11, _Part12, _Part13, _Part14, _Part16, _Part17, _Part18): ...
+class Export(_Part1, _Part2, _Part3, _Part9, _Part10, _Part11, _Part12, _Part13, _Part14, _Part18, _Part19): ...
+class BuildScorer(_Part1, _Part2, _Part4, _Part5, _Part9, _Part12, _Part21, _Part22, _Part23, _Part24): ...
+class LoadRecognizer(_Part1, _Part2, _Part3, _Part9, _Part10, _Part11, _Part12, _Part13, _Part14, _Part17, _Part18, _Part25, _Part26): ...
+class Label(_Part1, _Part2, _Part3, _Part8, _Part9, _Part14, _Part17, _Part18, _Part22, _Part24, _Part25, _Part29, _Part30, _Part32): ...
+class ImportCorpus(_Part2, _Part3, _Part8, _Part22, _Part24, _Part27, _Part28, _Part29): ...
+class Align(_Part2, _Part3, _Part8, _Part9, _Part22, _Part24, _Part28, _Part29, _Part30, _Part31): ...
+class Check(_Part2, _Part3, _Part5, _Part6, _Part8, _Part9, _Part11, _Part12, _Part30, _Part33): ...

@@ -12,6 +12,7 @@ from deepspeech_training.evaluation.settings import EvaluationSettings, TuningSe
 from deepspeech_training.export.card import ModelCard
 from deepspeech_training.export.settings import ExportSettings
 from deepspeech_training.flags.old import OLD_AUGMENTATION_FLAGS, RETIRED, WITHOUT_EFFECT
+from deepspeech_training.jobs.checking.settings import CheckOptions
 from deepspeech_training.loading import ModelSource
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
 from deepspeech_training.runtime.endpointing import EndpointSettings
@@ -170,6 +171,7 @@ TUNING = running_a_model(
     TEST,
     without=("test_output_file", "test_html_file", "report_count", "ignore_marks"),
 )
+CHECKING = _grouped(CheckOptions)
 SCORER_GROUPS = _grouped(ScorerSettings, ScorerLabels)
 _SCORING = {**SCORER_GROUPS, "Output": [by_name(GROUPS)["log_level"]]}
 BUILDING_A_SCORER = Command(_SCORING, unused=by_name(GROUPS).keys() - by_name(_SCORING).keys() - {"show_progressbar"})

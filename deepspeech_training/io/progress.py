@@ -26,6 +26,7 @@ _terminals: List[TextIO] = []  # the real standard error, once for each thread t
 _terminals_lock = threading.Lock()
 _prints_reports = ContextVar("prints_reports", default=True)
 _is_brief = ContextVar("is_brief", default=False)
+_is_hidden = ContextVar("is_hidden", default=False)
 _has_overview = ContextVar("has_overview", default=False)
 
 
@@ -118,6 +119,7 @@ class Progress:
     """
 
     def __init__(self, title: str, audio_seconds: float, shown: bool, dataset: str = "", steps_done: int = 0) -> None:
+        shown = shown and not _is_hidden.get()
         self._title, self._total, self._shown, self._dataset = title, max(audio_seconds, 1e-9), shown, dataset
         self._steps, self._done = steps_done, 0.0
         self._loss: Optional[float] = None
@@ -201,19 +203,26 @@ def counting(description: str, total: Optional[int], unit: str = "clip") -> Iter
     file, and the finding that follows does.
     """
     with silenced_standard_error() as terminal:
-        options = {"unit": unit, "unit_scale": unit == "B", "leave": False, "delay": 1, "disable": None}
+        options = {
+            "unit": unit,
+            "unit_scale": unit == "B",
+            "leave": False,
+            "delay": 1,
+            "disable": _is_hidden.get() or None,
+        }
         with _bar(description, total, terminal, **options) as bar:
             yield bar
 
 
 @contextmanager
-def reports_to_the_logger() -> Iterator[None]:
+def reports_to_the_logger(show_progress: bool = True) -> Iterator[None]:
     """Within this, `say` prints nothing."""
-    token = _prints_reports.set(False)
+    token, hidden = _prints_reports.set(False), _is_hidden.set(not show_progress)
     try:
         yield
     finally:
         _prints_reports.reset(token)
+        _is_hidden.reset(hidden)
 
 
 @contextmanager

@@ -15,6 +15,8 @@ _INSIDE_WORDS = "՛՜՞"  # Armenian puts these over a word's stressed vowel.
 
 
 class Kind(Enum):
+    """What the cleaner takes a character for."""
+
     LETTER = 1
     SIGN = 2  # It is said, but how cannot be told from the text.
     PUNCTUATION = 3  # It parts words.

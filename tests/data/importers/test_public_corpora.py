@@ -288,7 +288,7 @@ def test_ldc93s1_is_taken_from_a_folder_by_its_old_script(tmp_path):
         (["folder", "absent", "out"], "absent is not a folder"),
         (["folder", ".", "out"], "no audio file"),
         (["folder", ".", "out", "--dev_fraction", "10"], "add up to less than 1"),
-        (["folder", ".", "out", "--max_seconds", "nan"], "--max_seconds must be"),
+        (["folder", ".", "out", "--max_seconds", "nan"], "--max_seconds is nan"),
         (["librispeech", ".", "out", "--parts", "dev"], "no part 'dev'"),
         (["voxforge", ".", "out"], "no .tgz"),
         (["ldc93s1", ".", "out"], "has no LDC93S1.wav"),

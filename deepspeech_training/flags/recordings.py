@@ -1,0 +1,62 @@
+"""The flags of `align` and `label`, and their settings from those."""
+
+from typing import List, Type
+
+from deepspeech_training.errors import UserError
+from deepspeech_training.flags.text import TEXT_GROUPS, text_settings
+from deepspeech_training.flags.values import Flags
+from deepspeech_training.jobs.aligning.settings import AlignSettings
+from deepspeech_training.jobs.labelling.settings import LabelSettings
+from deepspeech_training.loading import ModelSource
+from deepspeech_training.runtime.alphabet import read_alphabet
+from deepspeech_training.runtime.decoding.settings import DecoderSettings
+from deepspeech_training.runtime.settings import Flag, Settings
+from deepspeech_training.spec import ModelRequest
+
+_MODEL = [
+    Flag("model", "", "a checkpoint or an export, which may be a weak one"),
+    Flag("alphabet_config_path", "", "the alphabet's file, for a checkpoint that does not hold its own"),
+]
+
+
+def _declared(*kinds: Type[Settings]) -> List[Flag]:
+    return [flag for kind in kinds for flag in kind.declared_flags().values()]
+
+
+ALIGNING = {"Aligning": [*_MODEL, *_declared(AlignSettings)], **TEXT_GROUPS}
+LABELLING = {
+    "Labelling": _declared(LabelSettings),
+    **TEXT_GROUPS,
+    "Your own model, for a language that no teacher knows": [
+        *_MODEL,
+        Flag("checkpoint_dir", "", "the same as --model"),
+        *_declared(ModelSource, DecoderSettings),
+    ],
+}
+
+
+def _model(path: str, flags: Flags) -> ModelSource:
+    alphabet = read_alphabet(flags.alphabet_config_path) if flags.alphabet_config_path else None
+    return ModelSource(path, request=ModelRequest(alphabet=alphabet), **flags.fields_of(ModelSource))
+
+
+def align_settings(source: str, target: str, flags: Flags) -> AlignSettings:
+    if not flags.model:
+        raise UserError("`align` needs --model, a checkpoint or an export.")
+    model = _model(flags.model, flags)
+    return AlignSettings(source, target, model, text_settings(flags), **flags.fields_of(AlignSettings))
+
+
+def label_settings(source: str, target: str, flags: Flags) -> LabelSettings:
+    path = flags.model or flags.checkpoint_dir
+    if not path:  # Beside a teacher, the alphabet of the training to come can only be meant as the filter.
+        flags.given["filter_alphabet"] = flags.filter_alphabet or flags.alphabet_config_path
+    return LabelSettings(
+        source,
+        target,
+        text_settings(flags, any_language=True),
+        _model(path, flags) if path else None,
+        flags.make(DecoderSettings),
+        flags.language.strip(),
+        **flags.fields_of(LabelSettings),
+    )
