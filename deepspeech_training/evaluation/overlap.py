@@ -1,13 +1,14 @@
 """What a test set has in common with the sets that made the model, which flatters its figures."""
 
 import logging
-from typing import Iterator, NamedTuple, Sequence
+from typing import Iterable, Iterator, NamedTuple, Sequence, Set, Tuple
 
 from deepspeech_training.data.check import find_shared_clips
 from deepspeech_training.data.clips import ClipSet
 
 log = logging.getLogger(__name__)
 
+_LONG_IN_WORDS = 6  # A shorter sentence turns up inside others by chance.
 _CHANCE_SHARE = 0.05  # of a set's text; a few short sentences recur in any corpus
 
 
@@ -30,12 +31,27 @@ class Overlap(NamedTuple):
             )
 
 
+def _runs(text: str) -> Set[Tuple[str, ...]]:
+    words = text.split()
+    return set(zip(*(words[start:] for start in range(_LONG_IN_WORDS))))
+
+
+def _inside(texts: Set[str], others: Iterable[str]) -> Set[str]:
+    """The long texts that are part of one of the `others`, as they are of a clip that was cut in other places."""
+    runs = {text: _runs(text) for text in texts}
+    unseen = {run for of_text in runs.values() for run in of_text}
+    for other in others if unseen else ():
+        unseen -= _runs(other)
+    return {text for text, of_text in runs.items() if of_text and unseen.isdisjoint(of_text)}
+
+
 def find_overlap(test: ClipSet, train: ClipSet, dev: Sequence[ClipSet]) -> Overlap:
     """Warns of known sentences. They stay in a scorer's text, since a set of commands has no others."""
     in_training = {finding.line for finding in find_shared_clips(train, test)}
     in_dev = {finding.line for clips in dev for finding in find_shared_clips(clips, test)}
     sentences = set(filter(None, train.transcripts))
     rows = zip(test.columns["line"].tolist(), test.transcripts)
+    sentences |= _inside(set(test.transcripts), sentences)
     known = [text for line, text in rows if text in sentences and line not in in_training]
     if sum(map(len, known)) <= _CHANCE_SHARE * sum(map(len, test.transcripts)):
         return Overlap(len(in_training), len(in_dev))

@@ -14,12 +14,15 @@ import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
+from deepspeech_training.data.clips import ClipSet
+from deepspeech_training.data.corpus.copies import shares_speech
 from deepspeech_training.data.corpus.folder import Corpus, update
 from deepspeech_training.data.corpus.spans import sound_id
 from deepspeech_training.data.corpus.splits import Shares, split
 from deepspeech_training.data.manifests import read_manifest, write_csv
 from deepspeech_training.data.prepare import read_clips
 from deepspeech_training.errors import UserError
+from deepspeech_training.evaluation.overlap import find_overlap
 from deepspeech_training.jobs.building.set_files import write_trained_on
 from deepspeech_training.runtime.settings import split_list
 from tests.data.building import choose, note_training, stand_in_runs, texts
@@ -114,6 +117,16 @@ def test_edits_stand_in_whichever_manifest_they_were_made(first, name):
     Path("rec").rename("again")
     imported("again")
     assert sorted(sum(texts(choose("corpus", "result")).values(), [])) == expected
+
+
+def test_edits_stand_when_the_cues_move():
+    cues = "".join(f"00:00:0{start},000 --> 00:00:0{start + 1},800\n{WORDS[start]}\n\n" for start in (0, 2, 4))
+    lay_out(Path("rec"), {"talk.wav": sound(6), "talk.srt": cues})
+    imported()
+    mend("corpus/rec.csv")
+    Path("rec/talk.srt").write_text(cues.replace(",800", ",900"))
+    imported()
+    assert sorted(column(Path("corpus/rec.csv"))) == sorted(sum(sets().values(), [])) == [WORDS[4], "mended"]
 
 
 def test_a_column_of_ones_own_stays_and_a_spreadsheets_numbers_are_no_edits():
@@ -217,6 +230,24 @@ def test_every_import_is_trained_on_less_what_is_held_out(first, caplog):
     assert texts(choose("corpus", "result")) == {**first, "train": sorted(first["train"] + WORDS[20:23])}
 
 
+def test_an_import_of_held_out_voices_alone_is_not_trained_on(first):
+    add("later", column(Path("corpus/rec-dev.csv"), "speaker")[0], 20)
+    imported("later")
+    assert texts(choose("corpus", "result")) == first
+
+
+def test_the_voices_of_given_dev_and_test_sets_are_trained_on():
+    add("clips", "anna", *range(5))
+    for name, numbers in {"dev": [0], "test": [1], "first": [2, 3], "second": [4]}.items():
+        write_csv(
+            f"{name}.csv",
+            [(f"clips/anna/{each}.wav", WORDS[each], "anna") for each in numbers],
+            ("file", "text", "speaker"),
+        )
+        command("import", "table", f"{name}.csv", "corpus")
+    assert texts(choose("corpus", "result")) == {"train": WORDS[2:5], "dev": WORDS[:1], "test": WORDS[1:2]}
+
+
 def test_a_few_unequal_speakers_are_trained_on_and_leave_useful_sets(caplog):
     speakers = ["anna"] * 35 + ["Anna"] * 35 + ["ben"] * 27 + ["cyril"] * 3
     names = [str(number) for number in range(100)]
@@ -249,6 +280,24 @@ def test_a_build_holds_out_once_and_keeps_edits_to_its_own_manifests():
     assert wrong == set(before["test"])
 
 
+def test_a_call_on_the_wrong_data_does_not_change_the_sets():
+    plain_set("data/train.csv", range(20))
+    plain_set("other/train.csv", range(20, 40))
+    chosen = choose("data", "result")
+    before = texts(chosen)
+    note_training(chosen, "result")
+    choose("other", "result")
+    assert texts(choose("data", "result")) == before
+
+
+def test_a_test_sentence_inside_a_longer_training_clip_is_noticed():
+    def clips(*transcripts):
+        return ClipSet("set", path=transcripts, transcript=transcripts, line=range(len(transcripts)))
+
+    test = clips("the cat sat on the mat", "the cat sat on the hat", "the cat")
+    assert find_overlap(test, clips("then the cat sat on the mat again"), []).known_sentences == 1
+
+
 def test_a_build_from_a_checkpoint_does_not_test_on_what_that_was_trained_on(caplog):
     plain_set("data/train.csv", range(20))
     chosen = choose("data", "first")
@@ -276,7 +325,7 @@ def test_test_speech_is_found_by_its_sound_in_other_cuts_and_codecs(caplog, form
     Path("data").mkdir()
     for number in range(4):
         soundfile.write(f"data/{number}.wav", voice(number), 16000)
-    soundfile.write("long.wav", np.concatenate([voice(4)[:4321], voice(0)[9000:], voice(5)]), 16000)
+    soundfile.write("long.wav", np.concatenate([voice(0)[9001:], voice(5), voice(4)[:4321]]), 16000)
     subprocess.run(
         [imageio_ffmpeg.get_ffmpeg_exe(), "-v", "error", "-i", "long.wav", "-ar", "44100", f"data/copy.{form}"],
         check=True,
@@ -285,6 +334,15 @@ def test_test_speech_is_found_by_its_sound_in_other_cuts_and_codecs(caplog, form
         write_csv(f"data/{name}.csv", [(clip, 0, clip) for clip in clips])
     assert texts(choose("data", "result"))["train"] == ["2.wav", "3.wav"]
     assert "Left out of training, as dev or test speech: 1 clip, 0:00:04" in caplog.text
+
+
+def test_other_speech_over_the_same_background_is_no_copy():
+    for number in range(2):
+        soundfile.write(
+            f"{number}.wav", 0.1 * voice(9) + np.where(np.arange(32000) % 8000 < 2000, voice(number), 0), 16000
+        )
+    one, other = (ClipSet("set", path=[f"{number}.wav"]) for number in range(2))
+    assert shares_speech(one, one).all() and not shares_speech(one, other).any()
 
 
 def test_sets_that_leave_nothing_are_refused():

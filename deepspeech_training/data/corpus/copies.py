@@ -28,7 +28,9 @@ _FEWEST_VOTES = 9
 _CANDIDATES = 4
 _CLIPS_PER_ROUND = 256
 _SHORTEST_SECONDS = 0.5
-_LEAST_AGREEMENT = 0.6  # Unrelated speech has about 0.15, and a copy through Opus at 16 kbit/s over 0.8.
+_STRETCH = 2 * _RATE  # samples
+_LEAST_COHERENCE = 0.9  # Other speech over the same background has less, since the loudest sound differs.
+_LEAST_AGREEMENT = 0.7  # Unrelated speech has about 0.15, and a copy through Opus at 16 kbit/s over 0.8.
 
 
 def _spectra(samples: np.ndarray, hop: int = _HOP) -> np.ndarray:
@@ -63,7 +65,17 @@ def _is_same_sound(one: np.ndarray, other: np.ndarray, rough_lag: int) -> bool:
     lags = np.arange(-3 * _HOP, 3 * _HOP + 1)
     lag = lags[np.abs(np.fft.irfft(cross / (np.abs(cross) + 1e-12))[lags]).argmax()]
     first, second = _overlap(one, other, rough_lag + lag)
-    cross = _spectra(first, _WINDOW // 2) * _spectra(second, _WINDOW // 2).conj()
+    # One may have been spliced, so any stretch counts.
+    starts = range(0, max(1, len(first) - _STRETCH + 1), _STRETCH // 8)
+    return any(_agree(first[start : start + _STRETCH], second[start : start + _STRETCH]) for start in starts)
+
+
+def _agree(first: np.ndarray, second: np.ndarray) -> bool:
+    spectra = _spectra(first, _WINDOW // 2), _spectra(second, _WINDOW // 2)
+    cross = spectra[0] * spectra[1].conj()
+    powers = [(np.abs(each) ** 2).sum(axis=0) for each in spectra]
+    if np.abs(cross.sum(axis=0)).sum() <= _LEAST_COHERENCE * np.sqrt(powers[0] * powers[1]).sum():
+        return False
     loudness = np.abs(cross).sum(axis=1)
     cross = cross[loudness >= np.median(loudness)]  # A codec fills pauses with noise of its own.
     weights = np.abs(cross) ** 0.25  # It spends its bits on the strong bins, but a few of those must not decide.

@@ -69,6 +69,7 @@ def amount(seconds: Iterable[float]) -> str:
 def deliver(folder: Path, delivery: Delivery) -> Dict[str, List[Supervision]]:
     """Write the manifests, say what the corpus has made of the delivery, and give the manifests that it went to."""
     corpus = update(folder, lambda corpus: _Merge(corpus, delivery).run())
+    corpus.store.warn()
     resolution = Resolution(corpus.supervisions)
     own = [each for each in corpus.supervisions if each.source == delivery.source]
     _report(delivery.source, own, resolution)
@@ -255,13 +256,15 @@ class _Merge:
 
     def _place(self, unplaced: Sequence[Supervision]) -> None:
         """Give each a set. Speech that has had one keeps it, and dev and test take nothing else once they exist."""
-        placed = [each for each in self._corpus.supervisions if each.set and each.manifest not in ("", self._whole)]
+        known = [*self._corpus.supervisions, *self._new]  # The new ones have the speakers' present names.
+        placed = [each for each in known if each.set and each.manifest not in ("", self._whole)]
         imported = [each for each in placed if each.source not in (ALIGNED, LABELLED)]
         sets = SpanIndex(
             (each.span, each.manifest if each.set in HELD_OUT else "")
             for each in (*imported, *(each for each in placed if each.edits))
         )
-        held_out_voices = {speaker_key(each.speaker) for each in imported if each.set in HELD_OUT} - {""}
+        # Only a split of ours is known to be by speaker.
+        held_out_voices = {speaker_key(each.speaker) for each in imported if each.set in HELD_OUT and each.whole} - {""}
         held_out_voices -= {speaker_key(each.speaker) for each in imported if each.set == "train"}
         free = []
         for each in unplaced:

@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 _EXTENSIONS = (".csv", ".tsv", ".json", ".jsonl", ".sdb", ".tar")
 _COMMON_VOICE_FOLDERS = ("clips", "audios")  # where `import` writes when it is given no target
 _LIBRISPEECH = re.compile(r"librivox-(train|dev|test)-(clean|other)(-\d+)?")
+_MADE = (ALIGNED, LABELLED)
 _LONGEST_HEADER = 4096
 
 
@@ -93,18 +94,23 @@ def _is_empty(path: str) -> bool:
         return False
 
 
-def _written_sets(folder: str, free: Sequence[str]) -> List[str]:
-    """The sets that `import` has named after its sources, and then what `align` and `label` have written."""
-    imported = set()
-    if not is_remote(folder):
-        corpus = Corpus(Path(folder))
-        for name in (name for name in corpus.store.unwritten if corpus.store.content(name) is None):
-            raise UserError(f"A command was stopped before it wrote {posixpath.join(folder, name)}. Run it again.")
-        imported = {each.manifest for each in corpus.supervisions if each.manifest.startswith(each.source)}
-        imported -= {f"{ALIGNED}.csv", f"{LABELLED}.csv"}
+def _imported(folder: str) -> Tuple[Set[str], Set[str]]:
+    """The sets that `import` has named after its sources, and the manifests that only list those sets together."""
+    if is_remote(folder):
+        return set(), set()
+    corpus = Corpus(Path(folder))
+    for name in (name for name in corpus.store.unwritten if corpus.store.content(name) is None):
+        raise UserError(f"A command was stopped before it wrote {posixpath.join(folder, name)}. Run it again.")
+    rows = {(each.source, each.manifest, each.whole) for each in corpus.supervisions}
+    sets = {manifest for source, manifest, _ in rows if manifest.startswith(source) and source not in _MADE}
+    needed = {whole for _, manifest, whole in rows if manifest == whole or corpus.store.is_deleted(manifest)}
+    return sets, {whole for _, _, whole in rows} - needed
+
+
+def _written_sets(folder: str, free: Sequence[str], imported: Set[str]) -> List[str]:
     written = [path for path in free if posixpath.basename(path) in imported and stem(path) not in SETS]
-    for name in (ALIGNED, LABELLED):
-        written += _choose("train", [path for path in free if stem(path) == name and path not in written], folder)
+    for name in _MADE:
+        written += _choose("train", [path for path in free if stem(path) == name], folder)
     return written
 
 
@@ -146,13 +152,15 @@ def find_corpus(folder: str, given: Mapping[str, Sequence[str]], held_out: Seque
     }
     free = [path for path in _manifests(folder) if not any(path in paths for paths in sets.values())]
     free = [path for path in free if named_set(path) not in HELD_OUT or not _is_empty(path)]
-    written = _written_sets(folder, free)
+    imported, wholes = _imported(folder)
+    free = [path for path in free if posixpath.basename(path) not in wholes]
+    written = _written_sets(folder, free, imported)
     others = [path for path in free if path not in written]
     for name in sets:
         sets[name] = sets[name] or _choose(name, [path for path in others if named_set(path) == name], folder)
     unexplained = [path for path in others if not named_set(path)]
     training = [path for path in written if named_set(path) not in HELD_OUT]
-    has_import = any(stem(path) not in (ALIGNED, LABELLED) for path in training)
+    has_import = any(stem(path) not in _MADE for path in training)
     if not sets["train"] and len(unexplained) == 1 and not has_import:
         sets["train"] = (unexplained.pop(),)
     by_user = [path for paths in sets.values() for path in paths] if sets["train"] else []

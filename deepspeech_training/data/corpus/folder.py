@@ -74,6 +74,8 @@ class Corpus:
         of_sources = {source: names & tracked - {TO_TRANSCRIBE} for source, names in manifests.items()}
         deleted = {source for source, names in of_sources.items() if names and all(map(self.store.is_deleted, names))}
         self.supervisions = [each for each in self.supervisions if each.source not in deleted]
+        for each in self.supervisions if self.store.is_deleted(TO_TRANSCRIBE) else ():
+            each.whole = "" if each.whole == TO_TRANSCRIBE else each.whole
 
     def _absorb(self, changes: List[Change]) -> None:
         """An edit holds for the clip, in every manifest that lists it."""
@@ -128,7 +130,9 @@ class Corpus:
         left_out = (resolution or Resolution(self.supervisions)).left_out
         listed: Dict[str, List[Supervision]] = {name: [] for name in self.names}
         for each in self.supervisions:
-            if each.state == LISTED and each.manifest and each not in left_out and (each.transcript or each.is_edited):
+            if each in left_out or not (each.transcript or each.is_edited):
+                continue
+            if each.state == LISTED and each.manifest:
                 listed[each.manifest].append(each)
             if each.state in (LISTED, DOUBTFUL) and each.whole not in ("", each.manifest):
                 listed.setdefault(each.whole, []).append(each)

@@ -4,7 +4,6 @@ Until a command meets a recording again, its sound is not known, and it goes by 
 """
 
 import json
-import logging
 import os
 import re
 from collections import defaultdict
@@ -27,8 +26,6 @@ from deepspeech_training.data.corpus.supervisions import (
 from deepspeech_training.data.importers.audio_files import SAMPLE_RATE, wav_name
 from deepspeech_training.data.report import counted
 from deepspeech_training.io.storage import file_digest
-
-log = logging.getLogger(__name__)
 
 _UNKNOWN = "?"
 _CLIP_NAME = re.compile(r"(?:-(\d{8,12})-(?:\d{8,12}|end))?(?:-channel(\d+))?-([0-9a-f]{8}|[0-9a-f]{12})\.wav$")
@@ -121,10 +118,9 @@ def adopt_import(store: Store, source: str, run: int) -> List[Supervision]:
             each.cells.update(each.unverified[0])
         adopted.append(each)
     if disputed:
-        log.warning(
-            "%s and its sets differ in %s. The file that was saved last counts, until a new import shows which is "
-            "your correction.",
-            *(folder / whole, counted(disputed, "row")),
+        store.cautions.append(
+            f"{folder / whole} and its sets differ in {counted(disputed, 'row')}. The file that was saved last counts, "
+            "until a new import shows which is your correction."
         )
     for wav in _unlisted_clips(folder, source, rows, [*splits, *[whole] * (every_row is not None)]):
         adopted.append(from_row(folder, wav, {}, source, "", run))

@@ -31,6 +31,7 @@ class Speech:
         self._listed: Dict[str, List[Supervision]] = {}
         self._by_clip: Dict[str, Supervision] = {}
         for corpus in self.corpora:
+            corpus.store.warn()
             resolution, prefix = Resolution(corpus.supervisions), os.path.join(corpus.folder, "")
             self._listed.update((prefix + name, rows) for name, rows in corpus.manifests(resolution).items())
             self._by_clip.update((os.path.join(prefix, each.wav), each) for each in corpus.supervisions)

@@ -101,6 +101,7 @@ class Store:
         self.unwritten = [name for name in self._stored if self._staged(self.generation, name).exists()]
         # The digests of each manifest's versions, latest first.
         self._versions = {name: each[name in self.unwritten :] for name, each in self._stored.items()}
+        self.cautions: List[str] = []  # for whoever acts on what was read to show, once
         self._contents: Dict[str, Optional[bytes]] = {}
 
     def _read_index(self) -> Dict[str, Any]:
@@ -165,12 +166,16 @@ class Store:
         nearest = min([written, *earlier], key=lambda rows: len(_texts(rows) ^ texts))
         if not _is_copy_of(nearest, written, present):
             return written
-        log.warning(
-            "%s was saved from a copy that is older than the last run. Your edits stand, and so do the %s that it "
-            "lacks. To remove those, open it again after the next run.",
-            *(self.folder / name, counted(len(_texts(written) - _texts(nearest)), "new row")),
+        lacking = counted(len(_texts(written) - _texts(nearest)), "new row")
+        self.cautions.append(
+            f"{self.folder / name} was saved from a copy that is older than the last run. Your edits stand, and so do "
+            f"the {lacking} that it lacks. To remove those, open it again after the next run."
         )
         return nearest
+
+    def warn(self) -> None:
+        for caution in self.cautions:
+            log.warning("%s", caution)
 
     def commit(self, state: Any, manifests: Mapping[str, bytes], keeps_earlier: bool = True) -> bool:
         """False, with nothing changed, if the user or another command has written since these files were read."""

@@ -92,6 +92,7 @@ class SetFiles:
         return {index: edits[path] for index, (path, text) in rows if path in edits and edits[path]["was"] == text}
 
     def write(self, sets: Mapping[str, ClipSet]) -> None:
+        self._store.warn()
         tables, copies = {}, {}
         for name, clips in sets.items():
             if name.endswith(".csv"):

@@ -18,7 +18,7 @@ from deepspeech_training.data.corpus.rules import IS_HELD_OUT, IS_REPLACED
 from deepspeech_training.data.corpus.spans import EDGE_SECONDS, PAUSE_SECONDS, Span
 from deepspeech_training.data.corpus.speech import Speech, overlapping
 from deepspeech_training.data.corpus.splits import Shares, split_clips
-from deepspeech_training.data.corpus.supervisions import HELD_OUT, SETS
+from deepspeech_training.data.corpus.supervisions import HELD_OUT, LISTED, SETS
 from deepspeech_training.data.measure import Limit, Shortlist, measure
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.folder import Folder
@@ -218,7 +218,8 @@ class _Choice:
             for name, members in self._split(fresh, held_out).items():
                 self._homes[members] = homes[name + form]
                 voices = set(map(speaker_key, self._clips.columns["speaker"][members])) - {""}
-                held_out[name] = {"spans": [], "voices": sorted(voices), "fraction": self._build.fractions[name]}
+                earlier = held_out.get(name, {}).get("spans", [])  # in case DATA was named by mistake
+                held_out[name] = {"spans": earlier, "voices": sorted(voices), "fraction": self._build.fractions[name]}
             heard = set(
                 map(speaker_key, self._clips.columns["speaker"][self._in("train") & ~self._clips.model_labelled])
             )
@@ -293,6 +294,9 @@ class _Choice:
         for path in self._build.corpus.train:
             for supervision, reason in self._speech.left_out.get(path, ()):
                 self._left_out.setdefault(reason, []).append(supervision.span.seconds)
+        for corpus in self._speech.corpora:
+            waiting = (each for each in corpus.supervisions if each.state == LISTED and not each.manifest)
+            self._left_out[_HELD_OUT_VOICE] += [each.span.seconds for each in waiting]
         for reason, seconds in self._left_out.items():
             if seconds:
                 level = logging.WARNING if reason == IS_HELD_OUT else logging.INFO
