@@ -345,6 +345,13 @@ def test_other_speech_over_the_same_background_is_no_copy():
     assert shares_speech(one, one).all() and not shares_speech(one, other).any()
 
 
+def test_one_corrected_label_does_not_stop_a_build():
+    plain_set("data/labelled.csv", range(10), "model:x")
+    first, *rest = rows_of("data/labelled.csv")
+    save("data/labelled.csv", [{**first, "labelled_by": ""}, *rest])
+    assert [len(each) for each in texts(choose("data", "result")).values()] == [8, 1, 1]
+
+
 def test_sets_that_leave_nothing_are_refused():
     plain_set("data/train.csv", [0])
     with pytest.raises(UserError, match="too few different clips .* Give --dev_files and --test_files"):

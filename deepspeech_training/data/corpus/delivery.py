@@ -4,14 +4,17 @@ import logging
 import os
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any, Callable, Deque, Dict, Iterable, Iterator, List, Optional, Sequence
+
+import numpy as np
 
 from deepspeech_training.data.corpus import released
 from deepspeech_training.data.corpus.folder import Corpus, update
 from deepspeech_training.data.corpus.rules import Resolution
 from deepspeech_training.data.corpus.spans import SpanIndex
-from deepspeech_training.data.corpus.splits import Shares, split
+from deepspeech_training.data.corpus.splits import Shares, fit_to_hold_out, split
 from deepspeech_training.data.corpus.store import changed_cells
 from deepspeech_training.data.corpus.supervisions import (
     ALIGNED,
@@ -303,7 +306,7 @@ class _Merge:
         if shares == Shares() or not free:
             log.info("The sets stay as they are. To split afresh, delete %s and its sets' files.", self._whole)
             return None
-        fit = [each for each in free if each.origin != MODEL] or free  # A model's text measures nothing.
+        fit = list(compress(free, fit_to_hold_out(np.array([each.origin == MODEL for each in free]), shares)))
         speakers, recordings = [each.speaker for each in fit], [each.audio for each in fit]
         names = split(speakers, recordings, [each.wav for each in fit], shares)
         if names is None:

@@ -86,9 +86,14 @@ def split(
     return sets
 
 
+def fit_to_hold_out(is_models: np.ndarray, shares: Shares) -> np.ndarray:
+    """A model's text measures nothing, so it is held out only if the other clips cannot fill every set."""
+    return ~is_models | ((~is_models).sum() <= bool(shares.dev) + bool(shares.test))
+
+
 def split_clips(clips: ClipSet, shares: Shares, seed: Optional[int] = None) -> Optional[np.ndarray]:
-    """The same for measured clips. A model's labels are held out only if there are no others."""
-    fit = ~clips.model_labelled | clips.model_labelled.all()
+    """The same for measured clips."""
+    fit = fit_to_hold_out(clips.model_labelled, shares)
     if not fit.all():
         log.info("Only the %s without a model's labels can be held out.", counted(int(fit.sum()), "clip"))
     sounds = [str(checksum) for checksum in clips.columns["checksum"][fit].tolist()]

@@ -109,8 +109,8 @@ class Timeline:
         if not 0 < event < len(self.event_times):
             return None
         start, end = self.event_times[event - 1] - _DIP_REACH, self.event_times[event] + _DIP_REACH
-        first = max(0, round(start * LEVELS_A_SECOND))
-        depths = self._depths[first : round(end * LEVELS_A_SECOND)]
+        first, last = max(0, int(round(start * LEVELS_A_SECOND))), int(round(end * LEVELS_A_SECOND))
+        depths = self._depths[first:last]
         if not len(depths) or depths.max() < _LEAST_DIP_DB:
             return None
         quietest = first + int(np.argmax(depths))
