@@ -51,6 +51,7 @@ setup(
         "pyarrow-hotfix",  # before version 14, pyarrow unpickles a column's type
         "rapidfuzz",
         "scipy",
+        "scipy>=1.4",
         "soundfile>=0.13",
         "soxr",
         "tflite>=2.18",

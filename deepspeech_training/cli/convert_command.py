@@ -90,19 +90,19 @@ def main(argv: List[str]) -> int:
     form = check_target(options.target, options.force, options.include)  # before any slow reading
     _warn_of_idle_options(options, form)
     augmentations = parse_augmentations(options.augment)
-    transform = AugmentedAudio(augmentations, options.seed, options.clock, options.sample_rate)
+    labelled = not options.unlabeled and form != WAV
+    clips = read_sources(options.sources, labelled).on_channel(channel_index(options.channel))
+    transform = AugmentedAudio(augmentations, options.seed, options.clock, options.sample_rate, clips)
     settings = ConvertSettings(
         audio_type=options.audio_type or "opus",
         bitrate=options.bitrate,
         sample_rate=transform.sample_rate,
-        labelled=not options.unlabeled and form != WAV,
+        labelled=labelled,
         absolute_paths=options.absolute_paths,
         include=tuple(options.include),
         force=options.force,
         workers=options.workers,
     )
-    channel = channel_index(options.channel)
-    clips = read_sources(options.sources, settings.labelled).on_channel(channel)
     inputs = [clips, *(source.clips for source in transform.augmenter.noise.values())]
     if 0 < options.limit < len(clips):
         clips = clips.select((2 * np.arange(options.limit) + 1) * len(clips) // (2 * options.limit))

@@ -22,12 +22,18 @@ from deepspeech_training.data.augment import parse_augmentations
 from deepspeech_training.data.augment.augmenter import AugmentedAudio
 from deepspeech_training.data.augment.effects import FULL_SCALE_DB
 from deepspeech_training.data.clips import Clip, ClipSet
-from deepspeech_training.data.convert import is_audio_file
 from deepspeech_training.data.manifests import read_manifest
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.storage import naming_full_disk, writing
 from deepspeech_training.runtime.audio.faults import AudioError
-from deepspeech_training.runtime.audio.reading import audio_info, decode, resample, warn_of_damage, wav_bytes
+from deepspeech_training.runtime.audio.reading import (
+    audio_info,
+    decode,
+    is_audio_file,
+    resample,
+    warn_of_damage,
+    wav_bytes,
+)
 from deepspeech_training.runtime.files import file_size
 
 log = logging.getLogger(__name__)
@@ -72,10 +78,12 @@ def _play(options: argparse.Namespace, audio_output: IO[bytes]) -> None:
         raise UserError("--pipe writes a WAV file. Send it somewhere, as with >clip.wav.")
     if options.quiet:
         logging.getLogger("deepspeech_training").setLevel(logging.WARNING)
-    augment = AugmentedAudio(parse_augmentations(options.augment), options.seed, options.clock)
+    augmentations = parse_augmentations(options.augment)
+    clips = _read_source(options.source)
+    augment = AugmentedAudio(augmentations, options.seed, options.clock, clips=clips)
     output = partial(_pipe, audio_output) if options.pipe else _find_player()
     unreadable = 0
-    for number, clip in enumerate(_clips_to_play(options)):
+    for number, clip in enumerate(_clips_to_play(clips, options)):
         try:
             recording = clip.source.decode()
         except AudioError as error:
@@ -104,8 +112,7 @@ def _pipe(audio_output: IO[bytes], wav: bytes) -> None:
         audio_output.flush()
 
 
-def _clips_to_play(options: argparse.Namespace) -> Iterator[Clip]:
-    clips = _read_source(options.source)
+def _clips_to_play(clips: ClipSet, options: argparse.Namespace) -> Iterator[Clip]:
     if not -len(clips) <= options.start < len(clips):
         raise UserError(f"--start is {options.start}, and {options.source} has clips 0 to {len(clips) - 1}.")
     numbers = itertools.count() if options.number < 0 else range(options.number)

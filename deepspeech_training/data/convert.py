@@ -36,7 +36,7 @@ from deepspeech_training.io.storage import (
     replacing,
     writing,
 )
-from deepspeech_training.runtime.audio.reading import EXTENSIONS, MAX_RATE, MIN_RATE, resample
+from deepspeech_training.runtime.audio.reading import MAX_RATE, MIN_RATE, is_audio_file, resample
 from deepspeech_training.runtime.cores import usable_cores
 from deepspeech_training.runtime.files import exists, filesystem, is_file, is_remote, open_file, read_range
 
@@ -70,10 +70,6 @@ class ConvertSettings:
             raise UserError(f"--sample-rate must be from {MIN_RATE} to {MAX_RATE}, not {self.sample_rate}.")
         if not 0 <= self.workers <= 256:
             raise UserError(f"--workers must be from 1 to 256, not {self.workers}.")
-
-
-def is_audio_file(path: str) -> bool:
-    return path.lower().endswith(EXTENSIONS)
 
 
 def read_sources(paths: Sequence[str], labelled: bool) -> ClipSet:

@@ -6,9 +6,11 @@ What is cached is the last stage before the first augmentation, so a cache saves
 in memory if the set is small, and in `--feature_cache` if there is one. Otherwise it goes to the run's scratch file.
 """
 
-from typing import Dict, Optional, Tuple
+from functools import partial
+from typing import Callable, Dict, Optional, Tuple
 
 import numpy as np
+import scipy.fft
 
 from deepspeech_training.data.augment import Augmenter, Draw
 from deepspeech_training.data.augment.effects import FEATURES, SAMPLE, SIGNAL, SPECTROGRAM
@@ -63,44 +65,51 @@ class Extractor:
 
     def features(self, clip: Clip, draw: Draw, held_draw: Draw, needed_frames: int) -> np.ndarray:
         """[frames, 26]. `held_draw` serves the waveform augmentations, if they are held."""
-        data = self._stored(clip, held_draw)
+        data = self._stored(clip, held_draw, needed_frames)
         if self._stage == SAMPLE:
-            data = self._spectrogram(data, draw)
+            data = self._spectrogram(data, draw, needed_frames)
         if self._stage != FEATURES:
             data = self._augmenter.augment(SPECTROGRAM, data, self._frame_rate, draw, needed_frames)
             data = mfcc_from_spectrogram(data, self._settings)
         return self._augmenter.augment(FEATURES, data, self._frame_rate, draw, needed_frames)
 
-    def _spectrogram(self, samples: np.ndarray, draw: Draw) -> np.ndarray:
-        return spectrogram(self._augmenter.augment_waveform(samples, self._settings.sample_rate, draw), self._settings)
+    def _spectrogram(self, samples: np.ndarray, draw: Draw, needed_frames: int) -> np.ndarray:
+        settings = self._settings
+        needed_samples = settings.window_samples + max(needed_frames - 1, 0) * settings.step_samples
+        augmented = self._augmenter.augment_waveform(samples, settings.sample_rate, draw, needed_samples)
+        if augmented is samples:
+            return spectrogram(samples, settings)
+        # No client ever hears this very audio, so it need not be matched to the last bit.
+        return spectrogram(augmented, settings, np.float32, scipy.fft.rfft)
 
-    def _stored(self, clip: Clip, draw: Draw) -> np.ndarray:
+    def _stored(self, clip: Clip, draw: Draw, needed_frames: int) -> np.ndarray:
         version = f"{self._version} {draw}" if self._hold_epochs > 1 else self._version
+        compute = partial(self._computed, clip, draw, needed_frames)
         if self._memory is None:
-            return self._from_disk(clip, draw, version) if self._disk else self._from_scratch(clip, draw)
+            return self._from_disk(clip, version, compute) if self._disk else self._from_scratch(clip, compute)
         kept = self._memory.get(draw.clip)
         if kept is None or kept[0] != version:
-            kept = self._memory[draw.clip] = version, self._from_disk(clip, draw, version)
+            kept = self._memory[draw.clip] = version, self._from_disk(clip, version, compute)
             kept[1].setflags(write=False)
         return kept[1]
 
-    def _from_disk(self, clip: Clip, draw: Draw, version: str) -> np.ndarray:
+    def _from_disk(self, clip: Clip, version: str, compute: Callable[[], np.ndarray]) -> np.ndarray:
         if self._disk is None:
-            return self._computed(clip, draw)
+            return compute()
         # The stamp is taken before the audio is read, so a file that changes in between is read again next time.
         slot, version = f"{self._stage} {clip.id}", f"{version} {clip.stamp()}"
         data = self._disk.get(slot, version)
         if data is None:
-            data = self._computed(clip, draw)
+            data = compute()
             self._disk.put(slot, version, data)
         return data.reshape(self._shape)
 
-    def _from_scratch(self, clip: Clip, draw: Draw) -> np.ndarray:
+    def _from_scratch(self, clip: Clip, compute: Callable[[], np.ndarray]) -> np.ndarray:
         key = self._stage, clip.source
         kept = self._scratch.get(key)
         if kept is not None:
             return kept.reshape(self._shape)
-        data = self._computed(clip, draw)
+        data = compute()
         # Audio and spectrograms are larger than a plain WAV, and not worth the disk in its place.
         if self._stage == FEATURES or not clip.source.is_plain_wav(self._settings.sample_rate):
             self._scratch.put(key, data)
@@ -111,9 +120,9 @@ class Extractor:
         kept = self._scratch.audio(clip, self._settings.sample_rate) if self._hold_epochs > 1 else None
         return clip.read(self._settings.sample_rate) if kept is None else kept
 
-    def _computed(self, clip: Clip, draw: Draw) -> np.ndarray:
+    def _computed(self, clip: Clip, draw: Draw, needed_frames: int) -> np.ndarray:
         samples = self._samples(clip) * _TRAINER_GAIN
         if self._stage == SAMPLE:
             return samples
-        power = self._spectrogram(samples, draw)
+        power = self._spectrogram(samples, draw, needed_frames)
         return power if self._stage == SPECTROGRAM else mfcc_from_spectrogram(power, self._settings)

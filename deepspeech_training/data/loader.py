@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 _STEPS_AHEAD = 2
 # Threads gain less and less, since they queue for the GIL between the calls that decode and transform.
-_MOST_WORKERS_FOR_A_CPU = 4
+_MOST_WORKERS_FOR_A_CPU = 6
 _MOST_WORKERS_FOR_A_GPU = 16
 
 
@@ -48,11 +48,11 @@ class Batch:
 
 
 def automatic_workers(on_gpu: bool = False) -> int:
-    """On a CPU, a thread for every four cores, so that the trainer keeps the rest. A GPU leaves them all to loading."""
+    """On a CPU, a thread for every three cores, so that the trainer keeps the rest. A GPU leaves all to loading."""
     cores = usable_cores()
     if on_gpu:
         return min(cores, _MOST_WORKERS_FOR_A_GPU)
-    return min(max(cores // 4, 1), _MOST_WORKERS_FOR_A_CPU)
+    return min(math.ceil(cores / 3), _MOST_WORKERS_FOR_A_CPU)
 
 
 def _padded(rows: Sequence[np.ndarray], trailing: Tuple[int, ...], dtype: type) -> np.ndarray:
@@ -94,7 +94,7 @@ class Loader(Closable):
         self._workers = settings.workers or automatic_workers()
         self._passes: WeakSet[Generator[List[Batch], None, None]] = WeakSet()
         seed = given_or(settings.seed, DEFAULT_SEED)
-        self._augmenter = Augmenter(parse_augmentations(settings.augment), seed, scratch)
+        self._augmenter = Augmenter(parse_augmentations(settings.augment), seed, scratch, clips)
         self._hold_epochs = _hold_epochs(settings, self._augmenter)
         self._cache = FeatureCache(settings.feature_cache) if settings.feature_cache else None
         self._extractor = Extractor(features, self._augmenter, self._cache, self._hold_epochs, scratch)
@@ -122,7 +122,7 @@ class Loader(Closable):
         return steps
 
     def trial(self, step: Step) -> List[Batch]:
-        """The step's batches for trying memory, each clip repeated to the most frames that `tempo` can give it."""
+        """The step's batches for trying memory, each clip repeated to the most frames that augmentation can give it."""
         stretch, batches = self._augmenter.most_stretch(), []
         for batch in next(self.steps([step])):
             rows = []

@@ -102,7 +102,7 @@ class LoaderSettings(Settings):
         0, "threads that load audio; 0 chooses by the cores and the GPU", (0, MOST_WORKERS), flag="loader_workers"
     )
     seed: Optional[int] = None  # None is the run's, or outside a run the default
-    memory_bytes: int = 256 << 20  # a set whose cache would be no larger stays in memory
+    memory_bytes: int = 512 << 20  # a set whose cache would be no larger stays in memory
     scratch_gb: Optional[float] = setting(
         None, "most disk space for decoded audio during a run; by default half of what is free", shown=0.0
     )

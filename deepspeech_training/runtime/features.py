@@ -7,7 +7,7 @@ through `einsum`, never `@`: BLAS would start a pool of spinning threads beside 
 import math
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Dict, List, Tuple
+from typing import Any, Callable, Dict, List, Tuple
 
 import numpy as np
 
@@ -94,7 +94,7 @@ class FeatureSettings:
 
 
 FILTER_FLOOR = 1e-12
-_FRAMES_AT_ONCE = 64  # larger float64 scratch arrays miss the cache, and are paged in anew for every clip
+_SCRATCH_BYTES = 1 << 18  # larger scratch arrays miss the cache, and are paged in anew for every clip
 _FILTERS_IN_A_BAND = 5
 DCT = np.sqrt(2 / MEL_CHANNELS) * np.cos(
     np.pi / MEL_CHANNELS * np.outer(np.arange(COEFFICIENTS), np.arange(MEL_CHANNELS) + 0.5)
@@ -145,18 +145,24 @@ def _mel_bands(settings: FeatureSettings) -> List[Tuple[slice, np.ndarray]]:
     return bands
 
 
-def spectrogram(samples: np.ndarray, settings: FeatureSettings) -> np.ndarray:
-    """Squared magnitudes, [frames, bins] float32. Samples after the last whole window are left out."""
+def spectrogram(
+    samples: np.ndarray, settings: FeatureSettings, dtype: type = np.float64, rfft: Callable[..., Any] = np.fft.rfft
+) -> np.ndarray:
+    """Squared magnitudes, [frames, bins] float32. Samples after the last whole window are left out.
+
+    The transform is made in `dtype`. In float32, SciPy's `rfft` is several times as fast as NumPy's.
+    """
     samples = np.ascontiguousarray(samples)
     count, bins = settings.frame_count(len(samples)), spectrogram_bins(settings)
     frames = np.lib.stride_tricks.as_strided(
         samples, (count, settings.window_samples), (settings.step_samples * samples.itemsize, samples.itemsize)
     )
-    window = periodic_hann(settings.window_samples)
+    window: np.ndarray = periodic_hann(settings.window_samples).astype(dtype)
+    at_once = _SCRATCH_BYTES // window.nbytes + 1
     power = np.empty((count, bins), np.float32)
-    for start in range(0, count, _FRAMES_AT_ONCE):
-        spectrum = np.fft.rfft(frames[start : start + _FRAMES_AT_ONCE] * window, 2 * (bins - 1))
-        power[start : start + _FRAMES_AT_ONCE] = spectrum.real**2 + spectrum.imag**2
+    for start in range(0, count, at_once):
+        spectrum = rfft(frames[start : start + at_once] * window, 2 * (bins - 1))
+        power[start : start + at_once] = spectrum.real**2 + spectrum.imag**2
     return power
 
 
@@ -177,16 +183,17 @@ _MARGIN = np.zeros((CONTEXT_FRAMES, COEFFICIENTS), np.float32)
 _NO_WINDOWS = np.zeros((0, WINDOW_FRAMES, COEFFICIENTS), np.float32)
 
 
-def _windows(frames: np.ndarray, count: int) -> np.ndarray:
+def _windows(frames: np.ndarray, count: int, stride: int = 1) -> np.ndarray:
     """Overlapping views, copied. It is several times as fast as indexing."""
     frames = np.ascontiguousarray(frames)
     row, item = frames.shape[1] * frames.itemsize, frames.itemsize
-    return np.ndarray((count, WINDOW_FRAMES, frames.shape[1]), frames.dtype, frames.data, 0, (row, row, item)).copy()
+    shape = -(-count // stride), WINDOW_FRAMES, frames.shape[1]
+    return np.ndarray(shape, frames.dtype, frames.data, 0, (stride * row, row, item)).copy()
 
 
-def context_windows(features: np.ndarray) -> np.ndarray:
-    """A whole clip's [frames, 26] to [frames, 19, 26]."""
-    return _windows(np.concatenate([_MARGIN, features, _MARGIN]), len(features))
+def context_windows(features: np.ndarray, stride: int = 1) -> np.ndarray:
+    """A whole clip's [frames, 26] to [frames, 19, 26], or to every `stride`th of those."""
+    return _windows(np.concatenate([_MARGIN, features, _MARGIN]), len(features), stride)
 
 
 class WindowStream:

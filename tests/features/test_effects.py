@@ -79,7 +79,7 @@ def test_overlay_draws_its_layers_from_all_over_the_source(tmp_path):
 
 
 def test_a_missing_overlay_source_is_named_before_any_clip_is_read(tmp_path):
-    with pytest.raises(UserError, match="(?s)overlay.*nowhere.csv"):
+    with pytest.raises(UserError, match="(?s)--augment.*nowhere.csv"):
         Augmenter(parse_augmentations([f"overlay[source={tmp_path}/nowhere.csv]"]), 0)
 
 
@@ -198,9 +198,10 @@ def test_any_valid_chain_gives_finite_features_that_are_long_enough(specs, lengt
     samples = augmenter.augment_waveform(noise()[:length] * (not silent), RATE, draw)
     power = augmenter.augment("spectrogram", spectrogram(samples, SETTINGS), 50, draw, needed_rows=10)
     features = augmenter.augment("features", mfcc_from_spectrogram(power, SETTINGS), 50, draw)
-    frames = SETTINGS.frame_count(length)
-    assert len(samples) == length
-    assert min(frames, 10) <= len(features) <= frames * augmenter.most_stretch() + 1e-6
+    pauses = Augmenter([each for each in parse_augmentations(specs) if each.name == "pause"], 0).most_stretch()
+    assert length <= len(samples) <= length * pauses + 1e-6
+    frames = SETTINGS.frame_count(len(samples))
+    assert min(frames, 10) <= len(features) <= frames * augmenter.most_stretch() / pauses + 1e-6
     assert np.isfinite(features).all()
 
 

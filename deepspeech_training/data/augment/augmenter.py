@@ -2,23 +2,17 @@
 
 import logging
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Optional, Sequence
 
 import numpy as np
 
-from deepspeech_training.data.augment.effects import (
-    DOMAINS,
-    FEATURES,
-    MOST_STRETCH,
-    SAMPLE,
-    SIGNAL,
-    SPECTROGRAM,
-    Context,
-)
+from deepspeech_training.data.augment.context import Context
+from deepspeech_training.data.augment.effects import DOMAINS, FEATURES, MOST_STRETCH, SAMPLE, SIGNAL, SPECTROGRAM
 from deepspeech_training.data.augment.grammar import KINDS, Augmentation
-from deepspeech_training.data.augment.noise import NoiseSource
+from deepspeech_training.data.augment.noise import Crowd, NoiseSource
 from deepspeech_training.data.check import frames_needed
+from deepspeech_training.data.clips import ClipSet
 from deepspeech_training.data.opus import MIN_BITRATE
 from deepspeech_training.data.scratch import Scratch
 from deepspeech_training.errors import UserError
@@ -40,9 +34,18 @@ class Draw:
 
 
 class Augmenter:
-    """A run's augmentations, safe to share between threads. Making one opens the sources of any `overlay`."""
+    """A run's augmentations, safe to share between threads. Making one opens every `source` that they name."""
 
-    def __init__(self, augmentations: Sequence[Augmentation], seed: int, scratch: Optional[Scratch] = None) -> None:
+    def __init__(
+        self,
+        augmentations: Sequence[Augmentation],
+        seed: int,
+        scratch: Optional[Scratch] = None,
+        clips: Optional[ClipSet] = None,
+    ) -> None:
+        """`clips` are the set that is augmented, from which `babble` takes its voices."""
+        self._clips = clips
+        self._crowd = Crowd(clips) if clips else None
         self._seed = seed % 2**32
         self._by_domain = {
             domain: [each for each in augmentations if each.domain == domain and each.chance] for domain in DOMAINS
@@ -58,6 +61,9 @@ class Augmenter:
     def waveform_stamp(self) -> str:
         """Changes whenever `augment_waveform` would give another result for the same clip and draw."""
         noise = [source.stamp() for source in self.noise.values()]
+        # These take voices from the set, or leave room for a clip's transcript.
+        if self._clips and any(each.name in ("babble", "pause", "trim") for each in self._by_domain[SAMPLE]):
+            noise.append(self._clips.fingerprint)
         return repr((self._seed, self._by_domain[SAMPLE], self._by_domain[SIGNAL], noise))
 
     def most_stretch(self) -> float:
@@ -66,11 +72,17 @@ class Augmenter:
         for each in (*self._by_domain[SPECTROGRAM], *self._by_domain[FEATURES]):
             if each.name == "tempo":
                 stretch /= min(each.ranges["factor"].lowest, 1)
-        return min(stretch, MOST_STRETCH)
+        padding = 1.0
+        for each in self._by_domain[SAMPLE]:
+            if each.name == "pause":
+                padding *= 1 + each.ranges["share"].highest
+        return min(stretch, MOST_STRETCH) * min(padding, MOST_STRETCH)
 
-    def augment_waveform(self, samples: np.ndarray, sample_rate: int, draw: Draw) -> np.ndarray:
-        """The sample domain, then the signal domain. The length stays."""
-        return self.augment(SIGNAL, self.augment(SAMPLE, samples, sample_rate, draw), sample_rate, draw)
+    def augment_waveform(
+        self, samples: np.ndarray, sample_rate: int, draw: Draw, needed_samples: int = 1
+    ) -> np.ndarray:
+        """The sample domain, then the signal domain. Only `trim` and `pause` change the length."""
+        return self.augment(SIGNAL, self.augment(SAMPLE, samples, sample_rate, draw, needed_samples), sample_rate, draw)
 
     def augment(
         self, domain: str, data: np.ndarray, rows_per_second: float, draw: Draw, needed_rows: int = 1
@@ -80,7 +92,8 @@ class Augmenter:
             return data
         random = np.random.default_rng([self._seed, draw.epoch, draw.clip, DOMAINS.index(domain)])
         fewest_rows = min(max(needed_rows, 1), len(data))
-        context = Context(random, domain, rows_per_second, fewest_rows, MOST_STRETCH * len(data), self.noise)
+        most_rows = MOST_STRETCH * len(data)
+        context = Context(random, domain, rows_per_second, fewest_rows, most_rows, self.noise, self._seed, self._crowd)
         for each in self._by_domain[domain]:
             if random.random() < each.chance:
                 keys = {key: span.value(draw.clock, random.random()) for key, span in each.ranges.items()}
@@ -92,10 +105,22 @@ class Augmenter:
 class AugmentedAudio:
     """A transform for `convert` that gives audio to hear or to store. Training never turns spectrograms into sound."""
 
-    def __init__(self, augmentations: Sequence[Augmentation], seed: int, clock: float, sample_rate: int = 0) -> None:
+    def __init__(
+        self,
+        augmentations: Sequence[Augmentation],
+        seed: int,
+        clock: float,
+        sample_rate: int = 0,
+        clips: Optional[ClipSet] = None,
+    ) -> None:
         if not 0 <= clock <= 1:
             raise UserError(f"--clock must be from 0 to 1, not {clock:g}.")
-        self.augmenter = Augmenter(augmentations, seed)
+        # What stands in for an effect on the spectrogram is heard as that effect.
+        augmentations = [
+            replace(each, domain=SPECTROGRAM) if each.domain == FEATURES and KINDS[each.name].stand_ins else each
+            for each in augmentations
+        ]
+        self.augmenter = Augmenter(augmentations, seed, clips=clips)
         self._clock = clock
         self.sample_rate = sample_rate  # the rate that the audio must come in; 0 for any
         for name in dict.fromkeys(each.name for each in augmentations if each.domain == FEATURES):
@@ -115,12 +140,12 @@ class AugmentedAudio:
 
     def __call__(self, index: int, transcript: str, samples: np.ndarray, sample_rate: int) -> np.ndarray:
         draw = Draw(index, clock=self._clock)
-        samples = self.augmenter.augment_waveform(samples, sample_rate, draw)
+        needed_ms = frames_needed(transcript.encode("utf-8")) * _TRAINING.step_ms + _TRAINING.window_ms
+        samples = self.augmenter.augment_waveform(samples, sample_rate, draw, math.ceil(needed_ms * sample_rate / 1000))
         if not self.augmenter.changes(SPECTROGRAM):
             return samples
         settings = FeatureSettings(sample_rate, _TRAINING.window_ms, _STEP_MS, sample_rate / 2)
         power = spectrogram(np.pad(samples, settings.window_samples // 2), settings)
-        needed_ms = frames_needed(transcript.encode("utf-8")) * _TRAINING.step_ms + _TRAINING.window_ms
         changed = self.augmenter.augment(SPECTROGRAM, power, 1000 / _STEP_MS, draw, math.ceil(needed_ms / _STEP_MS) + 1)
         if changed is power or len(samples) < settings.window_samples:
             return samples

@@ -4,44 +4,29 @@ Levels of audio are peak levels, on DeepSpeech's scale, where full scale is +3.0
 for MFCCs. They take their scale from the clip, so that no value lands far from speech.
 """
 
-from dataclasses import dataclass
-from typing import Iterator, Mapping, Tuple
+from typing import Iterator, Tuple
 
 import numpy as np
 
-from deepspeech_training.data.augment.noise import NoiseSource
+from deepspeech_training.data.augment.context import Context
 from deepspeech_training.data.opus import opus_round_trip
 from deepspeech_training.runtime.audio import reading
 from deepspeech_training.runtime.features import DCT, MEL_CHANNELS, TO_MEL
 
 # In the order in which they apply. The first two both hold the waveform.
 SAMPLE, SIGNAL, SPECTROGRAM, FEATURES = DOMAINS = ("sample", "signal", "spectrogram", "features")
-MOST_STRETCH = 4  # however many `tempo`s apply, a clip grows no more than this many times
+MOST_STRETCH = 4  # however many `tempo`s or `pause`s apply, a clip grows no more than this many times
 FULL_SCALE_DB = 3.0103
 _COMB_RATIOS = (17, 19, 23, 29, 31)  # primes, so that the five trains of echoes seldom coincide
 _INAUDIBLE_GAIN = 1e-7
 _VTLP_KNEE = 0.6  # of the highest frequency: 4,800 Hz in 16 kHz audio, above the formants
+_TRIM_FRAME_SECONDS = 0.02
 _WOBBLE_SECONDS = 0.3  # about a syllable
 _LARGEST_DB = 100  # of any one effect, and
 _LARGEST_POWER = 1e12  # of a chain of them, so that float32 does not overflow
 _MEL_KNEE = 700 / 8000  # of the highest frequency
 _EQUALIZER_WAVES, _NOISE_WAVES, _NOISE_RIPPLE_DB = 8, 3, 7.5
 _LARGEST_VALUE = 1e9  # so that no chain of multiplications overflows float32 in the spectrogram
-
-
-@dataclass(frozen=True)
-class Context:
-    """What an effect may know beside its data and its own keys.
-
-    An effect is `effect(data, context, **keys)`. It returns float32 and leaves `data` as it was.
-    """
-
-    random: np.random.Generator
-    domain: str
-    rows_per_second: float  # of the data's first axis: samples or frames
-    fewest_rows: int
-    most_rows: int
-    noise: Mapping[str, NoiseSource]
 
 
 def _peak(samples: np.ndarray) -> float:
@@ -152,15 +137,26 @@ def tempo(power: np.ndarray, context: Context, factor: float, max_time: float, w
     return _blend(power[below], power[above], weight[:, None])
 
 
-def trim(power: np.ndarray, context: Context, quiet: float) -> np.ndarray:
-    """Cut a random part of the silence at each end. Silence is `quiet` dB below the loudest frame."""
-    return _trimmed(power, power.sum(axis=1), context, quiet)
+def trim(power: np.ndarray, context: Context, quiet: float, least: float = 0.0) -> np.ndarray:
+    """Cut a random part of the silence at each end, `least` of it or more. It is `quiet` dB below the loudest frame."""
+    return _trimmed(power, power.sum(axis=1), context, quiet, least)
 
 
-def _trimmed(data: np.ndarray, levels: np.ndarray, context: Context, quiet: float) -> np.ndarray:
+def trim_samples(samples: np.ndarray, context: Context, quiet: float, least: float = 0.0) -> np.ndarray:
+    size = min(len(samples), max(1, int(context.rows_per_second * _TRIM_FRAME_SECONDS)))
+    frames = samples[: len(samples) // size * size].reshape(-1, size)
+    return _trimmed(samples, np.einsum("tk,tk->t", frames, frames), context, quiet, least, size)
+
+
+def _trimmed(
+    data: np.ndarray, levels: np.ndarray, context: Context, quiet: float, least: float, rows_per_level: int = 1
+) -> np.ndarray:
     sounding = np.flatnonzero(levels >= levels.max() * 10 ** (-quiet / 10))
-    start, stop = context.random.integers(sounding[0] + 1), context.random.integers(sounding[-1], len(data)) + 1
-    return data[start:stop] if stop - start >= context.fewest_rows else data
+    first, last = sounding[0], sounding[-1]
+    start = context.random.integers(int(least * first), first + 1)
+    stop = context.random.integers(last, len(levels) - int(least * (len(levels) - 1 - last))) + 1
+    kept = data[start * rows_per_level : stop * rows_per_level]
+    return kept if len(kept) >= context.fewest_rows else data
 
 
 def _cubic_weights(size: int, inner_points: int) -> np.ndarray:
@@ -305,8 +301,8 @@ def _band_powers(features: np.ndarray) -> np.ndarray:
     return np.exp(2 * np.einsum("tc,bc->tb", features, _TO_BANDS).clip(-_LARGEST_BAND, _LARGEST_BAND))
 
 
-def trim_features(features: np.ndarray, context: Context, quiet: float) -> np.ndarray:
-    return _trimmed(features, np.einsum("tb,b->t", _band_powers(features), 1 / _BAND_WIDTHS), context, quiet)
+def trim_features(features: np.ndarray, context: Context, quiet: float, least: float = 0.0) -> np.ndarray:
+    return _trimmed(features, np.einsum("tb,b->t", _band_powers(features), 1 / _BAND_WIDTHS), context, quiet, least)
 
 
 def vtlp_features(features: np.ndarray, context: Context, factor: float) -> np.ndarray:

@@ -6,12 +6,12 @@ An augmentation is `NAME[key=value,...]`, where a value is `a`, `a~r`, `a:b` or 
 import difflib
 import math
 import re
-from dataclasses import dataclass
-from typing import Callable, Dict, Iterable, List, Mapping, Optional, Sequence, Tuple
+from dataclasses import dataclass, field
+from typing import Callable, Dict, Iterable, List, Mapping, Sequence, Tuple
 
 import numpy as np
 
-from deepspeech_training.data.augment import effects
+from deepspeech_training.data.augment import channels, effects, surroundings, voices
 from deepspeech_training.data.augment.effects import DOMAINS, FEATURES, MOST_STRETCH, SAMPLE, SIGNAL, SPECTROGRAM
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.features import MEL_CHANNELS
@@ -44,15 +44,16 @@ class Kind:
     keys: Mapping[str, Key]
     takes_domain: bool = False
     takes_source: bool = False
-    on_features: Optional[Callable[..., np.ndarray]] = None  # a spectrogram effect's stand-in, for `domain=features`
+    needs_source: bool = False
+    stand_ins: Mapping[str, Callable[..., np.ndarray]] = field(default_factory=dict)  # for other domains than its own
 
     @property
     def domains(self) -> Sequence[str]:
         """Those that the `domain` key may name, if it has that key."""
-        return DOMAINS[1:] if self.takes_domain else (SPECTROGRAM, FEATURES) if self.on_features else ()
+        return DOMAINS[1:] if self.takes_domain else (self.domain, *self.stand_ins) if self.stand_ins else ()
 
     def effect_in(self, domain: str) -> Callable[..., np.ndarray]:
-        return self.on_features if self.on_features and domain == FEATURES else self.effect
+        return self.stand_ins.get(domain, self.effect)
 
 
 CHANCE = Key("1", 0, 1, ranged=False)
@@ -68,13 +69,51 @@ KINDS: Mapping[str, Kind] = {
         SAMPLE,
         {"snr": Key("3", -100, 200), "layers": Key("1", 0, 100, whole=True)},
         takes_source=True,
+        needs_source=True,
     ),
+    "voice": Kind(
+        voices.voice,
+        SAMPLE,
+        {"pitch": Key("185~105", 50, 500), "formants": Key("1.03~0.14", 0.7, 1.4), "intonation": Key("1.1~0.5", 0, 3)},
+    ),
+    "pause": Kind(
+        surroundings.pause, SAMPLE, {"share": Key("0.5~0.5", 0, MOST_STRETCH - 1), "filled": Key("0.85", 0, 1)}
+    ),
+    "room": Kind(
+        surroundings.room,
+        SAMPLE,
+        {"rt60": Key("0.6~0.4", 0.02, 5), "direct": Key("-3~12", -60, 60)},
+        takes_source=True,
+    ),
+    "background": Kind(
+        surroundings.background,
+        SAMPLE,
+        {"snr": Key("16~14", -100, 200), "layers": Key("2~1", 0, 100, whole=True)},
+        takes_source=True,
+    ),
+    "babble": Kind(
+        surroundings.babble, SAMPLE, {"snr": Key("16~9", -100, 200), "voices": Key("6~3", 0, 100, whole=True)}
+    ),
+    "microphone": Kind(
+        channels.microphone,
+        SIGNAL,
+        {"low": Key("170~150", 10, 2000), "treble": Key("2~20", -60, 60), "ripple": Key("5", 0, 20)},
+    ),
+    "compressor": Kind(channels.compressor, SIGNAL, {"ratio": Key("2.5~1.3", 1, 20), "depth": Key("28~12", 0, 60)}),
+    "telephone": Kind(
+        channels.telephone,
+        SIGNAL,
+        {"low": Key("230~170", 10, 1000), "high": Key("3500~400", 1500, 4000), "bits": Key("7~1.5", 2, 16)},
+    ),
+    "lossy": Kind(channels.lossy, SIGNAL, {"snr": Key("12~8", 0, 100), "depth": Key("45~20", 0, 200)}),
     "reverb": Kind(effects.reverb, SAMPLE, {"delay": Key("20", 0, 10_000), "decay": Key("10", 0, 200)}),
     "resample": Kind(effects.resample, SAMPLE, {"rate": Key("8000", 100, 384_000, whole=True)}),
     "codec": Kind(effects.codec, SAMPLE, {"bitrate": Key("3200", 500, 512_000, whole=True)}),
     "volume": Kind(effects.volume, SAMPLE, {"dbfs": Key(str(effects.FULL_SCALE_DB), -200, 100)}),
     "pitch": Kind(effects.pitch, SPECTROGRAM, {"pitch": Key("1.075~0.125", 0.1, 10)}),
-    "vtlp": Kind(effects.vtlp, SPECTROGRAM, {"factor": Key("1~0.1", 0.5, 2)}, on_features=effects.vtlp_features),
+    "vtlp": Kind(
+        effects.vtlp, SPECTROGRAM, {"factor": Key("1~0.1", 0.5, 2)}, stand_ins={FEATURES: effects.vtlp_features}
+    ),
     "tempo": Kind(
         effects.tempo,
         SPECTROGRAM,
@@ -83,16 +122,23 @@ KINDS: Mapping[str, Kind] = {
             "max_time": Key("-1", -1, 1e9, ranged=False),
             "wobble": Key("0", 0, 1),
         },
-        on_features=effects.tempo,
+        stand_ins={FEATURES: effects.tempo},
     ),
-    "trim": Kind(effects.trim, SPECTROGRAM, {"quiet": Key("30", 1, 200)}, on_features=effects.trim_features),
+    "trim": Kind(
+        effects.trim,
+        SPECTROGRAM,
+        {"quiet": Key("30", 1, 200), "least": Key("0", 0, 1)},
+        stand_ins={SAMPLE: effects.trim_samples, FEATURES: effects.trim_features},
+    ),
     "equalizer": Kind(
         effects.equalizer,
         SPECTROGRAM,
         {"gain": Key("0~10", -100, 100), "ripple": Key("4", 0, 40)},
-        on_features=effects.equalizer_features,
+        stand_ins={FEATURES: effects.equalizer_features},
     ),
-    "noise": Kind(effects.noise, SPECTROGRAM, {"snr": Key("25~15", -100, 200)}, on_features=effects.noise_features),
+    "noise": Kind(
+        effects.noise, SPECTROGRAM, {"snr": Key("25~15", -100, 200)}, stand_ins={FEATURES: effects.noise_features}
+    ),
     "warp": Kind(
         effects.warp,
         SPECTROGRAM,
@@ -134,6 +180,10 @@ class Range:
     @property
     def lowest(self) -> float:
         return max(min(self.start, self.end) - self.radius, self.key.low)
+
+    @property
+    def highest(self) -> float:
+        return min(max(self.start, self.end) + self.radius, self.key.high)
 
     def value(self, clock: float, uniform: float) -> float:
         """The value for a random number between 0 and 1, held within the key's limits."""
@@ -202,7 +252,7 @@ def _parse_one(name: str, keys: str) -> Augmentation:
     domain = given.get("domain", kind.domain).lower()
     if kind.domains and domain not in kind.domains:
         raise _unknown("domain", domain, kind.domains)
-    if kind.takes_source and not given.get("source"):
+    if kind.needs_source and not given.get("source"):
         raise UserError(f"{name} needs the clips to mix in: {name}[source=noise.csv].")
     return Augmentation(
         name=name,

@@ -143,6 +143,10 @@ def stated_seconds(path: str) -> float:
     return float(seconds) if seconds < _LONGEST_BELIEVABLE_SECONDS else 0.0
 
 
+def is_audio_file(path: str) -> bool:
+    return path.lower().endswith(EXTENSIONS)
+
+
 def resample(samples: np.ndarray, from_rate: int, to_rate: int) -> np.ndarray:
     if from_rate == to_rate or not len(samples):
         return samples
