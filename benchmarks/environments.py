@@ -13,7 +13,7 @@ from benchmarks.races import ROOT
 NAMES = {"tf1": "ours, TensorFlow 1.15", "tf2": "ours, TensorFlow 2", "coqui": "Coqui STT 1.4", "torch": "PyTorch"}
 _COQUI = [["coqui-stt-training==1.4.0", "protobuf<3.21"]]
 _COQUI_GPU = [*_COQUI, ["--force-reinstall", "--no-deps", "tensorflow-gpu==1.15.4"]]
-_TORCH = [["torch==2.13.0", "numpy"]]
+_TORCH = [["torch==2.13.0", "numpy", "audiomentations"]]
 _VERSIONS = {"tf1": ["3.7"], "tf2": ["3.11", "3.12", "3.13", "3.10"]}
 _VERSIONS.update(coqui=_VERSIONS["tf1"], torch=_VERSIONS["tf2"])
 
