@@ -29,9 +29,11 @@ from deepspeech_training.flags.wiring import job_from_flags
 from deepspeech_training.network import Block, initial_weights
 from deepspeech_training.runtime.features import TO_MEL
 from deepspeech_training.training.data import TrainingData, open_data
+from deepspeech_training.training.native_towers import NativeTowers
+from deepspeech_training.training.optimizer import muon_weights
 from deepspeech_training.training.sizing import sized
 
-_STEPS = 30
+_STEPS = 15
 
 
 def first_batches(data: TrainingData) -> List[Batch]:
@@ -69,17 +71,10 @@ def main() -> None:
         **{name: getattr(settings.step, name) for name in ("weight_decay", "confidence_penalty", "clip_gradient_norm")},
         "delays": [layer.delay for layer in geometry.layers if isinstance(layer, Block)],
         "to_bands": (TO_MEL.T / 2).tolist(),
-        "muon": [
-            name
-            for layer in geometry.layers[:-1]
-            for name, shape in layer.shapes.items()
-            if len(shape) == 2 and not name.endswith("taps")
-        ],
+        "muon": sorted(muon_weights(geometry, settings.step)),
     }
 
-    from deepspeech_training.training.towers import Towers
-
-    with tempfile.TemporaryDirectory() as folder, Towers(geometry, settings.step, compute) as towers:
+    with tempfile.TemporaryDirectory() as folder, NativeTowers(geometry, settings.step, compute) as towers:
         Path(folder, "facts.json").write_text(json.dumps(facts))
         np.savez(Path(folder, "weights.npz"), **weights)
         for number, batch in enumerate(batches):

@@ -1,4 +1,4 @@
-"""The convolutional network and its step in PyTorch, as the peer of benchmarks.recipe_step.
+"""The recipe's network and its step in PyTorch, as the peer of benchmarks.recipe_step.
 
 It takes PyTorch's fast paths: autocast, channels-last convolutions, fused Adam and flushed denormals.
 Its Muon makes as few iterations as ours. For each line of input it prints one of results.
@@ -17,6 +17,7 @@ from torch.nn import functional
 
 Weights = Dict[str, torch.Tensor]
 RELU_CLIP = 20.0
+MEAN_ROWS = 64
 
 
 def activated(sums: torch.Tensor) -> torch.Tensor:
@@ -39,10 +40,19 @@ def block(rows: torch.Tensor, weights: Weights, layer: str, delay: int, dropout:
     return skipped + functional.dropout(wide, dropout) @ weights[f"{layer}/narrowing"]
 
 
-def logits(bands: torch.Tensor, weights: Weights, delays: List[int], dropout: float) -> torch.Tensor:
-    """[clip, time, 40] to [time, clip, classes]."""
-    frames = bands.shape[1]
-    patches = functional.pad(bands, (0, 0, 0, 9))[:, 2:].unfold(1, 8, 2).unfold(2, 8, 4).flatten(3)
+def normalized_patches(features: torch.Tensor, to_bands: torch.Tensor) -> torch.Tensor:
+    """[clip, time, 26] to [clip, step, patch, 64]. The running sums are differences of cumulative ones, in float64."""
+    heard = functional.pad(features, (0, 0, 0, 9))[:, 2:].unfold(1, 8, 2).transpose(2, 3)
+    middles = heard[:, :, 3].double()
+    magnitudes = (middles[:, :, :1] / 80**0.5).exp()
+    sums = functional.pad(torch.cat([middles * magnitudes, magnitudes], 2), (0, 0, MEAN_ROWS, 0)).cumsum(1)
+    sums = sums[:, MEAN_ROWS:] - sums[:, :-MEAN_ROWS]
+    removed = (sums[:, :, :-1] / sums[:, :, -1:]).float() * torch.tensor([1] + [0.7] * 25)
+    return ((heard - removed[:, :, None]) @ to_bands).unfold(3, 8, 2).transpose(2, 3).flatten(3)
+
+
+def logits(patches: torch.Tensor, frames: int, weights: Weights, delays: List[int], dropout: float) -> torch.Tensor:
+    """[time, clip, classes]."""
     rows = activated((patches @ weights["layer_1/filters"]).flatten(2) + weights["layer_1/bias"])
     rows = hidden(functional.dropout(rows, dropout), weights, "layer_2", dropout)
     for number, delay in enumerate(delays, 3):
@@ -50,7 +60,7 @@ def logits(bands: torch.Tensor, weights: Weights, delays: List[int], dropout: fl
     rows = hidden(rows, weights, f"layer_{len(delays) + 3}", dropout)
     matrix, bias = (weights[f"layer_{len(delays) + 4}/{part}"] for part in ("weights", "bias"))
     pairs = functional.linear(rows, matrix.reshape(rows.shape[-1], -1).T, bias.flatten())
-    return pairs.reshape(len(bands), -1, bias.shape[1])[:, :frames].transpose(0, 1)
+    return pairs.reshape(len(patches), -1, bias.shape[1])[:, :frames].transpose(0, 1)
 
 
 def main() -> None:
@@ -78,9 +88,9 @@ def main() -> None:
         return functional.ctc_loss(logs, batch["labels"].long(), *lengths, blank=logs.shape[2] - 1, reduction="none")
 
     def step(batch: Weights) -> None:
-        bands = batch["features"] @ to_bands
+        heard = normalized_patches(batch["features"], to_bands), batch["features"].shape[1]
         with torch.autocast("cpu", torch.bfloat16, facts["precision"] == "bfloat16"):
-            logs = logits(bands, weights, facts["delays"], facts["dropout"]).float().log_softmax(-1)
+            logs = logits(*heard, weights, facts["delays"], facts["dropout"]).float().log_softmax(-1)
         objective = losses(batch, logs).sum() + facts["confidence_penalty"] * (logs.exp() * logs).sum()
         (objective / logs.shape[1]).backward()
         torch.nn.utils.clip_grad_norm_(weights.values(), facts["clip_gradient_norm"], foreach=True)
@@ -89,7 +99,10 @@ def main() -> None:
             optimizer.zero_grad()
 
     with torch.no_grad():
-        first = logits(batches[0]["features"] @ to_bands, weights, facts["delays"], 0.0).log_softmax(-1)
+        features = batches[0]["features"]
+        first = logits(
+            normalized_patches(features, to_bands), features.shape[1], weights, facts["delays"], 0.0
+        ).log_softmax(-1)
         print(losses(batches[0], first).mean().item(), flush=True)
     for _ in sys.stdin:
         started = time.perf_counter()

@@ -13,11 +13,20 @@ from typing import Any, Callable, Dict, List, Mapping, NamedTuple, Optional, Tup
 import numpy as np
 
 from deepspeech_training.errors import UserError
-from deepspeech_training.runtime.features import COEFFICIENTS, MEL_CHANNELS, TO_MEL, WINDOW_FRAMES
+from deepspeech_training.runtime.features import COEFFICIENTS, DCT, MEL_CHANNELS, TO_MEL, WINDOW_FRAMES
 
 INPUT_WIDTH = WINDOW_FRAMES * COEFFICIENTS
 LAYER_NORM_EPSILON = 1e-12
 CONVOLUTION_EPSILON = 1e-5
+
+# Of `Ops.normalize`. A frame's first coefficient, c0, tells its level.
+MEAN_ROWS = 64
+ATTENTION_BY_C0 = float(1 / DCT[0].sum())  # so that a frame counts in proportion to its magnitude
+_IS_C0 = np.arange(COEFFICIENTS) == 0
+# The mean of a first syllable is that syllable's own spectrum, so some of the spectrum is left.
+MEAN_SHARES = np.where(_IS_C0, 1, 0.7).astype(np.float32)
+# A history holds its frames this much higher. One of zeros is then fainter than digital silence, and has no weight.
+HISTORY_SHIFT = np.where(_IS_C0, 400, 0).astype(np.float32)
 
 Arrays = Dict[str, np.ndarray]
 Shapes = Dict[str, Tuple[int, ...]]
@@ -41,7 +50,7 @@ class LstmState(NamedTuple):
     output: Value
 
 
-# By layer number: an LSTM's state, or a convolution's history. It is empty before a clip's first frame.
+# By layer number: an LSTM's state, or a history of frames. It is empty before a clip's first frame.
 State = Dict[int, Any]
 
 
@@ -97,6 +106,18 @@ class Ops(ABC):
         is one of zeros. A backend that takes only whole clips gives none back.
         """
 
+    @abstractmethod
+    def normalize(self, rows: Value, frames: Value, history: Value) -> Tuple[Value, Value]:
+        """Rows of MFCCs side by side, less the running mean of `frames`, which has one frame of them for each row:
+
+            recent = frames[t - MEAN_ROWS + 1], ..., frames[t]
+            mean[t] = softmax(ATTENTION_BY_C0 * recent[:, 0]) @ recent
+            normalized[t] = rows[t] - tile(MEAN_SHARES * mean[t])
+
+        It is cepstral mean normalisation, which takes out the level and the microphone. Loud frames count most, so
+        pauses change little. It has no gradient. The history is as for `convolve`, but see `HISTORY_SHIFT`.
+        """
+
     def feed_forward(
         self, rows: Value, matrix: Value, bias: Value, activation: Activation, narrowing: Value, skipped: Value
     ) -> Value:
@@ -132,6 +153,10 @@ class Layer(ABC):
     def operands(self, weights: Weights, reshape: Reshape) -> Weights:
         """Those of its weights that it computes with in another form than it stores, in that form."""
         return {}
+
+    def gradients(self, of_operands: Arrays) -> Arrays:
+        """Those of its weights, from those of what it computes with. This undoes `operands` that only reshape."""
+        return {name: of_operands[name].reshape(shape) for name, shape in self.shapes.items()}
 
 
 @dataclass(frozen=True)
@@ -226,17 +251,21 @@ class Lstm(Layer):
 
 
 _HEARD_FRAMES = 8  # the newest of a window
+_MIDDLE_FRAME = 3  # of those; the last ones are only padding at a clip's end
 _PATCH_BANDS = 8
-_PATCH_STARTS = range(0, MEL_CHANNELS - _PATCH_BANDS + 1, 4)
 _MEL_SCALE = 0.5  # brings the logarithms of speech near a deviation of 1
 
 
-@lru_cache(maxsize=1)
-def _patches() -> np.ndarray:
-    """[frame x coefficient x patch, frame x band]: what each MFCC adds to each patch of the mel spectrogram."""
-    bands = np.stack([TO_MEL[start : start + _PATCH_BANDS] for start in _PATCH_STARTS])
-    patches = np.einsum("tu,pbc->tcpub", np.eye(_HEARD_FRAMES), bands * _MEL_SCALE)
-    return patches.reshape(-1, _HEARD_FRAMES * _PATCH_BANDS).astype(np.float32)
+@lru_cache(maxsize=4)
+def _patches(step: int) -> np.ndarray:
+    """[coefficient x patch, band]: what each MFCC adds to each patch of the mel bands, which begin `step` apart."""
+    starts = range(0, MEL_CHANNELS - _PATCH_BANDS + 1, step)
+    bands = np.stack([TO_MEL[start : start + _PATCH_BANDS] for start in starts])
+    return (bands.transpose(2, 0, 1).reshape(-1, _PATCH_BANDS) * _MEL_SCALE).astype(np.float32)
+
+
+def patch_count(step: int) -> int:
+    return len(_patches(step)) // COEFFICIENTS
 
 
 @dataclass(frozen=True)
@@ -247,6 +276,8 @@ class Bands(Layer):
     """
 
     relu_clip: float = 20.0
+    step: int = 4  # in bands
+    normalizes: bool = False
 
     @property
     def filters(self) -> str:
@@ -259,15 +290,24 @@ class Bands(Layer):
     @property
     def shapes(self) -> Shapes:
         return {
-            self.filters: (_HEARD_FRAMES * _PATCH_BANDS, self.width // len(_PATCH_STARTS)),
+            self.filters: (_HEARD_FRAMES * _PATCH_BANDS, self.width // patch_count(self.step)),
             self.bias: (self.width,),
         }
 
     def operands(self, weights: Weights, reshape: Reshape) -> Weights:
-        return {self.filters: reshape(_patches() @ weights[self.filters], (-1, self.width))}
+        by_frame = reshape(weights[self.filters], (_HEARD_FRAMES, _PATCH_BANDS, -1))
+        return {self.filters: reshape(_patches(self.step) @ by_frame, (-1, self.width))}
+
+    def gradients(self, of_operands: Arrays) -> Arrays:
+        patches = _patches(self.step)
+        by_frame = patches.T @ of_operands[self.filters].reshape(_HEARD_FRAMES, len(patches), -1)
+        return super().gradients({**of_operands, self.filters: by_frame})
 
     def __call__(self, ops: Ops, weights: Weights, rows: Value, state: State) -> Value:
         newest = ops.columns(rows, self.inputs - _HEARD_FRAMES * COEFFICIENTS, self.inputs)
+        if self.normalizes:
+            middle = ops.columns(newest, _MIDDLE_FRAME * COEFFICIENTS, (_MIDDLE_FRAME + 1) * COEFFICIENTS)
+            newest, state[self.number] = ops.normalize(newest, middle, state.get(self.number))
         return ops.dense(newest, weights[self.filters], weights[self.bias], Activation(self.number, self.relu_clip, ()))
 
 
@@ -321,32 +361,44 @@ def deepspeech(size: "Geometry") -> List[Layer]:
     ]
 
 
-_FILTERS = 32
-_BLOCKS = 6
 _DELAYING_BLOCKS = 4
+
+
+def _stack(size: "Geometry", bands: Bands, block_count: int) -> List[Layer]:
+    width = size.n_hidden
+    blocks = [
+        Block(3 + place, width, width, size.relu_clip, int(place < _DELAYING_BLOCKS)) for place in range(block_count)
+    ]
+    return [
+        bands,
+        Hidden(2, bands.width, width, size.relu_clip, layer_norm=True),
+        *blocks,
+        Hidden(3 + block_count, width, width, size.relu_clip, layer_norm=True),
+        Frames(4 + block_count, width, size.n_classes),
+    ]
 
 
 def convolutional(size: "Geometry") -> List[Layer]:
     """A stack of causal convolutions, which learns a language from less speech than DeepSpeech's does."""
-    width = size.n_hidden
-    heard = _FILTERS * len(_PATCH_STARTS)
-    blocks = [
-        Block(3 + place, width, width, size.relu_clip, delay=int(place < _DELAYING_BLOCKS)) for place in range(_BLOCKS)
-    ]
-    return [
-        Bands(1, INPUT_WIDTH, heard, size.relu_clip),
-        Hidden(2, heard, width, size.relu_clip, layer_norm=True),
-        *blocks,
-        Hidden(3 + _BLOCKS, width, width, size.relu_clip, layer_norm=True),
-        Frames(4 + _BLOCKS, width, size.n_classes),
-    ]
+    return _stack(size, Bands(1, INPUT_WIDTH, 32 * patch_count(4), size.relu_clip, step=4), block_count=6)
+
+
+def robust(size: "Geometry") -> List[Layer]:
+    """The same for other voices and rooms: it takes out the level and the microphone, and is finer and deeper."""
+    bands = Bands(1, INPUT_WIDTH, 24 * patch_count(2), size.relu_clip, step=2, normalizes=True)
+    return _stack(size, bands, block_count=8)
 
 
 DEEPSPEECH = "deepspeech"
 CONVOLUTIONAL = "convolutional"
-CONVOLUTIONAL_WIDTH = 160  # its default
+ROBUST = "robust"
+CONVOLUTIONAL_WIDTH = 160  # the default of those two
 # What --network chooses among. A checkpoint stores the name.
-NETWORKS: Dict[str, Callable[["Geometry"], List[Layer]]] = {DEEPSPEECH: deepspeech, CONVOLUTIONAL: convolutional}
+NETWORKS: Dict[str, Callable[["Geometry"], List[Layer]]] = {
+    DEEPSPEECH: deepspeech,
+    CONVOLUTIONAL: convolutional,
+    ROBUST: robust,
+}
 
 
 @dataclass(frozen=True)
@@ -414,21 +466,14 @@ class Recurrent(NamedTuple):
     bias: str
 
 
-class Convolution(NamedTuple):
-    """One use of `Ops.convolve`."""
-
-    number: int  # of its layer
-    history_width: int
-    taps: str
-
-
 class Outline(Ops):
     """The simplest backend. Its rows are only widths and its weights only names, so it shows what the layers do."""
 
     def __init__(self, geometry: Geometry) -> None:
         self.activated: List[int] = []  # the layers that have an activation, and so dropout
         self.lstms: List[Recurrent] = []
-        self.convolutions: List[Convolution] = []
+        self.taps: List[str] = []  # of the convolutions
+        self.history_widths: Dict[int, int] = {}  # by layer number
         self._name = geometry.network
         self._shapes: Shapes = {}
         width = INPUT_WIDTH
@@ -464,7 +509,7 @@ class Outline(Ops):
         return stop - start
 
     def _require_room_for_state(self) -> None:
-        is_taken = any(each.number == self._number for users in (self.lstms, self.convolutions) for each in users)
+        is_taken = self._number in self.history_widths or any(each.number == self._number for each in self.lstms)
         self._require(not is_taken, "has two LSTMs or convolutions, and room for one state")
 
     def convolve(self, rows: int, taps: str, delay: int, history: None) -> Convolved:
@@ -473,8 +518,15 @@ class Outline(Ops):
         self._require(count > 1 and count % 2 == 1, "needs 3, 5, 7... taps, for its history to fill two equal vectors")
         self._require(0 <= delay < count, f"has a delay of {delay}, which its taps do not reach")
         self._require_room_for_state()
-        self.convolutions.append(Convolution(self._number, (count - 1) * width, taps))
+        self.taps.append(taps)
+        self.history_widths[self._number] = (count - 1) * width
         return Convolved(rows, rows, None)
+
+    def normalize(self, rows: int, frames: int, history: None) -> Tuple[int, None]:
+        self._require(frames == COEFFICIENTS and rows % frames == 0, "normalises something other than MFCCs")
+        self._require_room_for_state()
+        self.history_widths[self._number] = (MEAN_ROWS - 1) * frames
+        return rows, None
 
     def lstm(self, rows: int, kernel: str, bias: str, state: Optional[LstmState]) -> Tuple[int, None]:
         width = self._shapes[bias][0] // 4

@@ -4,7 +4,15 @@ import os
 from dataclasses import dataclass
 from typing import Optional
 
-from deepspeech_training.network import CONVOLUTIONAL, CONVOLUTIONAL_WIDTH, DEEPSPEECH, NETWORKS, Arrays, Geometry
+from deepspeech_training.network import (
+    CONVOLUTIONAL,
+    CONVOLUTIONAL_WIDTH,
+    DEEPSPEECH,
+    NETWORKS,
+    ROBUST,
+    Arrays,
+    Geometry,
+)
 from deepspeech_training.runtime.alphabet import Alphabet, read_alphabet
 from deepspeech_training.runtime.exports import Metadata
 from deepspeech_training.runtime.features import FeatureSettings, Framing
@@ -105,6 +113,7 @@ class ModelRequest(Settings):
         None, "a checkpoint's own alphabet, where it does not record it", shown="", parse=_alphabet_at
     )
     network: Optional[str] = setting(None, "which layers it has", shown=Geometry.network, choices=NETWORKS)
+    network_is_a_default: bool = False  # as a recipe's is, which gives way to that of a run begun with another
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -123,8 +132,9 @@ class ModelRequest(Settings):
     def new_model(self) -> ModelSpec:
         alphabet = Alphabet.utf8_bytes() if self.bytes_output_mode else self.alphabet or default_alphabet()
         defaults = Geometry()
+        usual_width = CONVOLUTIONAL_WIDTH if self.network in (CONVOLUTIONAL, ROBUST) else defaults.n_hidden
         geometry = Geometry(
-            given_or(self.n_hidden, CONVOLUTIONAL_WIDTH if self.network == CONVOLUTIONAL else defaults.n_hidden),
+            given_or(self.n_hidden, usual_width),
             alphabet.size + 1,
             given_or(self.layer_norm, defaults.layer_norm),
             given_or(self.relu_clip, defaults.relu_clip),

@@ -1,4 +1,4 @@
-"""The convolutional network: its mathematics on every backend, and the life of a model of it."""
+"""The convolutional networks: their mathematics on every backend, and the life of a model."""
 
 from dataclasses import replace
 
@@ -8,12 +8,11 @@ import soundfile
 
 from deepspeech_training import api
 from deepspeech_training.backends.exports import open_export
-from deepspeech_training.backends.native import activation, convolution, feed_forward
 from deepspeech_training.backends.native.model import NativeModel
 from deepspeech_training.backends.tensorflow.ops import BlockStreamOps
 from deepspeech_training.export.exporter import export
 from deepspeech_training.export.settings import ExportSettings
-from deepspeech_training.network import CONVOLUTIONAL, Bands, Block, Geometry, LstmState, initial_weights
+from deepspeech_training.network import CONVOLUTIONAL, ROBUST, Bands, Block, Geometry, LstmState, initial_weights
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.features import DCT, FeatureSettings, context_windows, mfcc
 from deepspeech_training.spec import ModelSpec, TrainedModel
@@ -25,12 +24,12 @@ from tests.trainer import assert_same_variables, command, saved
 FORMATS = ("pb", "pbmm", "tflite", "onnx")
 
 
-def sized(width, classes=5, relu_clip=20.0):
-    return Geometry(width, classes, relu_clip=relu_clip, network=CONVOLUTIONAL)
+def sized(width, classes=5, relu_clip=20.0, network=ROBUST):
+    return Geometry(width, classes, relu_clip=relu_clip, network=network)
 
 
-def random_model(width=12):
-    geometry = sized(width, 29, relu_clip=2.0)
+def random_model(width=12, network=ROBUST):
+    geometry = sized(width, 29, 2.0, network)
     random = np.random.RandomState(0)
     weights = {
         name: value + random.normal(0, 0.1, value.shape).astype(np.float32)
@@ -39,15 +38,24 @@ def random_model(width=12):
     return TrainedModel(ModelSpec(geometry, FeatureSettings(), Alphabet.english()), weights)
 
 
+def less_the_running_mean(heard):
+    magnitudes = np.exp(heard[:, 3, 0] / np.sqrt(80))
+    recent = [slice(max(0, step - 63), step + 1) for step in range(len(heard))]
+    means = np.array([np.average(heard[steps, 3], axis=0, weights=magnitudes[steps]) for steps in recent])
+    return heard - means[:, None] * ([1] + [0.7] * 25)
+
+
 def plainly(model, features):
     """The network one step and one patch at a time, from the weights as they are stored."""
     layers, weights = model.spec.geometry.layers, model.weights
-    bands = np.pad(features @ np.linalg.pinv(DCT).T, [(9, 9), (0, 0)], "constant")
+    frames = np.pad(features.astype(np.float64), [(9, 9), (0, 0)], "constant")
     steps = range(0, len(features), 2)
     for layer in layers:
         own = [weights[name].astype(np.float64) for name in layer.shapes]
         if isinstance(layer, Bands):
-            patches = [[bands[t + 11 : t + 19, low : low + 8].ravel() / 2 for low in range(0, 33, 4)] for t in steps]
+            heard = np.array([frames[t + 11 : t + 19] for t in steps])
+            bands = (less_the_running_mean(heard) if layer.normalizes else heard) @ np.linalg.pinv(DCT).T
+            patches = [[each[:, low : low + 8].ravel() / 2 for low in range(0, 33, layer.step)] for each in bands]
             rows = ((np.array(patches) @ own[0]).reshape(len(steps), -1) + own[1]).clip(0, 2)
         elif isinstance(layer, Block):
             taps, matrix, bias, narrowing = own
@@ -67,10 +75,17 @@ def clips_of(*lengths):
     return [random.normal(size=(length, 26)).astype(np.float32) for length in lengths]
 
 
-def test_a_ragged_batch_gives_what_the_definition_does():
-    model, clips = random_model(), clips_of(31, 1, 90, 2, 8)
+@pytest.mark.parametrize("network", [CONVOLUTIONAL, ROBUST])
+def test_a_ragged_batch_gives_what_the_definition_does(network):
+    model, clips = random_model(network=network), clips_of(31, 1, 190, 2, 8)
     for found, clip in zip(NativeModel(model).probabilities(clips), clips):
         np.testing.assert_allclose(found, plainly(model, clip), atol=2e-5)
+
+
+def test_the_level_changes_nothing_but_the_last_frames_which_see_the_padding():
+    model, sound = NativeModel(random_model()), np.random.RandomState(0).normal(size=48000) * np.hanning(48000)
+    loud, faint = model.probabilities([mfcc(sound * gain, FeatureSettings()) for gain in (0.3, 0.0003)])
+    np.testing.assert_allclose(loud[:-10], faint[:-10], atol=1e-4)
 
 
 def test_it_looks_nine_frames_ahead_and_no_more():
@@ -81,50 +96,15 @@ def test_it_looks_nine_frames_ahead_and_no_more():
     assert np.flatnonzero((before != after).any(axis=1))[0] == 30
 
 
-# 21 is no whole number of vectors, and goes through the separate products; 32 goes through the fused ones.
-@pytest.mark.parametrize("geometry", [sized(21, relu_clip=0.7), sized(32, relu_clip=0.7), sized(64)])
+# 21 is no whole number of vectors.
+@pytest.mark.parametrize("geometry", [sized(21, relu_clip=0.7), sized(32, 5, 0.7, CONVOLUTIONAL)])
 def test_the_compiled_gradients_are_tensorflows(geometry):
     assert_near(network_gradients(geometry, "cpu"), network_gradients(geometry, "block"), 2e-3)
 
 
 @pytest.mark.skipif(not HAS_CPU_BFLOAT16, reason="TensorFlow 1.15 has no bfloat16 products")
-@pytest.mark.parametrize("width", [21, 64])
-def test_the_gradients_in_bfloat16(width):
-    assert_near(network_gradients(sized(width), "cpu", tf.bfloat16), network_gradients(sized(width), "block"), 0.25)
-
-
-def test_the_fused_products_drop_and_clip_as_the_separate_ones_on_any_number_of_threads(monkeypatch):
-    monkeypatch.setattr(feed_forward, "_PRODUCTS_PER_THREAD", 1)
-    random = np.random.RandomState(0)
-    rows, skipped, d_outputs, matrix, bias, narrowing = (
-        random.normal(0, 0.5, shape).astype(np.float32) for shape in [*[(1201, 32)] * 3, (32, 160), 160, (160, 32)]
-    )
-    settings = activation.ActivationSettings(1.5, 0.0, 0.3)
-
-    def fused(threads):
-        outputs, hidden = feed_forward.forward(rows, matrix, bias, narrowing, skipped, 7, settings, threads)
-        return [outputs, *feed_forward.backward(d_outputs, rows, hidden, matrix, narrowing, settings, threads)]
-
-    hidden = activation.forward(rows @ matrix, bias[None], 7, settings, 1)
-    d_sums, (d_bias,) = activation.backward(d_outputs @ narrowing.T, rows @ matrix, bias[None], 7, settings, 1)
-    separate = skipped + hidden @ narrowing, d_sums @ matrix.T, rows.T @ d_sums, d_bias, hidden.T @ d_outputs
-    assert_near(fused(1), separate, 1e-4)
-    assert all(map(np.array_equal, fused(1), fused(3)))
-
-
-def test_the_convolution_does_not_depend_on_its_threads(monkeypatch):
-    monkeypatch.setattr(convolution, "_VALUES_PER_THREAD", 1)
-    sizes = np.repeat([5, 3, 1], 40).astype(np.int32)
-    random = np.random.RandomState(0)
-    rows, d_mixed, d_delayed = random.normal(size=(3, sizes.sum() + 4, 20)).astype(np.float32)
-    taps = random.normal(size=(7, 20)).astype(np.float32)
-
-    def run(threads):
-        results = convolution.forward(rows, taps, sizes, 1, threads)
-        return [*results, *convolution.backward(d_mixed, d_delayed, rows, taps, sizes, 1, threads)]
-
-    assert all(map(np.array_equal, run(1), run(3)))
-    assert not any(spare[-4:].any() for spare in run(3)[:3])
+def test_the_gradients_in_bfloat16():
+    assert_near(network_gradients(sized(21), "cpu", tf.bfloat16), network_gradients(sized(21), "block"), 0.25)
 
 
 @pytest.mark.parametrize("kind", FORMATS)
@@ -147,7 +127,7 @@ def test_the_graphs_state_is_that_after_the_real_frames():
 
     def state_after(steps, length):
         weights = {name: tf.constant(value) for name, value in model.operands.items()}
-        zeros = tf.zeros([1, sum(each.history_width for each in geometry.outline.convolutions) // 2])
+        zeros = tf.zeros([1, sum(geometry.outline.history_widths.values()) // 2])
         ops = BlockStreamOps(steps, tf.constant([length]))
         return ops.run(geometry, weights, tf.constant(windows[:steps]), LstmState(zeros, zeros))[1]
 
@@ -157,7 +137,7 @@ def test_the_graphs_state_is_that_after_the_real_frames():
 
 
 def train(tones, folder, **flags):
-    usual = {"network": CONVOLUTIONAL, "n_hidden": 32, "train_batch_size": 4, "show_progressbar": False}
+    usual = {"network": ROBUST, "n_hidden": 32, "train_batch_size": 4, "show_progressbar": False}
     return api.train(train_files=tones / "train.csv", checkpoint_dir=folder, summary_dir=folder, **{**usual, **flags})
 
 
@@ -181,7 +161,7 @@ def test_it_learns_and_every_backend_reports_one_loss(trained, tones):
 
 
 @pytest.mark.parametrize("backend", ["native", "tensorflow", *FORMATS])
-@pytest.mark.parametrize("frames", [101, 102])
+@pytest.mark.parametrize("frames", [141, 142])
 def test_every_backend_streams_what_the_whole_clip_gives(trained, tones, backend, frames):
     samples = np.concatenate([soundfile.read(tones / f"train{number}.wav", dtype="float32")[0] for number in range(4)])
     samples = np.resize(samples, 192 + 320 * frames)

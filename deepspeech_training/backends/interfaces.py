@@ -14,10 +14,10 @@ if TYPE_CHECKING:  # It imports pandas, which transcription does without.
 
 
 def _state_widths(geometry: Geometry) -> Dict[int, int]:
-    """By layer number, its share of each of a client's two vectors. A convolution has half of its history in each."""
+    """By layer number, its share of each of a client's two vectors. A history has a half in each."""
     outline = geometry.outline
     widths = {each.number: each.width for each in outline.lstms}
-    widths.update({each.number: each.history_width // 2 for each in outline.convolutions})
+    widths.update({number: width // 2 for number, width in outline.history_widths.items()})
     return widths
 
 
@@ -40,12 +40,12 @@ class StreamOps(Ops):
     def run(self, geometry: Geometry, weights: Weights, windows: Value, carried: LstmState) -> Tuple[Value, LstmState]:
         """`geometry.forward` with a client's two vectors, in which the states of all the layers lie side by side."""
         widths = _state_widths(geometry)
-        convolutions = {each.number for each in geometry.outline.convolutions}
+        histories = geometry.outline.history_widths
         state: State = {}
         start = 0
         for number, width in widths.items():
             parts = [self.columns(part, start, start + width) for part in carried] if len(widths) > 1 else carried
-            state[number] = self.join(parts) if number in convolutions else LstmState(*parts)
+            state[number] = self.join(parts) if number in histories else LstmState(*parts)
             start += width
 
         def network(ops: StreamOps, rows: Value) -> Value:
@@ -54,7 +54,7 @@ class StreamOps(Ops):
             return logits
 
         logits = self.strided(geometry.stride, network, windows) if geometry.stride > 1 else network(self, windows)
-        for number in sorted(convolutions):
+        for number in histories:
             state[number] = [self.columns(state[number], at, at + widths[number]) for at in (0, widths[number])]
         pairs = list(state.values()) or [carried]
         return logits, LstmState(*map(self.join, zip(*pairs)) if len(pairs) > 1 else pairs[0])

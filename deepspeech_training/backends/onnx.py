@@ -11,9 +11,13 @@ from onnx import helper, numpy_helper
 from deepspeech_training import __version__
 from deepspeech_training.backends.interfaces import StreamOps, client_state_width
 from deepspeech_training.network import (
+    ATTENTION_BY_C0,
     CONVOLUTION_EPSILON,
+    HISTORY_SHIFT,
     INPUT_WIDTH,
     LAYER_NORM_EPSILON,
+    MEAN_ROWS,
+    MEAN_SHARES,
     Activation,
     Convolved,
     LstmState,
@@ -134,11 +138,18 @@ class OnnxOps(StreamOps):
     def product(self, rows: str, matrix: np.ndarray) -> str:
         return self.apply("MatMul", rows, self.stored(matrix))
 
+    def _after(self, history: str, rows: str, kept: int, width: int) -> Tuple[str, str]:
+        """The rows after the `kept` before them, and the next history."""
+        apply = self.apply
+        earlier = apply("Transpose", apply("Reshape", history, [0, kept, width]), perm=[1, 0, 2])
+        frames = apply("Concat", earlier, rows, axis=0)
+        last = apply("Transpose", apply("Slice", frames, [-kept], [END], [0]), perm=[1, 0, 2])
+        return frames, apply("Reshape", last, [0, -1])
+
     def convolve(self, rows: str, taps: np.ndarray, delay: int, history: str) -> Convolved:
         apply = self.apply
         count, width = taps.shape
-        earlier = apply("Transpose", apply("Reshape", history, [0, count - 1, width]), perm=[1, 0, 2])
-        frames = apply("Concat", earlier, rows, axis=0)
+        frames, history = self._after(history, rows, count - 1, width)
 
         def back(lag: int) -> str:
             return apply("Slice", frames, [count - 1 - lag], [-lag or END], [0])
@@ -146,8 +157,21 @@ class OnnxOps(StreamOps):
         sums = apply("Sum", *(apply("Mul", back(lag), tap) for lag, tap in enumerate(taps[::-1])))
         mean_square = apply("ReduceMean", apply("Mul", sums, sums), axes=[2])
         mixed = apply("Div", sums, apply("Sqrt", apply("Add", mean_square, CONVOLUTION_EPSILON)))
-        last = apply("Transpose", apply("Slice", frames, [1 - count], [END], [0]), perm=[1, 0, 2])
-        return Convolved(mixed, back(delay), apply("Reshape", last, [0, -1]))
+        return Convolved(mixed, back(delay), history)
+
+    def normalize(self, rows: str, frames: str, history: str) -> Tuple[str, str]:
+        apply = self.apply
+        frames, history = self._after(history, apply("Add", frames, HISTORY_SHIFT), MEAN_ROWS - 1, COEFFICIENTS)
+        frames = apply("Sub", frames, HISTORY_SHIFT)
+        zero, one = (self.constant(np.array(number, np.int64)) for number in (0, 1))
+        times = apply("Range", zero, apply("Gather", apply("Shape", rows), zero), one)
+        recent = apply("Gather", frames, apply("Add", apply("Unsqueeze", times, [1]), list(range(MEAN_ROWS))))
+        recent = apply("Transpose", recent, perm=[0, 2, 1, 3])  # [time, clip, lag, coefficient]
+        weights = apply("Softmax", apply("Mul", apply("Gather", recent, zero, axis=3), ATTENTION_BY_C0), axis=-1)
+        means = apply("MatMul", apply("Unsqueeze", weights, [2]), recent)
+        removed = apply("Mul", means, MEAN_SHARES)
+        by_frame = apply("Reshape", rows, [0, 0, -1, COEFFICIENTS])
+        return apply("Reshape", apply("Sub", by_frame, removed), [0, 0, -1]), history
 
     def strided(self, stride: int, network: Callable[[StreamOps, str], str], windows: str) -> str:
         apply = self.apply

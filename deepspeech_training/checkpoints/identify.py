@@ -150,7 +150,8 @@ def refuse_contradictions(request: ModelRequest, geometry: Geometry, features: F
         return str(value).lower() if isinstance(value, (bool, str)) else f"{value:g}"
 
     problems = []
-    for flag, stored in {**flag_values(geometry, features), "network": geometry.network}.items():
+    network = {} if request.network_is_a_default else {"network": geometry.network}
+    for flag, stored in {**flag_values(geometry, features), **network}.items():
         given = getattr(request, flag)
         if given is not None and given != stored:
             is_width = flag == "n_hidden" and geometry.network == DEEPSPEECH

@@ -55,7 +55,7 @@ def model_request(flags: Flags) -> ModelRequest:
     fields = flags.fields_of(ModelRequest)
     if fields.get("bytes_output_mode") and fields.pop("alphabet", ""):
         log.warning("--alphabet_config_path has no effect with --bytes_output_mode.")
-    return ModelRequest(**fields)
+    return ModelRequest(**fields, network_is_a_default="network" in flags.from_recipe)
 
 
 def compute_settings(flags: Flags) -> ComputeSettings:

@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import replace
-from typing import Iterable, Tuple
+from typing import Dict, Iterable, Mapping, Tuple, TypeVar
 
 from deepspeech_training.backends.tensorflow.batch import Variables
 from deepspeech_training.checkpoints.mapping import Mapped
+from deepspeech_training.checkpoints.names import unaveraged
 from deepspeech_training.checkpoints.sidecar import RunState
 from deepspeech_training.network import Arrays
 from deepspeech_training.tf_compat import tf
@@ -13,9 +14,20 @@ from deepspeech_training.tf_compat import tf
 # Neighbouring steps have nearly the same weights, so a sample of them gives nearly the same average.
 _UPDATES_IN_A_HORIZON, _MOST_STEPS_BETWEEN_UPDATES = 8, 16
 
+_Value = TypeVar("_Value")
+
 
 def average_of(name: str) -> str:
     return f"{name}/Average"
+
+
+def as_stored(variables: Mapping[str, _Value], averaged: Iterable[str]) -> Dict[str, _Value]:
+    """As a checkpoint has them: whoever reads DeepSpeech's names gets the weights that were validated."""
+    stored = dict(variables)
+    for name in averaged:
+        stored[unaveraged(name)] = variables[name]
+        stored[name] = stored.pop(average_of(name))
+    return stored
 
 
 def next_gain(state: RunState, horizon_steps: float) -> Tuple[RunState, float]:

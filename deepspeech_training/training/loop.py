@@ -24,11 +24,11 @@ from deepspeech_training.spec import ModelRequest
 from deepspeech_training.training import averaging, best, schedule
 from deepspeech_training.training.baselines import Baseline, find_baselines
 from deepspeech_training.training.data import DataWait, LoadedStep, TrainingData
+from deepspeech_training.training.native_towers import AnyTowers
 from deepspeech_training.training.saving import Saver
 from deepspeech_training.training.settings import TrainSettings
 from deepspeech_training.training.start import Start
 from deepspeech_training.training.summaries import Summaries, summary_folder
-from deepspeech_training.training.towers import Towers
 from deepspeech_training.training.validation import Validation, faulty_clips
 
 log = logging.getLogger(__name__)
@@ -48,7 +48,7 @@ class Loop:
         self,
         settings: TrainSettings,
         data: TrainingData,
-        towers: Towers,
+        towers: AnyTowers,
         store: RunStore,
         start: Start,
         ring: Optional[Ring] = None,

@@ -6,14 +6,16 @@ from deepspeech_training.backends.compute import Compute
 from deepspeech_training.backends.tensorflow.batch import BatchInputs
 from deepspeech_training.backends.tensorflow.ops import SeededDropout, logits_and_losses
 from deepspeech_training.network import Geometry, Weights
-from deepspeech_training.tf_compat import tf
+from deepspeech_training.tf_compat import HOST, tf
 from deepspeech_training.training.settings import StepSettings
 
 
-def _negative_entropy(logits: tf.Tensor) -> tf.Tensor:
-    """Summed over all frames. Past a clip's end the logits are constant zeros, which add nothing to the gradient."""
+def _negative_entropy(logits: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+    """Summed over the clips' real frames."""
+    with tf.device(HOST):
+        is_real = tf.transpose(tf.sequence_mask(lengths, dtype=tf.float32))[:, :, None]
     logs = tf.nn.log_softmax(logits)
-    return tf.reduce_sum(tf.exp(logs) * logs)
+    return tf.reduce_sum(tf.exp(logs) * logs * is_real)
 
 
 def objective_and_losses(
@@ -33,5 +35,5 @@ def objective_and_losses(
     )
     objective = tf.reduce_sum(losses)
     if settings.confidence_penalty:
-        objective += settings.confidence_penalty * _negative_entropy(logits)
+        objective += settings.confidence_penalty * _negative_entropy(logits, inputs.lengths)
     return objective, losses

@@ -1,6 +1,7 @@
 """Adam and Muon, in two halves: gradients are first held, and applied only once they are judged sound."""
 
-from typing import Any, Collection, List, Mapping, Optional, Sequence, Tuple
+import math
+from typing import Any, Collection, List, Mapping, Optional, Sequence, Set, Tuple
 
 import numpy as np
 
@@ -10,13 +11,14 @@ from deepspeech_training.backends.tensorflow.lstm import split_kernel
 from deepspeech_training.checkpoints.names import BETA_POWERS, adam_age, adam_slots
 from deepspeech_training.network import Arrays, Geometry, Shapes
 from deepspeech_training.tf_compat import tf
+from deepspeech_training.training.averaging import average_of
 from deepspeech_training.training.normalization import INPUT_BIAS, INPUT_WEIGHTS, Normalization
 from deepspeech_training.training.settings import StepSettings
 
 MOMENTUM = 0.95  # Muon's
 # Of x, x^3 and x^5. Each polynomial is the minimax fit to 1 over what the one before leaves, with 2% to spare for
 # rounding. Together they take singular values from 0.01 to 1 to within 0.3 of 1, which is near enough.
-_POLYNOMIALS = ((7.942, -22.287, 15.824), (3.588, -2.584, 0.489), (2.660, -1.913, 0.419))
+POLYNOMIALS = ((7.942, -22.287, 15.824), (3.588, -2.584, 0.489), (2.660, -1.913, 0.419))
 _ADAM_STEP_SIZE = 0.2  # the usual root mean square of Adam's step at a rate of 1; so one rate serves both
 
 
@@ -28,7 +30,7 @@ def orthogonalized(matrix: tf.Tensor, precision: tf.DType = tf.float32) -> tf.Te
     rows, columns = matrix.shape.as_list()
     tall, identity = rows > columns, tf.eye(min(rows, columns))
     matrix = tf.cast(matrix * tf.rsqrt(2 * tf.nn.l2_loss(matrix) + 1e-30), precision)
-    for number, factors in enumerate(_POLYNOMIALS):
+    for number, factors in enumerate(POLYNOMIALS):
         gram = tf.matmul(matrix, matrix, transpose_a=tall, transpose_b=not tall)
         gram, squared = tf.cast(gram, tf.float32), tf.cast(tf.matmul(gram, gram), tf.float32)
         if number == 0:
@@ -40,12 +42,20 @@ def orthogonalized(matrix: tf.Tensor, precision: tf.DType = tf.float32) -> tf.Te
     return tf.cast(matrix, tf.float32)
 
 
+def muon_weights(geometry: Geometry, settings: StepSettings) -> Set[str]:
+    """The hidden layers' matrices. The output layer's columns are unlike classes, and taps are no matrix."""
+    others = {*geometry.layers[-1].shapes, *geometry.outline.taps}
+    matrices = {name for name, shape in geometry.shapes.items() if len(shape) == 2}
+    return matrices - others if settings.optimizer == "muon" else set()
+
+
+def muon_step_size(shape: Sequence[int]) -> float:
+    return _ADAM_STEP_SIZE * math.sqrt(max(shape))
+
+
 def muon_step(matrices: Sequence[tf.Tensor], precision: tf.DType) -> tf.Tensor:
     """For the momentum of a weight that is one matrix, or several stacked, as an LSTM's kernel is two."""
-    steps = []
-    for matrix in matrices:
-        size = _ADAM_STEP_SIZE * np.sqrt(max(matrix.shape.as_list()))
-        steps.append(orthogonalized(matrix, precision) * size)
+    steps = [orthogonalized(matrix, precision) * muon_step_size(matrix.shape.as_list()) for matrix in matrices]
     return tf.concat(steps, axis=0)
 
 
@@ -85,6 +95,18 @@ def moment_ages(variables: Arrays, trained: Collection[str], settings: StepSetti
     return ages
 
 
+def with_state(
+    values: Arrays, trained: Collection[str], averaged: Collection[str], settings: StepSettings, geometry: Geometry
+) -> Arrays:
+    """All of a run's variables. The moments and averages that `values` lacks start afresh."""
+    variables = {name: values[name] for name in geometry.shapes}
+    for name, shape in state_shapes(geometry.shapes).items():
+        variables[name] = values[name] if name in values else fresh_state(name, shape, settings)
+    for name in averaged:
+        variables[average_of(name)] = values.get(average_of(name), values[name])
+    return {**variables, **moment_ages(values, trained, settings, geometry)}
+
+
 class Optimizer:
     """The ops that turn gradients into new weights: by Adam as DeepSpeech has it, or for hidden matrices by Muon.
 
@@ -102,7 +124,7 @@ class Optimizer:
         geometry: Geometry = Geometry(),
     ) -> None:
         self._geometry = geometry
-        self._keep_adam = {*geometry.layers[-1].shapes, *(each.taps for each in geometry.outline.convolutions)}
+        self._muon_weights = muon_weights(geometry, settings)
         self._muon_precision = storage_type(precision)
         self._variables, self._settings = variables.by_name, settings
         if normalization and INPUT_WEIGHTS in gradients:
@@ -163,7 +185,7 @@ class Optimizer:
         decays = settings.weight_decay and len(weights.shape) == 2
         kept = 1 - self.learning_rate * settings.weight_decay
         powers = self._powers_for(name)
-        if self._takes_muon(name) or powers[0].shape.ndims:  # TensorFlow's op takes one pair of powers for a weight
+        if name in self._muon_weights or powers[0].shape.ndims:  # TensorFlow's op takes one pair of powers for a weight
             direction, moments = self._direction(name, gradient)
             shrunk = weights.read_value() * kept if decays else weights.read_value()
             return tf.group(moments, weights.assign(shrunk - direction * self.learning_rate, read_value=False))
@@ -184,11 +206,6 @@ class Optimizer:
                 grad=gradient,
             )
 
-    def _takes_muon(self, name: str) -> bool:
-        """The hidden layers' matrices do. The output layer's columns are unlike classes, and taps are no matrix."""
-        is_hidden_matrix = len(self._variables[name].shape) == 2 and name not in self._keep_adam
-        return self._settings.optimizer == "muon" and is_hidden_matrix
-
     def _direction(self, name: str, gradient: tf.Tensor, magnitude: Any = None) -> Tuple[tf.Tensor, tf.Operation]:
         """The way uphill, as far as a rate of 1 would go, and the op that updates the moments.
 
@@ -196,13 +213,13 @@ class Optimizer:
         So they suit any checkpoint and any trainer, whichever of these flags it was or will be trained with.
         """
         settings, slots = self._settings, [self._variables[slot] for slot in adam_slots(name)]
-        beta1, epsilon = MOMENTUM if self._takes_muon(name) else settings.beta1, settings.epsilon
+        beta1, epsilon = MOMENTUM if name in self._muon_weights else settings.beta1, settings.epsilon
         if magnitude is not None:
             gradient, epsilon = gradient * magnitude, epsilon * magnitude
         fresh = gradient * (1 - beta1)
         first = slots[0].read_value() * beta1 + fresh
         second = slots[1].read_value() * settings.beta2 + tf.square(gradient) * (1 - settings.beta2)
-        if self._takes_muon(name):
+        if name in self._muon_weights:
             ahead = first * beta1 + fresh  # Nesterov's
             ahead = ahead if magnitude is None else ahead / magnitude
             is_lstm = any(name == layer.kernel for layer in self._geometry.lstms)

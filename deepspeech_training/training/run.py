@@ -20,6 +20,7 @@ from deepspeech_training.training import best, sizing
 from deepspeech_training.training.data import TrainingData, open_data
 from deepspeech_training.training.loop import Loop
 from deepspeech_training.training.narrow_band import noting_narrow_band
+from deepspeech_training.training.native_towers import AnyTowers, NativeTowers
 from deepspeech_training.training.normalization import Normalization, sample_windows
 from deepspeech_training.training.schedule import is_finished
 from deepspeech_training.training.settings import TrainSettings
@@ -75,7 +76,11 @@ class TrainingRun:
         if ring:
             variables.update(ring.broadcast(variables))
         validates = bool(self.data.dev or self.data.metrics)
-        towers = Towers(self.spec.geometry, settings.step, compute, normalization, validates, bool(ring), variables)
+        towers: AnyTowers
+        if NativeTowers.suits(self.spec.geometry, compute) and not normalization:
+            towers = NativeTowers(self.spec.geometry, settings.step, compute)
+        else:
+            towers = Towers(self.spec.geometry, settings.step, compute, normalization, validates, bool(ring), variables)
         with explaining_device_errors(), towers:
             towers.load(dict(variables))  # The loop needs them again after any baseline, and then frees them.
             return Loop(settings, self.data, towers, store, self._start, ring).run()

@@ -12,8 +12,8 @@ from deepspeech_training.checkpoints.sidecar import RunState
 from deepspeech_training.checkpoints.store import RunStore
 from deepspeech_training.io.progress import HEADLINE
 from deepspeech_training.training.best import describe_best
+from deepspeech_training.training.native_towers import AnyTowers
 from deepspeech_training.training.settings import CheckpointSettings
-from deepspeech_training.training.towers import Towers
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ class Saver:
     Its lines and its errors come out in the caller's thread, from whichever method first finds it ended.
     """
 
-    def __init__(self, store: RunStore, towers: Towers, settings: CheckpointSettings) -> None:
+    def __init__(self, store: RunStore, towers: AnyTowers, settings: CheckpointSettings) -> None:
         self._store, self._towers, self._interval = store, towers, settings.checkpoint_secs
         self._next_command = "The same command" if settings.resume else "The same command with --resume"
         self._writer = ThreadPoolExecutor(1, thread_name_prefix="saver")

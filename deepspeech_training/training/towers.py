@@ -10,12 +10,12 @@ from deepspeech_training.backends.compute import Compute
 from deepspeech_training.backends.tensorflow.batch import BatchInputs, StagedInputs, Variables
 from deepspeech_training.backends.tensorflow.ops import logits_and_losses
 from deepspeech_training.checkpoints.bundle import write_bundle
-from deepspeech_training.checkpoints.names import GLOBAL_STEP, LEARNING_RATE, unaveraged
+from deepspeech_training.checkpoints.names import GLOBAL_STEP, LEARNING_RATE
 from deepspeech_training.data.loader import Batch
 from deepspeech_training.network import Arrays, Geometry, Weights
 from deepspeech_training.tf_compat import tf
 from deepspeech_training.training import optimizer
-from deepspeech_training.training.averaging import average_of, update_averages
+from deepspeech_training.training.averaging import as_stored, average_of, update_averages
 from deepspeech_training.training.data import LoadedStep
 from deepspeech_training.training.normalization import Normalization
 from deepspeech_training.training.objective import objective_and_losses
@@ -78,16 +78,13 @@ class Towers:
         self._geometry = geometry
         ages = optimizer.moment_ages(starts_from or {}, trained, settings, geometry)
         age_shapes = {name: age.shape for name, age in ages.items()}
-        self._optimizer_shapes = {**optimizer.state_shapes(geometry.shapes), **age_shapes}
+        optimizer_shapes = {**optimizer.state_shapes(geometry.shapes), **age_shapes}
         self.graph = tf.Graph()
         with self.graph.as_default(), tf.device(compute.devices[0]):
             average_shapes = {average_of(name): geometry.shapes[name] for name in self._averaged}
-            self._variables = Variables({**geometry.shapes, **self._optimizer_shapes, **average_shapes})
+            self._variables = Variables({**geometry.shapes, **optimizer_shapes, **average_shapes})
             values = self._variables.read()
-            # As a checkpoint has them: whoever reads DeepSpeech's names gets the weights that were validated.
-            stored = dict(values)
-            for name in self._averaged:
-                stored[unaveraged(name)], stored[name] = values[name], stored.pop(average_of(name))
+            stored = as_stored(values, self._averaged)
             self._towers = []
             for index, device in enumerate(compute.devices):
                 with tf.device(device), tf.name_scope(f"tower_{index}"):
@@ -118,17 +115,12 @@ class Towers:
 
     def load(self, values: Arrays) -> None:
         """Take the weights, with Adam's state and the average if there. `values` is emptied, to free its memory."""
-        for name in self._averaged:
-            values.setdefault(average_of(name), values[name])
-        values.update(optimizer.moment_ages(values, self._trained, self._settings, self._geometry))
-        fresh = {name: shape for name, shape in self._optimizer_shapes.items() if name not in values}
-        # An earlier checkpoint of the run may have ages that this graph has no use for.
-        self._variables.assign(
-            self._session, {name: values[name] for name in self._variables.by_name if name in values}
-        )
+        complete = optimizer.with_state(values, self._trained, self._averaged, self._settings, self._geometry)
         values.clear()
-        state = {name: optimizer.fresh_state(name, shape, self._settings) for name, shape in fresh.items()}
-        self._variables.assign(self._session, state)
+        # An earlier checkpoint of the run may have ages that this graph has no use for, or lack some that it has.
+        for name, variable in self._variables.by_name.items():
+            complete.setdefault(name, optimizer.fresh_state(name, tuple(variable.shape.as_list()), self._settings))
+        self._variables.assign(self._session, {name: complete[name] for name in self._variables.by_name})
 
     def compute_gradients(
         self, batches: Sequence[Batch], seed: int, step: int, loss_scale: float, loaded: Optional[LoadedStep] = None

@@ -18,9 +18,9 @@ from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.signals import Interruption
 from deepspeech_training.training.best import measure_name
 from deepspeech_training.training.data import LoadedStep, PlannedSet, TrainingData
+from deepspeech_training.training.native_towers import AnyTowers
 from deepspeech_training.training.settings import TrainSettings
 from deepspeech_training.training.summaries import Summaries
-from deepspeech_training.training.towers import Towers
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ class Validation:
         settings: TrainSettings,
         data: TrainingData,
         alphabet: Alphabet,
-        towers: Towers,
+        towers: AnyTowers,
         summaries: Summaries,
         interruption: Interruption,
         workers: Workers = ALONE,

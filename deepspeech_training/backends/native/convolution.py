@@ -1,24 +1,22 @@
-"""`Ops.convolve` on packed rows, in one pass over memory. The backward pass works the sums out again.
+"""`Ops.convolve` on packed rows, in one pass over memory and on one thread.
 
 Rows go by time, with `sizes[t]` clips at time t, the longest first. So a clip has the same place at every time, and
 any rows past the last time are spare, and give zeros.
 """
 
-from typing import Any, Tuple
+from typing import Any, Callable, Tuple
 
 import numpy as np
 from numba.cpython.unsafe.tuple import tuple_setitem
 
 from deepspeech_training.backends.native import entry
-from deepspeech_training.backends.native.threads import begin_part, end_part, run_threads, share_of
-from deepspeech_training.backends.native.vectors import LANES, aligned, aligned_zeros, filled, load, store, total
+from deepspeech_training.backends.native.dense import clear
+from deepspeech_training.backends.native.vectors import LANES, aligned, filled, load, store, total
 from deepspeech_training.network import CONVOLUTION_EPSILON
 from deepspeech_training.runtime.jit import inner
 
 Rows = Tuple[int, ...]
-
-_TIMES_IN_A_GROUP = 32  # gradients are summed by group, so that they do not depend on the number of threads
-_VALUES_PER_THREAD = 1 << 19
+Allocate = Callable[..., np.ndarray]  # of a shape and a type
 
 
 @inner
@@ -52,33 +50,25 @@ def _sum(rows: np.ndarray, taps: np.ndarray, earlier: Rows, sums: np.ndarray) ->
 
 @entry
 def _forward(
-    board: np.ndarray,
-    thread: int,
-    steps: int,
     rows: np.ndarray,
     taps: np.ndarray,
     lags: Rows,
     starts: np.ndarray,
     delay: int,
-    scratch: np.ndarray,
+    sums: np.ndarray,
     mixed: np.ndarray,
     delayed: np.ndarray,
 ) -> None:
-    while True:
-        step, part = begin_part(board, thread, steps)
-        if step < 0:
-            return
-        sums = scratch[part]
-        first, stop = share_of(board, part, len(starts) - 1, _TIMES_IN_A_GROUP)
-        for time in range(first, stop):
-            for place in range(starts[time + 1] - starts[time]):
-                earlier = _neighbours(starts, time, place, -1, lags)
-                scale = _sum(rows, taps, earlier, sums)
-                row, late = earlier[0], earlier[delay]
-                for unit in range(0, len(sums), LANES):
-                    store(mixed, (row, unit), load(sums, (unit,)) * scale)
-                    store(delayed, (row, unit), _row_or_zeros(rows, late, unit))
-        end_part(board)
+    for time in range(len(starts) - 1):
+        for place in range(starts[time + 1] - starts[time]):
+            earlier = _neighbours(starts, time, place, -1, lags)
+            scale = _sum(rows, taps, earlier, sums)
+            row, late = earlier[0], earlier[delay]
+            for unit in range(0, len(sums), LANES):
+                store(mixed, (row, unit), load(sums, (unit,)) * scale)
+                store(delayed, (row, unit), _row_or_zeros(rows, late, unit))
+    clear(mixed[starts[-1] :])
+    clear(delayed[starts[-1] :])
 
 
 @inner
@@ -94,80 +84,62 @@ def _through_the_scaling(d_mixed: np.ndarray, row: int, sums: np.ndarray, scale:
 
 @entry
 def _backward(
-    board: np.ndarray,
-    thread: int,
-    steps: int,
+    d_mixed: np.ndarray,
+    d_delayed: np.ndarray,
     rows: np.ndarray,
     taps: np.ndarray,
     lags: Rows,
     starts: np.ndarray,
     delay: int,
-    scratch: np.ndarray,
-    d_mixed: np.ndarray,
-    d_delayed: np.ndarray,
+    sums: np.ndarray,
     d_sums: np.ndarray,
     d_rows: np.ndarray,
-    by_group: np.ndarray,
+    d_taps: np.ndarray,
 ) -> None:
-    """The first step finds the gradient of all the sums, and the second gathers it from each row's later frames."""
-    while True:
-        step, part = begin_part(board, thread, steps)
-        if step < 0:
-            return
-        sums = scratch[part]
-        first, stop = share_of(board, part, len(starts) - 1, _TIMES_IN_A_GROUP)
-        for time in range(first, stop):
-            d_taps = by_group[time // _TIMES_IN_A_GROUP]
-            for place in range(starts[time + 1] - starts[time]):
-                row = starts[time] + place
-                if step == 0:
-                    scale = _sum(rows, taps, _neighbours(starts, time, place, -1, lags), sums)
-                    _through_the_scaling(d_mixed, row, sums, scale, d_sums)
-                    continue
-                later = _neighbours(starts, time, place, 1, lags)
-                late = later[delay]
-                for unit in range(0, len(sums), LANES):
-                    value = load(rows, (row, unit))
-                    gradient = _row_or_zeros(d_delayed, late, unit)
-                    for lag in range(len(lags)):
-                        d_sum = _row_or_zeros(d_sums, later[lag], unit)
-                        tap = (len(lags) - 1 - lag, unit)
-                        gradient += d_sum * load(taps, tap)
-                        store(d_taps, tap, load(d_taps, tap) + d_sum * value)
-                    store(d_rows, (row, unit), gradient)
-        end_part(board)
+    """From the last frame back, so that the later frames from which a row gathers its gradient are done."""
+    for time in range(len(starts) - 2, -1, -1):
+        for place in range(starts[time + 1] - starts[time]):
+            row = starts[time] + place
+            scale = _sum(rows, taps, _neighbours(starts, time, place, -1, lags), sums)
+            _through_the_scaling(d_mixed, row, sums, scale, d_sums)
+            later = _neighbours(starts, time, place, 1, lags)
+            late = later[delay]
+            for unit in range(0, len(sums), LANES):
+                value = load(rows, (row, unit))
+                gradient = _row_or_zeros(d_delayed, late, unit)
+                for lag in range(len(lags)):
+                    d_sum = _row_or_zeros(d_sums, later[lag], unit)
+                    tap = (len(lags) - 1 - lag, unit)
+                    gradient += d_sum * load(taps, tap)
+                    store(d_taps, tap, load(d_taps, tap) + d_sum * value)
+                store(d_rows, (row, unit), gradient)
+    clear(d_rows[starts[-1] :])
 
 
-def _run(
-    work: Any,
-    steps: int,
-    rows: np.ndarray,
-    taps: np.ndarray,
-    sizes: np.ndarray,
-    delay: int,
-    threads: int,
-    *arrays: np.ndarray,
-) -> None:
-    threads = max(1, min(threads, rows.size // _VALUES_PER_THREAD))
+def starts_of(sizes: np.ndarray) -> np.ndarray:
+    """The first row of each time, and the one past the last."""
     starts = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=starts[1:])
-    lags = tuple(range(len(taps)))  # a tuple's length is known to the compiler, which unrolls the loops
-    run_threads(work, threads, steps, rows, taps, lags, starts, delay, aligned((threads, rows.shape[1])), *arrays)
+    return starts
 
 
-def _like(rows: np.ndarray, sizes: np.ndarray, dtype: Any = np.float32) -> np.ndarray:
-    result = aligned(rows.shape, dtype)
-    result[sizes.sum() :] = 0
-    return result
+def _lags(taps: np.ndarray) -> Rows:
+    """A tuple's length is known to the compiler, which unrolls the loops."""
+    return tuple(range(len(taps)))
 
 
 def forward(
-    rows: np.ndarray, taps: np.ndarray, sizes: np.ndarray, delay: int, threads: int, mixed_type: Any = np.float32
+    rows: np.ndarray,
+    taps: np.ndarray,
+    starts: np.ndarray,
+    delay: int,
+    mixed_type: Any = np.float32,
+    allocate: Allocate = aligned,
 ) -> Tuple[np.ndarray, np.ndarray]:
     """The mixed rows and the delayed ones."""
-    results = _like(rows, sizes, mixed_type), _like(rows, sizes)
-    _run(_forward, 1, rows, taps, sizes, delay, threads, *results)
-    return results
+    mixed, delayed = allocate(rows.shape, mixed_type), allocate(rows.shape)
+    _forward(rows, taps, _lags(taps), starts, delay, allocate(rows.shape[1:]), mixed, delayed)
+    return mixed, delayed
 
 
 def backward(
@@ -175,12 +147,12 @@ def backward(
     d_delayed: np.ndarray,
     rows: np.ndarray,
     taps: np.ndarray,
-    sizes: np.ndarray,
+    starts: np.ndarray,
     delay: int,
-    threads: int,
-) -> Tuple[np.ndarray, np.ndarray]:
-    """The gradients of the rows and of the taps."""
-    d_rows = _like(rows, sizes)
-    by_group = aligned_zeros((-(-len(sizes) // _TIMES_IN_A_GROUP), *taps.shape))
-    _run(_backward, 2, rows, taps, sizes, delay, threads, d_mixed, d_delayed, aligned(rows.shape), d_rows, by_group)
-    return d_rows, by_group.sum(axis=0)
+    d_taps: np.ndarray,
+    allocate: Allocate = aligned,
+) -> np.ndarray:
+    """Gives the gradient of the rows, and adds that of the taps to `d_taps`. It works the sums out again."""
+    sums, d_sums, d_rows = allocate(rows.shape[1:]), allocate(rows.shape), allocate(rows.shape)
+    _backward(d_mixed, d_delayed, rows, taps, _lags(taps), starts, delay, sums, d_sums, d_rows, d_taps)
+    return d_rows

@@ -10,7 +10,17 @@ import numpy as np
 
 from deepspeech_training.backends.native import entry
 from deepspeech_training.backends.native.threads import begin_part, end_part, run_threads
-from deepspeech_training.backends.native.vectors import LANES, aligned, aligned_zeros, exp, load, log_sum_exp, store
+from deepspeech_training.backends.native.vectors import (
+    LANES,
+    aligned,
+    aligned_zeros,
+    exp,
+    filled,
+    load,
+    log_sum_exp,
+    store,
+    total,
+)
 from deepspeech_training.runtime.jit import inner
 
 _NEVER = -1e30  # the logarithm of 0, finite so that differences are too
@@ -21,16 +31,17 @@ _CELLS_PER_THREAD = 100_000
 @inner
 def _softmax(logits: np.ndarray, probabilities: np.ndarray) -> float:
     """Gives what the logits exceed the logarithms of the probabilities by."""
-    most, total = logits[0], 0.0
+    most = logits[0]
     for value in logits:
         most = max(most, value)
+    sums = filled(0)
     for start in range(0, len(logits), LANES):
         store(probabilities, (start,), exp(load(logits, (start,)) - most))
-    for value in probabilities:
-        total += value
+        sums += load(probabilities, (start,))
+    divisor = total(sums)
     for start in range(0, len(logits), LANES):
-        store(probabilities, (start,), load(probabilities, (start,)) / total)
-    return most + np.log(total)
+        store(probabilities, (start,), load(probabilities, (start,)) / divisor)
+    return most + np.log(np.float64(divisor))
 
 
 @inner
@@ -44,7 +55,31 @@ def _spread(row: np.ndarray, skips: np.ndarray, direction: int, result: np.ndarr
 @inner
 def _emit(row: np.ndarray, logits: np.ndarray, excess: float, classes: np.ndarray) -> None:
     for state in range(_MARGIN, len(classes)):
-        row[state] += logits[classes[state]] - excess
+        row[np.uintp(state)] += logits[np.uintp(classes[np.uintp(state)])] - excess
+
+
+@inner
+def _subtract_posteriors(
+    before: np.ndarray,
+    after: np.ndarray,
+    likelihood: float,
+    classes: np.ndarray,
+    posteriors: np.ndarray,
+    gradient: np.ndarray,
+) -> None:
+    """From a frame's probabilities, which makes its gradient."""
+    posteriors = posteriors[: len(classes)]
+    sums = filled(0)
+    for state in range(_MARGIN, len(classes), LANES):
+        store(posteriors, (state,), exp(load(before, (state,)) + load(after, (state,)) - likelihood))
+        sums += load(posteriors, (state,))
+    scale = np.float32(1) / total(sums)  # 1, but for the rounding that a long clip gathers
+    of_blanks = np.float32(1)
+    for state in range(_MARGIN + 1, len(classes), 2):
+        share = posteriors[np.uintp(state)] * scale
+        gradient[np.uintp(classes[np.uintp(state)])] -= share
+        of_blanks -= share
+    gradient[-1] -= of_blanks
 
 
 @entry
@@ -91,15 +126,7 @@ def _losses(
                 continue
             for time in range(frames - 1, -1, -1):
                 _spread(emitted, skips, 1, after[:end])
-                for state in range(_MARGIN, end, LANES):
-                    store(
-                        posteriors, (state,), exp(load(before, (time + 1, state)) + load(after, (state,)) - likelihood)
-                    )
-                total = 0.0  # 1, but for the rounding that a long clip gathers
-                for state in range(_MARGIN, end):
-                    total += posteriors[state]
-                for state in range(_MARGIN, end):
-                    gradient[time, clip, classes[state]] -= posteriors[state] * (1 / total)
+                _subtract_posteriors(before[time + 1], after, likelihood, classes, posteriors, gradient[time, clip])
                 _emit(after, logits[time, clip], excess[time], classes)
                 after, emitted = emitted, after
         end_part(board)
@@ -134,6 +161,26 @@ def losses_and_gradient(
 ) -> Tuple[np.ndarray, np.ndarray]:
     """Each clip's loss, infinite if its transcript does not fit, and the gradient of the [time, clip, class] logits."""
     return _run(logits, lengths, labels, label_lengths, threads, goes_back=True)
+
+
+@entry
+def _add_confidence_penalty(
+    logits: np.ndarray, lengths: np.ndarray, weight: float, probabilities: np.ndarray, gradient: np.ndarray
+) -> None:
+    for clip in range(len(lengths)):
+        for time in range(lengths[clip]):
+            frame = logits[time, clip]
+            _softmax(frame, probabilities)
+            mean = np.float32(0)
+            for label in range(len(frame)):
+                mean += probabilities[label] * frame[label]
+            for label in range(len(frame)):
+                gradient[time, clip, label] += np.float32(weight) * probabilities[label] * (frame[label] - mean)
+
+
+def add_confidence_penalty(logits: np.ndarray, lengths: np.ndarray, weight: float, gradient: np.ndarray) -> None:
+    """Add the gradient of `weight` times the negative entropy of each real frame."""
+    _add_confidence_penalty(logits, lengths, float(weight), np.empty(logits.shape[2], np.float32), gradient)
 
 
 def losses_alone(

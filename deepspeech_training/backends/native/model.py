@@ -7,14 +7,24 @@ import numpy as np
 
 from deepspeech_training.backends.interfaces import MeasurableModel
 from deepspeech_training.backends.native import activation as activations
-from deepspeech_training.backends.native import convolution
+from deepspeech_training.backends.native import convolution, running_mean
 from deepspeech_training.backends.native.ctc import losses_alone
+from deepspeech_training.backends.native.packing import Packing
 from deepspeech_training.backends.native.product import Dense
 from deepspeech_training.backends.native.recurrence import Recurrence
 from deepspeech_training.errors import UserError
-from deepspeech_training.network import INPUT_WIDTH, LAYER_NORM_EPSILON, Activation, Convolved, LstmState, Ops, State
+from deepspeech_training.network import (
+    HISTORY_SHIFT,
+    INPUT_WIDTH,
+    LAYER_NORM_EPSILON,
+    MEAN_ROWS,
+    Activation,
+    Convolved,
+    LstmState,
+    Ops,
+    State,
+)
 from deepspeech_training.runtime.cores import usable_cores
-from deepspeech_training.runtime.features import context_windows
 from deepspeech_training.runtime.narrow_band import NarrowBandCaution
 from deepspeech_training.spec import TrainedModel
 
@@ -62,13 +72,22 @@ class NativeOps(Ops):
     def columns(self, rows: np.ndarray, start: int, stop: int) -> np.ndarray:
         return np.ascontiguousarray(rows[:, start:stop])
 
-    def convolve(self, rows: np.ndarray, taps: np.ndarray, delay: int, history: Optional[np.ndarray]) -> Convolved:
+    def _after(self, history: Optional[np.ndarray], rows: np.ndarray, kept: int) -> Tuple[np.ndarray, np.ndarray, Any]:
+        """The rows after the `kept` before them, each time's first row among those, and the next history."""
         if len(rows) > len(self._sizes):  # several clips, which are whole
-            return Convolved(*convolution.forward(rows, taps, self._sizes, delay, self._threads), None)
-        kept = len(taps) - 1
-        frames = np.concatenate([np.zeros_like(taps[1:]) if history is None else history.reshape(kept, -1), rows])
-        mixed, delayed = convolution.forward(frames, taps, np.ones(len(frames), np.int32), delay, self._threads)
-        return Convolved(mixed[kept:], delayed[kept:], frames[-kept:].reshape(1, -1).copy())
+            return rows, convolution.starts_of(self._sizes), None
+        earlier = np.zeros((kept, rows.shape[1]), np.float32) if history is None else history.reshape(kept, -1)
+        frames = np.concatenate([earlier, rows])
+        return frames, np.arange(len(frames) + 1, dtype=np.int64), frames[-kept:].reshape(1, -1).copy()
+
+    def convolve(self, rows: np.ndarray, taps: np.ndarray, delay: int, history: Optional[np.ndarray]) -> Convolved:
+        frames, starts, history = self._after(history, rows, len(taps) - 1)
+        mixed, delayed = convolution.forward(frames, taps, starts, delay)
+        return Convolved(mixed[len(frames) - len(rows) :], delayed[len(frames) - len(rows) :], history)
+
+    def normalize(self, rows: np.ndarray, frames: np.ndarray, history: Optional[np.ndarray]) -> Tuple[np.ndarray, Any]:
+        frames, starts, history = self._after(history, frames + HISTORY_SHIFT, MEAN_ROWS - 1)
+        return running_mean.normalize(rows, frames, starts), history
 
 
 def _softmax(logits: np.ndarray) -> np.ndarray:
@@ -93,10 +112,9 @@ class NativeModel(MeasurableModel):
         self.stride = model.spec.geometry.stride
         outline = model.spec.geometry.outline
         lstm_kernels = {each.kernel for each in outline.lstms}
-        taps = {each.taps for each in outline.convolutions}
         self._weights: Dict[str, Any] = {**model.operands}
         for name, value in self._weights.items():
-            if value.ndim == 2 and name not in taps:
+            if value.ndim == 2 and name not in outline.taps:
                 self._weights[name] = (_LstmKernel if name in lstm_kernels else Dense)(value, self._threads)
 
     def _forward(self, windows: np.ndarray, sizes: np.ndarray, state: State) -> Tuple[np.ndarray, State]:
@@ -105,22 +123,10 @@ class NativeModel(MeasurableModel):
 
     def _batch_logits(self, clips: Sequence[np.ndarray]) -> np.ndarray:
         """[time, clip, classes]."""
-        frame_counts = np.array([len(clip) for clip in clips], np.int64)
-        classes = self.spec.geometry.n_classes
-        lengths = -(-frame_counts // self.stride)
-        logits = np.zeros((lengths.max(initial=0), len(clips), self.stride, classes), np.float32)
-        if not logits.size:
-            return np.zeros((0, len(clips), classes), np.float32)
-        longest_first = np.argsort(-lengths, kind="stable")
-        running = np.arange(len(logits))[:, None] < lengths[longest_first]
-        times, places = np.nonzero(running)
-        numbers = longest_first[places]
-        by_clip = np.concatenate([context_windows(clip)[:: self.stride] for clip in clips])
-        windows = by_clip[(lengths.cumsum() - lengths)[numbers] + times]
-        logits[times, numbers] = self._forward(windows, running.sum(axis=1, dtype=np.int32), {})[0].reshape(
-            -1, self.stride, classes
-        )
-        return logits.swapaxes(1, 2).reshape(-1, len(clips), classes)[: frame_counts.max()]
+        packing = Packing(clips, self.stride)
+        if not len(packing.sizes):
+            return np.zeros((0, len(clips), self.spec.geometry.n_classes), np.float32)
+        return packing.pad(self._forward(packing.windows(), packing.sizes, {})[0])
 
     @contextlib.contextmanager
     def _explaining_memory(self, clips: Sequence[np.ndarray], size_flag: str) -> Iterator[None]:

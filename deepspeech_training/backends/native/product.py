@@ -46,14 +46,14 @@ def empty_packed(depth: int, columns: int, dtype: Any, make: Callable[..., np.nd
 
 
 @intrinsic
-def _values_per_word(typing: Any, array: Any) -> Typed:
+def values_per_word(typing: Any, array: Any) -> Typed:
     return types.intp(array), lambda context, *_: context.get_constant(types.intp, 32 // array.dtype.bitwidth)
 
 
 @inner
 def pack_row(packed: np.ndarray, depth: int, panel: int, values: np.ndarray) -> None:
     """One row of the matrix, across one panel."""
-    per_word = _values_per_word(packed)
+    per_word = values_per_word(packed)
     word = depth // per_word
     target = packed[word // BLOCK_WORDS, panel, word % BLOCK_WORDS].reshape(-1)
     first = depth % per_word
@@ -64,7 +64,7 @@ def pack_row(packed: np.ndarray, depth: int, panel: int, values: np.ndarray) -> 
 @inner
 def pack_column(packed: np.ndarray, depth: int, column: int, values: np.ndarray) -> None:
     """Up to a panel's width of one column of the matrix, from a `depth` that is a multiple of that width."""
-    per_word = _values_per_word(packed)
+    per_word = values_per_word(packed)
     word = depth // per_word
     target = packed[word // BLOCK_WORDS, column // PANEL].reshape(-1)
     first = (word % BLOCK_WORDS * PANEL + column % PANEL) * per_word
@@ -75,7 +75,7 @@ def pack_column(packed: np.ndarray, depth: int, column: int, values: np.ndarray)
 @inner
 def pack_rows(packed: np.ndarray, rows: np.ndarray) -> int:
     """The first rows of the matrix, which may be of either type. Gives their number, rounded up to whole words."""
-    per_word = _values_per_word(packed)
+    per_word = values_per_word(packed)
     words = -(-len(rows) // per_word)
     for word in range(words):
         row = word * per_word
@@ -155,7 +155,7 @@ def multiply(
 
     `turn` counts the calls. Odd ones go through the matrix from its end, which the last has left in the cache.
     """
-    tiles, words = -(-count // _TILE_ROWS), depth // _values_per_word(packed)
+    tiles, words = -(-count // _TILE_ROWS), depth // values_per_word(packed)
     if count >= 6 and packed.size > _CACHED_VALUES:
         tiles = max(tiles, 2)  # it takes two to fetch a whole block ahead; with fewer rows, that gains nothing
     for number in range(len(packed)):

@@ -80,7 +80,9 @@ def end_part(board: np.ndarray) -> None:
 
 def run_threads(work: Callable[..., None], threads: int, steps: int, *arguments: Any) -> None:
     """`work(board, thread, steps, *arguments)` is compiled, and does parts until `begin_part` gives it none."""
-    threads = max(1, threads)
+    if threads <= 1:
+        work(np.zeros((2, _BOARD_WIDTH), np.int64), 0, steps, *arguments)
+        return
     board = aligned_zeros((threads + 1, _BOARD_WIDTH), np.int64)
 
     def take_part(thread: int) -> None:

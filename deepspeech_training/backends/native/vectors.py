@@ -246,9 +246,9 @@ def exp(x: Any) -> Any:
 
 @inner
 def log_sum_exp(a: Any, b: Any, c: Any) -> Any:
-    most = if_above(a, b, a, b)
-    most = if_above(c, most, c, most)
-    ratio = exp(a - most) + exp(b - most) + exp(c - most)
+    higher, lower = if_above(a, b, a, b), if_above(a, b, b, a)
+    most, other = if_above(c, higher, c, higher), if_above(c, higher, higher, c)
+    ratio = 1 + exp(lower - most) + exp(other - most)
     # The logarithm of a number from 1 to 3, by the series for twice the inverse tanh.
     z = (ratio - 1) / (ratio + 1)
     series = filled(0)
@@ -267,14 +267,14 @@ def tanh(x: Any) -> Any:
     return 2 * sigmoid(x + x) - 1
 
 
-_LINE = 64
+CACHE_LINE = 64
 
 
 def aligned(shape: Sequence[int], dtype: Any = np.float32, make: Callable[..., np.ndarray] = np.empty) -> np.ndarray:
     """An array that starts on a cache line. TensorFlow takes it over without a copy, and no load straddles two."""
     size = reduce(operator.mul, shape, np.dtype(dtype).itemsize)
-    block = make(size + _LINE, np.uint8)
-    start = -block.ctypes.data % _LINE
+    block = make(size + CACHE_LINE, np.uint8)
+    start = -block.ctypes.data % CACHE_LINE
     return block[start : start + size].view(dtype).reshape(shape)
 
 

@@ -1,11 +1,10 @@
 """The native backend's inner loops as ops of the graph, with their gradients. Arrays cross without a copy."""
 
-from functools import partial
 from typing import Any, Callable, List, Optional, Sequence, Tuple
 
 import numpy as np
 
-from deepspeech_training.backends.native import activation, convolution, feed_forward, recurrence
+from deepspeech_training.backends.native import activation, convolution, recurrence
 from deepspeech_training.backends.native.product import HAS_BFLOAT16_PRODUCTS
 from deepspeech_training.backends.tensorflow.batch import Packing
 from deepspeech_training.runtime.cores import usable_cores
@@ -64,16 +63,18 @@ def compiled_activation(
 
 
 def compiled_convolution(
-    rows: tf.Tensor, taps: tf.Tensor, delay: int, packing: Packing, stored: tf.DType, threads: int
+    rows: tf.Tensor, taps: tf.Tensor, delay: int, packing: Packing, stored: tf.DType
 ) -> List[tf.Tensor]:
     """The mixed rows, as `stored`, and the delayed ones."""
     mixed_type = np.uint16 if stored == tf.bfloat16 else np.float32
 
     def forward(rows: np.ndarray, taps: np.ndarray, sizes: np.ndarray) -> Sequence[np.ndarray]:
-        return convolution.forward(rows, taps, sizes, delay, threads, mixed_type)
+        return convolution.forward(rows, taps, convolution.starts_of(sizes), delay, mixed_type)
 
-    def backward(*arrays: Any) -> Sequence[np.ndarray]:
-        return convolution.backward(*arrays, delay=delay, threads=threads)  # type: ignore[misc]
+    def backward(*arrays: np.ndarray) -> Sequence[np.ndarray]:
+        d_mixed, d_delayed, rows, taps, sizes = arrays
+        d_taps = np.zeros_like(taps)
+        return convolution.backward(d_mixed, d_delayed, rows, taps, convolution.starts_of(sizes), delay, d_taps), d_taps
 
     @tf.custom_gradient
     def convolve(rows: tf.Tensor, taps: tf.Tensor) -> Tuple[List[tf.Tensor], Callable[..., Any]]:
@@ -86,34 +87,6 @@ def compiled_convolution(
         return compiled_op("convolution", forward, inputs, [(stored, rows.shape), (tf.float32, rows.shape)]), gradient
 
     return list(convolve(tf.cast(rows, tf.float32), taps))
-
-
-def compiled_feed_forward(
-    operands: Sequence[tf.Tensor],
-    settings: activation.ActivationSettings,
-    dropout_key: tf.Tensor,
-    precision: tf.DType,
-    threads: int,
-) -> tf.Tensor:
-    """`operands` are the rows, the matrix, the bias, the narrowing matrix and the skipped rows."""
-    stored = storage_type(precision) if HAS_BFLOAT16_PRODUCTS else tf.float32
-    forward = partial(feed_forward.forward, settings=settings, threads=threads)
-    backward = partial(feed_forward.backward, settings=settings, threads=threads)
-
-    @tf.custom_gradient
-    def fused(*operands: tf.Tensor) -> Tuple[tf.Tensor, Callable[..., Any]]:
-        rows, matrix, bias, narrowing, skipped = operands
-        results = [(tf.float32, skipped.shape), (stored, [None, int(bias.shape[0])])]
-        outputs, hidden = compiled_op("feed_forward", forward, [*operands, dropout_key], results)
-
-        def gradient(d_outputs: tf.Tensor) -> Sequence[tf.Tensor]:
-            results = [(each.dtype, each.shape) for each in (rows, matrix, bias, narrowing)]
-            inputs = [d_outputs, rows, hidden, matrix, narrowing]
-            return [*compiled_op("feed_forward_gradient", backward, inputs, results), d_outputs]
-
-        return outputs, gradient
-
-    return fused(tf.cast(operands[0], stored), *(tf.cast(each, tf.float32) for each in operands[1:]))
 
 
 def cpu_lstm(

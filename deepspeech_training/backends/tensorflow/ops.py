@@ -7,21 +7,23 @@ from typing import Callable, Mapping, Optional, Sequence, Tuple, Union
 import numpy as np
 
 from deepspeech_training.backends.interfaces import StreamOps
-from deepspeech_training.backends.native import feed_forward
 from deepspeech_training.backends.native.activation import ActivationSettings
 from deepspeech_training.backends.tensorflow.batch import BatchInputs, Packing, packed_windows
 from deepspeech_training.backends.tensorflow.compiled_ops import (
     compiled_activation,
     compiled_convolution,
-    compiled_feed_forward,
     cpu_lstm,
     storage_type,
 )
 from deepspeech_training.backends.tensorflow.ctc import ctc_losses
 from deepspeech_training.backends.tensorflow.lstm import KERNELS, run_block_lstm, split_kernel
 from deepspeech_training.network import (
+    ATTENTION_BY_C0,
     CONVOLUTION_EPSILON,
+    HISTORY_SHIFT,
     LAYER_NORM_EPSILON,
+    MEAN_ROWS,
+    MEAN_SHARES,
     Activation,
     Convolved,
     Geometry,
@@ -104,6 +106,16 @@ def _scaled_to_one(sums: tf.Tensor) -> tf.Tensor:
     return sums * tf.rsqrt(tf.reduce_mean(sums * sums, axis=1, keepdims=True) + CONVOLUTION_EPSILON)
 
 
+def _less_the_mean(rows: tf.Tensor, recent: tf.Tensor) -> tf.Tensor:
+    """`recent` is [row, MEAN_ROWS, coefficient], and shifted. The stock client has no op that slices."""
+    width = len(MEAN_SHARES)
+    recent = recent - HISTORY_SHIFT
+    to_logit = np.eye(width, 1, dtype=np.float32) * np.float32(ATTENTION_BY_C0)
+    weights = tf.nn.softmax(tf.reshape(tf.matmul(tf.reshape(recent, [-1, width]), to_logit), [-1, MEAN_ROWS]))
+    removed = tf.reduce_sum(recent * tf.expand_dims(weights, 2), axis=1) * MEAN_SHARES
+    return rows - tf.concat([removed] * (int(rows.shape[1]) // width), axis=1)
+
+
 class BatchOps(GraphOps):
     """For whole clips, as `packing` lays them out, with one of the LSTM's `KERNELS`."""
 
@@ -126,6 +138,14 @@ class BatchOps(GraphOps):
         sums = tf.add_n([each * tap for each, tap in zip(shifted, tf.unstack(taps))])
         delayed = self._packing.pack(shifted[-1 - delay]) if delay else rows
         return Convolved(_scaled_to_one(self._packing.pack(sums)), delayed, None)
+
+    def normalize(self, rows: tf.Tensor, frames: tf.Tensor, history: None) -> Tuple[tf.Tensor, None]:
+        packing = self._packing
+        padded = tf.pad(packing.pad(frames + HISTORY_SHIFT), [[MEAN_ROWS - 1, 0], [0, 0], [0, 0]])
+        with tf.device(HOST):
+            places = (packing.times[:, None] + tf.range(MEAN_ROWS)) * packing.clip_count + packing.clips[:, None]
+        recent = tf.gather(tf.reshape(padded, [-1, len(HISTORY_SHIFT)]), places)
+        return tf.stop_gradient(_less_the_mean(rows, recent)), None
 
     def logits(self, geometry: Geometry, weights: Weights, windows: tf.Tensor) -> tf.Tensor:
         with tf.get_default_graph().gradient_override_map({"Mean": "RowMean"}):
@@ -163,30 +183,14 @@ class CpuOps(BatchOps):
         key = tf.reduce_sum(self.dropout.layer_seed(activation.layer) * _SEED_MIXERS)
         return ActivationSettings(activation.ceiling, LAYER_NORM_EPSILON, self.dropout.rates[activation.layer]), key
 
-    def feed_forward(
-        self,
-        rows: tf.Tensor,
-        matrix: tf.Tensor,
-        bias: tf.Tensor,
-        activation: Activation,
-        narrowing: tf.Tensor,
-        skipped: tf.Tensor,
-    ) -> tf.Tensor:
-        inputs, wide = matrix.shape.as_list()
-        if (
-            activation.norm
-            or self._other_dropout
-            or inputs != int(narrowing.shape[1])
-            or not feed_forward.suits(inputs, wide)
-        ):
-            return super().feed_forward(rows, matrix, bias, activation, narrowing, skipped)
-        operands = rows, matrix, bias, narrowing, skipped
-        return compiled_feed_forward(operands, *self._compiled_settings(activation), self.precision, self._threads)
-
     def convolve(self, rows: tf.Tensor, taps: tf.Tensor, delay: int, history: None) -> Convolved:
         stored = storage_type(self.precision)
-        mixed, delayed = compiled_convolution(rows, taps, delay, self._packing, stored, self._threads)
+        mixed, delayed = compiled_convolution(rows, taps, delay, self._packing, stored)
         return Convolved(mixed, delayed, None)
+
+    def normalize(self, rows: tf.Tensor, frames: tf.Tensor, history: None) -> Tuple[tf.Tensor, None]:
+        real = tf.shape(self._packing.times)[0]
+        return tf.concat([super().normalize(rows[:real], frames[:real], None)[0], rows[real:]], axis=0), None
 
     def logits(self, geometry: Geometry, weights: Weights, windows: tf.Tensor) -> tf.Tensor:
         rows = _with_spare_rows(windows, geometry.n_hidden) if COMPILES_EACH_PRODUCT_SHAPE else windows
@@ -234,19 +238,26 @@ class BlockStreamOps(GraphOps, StreamOps):
     def join(self, parts: Sequence[tf.Tensor]) -> tf.Tensor:
         return tf.concat(list(parts), axis=1)
 
-    def convolve(self, rows: tf.Tensor, taps: tf.Tensor, delay: int, history: tf.Tensor) -> Convolved:
-        count, width = taps.shape.as_list()
+    def _after(self, history: tf.Tensor, rows: tf.Tensor, count: int) -> Tuple[tf.Tensor, tf.Tensor]:
+        """[lag, row, width], with each row and the `count - 1` before it, the oldest first; and the next history."""
+        width = int(rows.shape[1])
         earlier = tf.transpose(tf.reshape(history, [-1, count - 1, width]), [1, 0, 2])
         frames = tf.concat([earlier, self._by_time(rows)], axis=0)
         times = tf.expand_dims(tf.range(self._steps), 1)
         shifted = tf.gather_nd(frames, times + np.arange(count, dtype=np.int32)[:, None, None])
-        sums = tf.reduce_sum(tf.reshape(shifted, [count, -1, width]) * tf.expand_dims(taps, 1), axis=0)
-        delayed = tf.reshape(tf.gather_nd(frames, times + (count - 1 - delay)), [-1, width])
         ends = tf.expand_dims(tf.stack([self._lengths, self._clips()], axis=1), 1)
         last = tf.gather_nd(frames, ends + [[later, 0] for later in range(count - 1)])
-        return Convolved(
-            _scaled_to_one(tf.reshape(sums, [-1, width])), delayed, tf.reshape(last, [-1, (count - 1) * width])
-        )
+        return tf.reshape(shifted, [count, -1, width]), tf.reshape(last, [-1, (count - 1) * width])
+
+    def convolve(self, rows: tf.Tensor, taps: tf.Tensor, delay: int, history: tf.Tensor) -> Convolved:
+        count = int(taps.shape[0])
+        shifted, history = self._after(history, rows, count)
+        sums = tf.reduce_sum(shifted * tf.expand_dims(taps, 1), axis=0)
+        return Convolved(_scaled_to_one(sums), tf.gather_nd(shifted, [count - 1 - delay]), history)
+
+    def normalize(self, rows: tf.Tensor, frames: tf.Tensor, history: tf.Tensor) -> Tuple[tf.Tensor, tf.Tensor]:
+        shifted, history = self._after(history, frames + HISTORY_SHIFT, MEAN_ROWS)
+        return _less_the_mean(rows, tf.transpose(shifted, [1, 0, 2])), history
 
     def strided(
         self, stride: int, network: Callable[[StreamOps, tf.Tensor], tf.Tensor], windows: tf.Tensor

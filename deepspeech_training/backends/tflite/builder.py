@@ -22,6 +22,7 @@ _OPTION_TABLES = {
     "SOFTMAX": "SoftmaxOptions",
     "SPLIT": "SplitOptions",
     "SUB": "SubOptions",
+    "SUM": "ReducerOptions",
 }
 _HYBRID_VERSION = 3  # of FULLY_CONNECTED: the first with int8 weights and float inputs
 

@@ -11,9 +11,13 @@ import numpy as np
 from deepspeech_training.backends.interfaces import StreamOps, client_state_width
 from deepspeech_training.backends.tflite.builder import Tensor, TfliteBuilder
 from deepspeech_training.network import (
+    ATTENTION_BY_C0,
     CONVOLUTION_EPSILON,
+    HISTORY_SHIFT,
     INPUT_WIDTH,
     LAYER_NORM_EPSILON,
+    MEAN_ROWS,
+    MEAN_SHARES,
     Activation,
     Convolved,
     LstmState,
@@ -101,22 +105,39 @@ class TfliteOps(StreamOps):
         numbers = self._builder.constant(places.ravel(), "int32")
         return self._apply("GATHER", rows, numbers, shape=(places.size, rows.shape[1]), Axis=0)
 
-    def convolve(self, rows: Tensor, taps: np.ndarray, delay: int, history: Tensor) -> Convolved:
-        apply = self._apply
-        count, width = taps.shape
-        clips = history.shape[0]
-        earlier = self._builder.reshape(history, (clips * (count - 1), width))
-        frames = apply("CONCATENATION", earlier, rows, shape=(earlier.shape[0] + rows.shape[0], width), Axis=0)
-        # Where each [time, clip] lies in `frames`: the history goes by clip, and the rows by time.
+    def _after(self, history: Tensor, rows: Tensor) -> Tuple[Tensor, np.ndarray, Tensor]:
+        """The history's frames and the rows, where each [time, clip] lies among those, and the next history."""
+        clips, width = history.shape[0], rows.shape[1]
+        earlier = self._builder.reshape(history, (clips * history.shape[1] // width, width))
+        frames = self._apply("CONCATENATION", earlier, rows, shape=(earlier.shape[0] + rows.shape[0], width), Axis=0)
+        # The history goes by clip, and the rows by time.
         numbers = np.arange(frames.shape[0])
         places = np.vstack(
             [numbers[: earlier.shape[0]].reshape(clips, -1).T, numbers[earlier.shape[0] :].reshape(-1, clips)]
         )
-        shifted = [self._take(frames, places[start : start + self._steps]) for start in range(count)]
-        terms = (apply("MUL", each, self._builder.constant(tap)) for each, tap in zip(shifted, taps))
+        return frames, places, self._builder.reshape(self._take(frames, places[self._steps :].T), history.shape)
+
+    def convolve(self, rows: Tensor, taps: np.ndarray, delay: int, history: Tensor) -> Convolved:
+        frames, places, history = self._after(history, rows)
+        shifted = [self._take(frames, places[start : start + self._steps]) for start in range(len(taps))]
+        terms = (self._apply("MUL", each, self._builder.constant(tap)) for each, tap in zip(shifted, taps))
         mixed = self._scaled_to_one(reduce(self.add, terms), CONVOLUTION_EPSILON)
-        last = self._take(frames, places[self._steps :].T)
-        return Convolved(mixed, shifted[-1 - delay], self._builder.reshape(last, history.shape))
+        return Convolved(mixed, shifted[-1 - delay], history)
+
+    def normalize(self, rows: Tensor, frames: Tensor, history: Tensor) -> Tuple[Tensor, Tensor]:
+        apply, constant, reshape = self._apply, self._builder.constant, self._builder.reshape
+        count = rows.shape[0]
+        frames, places, history = self._after(history, apply("ADD", frames, constant(HISTORY_SHIFT)))
+        frames = apply("SUB", frames, constant(HISTORY_SHIFT))
+        recent = self._take(frames, np.stack([places[lag : lag + self._steps] for lag in range(MEAN_ROWS)], axis=2))
+        levels = reshape(self.columns(recent, 0, 1), (count, MEAN_ROWS))
+        weights = reshape(apply("SOFTMAX", levels, Beta=ATTENTION_BY_C0), (count, MEAN_ROWS, 1))
+        terms = apply("MUL", reshape(recent, (count, MEAN_ROWS, COEFFICIENTS)), weights)
+        means = apply("SUM", terms, constant([1], "int32"), shape=(count, COEFFICIENTS))
+        removed = apply("MUL", means, constant(MEAN_SHARES))
+        normalized = apply("SUB", rows, self.join([removed] * (rows.shape[1] // COEFFICIENTS)))
+        self._inputs.add(normalized)
+        return normalized, history
 
     def strided(self, stride: int, network: Callable[[StreamOps, Tensor], Tensor], windows: Tensor) -> Tensor:
         places = np.arange(windows.shape[0]).reshape(self._steps, -1)
