@@ -11,14 +11,14 @@ from typing import Optional
 import numpy as np
 
 from deepspeech_training.io.progress import HEADLINE
-from deepspeech_training.network import CONVOLUTIONAL_WIDTH, Geometry
+from deepspeech_training.network import CONVOLUTIONAL_WIDTH, ROBUST, Geometry
 from deepspeech_training.training.settings import TrainSettings
 
 log = logging.getLogger(__name__)
 
 _USUAL_HOURS = 1.35
-_USUAL_BATCH_SECONDS = 48
-_USUAL_WEIGHT_DECAY = 0.5
+_USUAL_BATCH_SECONDS = 80
+_USUAL_WEIGHT_DECAY = 0.35
 _WIDTHS = (96, 512)
 _WIDTH_STEP = 32  # whole vector registers, and whole panels of a product
 _BATCH_SECONDS = (24, 240)
@@ -27,6 +27,7 @@ _VALIDATIONS = 12
 # The CPU time of an epoch grows as the weights that each frame meets, plus this many for all that is not a product.
 _WEIGHTS_WORTH_OF_OVERHEAD = 350_000
 _WEIGHTS_TIMES_EPOCHS = 85_000_000  # 120 epochs at the usual width, as the small-data recipe has
+_ROBUST_WEIGHTS_TIMES_EPOCHS = 135_000_000  # 160 epochs, since it is meant for harder data
 
 
 def width_for(hours: float) -> int:
@@ -37,7 +38,8 @@ def width_for(hours: float) -> int:
 def epochs_for(geometry: Geometry) -> int:
     """More speech gets a wider network, and so fewer epochs."""
     cost = geometry.parameter_count / geometry.stride + _WEIGHTS_WORTH_OF_OVERHEAD
-    return max(_FEWEST_EPOCHS, 10 * round(_WEIGHTS_TIMES_EPOCHS / cost / 10))
+    budget = _ROBUST_WEIGHTS_TIMES_EPOCHS if geometry.network == ROBUST else _WEIGHTS_TIMES_EPOCHS
+    return max(_FEWEST_EPOCHS, 10 * round(budget / cost / 10))
 
 
 def sized(

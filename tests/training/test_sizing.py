@@ -7,14 +7,14 @@ import pytest
 
 from deepspeech_training.data.settings import DataSettings
 from deepspeech_training.io.progress import Forecast
-from deepspeech_training.network import CONVOLUTIONAL, Geometry
+from deepspeech_training.network import ROBUST, Geometry
 from deepspeech_training.training.settings import CheckpointSettings, TrainSettings
-from deepspeech_training.training.sizing import sized, width_for
+from deepspeech_training.training.sizing import epochs_for, sized, width_for
 from tests.trainer import ROOT, assert_same_variables, command, saved
 
 
 def row_for(hours):
-    geometry = Geometry(width_for(hours), 40, network=CONVOLUTIONAL)
+    geometry = Geometry(width_for(hours), 40, network=ROBUST)
     settings = sized(TrainSettings(DataSettings("a.csv"), CheckpointSettings("run")), geometry, hours)
     weights = round(geometry.parameter_count / 1e6, 1)
     return (
@@ -80,3 +80,9 @@ def test_the_forecast_leaves_out_the_slow_start_and_speaks_once(caplog, work, ex
         forecast.note(work - max(second, 15))
     (message,) = caplog.messages
     assert f"takes about {expected}, until" in message
+
+
+def test_a_run_that_the_recipe_began_with_its_earlier_network_keeps_that_and_its_length(tones, tmp_path):
+    run(tones, tmp_path, "--epochs", 0, "--network", "convolutional")
+    assert "Model: convolutional" in run(tones, tmp_path, "--epochs", 0, "--resume")
+    assert [epochs_for(Geometry(width, 40, network="convolutional")) for width in (96, 160, 256)] == [170, 120, 70]
