@@ -166,7 +166,8 @@ def test_bad_files_are_named_and_the_others_go_on(source, align):
 
 def test_a_run_without_a_clip_fails_and_leaves_the_manifest(source, align):
     align(source / "one.wav", "out")
-    assert "No clip could be made" in align(source / "one.wav", "out", "--max_seconds", 2.5, status=1)
+    shorter_than_any_word = "--min_seconds", 0.1, "--max_seconds", 0.3
+    assert "No clip could be made" in align(source / "one.wav", "out", *shorter_than_any_word, status=1)
     assert "no place to cut: one.txt:3: " in Path("out/aligned-skipped.log").read_text()
     assert transcripts("out/aligned.csv") == SENTENCES[:4]
 

@@ -63,9 +63,10 @@ def _words(run: range, frames: Frames, timeline: Timeline, search: Search) -> It
         earned = float(search.earnings[first - shift : end - shift].sum())
         before, after = _gap(timeline, script, number, first), _gap(timeline, script, number + 1, end)
         times = timeline.event_times[first:end].tolist()
-        start = before.last_pause.end if before else max(0.0, times[0] - _HALF_A_LETTER)
+        # A dip is a place to cut, and may lie well before or after the word's own edge.
+        start = before.last_pause.end if before and before.dip_db is None else max(0.0, times[0] - _HALF_A_LETTER)
         stop = float(timeline.event_times[end]) - _HALF_A_LETTER if end < end_event else times[-1] + _HALF_A_LETTER
-        stop = max(start, after.first_pause.start if after else stop)
+        stop = max(start, after.first_pause.start if after and after.dip_db is None else stop)
         points = [start, *times, stop]
         is_hollow = max(map(timeline.sound_between, points, points[1:])) > _LONGEST_SOUND_WITHOUT_LABEL
         yield HeardWord(number, start, stop, cost, earned, is_hollow, before, after)
