@@ -1,6 +1,7 @@
 """What a corpus and a build remember: corrections, removals and sets. Noise stands in for speech."""
 
 import csv
+import json
 import os
 import shutil
 import subprocess
@@ -19,12 +20,13 @@ from deepspeech_training.data.corpus.copies import shares_speech
 from deepspeech_training.data.corpus.folder import Corpus, update
 from deepspeech_training.data.corpus.spans import sound_id
 from deepspeech_training.data.corpus.splits import Shares, split
+from deepspeech_training.data.drafts import make_mark
 from deepspeech_training.data.manifests import read_manifest, write_csv
 from deepspeech_training.data.prepare import read_clips
 from deepspeech_training.errors import UserError
 from deepspeech_training.evaluation.overlap import find_overlap
-from deepspeech_training.jobs.building.set_files import write_trained_on
 from deepspeech_training.runtime.settings import split_list
+from deepspeech_training.transcription.outputs import write_draft
 from tests.data.building import choose, note_training, stand_in_runs, texts
 from tests.data.importers.corpora import column, lay_out, noise, sound
 from tests.trainer import command
@@ -127,6 +129,112 @@ def test_edits_stand_when_the_cues_move():
     Path("rec/talk.srt").write_text(cues.replace(",800", ",900"))
     imported()
     assert sorted(column(Path("corpus/rec.csv"))) == sorted(sum(sets().values(), [])) == [WORDS[4], "mended"]
+
+
+def test_a_renamed_source_is_still_corrected_at_its_source(first):
+    Path("rec").rename("again")
+    assert "goes on under that name" in imported("again")
+    by_text = {path.read_text(): path for path in Path("again").rglob("*.txt")}
+    by_text[first["test"][0]].write_text("better")
+    by_text[first["train"][0]].unlink()
+    imported("again")
+    expected = {**first, "train": first["train"][1:], "test": sorted(["better", *first["test"][1:]])}
+    assert sets() == texts(choose("corpus", "result")) == expected
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda text: text.encode().decode("cp1252"),
+        lambda text: text.encode().decode("mac_roman"),
+        lambda text: text.encode("ascii", "replace").decode(),
+        lambda text: text.encode("cp1252", "replace").decode("cp1252"),
+    ],
+)
+def test_letters_that_a_spreadsheet_has_spoilt_are_no_corrections(spoil):
+    written = ["ŋá ɔ", "ɛ ɔ ba", "àŋ"]
+    add("rec", "Éva", 0, 1, 2)
+    for number, text in enumerate(written):
+        Path(f"rec/Éva/{number}.txt").write_text(text, "utf-8")
+    flags = "rec", "--dev_fraction", 0, "--test_fraction", 0
+    imported(*flags)
+    manifest = Path("corpus/rec.csv")
+    manifest.write_text(spoil(manifest.read_text("utf-8")).replace(" ba,", " bo,"), "utf-8")
+    said = imported(*flags)
+    assert "spoilt its letters" in said and "changed or added 1 row, and removed 0" in said
+    assert column(manifest) == [written[0], "ɛ ɔ bo", written[2]] and set(column(manifest, "speaker")) == {"Éva"}
+
+
+def test_a_correction_counts_in_a_manifest_that_was_copied_before_it(first):
+    shutil.copy("corpus/rec-train.csv", "corpus/train.csv")
+    wrong, *rest = rows_of("corpus/rec-train.csv")
+    save("corpus/rec-train.csv", [{**wrong, "transcript": "mended"}, *rest])
+    assert texts(choose("corpus", "result"))["train"] == sorted(["mended", *(row["transcript"] for row in rest)])
+
+
+def test_drafts_in_a_folder_of_the_same_name_leave_a_persons_texts(first):
+    shutil.copytree("rec", "drafts/rec")
+    for path in Path("drafts").rglob("*.txt"):
+        write_draft(str(path), b"guess", [make_mark("x", "guess")])
+    imported("drafts/rec")
+    assert sets() == first
+
+
+def test_a_copy_of_the_labels_comes_back_as_a_models_except_where_it_is_corrected():
+    lay_out(Path("corpus/labelled-wav"), {f"{number}.wav": sound(seed=number) for number in range(2)})
+    rows = [{"wav_filename": f"labelled-wav/{number}.wav", "transcript": "guess"} for number in range(2)]
+    rows = [{**row, "labelled_by": "model:x"} for row in rows]
+    save("corpus/labelled.csv", rows)
+    Path("corpus/labelled-work").mkdir()
+    written = {"written": {row["wav_filename"]: row for row in rows}, "removed": []}
+    Path("corpus/labelled-work/written.json").write_text(json.dumps(written))
+    save("returned.csv", [rows[0], {**rows[1], "transcript": "mended"}])
+    for target in ("other", "corpus"):
+        command("import", "table", "returned.csv", target, "--audio_dir", "corpus")
+    assert rows_of("other/returned.csv")[0]["labelled_by"] == "model:x"
+    cells = [(row["transcript"], row.get("labelled_by")) for row in rows_of("corpus/returned.csv")]
+    assert cells == [("mended", None)] and len(rows_of("corpus/labelled.csv")) == 1
+
+
+def test_a_later_table_with_splits_does_not_take_the_place_of_dev_and_test(first):
+    add("clips", "anna", 20, 21)
+    rows = [(f"clips/anna/{number}.wav", WORDS[number], name) for number, name in ((20, "train"), (21, "test"))]
+    write_csv("more.csv", rows, ("file", "text", "split"))
+    command("import", "table", "more.csv", "corpus")
+    added = {"train": [WORDS[20]], "dev": [], "test": [WORDS[21]]}
+    assert texts(choose("corpus", "result")) == {name: sorted(first[name] + added[name]) for name in first}
+
+
+@pytest.mark.parametrize("is_read_first", [False, True])
+def test_edits_to_a_builds_manifests_stand_when_the_folders_move(is_read_first):
+    plain_set("here/data/train.csv", range(20))
+    before = texts(choose("here/data", "here/result"))
+    mend("here/result/sets/test.csv")
+    if is_read_first:
+        choose("here/data", "here/result")
+    for old, new in ("here", "there"), ("there", "yonder"):
+        Path(old).rename(new)
+        assert texts(choose(f"{new}/data", f"{new}/result")) == {**before, "test": ["mended"]}
+
+
+def test_edits_to_the_list_of_what_was_trained_on_stand(first):
+    def trained_on():
+        chosen = choose("corpus", "result")
+        chosen.written.write_trained_on(read_clips(chosen.files["train"], labelled=True))
+        return sorted(column(Path("result/sets/trained-on.csv")))
+
+    assert trained_on() == first["train"]
+    wrong = mend("result/sets/trained-on.csv")
+    assert trained_on() == trained_on() == sorted({*first["train"], "mended"} - wrong)
+
+
+def test_another_part_of_a_recording_adds_up_when_the_first_source_is_gone():
+    for start, name in enumerate(("anna", "ben")):
+        cue = f"00:00:0{2 * start},000 --> 00:00:0{2 * start + 1},800\n{WORDS[start]}\n"
+        lay_out(Path(name), {"talk.wav": sound(4, seed=0), "talk.srt": cue})
+        imported(name)
+        shutil.rmtree(name)
+    assert sorted(each.transcript for each in Corpus(Path("corpus")).supervisions) == WORDS[:2]
 
 
 def test_a_column_of_ones_own_stays_and_a_spreadsheets_numbers_are_no_edits():
@@ -367,8 +475,8 @@ def test_an_sdb_is_divided_and_its_clips_are_listed():
     command("convert", "clips/all.csv", "data/all.sdb", "--audio-type", "wav")
     chosen = choose("data", "result")
     assert {name: len(clips) for name, clips in texts(chosen).items()} == {"train": 8, "dev": 1, "test": 1}
-    write_trained_on("list.csv", read_clips(chosen.files["train"], labelled=True))
-    assert list(rows_of("list.csv")[0].values())[::3] == [f"{chosen.files['train'][0]}:0", ""]
+    chosen.written.write_trained_on(read_clips(chosen.files["train"], labelled=True))
+    assert list(rows_of("result/sets/trained-on.csv")[0].values())[::3] == [f"{chosen.files['train'][0]}:0", ""]
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+a", "-ing", "@anna", "'=a", "''-a", "'a", "a=b"])

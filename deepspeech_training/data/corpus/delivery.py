@@ -6,14 +6,14 @@ from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
-from typing import Any, Callable, Deque, Dict, Iterable, Iterator, List, Optional, Sequence
+from typing import Any, Callable, Deque, Dict, Iterable, Iterator, List, Optional, Sequence, Set, Tuple
 
 import numpy as np
 
 from deepspeech_training.data.corpus import released
 from deepspeech_training.data.corpus.folder import Corpus, update
 from deepspeech_training.data.corpus.rules import Resolution
-from deepspeech_training.data.corpus.spans import SpanIndex
+from deepspeech_training.data.corpus.spans import Span, SpanIndex
 from deepspeech_training.data.corpus.splits import Shares, fit_to_hold_out, split
 from deepspeech_training.data.corpus.store import changed_cells
 from deepspeech_training.data.corpus.supervisions import (
@@ -67,6 +67,23 @@ class Delivery:
 def amount(seconds: Iterable[float]) -> str:
     lengths = list(seconds)
     return f"{counted(len(lengths), 'clip')}, {clock_time(sum(lengths))}"
+
+
+def source_name(corpus: Corpus, name: str, root: str, supervisions: Sequence[Supervision]) -> str:
+    """For an import. A SOURCE that has been renamed goes on under its first name, and so keeps its manifests."""
+    if not root or any(each.source == name for each in corpus.supervisions):
+        return name
+    earlier: Dict[Tuple[str, str], List[Span]] = defaultdict(list)
+    for each in corpus.supervisions:
+        if each.root and each.whole == f"{each.source}.csv":
+            earlier[each.source, each.root].append(each.span)
+    speech = SpanIndex((each.span, True) for each in supervisions)
+    for (source, its_root), spans in earlier.items():
+        has_moved = its_root == root or not os.path.exists(its_root)
+        if has_moved and 2 * sum(bool(speech.find(span)) for span in spans) > len(spans):
+            log.info("%s has the speech that was imported as %s, so it goes on under that name.", root, source)
+            return source
+    return name
 
 
 def deliver(folder: Path, delivery: Delivery) -> Dict[str, List[Supervision]]:
@@ -157,7 +174,8 @@ class _Merge:
         self._spell_speakers_alike()
         corpus.wanted = manifests = self._delivery.manifests  # Tables with splits of their own share train.csv.
         earlier = [each for each in corpus.supervisions if each.source == self._source or each.manifest in manifests]
-        pairs = self._pairs(earlier)
+        better = self._better_from_elsewhere()
+        pairs = self._pairs([each for each in earlier if each not in better])
         _warn_of_two_corrections(pairs)
         for new, old in pairs.items():
             self._inherit(new, old)
@@ -169,7 +187,7 @@ class _Merge:
         if self._delivery.shares is not None:
             self._place([each for each in self._new if each not in pairs or each.manifest == self._whole])
         matched = set(pairs.values())
-        others = list(self._still_kept(each for each in corpus.supervisions if each not in matched))
+        others = list(self._still_kept((each for each in corpus.supervisions if each not in matched), better))
         if TO_TRANSCRIBE in manifests:  # A new list takes the place of the last.
             for each in others:
                 each.whole = "" if each.whole == TO_TRANSCRIBE else each.whole
@@ -192,6 +210,15 @@ class _Merge:
         for each in self._new:
             if each.speaker:
                 each.cells["speaker"] = spellings[speaker_key(each.speaker)]
+
+    def _better_from_elsewhere(self) -> Set[Supervision]:
+        """Drafts may come back in a folder that has the name of the one with a person's texts."""
+        drafts = SpanIndex((each.span, True) for each in self._new if each.origin == MODEL)
+        only_drafted = {each.span.recording for each in self._new}
+        only_drafted -= {each.span.recording for each in self._new if each.origin > MODEL}
+        elsewhere = (each for each in self._corpus.supervisions if each.root != self._delivery.root)
+        better = (each for each in elsewhere if each.origin > MODEL)
+        return {each for each in better if each.span.recording in only_drafted or drafts.find(each.span)}
 
     def _pairs(self, earlier: Sequence[Supervision]) -> Dict[Supervision, Supervision]:
         pairs: Dict[Supervision, Supervision] = {}
@@ -229,14 +256,14 @@ class _Merge:
         if old.wav != new.wav and os.path.isfile(self._corpus.folder / old.wav):  # A rename changes no row.
             new.wav, new.cells["wav_filesize"] = old.wav, str(os.path.getsize(self._corpus.folder / old.wav))
 
-    def _still_kept(self, supervisions: Iterable[Supervision]) -> Iterator[Supervision]:
+    def _still_kept(self, supervisions: Iterable[Supervision], better: Set[Supervision]) -> Iterator[Supervision]:
         """What the source no longer gives is dropped, unless the user has touched it or it has been held out."""
         recordings = {each.span.recording for each in self._new}
         paths = {each.audio for each in self._new}
         below = os.path.join(self._delivery.root, "")
         for each in supervisions:
             is_below = f"{each.root}{os.sep}".startswith(below) and (each.whole or each.manifest in self._corpus.wanted)
-            is_covered = is_below or each.span.recording in recordings or each.audio in paths
+            is_covered = each not in better and (is_below or each.span.recording in recordings or each.audio in paths)
             if each.source != self._source or not is_covered or each.state == REMOVED or each.edits or each.unverified:
                 yield each
             elif each.set in HELD_OUT:

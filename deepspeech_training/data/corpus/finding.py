@@ -94,17 +94,17 @@ def _is_empty(path: str) -> bool:
         return False
 
 
-def _imported(folder: str) -> Tuple[Set[str], Set[str]]:
-    """The sets that `import` has named after its sources, and the manifests that only list those sets together."""
+def _imported(folder: str) -> Tuple[Set[str], Set[str], Set[str]]:
+    """Of what `import` wrote: the sets named after its sources, the lists of those sets together, and every set."""
     if is_remote(folder):
-        return set(), set()
+        return set(), set(), set()
     corpus = Corpus(Path(folder))
     for name in (name for name in corpus.store.unwritten if corpus.store.content(name) is None):
         raise UserError(f"A command was stopped before it wrote {posixpath.join(folder, name)}. Run it again.")
     rows = {(each.source, each.manifest, each.whole) for each in corpus.supervisions}
     sets = {manifest for source, manifest, _ in rows if manifest.startswith(source) and source not in _MADE}
     needed = {whole for _, manifest, whole in rows if manifest == whole or corpus.store.is_deleted(manifest)}
-    return sets, {whole for _, _, whole in rows} - needed
+    return sets, {whole for _, _, whole in rows} - needed, {manifest for _, manifest, _ in rows}
 
 
 def _written_sets(folder: str, free: Sequence[str], imported: Set[str]) -> List[str]:
@@ -152,7 +152,7 @@ def find_corpus(folder: str, given: Mapping[str, Sequence[str]], held_out: Seque
     }
     free = [path for path in _manifests(folder) if not any(path in paths for paths in sets.values())]
     free = [path for path in free if named_set(path) not in HELD_OUT or not _is_empty(path)]
-    imported, wholes = _imported(folder)
+    imported, wholes, ours = _imported(folder)
     free = [path for path in free if posixpath.basename(path) not in wholes]
     written = _written_sets(folder, free, imported)
     others = [path for path in free if path not in written]
@@ -167,7 +167,10 @@ def find_corpus(folder: str, given: Mapping[str, Sequence[str]], held_out: Seque
     if not given.get("train") and (sets["train"] or has_import or not unexplained):
         sets["train"] += tuple(path for path in training if not _was_divided(path, by_user))
     for name in sets:
-        sets[name] = sets[name] or tuple(path for path in written if named_set(path) == name)
+        of_sources = tuple(path for path in written if named_set(path) == name)
+        # A later import's test.csv joins the test set, where the user's own takes its place.
+        is_imported = name in HELD_OUT and not given.get(name) and ours.issuperset(map(posixpath.basename, sets[name]))
+        sets[name] = of_sources + sets[name] if is_imported else sets[name] or of_sources
     _refuse_gaps(sets, unexplained, folder)
     for name in ("dev", "test"):
         for path in set(sets.get(name, ())) & set(sets["train"]):

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Dict, Iterator, List, Mapping, Optional, Sequence
 
 from deepspeech_training.data.corpus.spans import Span
-from deepspeech_training.data.corpus.store import Rows, Store, changed_cells
+from deepspeech_training.data.corpus.store import Store, changed_cells
 from deepspeech_training.data.corpus.supervisions import (
     ALIGNED,
     DERIVED,
@@ -20,6 +20,7 @@ from deepspeech_training.data.corpus.supervisions import (
     REMOVED,
     SETS,
     Cells,
+    Rows,
     Supervision,
     origin_of,
 )

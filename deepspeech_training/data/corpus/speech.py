@@ -42,12 +42,22 @@ class Speech:
         """The clips, and whether they differ from the file's, as when a row was corrected in another manifest."""
         written = read_manifest(path)[0]
         if path not in self._listed:
-            return written, False
+            return self._corrected(written)
         rows = self._listed[path]
         paths = [os.path.normpath(os.path.join(os.path.dirname(path), each.wav)) for each in rows]
         cells = {name: [each.cells.get(name, "") for each in rows] for name in _COLUMNS}
         clips = ClipSet(path, path=paths, manifest=path, line=np.arange(len(rows)) + 2, **cells)
         return (written, False) if _rows(clips) == _rows(written) else (clips, True)
+
+    def _corrected(self, clips: ClipSet) -> Tuple[ClipSet, bool]:
+        """For a manifest that the user has made of a corpus's rows, some of which have been corrected since."""
+        texts, marks = np.array(clips.transcripts, object), np.array(clips.columns["labelled_by"], object)
+        for index, path in enumerate(clips.columns["path"] if self._by_clip else ()):
+            known = self._by_clip.get(path)
+            if known and known.given == texts[index] != "":
+                texts[index], marks[index] = known.transcript, known.cells.get("labelled_by", "")
+        corrected = clips.with_columns(transcript=texts, labelled_by=marks)
+        return (clips, False) if not self._by_clip or _rows(corrected) == _rows(clips) else (corrected, True)
 
     def spans(self, clips: ClipSet) -> List[List[Span]]:
         """A measured clip is the whole of its own sound, and may be part of a recording too."""

@@ -10,13 +10,15 @@ import json
 import logging
 import os
 import posixpath
+import unicodedata
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Dict, Iterator, List, Mapping, NamedTuple, Optional, Set, Tuple
 
 import filelock
 
-from deepspeech_training.data.corpus.supervisions import DERIVED, Cells
+from deepspeech_training.data.corpus.encodings import restored
+from deepspeech_training.data.corpus.supervisions import DERIVED, Cells, Rows
 from deepspeech_training.data.report import counted
 from deepspeech_training.data.tables import find_header, read_table
 from deepspeech_training.errors import UserError
@@ -27,8 +29,6 @@ log = logging.getLogger(__name__)
 
 _VERSION = 1
 _VERSIONS_KEPT = 4  # of each manifest, since a spreadsheet may stay open through some runs
-
-Rows = Dict[str, Cells]  # by `wav_filename`
 
 
 class Change(NamedTuple):
@@ -56,8 +56,11 @@ def read_rows(content: bytes, path: Path) -> Optional[Rows]:
 
 
 def _is_same(one: str, other: str) -> bool:
-    """A spreadsheet saves 007 as 7, and true as TRUE."""
-    if one.strip() == other.strip() or {one.lower(), other.lower()} in ({"true"}, {"false"}):
+    """A spreadsheet saves 007 as 7, and true as TRUE. Some editors compose accents."""
+    if one == other:
+        return True
+    one, other = (unicodedata.normalize("NFC", cell.strip()) for cell in (one, other))
+    if one == other or {one.lower(), other.lower()} in ({"true"}, {"false"}):
         return True
     return one.isdecimal() and other.isdecimal() and one == other.lstrip("0")
 
@@ -157,11 +160,21 @@ class Store:
                 continue
             present = self.rows(name)
             if present is not None:
-                yield Change(name, self._base(name, present), present)
+                written, *earlier = map(self._version, versions)
+                present = self._with_its_letters(name, written, present)
+                yield Change(name, self._base(name, present, written, earlier), present)
 
-    def _base(self, name: str, present: Rows) -> Rows:
+    def _with_its_letters(self, name: str, written: Rows, present: Rows) -> Rows:
+        mended = restored(written, present)
+        if mended:
+            self.cautions.append(
+                f"{self.folder / name} was opened or saved in another encoding than UTF-8, which spoilt its letters. "
+                'They are taken as they were. Check the words that you changed, and use "CSV UTF-8" from now on.'
+            )
+        return mended or present
+
+    def _base(self, name: str, present: Rows, written: Rows, earlier: List[Rows]) -> Rows:
         """The version that the user has worked on, which is an earlier one if it was open during a run."""
-        written, *earlier = map(self._version, self._versions[name])
         texts = _texts(present)
         nearest = min([written, *earlier], key=lambda rows: len(_texts(rows) ^ texts))
         if not _is_copy_of(nearest, written, present):

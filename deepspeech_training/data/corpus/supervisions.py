@@ -34,6 +34,7 @@ EDITABLE = ("transcript", "speaker", "labelled_by")
 DERIVED = ("wav_filename", "wav_filesize", "score", "confidence", "recording", "start", "end", "original")
 
 Cells = Dict[str, str]  # a row, by column
+Rows = Dict[str, Cells]  # by `wav_filename`
 
 
 def stem(path: str) -> str:

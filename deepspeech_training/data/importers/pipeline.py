@@ -15,7 +15,7 @@ import numpy as np
 from tqdm import tqdm
 
 from deepspeech_training.data.check import TOO_SHORT, frames_needed
-from deepspeech_training.data.corpus.delivery import Delivery, deliver
+from deepspeech_training.data.corpus.delivery import Delivery, deliver, source_name
 from deepspeech_training.data.corpus.folder import Corpus
 from deepspeech_training.data.corpus.splits import Shares
 from deepspeech_training.data.corpus.supervisions import ALIGNED, LABELLED, TO_TRANSCRIBE, Supervision
@@ -70,6 +70,8 @@ class Importer:
         is_taken = f"{name.lower()}.csv" in (f"{ALIGNED}.csv", f"{LABELLED}.csv", TO_TRANSCRIBE)
         self.name, self.folder, self._root = name + "-import" * is_taken, folder, root
         self._corpus = Corpus(folder)  # One that cannot be read must not show only after hours.
+        labels = (each for each in self._corpus.supervisions if each.source == LABELLED)
+        self._labels = {os.path.join(folder, each.wav): each.given or each.transcript for each in labels}
         self._rules, self._text = rules, settings.text
         self._cleaner = Cleaner(settings.text, rules.clean)
         self._has_letters = rules.clean is not None
@@ -133,10 +135,16 @@ class Importer:
             self.skip(utterance.origin, TOO_SHORT, f"{seconds:.2f} s for {len(text)} characters")
         else:
             cells = {"transcript": text, "speaker": utterance.speaker}
-            cells.update({"labelled_by": utterance.labelled_by} if utterance.labelled_by else {})
+            if utterance.labelled_by and not self._is_corrected_label(utterance):
+                cells["labelled_by"] = utterance.labelled_by
             audio, start = _sound_file(utterance, outcome), utterance.span[0] if utterance.span else 0.0
             return self._corpus.supervision(outcome.wav, audio, start, seconds, cells, utterance.channel)
         return None
+
+    def _is_corrected_label(self, utterance: Utterance) -> bool:
+        """Whoever corrects a copy of labelled.csv leaves its labelled_by as it is."""
+        label = self._labels.get(utterance.audio)
+        return label is not None and label != utterance.transcript
 
     def write(self, name: str, rows: Sequence[Supervision], with_speakers: bool = False) -> None:
         """Give these rows a manifest of their own, as a corpus with its own splits has."""
@@ -167,7 +175,8 @@ class Importer:
         if not self._rows:  # Earlier manifests stay.
             raise UserError("\n".join(["Nothing could be imported.", *lines]))
         self._cleaner.finish(str(self.folder))
-        manifests = deliver(self.folder, Delivery(self.name, self._root, self._rows, self._manifests, self._shares))
+        source = source_name(self._corpus, self.name, self._root, self._rows) if self._shares else self.name
+        manifests = deliver(self.folder, Delivery(source, self._root, self._rows, self._manifests, self._shares))
         for name, rows in manifests.items():
             if rows:
                 facts = clock_time(sum(row.span.seconds for row in rows)), len(rows), len({row.speaker for row in rows})

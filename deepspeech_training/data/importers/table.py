@@ -246,7 +246,9 @@ def _embedded(row: TableRow, channel: Optional[int], importer: Importer) -> Utte
     assert isinstance(row.audio, bytes)
     digest = hashlib.sha256(row.audio).hexdigest()[:24] + ("" if channel is None else f"-channel{channel + 1}")
     wav = importer.folder / f"{importer.name}-wav" / digest[:2] / f"{digest}.wav"
-    return Utterance(row.origin, digest, str(wav), row.transcript, row.speaker, channel=channel, content=row.audio)
+    return Utterance(
+        row.origin, digest, str(wav), row.transcript, row.speaker, None, channel, row.audio, row.labelled_by
+    )
 
 
 def _listed(

@@ -27,6 +27,7 @@ NAMES = {
     "split": ("split", "partition", "subset", "set"),
     "rate": ("sampling_rate", "sample_rate"),
     "draft": ("draft",),
+    "labelled_by": ("labelled_by",),
     "confidence": ("confidence",),  # It is not used, but a draft has it and needs no warning.
 }
 FLAGS = {

@@ -13,6 +13,7 @@ import numpy as np
 import soundfile
 
 from deepspeech_training.data import tables
+from deepspeech_training.data.clips import is_models_mark
 from deepspeech_training.data.drafts import Marks
 from deepspeech_training.data.importers.table_columns import (
     FLAGS,
@@ -245,7 +246,8 @@ def _row(origin: str, record: Mapping[str, Any]) -> TableRow:
     """Raises ValueError with the reason."""
     transcript, speaker, split = (_text(record.get(field), field) for field in ("transcript", "speaker", "split"))
     audio = _audio(record.get("audio"), record.get("rate"))
-    labelled_by = Marks(str(record.get("draft"))).labelled_by(transcript)
+    stated = str(record.get("labelled_by")).strip()
+    labelled_by = stated if is_models_mark(stated) else Marks(str(record.get("draft"))).labelled_by(transcript)
     return TableRow(origin, audio, transcript, speaker.strip(), split, read_span(record), labelled_by)
 
 

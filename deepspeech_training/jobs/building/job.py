@@ -35,7 +35,6 @@ from deepspeech_training.jobs.building.plan import (
     BuildResult,
 )
 from deepspeech_training.jobs.building.record import Finished, Record
-from deepspeech_training.jobs.building.set_files import write_trained_on
 from deepspeech_training.jobs.building.sets import CORPUS, ChosenSets, choose_sets
 from deepspeech_training.jobs.building.testing import BuildTests
 from deepspeech_training.jobs.building.texts import HeldOutSentences, without_held_out
@@ -113,8 +112,7 @@ class _Stages:
                 changed_at = newest.state.step
         chosen.trained.add(clips, chosen.speech)
         chosen.trained.save(folder)
-        record.set_aside_if_the_users(self._output.trained_on)
-        write_trained_on(self._output.trained_on, clips)
+        chosen.written.write_trained_on(clips)
         record.note(CORPUS, chosen.identity, Finished([self._output.trained_on], {"changed at": changed_at}))
         return bool(newest and newest.state.step == changed_at)
 

@@ -14,7 +14,7 @@ from deepspeech_training.data.corpus.spans import Span
 from deepspeech_training.data.corpus.speech import Speech
 from deepspeech_training.data.corpus.store import Change, Store, changed_cells
 from deepspeech_training.data.corpus.supervisions import EDITABLE, SETS
-from deepspeech_training.data.manifests import csv_bytes, csv_table, write_csv, write_manifest
+from deepspeech_training.data.manifests import csv_bytes, csv_table, write_manifest
 from deepspeech_training.data.prepare import read_clips
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.storage import digest
@@ -38,12 +38,6 @@ def names_for(name: str, sources: Sequence[str]) -> List[str]:
     return ["-".join(words) + written_as([source]) for words, source in zip(parts, sources)]
 
 
-def write_trained_on(path: str, clips: ClipSet) -> None:
-    """A clip that is part of a file goes by the name that reports give it."""
-    rows, columns = csv_table([clip.id for clip in clips], clips, always=("speaker",))
-    write_csv(path, rows, columns, "backslashreplace")
-
-
 class SetFiles:
     """`state` is kept for the next call. Opening writes nothing."""
 
@@ -53,6 +47,13 @@ class SetFiles:
         self.is_tracked = bool(self._store.generation)
         self.state: Dict[str, Any] = {**(self._store.state or {})}
         self._changes = list(self._store.changes())
+        # This one is written later than the sets, and only if training goes ahead. No row can be moved to it.
+        self._listing = Store(self.folder, Path(output.sets_memory, "trained-on"))
+        self._listing_name = Path(output.trained_on).name
+        self._listing_changes = [
+            Change(name, before, {path: row for path, row in after.items() if path in before})
+            for name, before, after in self._listing.changes()
+        ]
 
     def held_out(self, name: str) -> Optional[Dict[str, Any]]:
         """The `spans`, the `voices` and the `fraction` of a set that was held out here, if one was."""
@@ -76,10 +77,17 @@ class SetFiles:
 
         An edit lapses once the corpus itself has another text for the clip, which is the later word on it.
         """
-        texts = dict(zip(clips.columns["path"], clips.transcripts)) if self._changes else {}
-        edits = {path: dict(edit) for path, edit in self.state.get("edits", {}).items()}
-        arrived = {path for change in self._changes for path in change.after.keys() - change.before.keys()}
-        for name, before, after in self._changes:
+        moved = self._moved(clips)
+
+        def in_place(rows: Mapping[str, Any]) -> Dict[str, Any]:
+            return {moved.get(path, path): row for path, row in rows.items()}
+
+        found = [*self._listing_changes, *self._changes]
+        changes = [Change(name, in_place(before), in_place(after)) for name, before, after in found]
+        texts = dict(zip(clips.columns["path"], clips.transcripts)) if changes else {}
+        edits = in_place(self.state.get("edits", {}))
+        arrived = {path for change in changes for path in change.after.keys() - change.before.keys()}
+        for name, before, after in changes:
             for path in {*before, *after} & texts.keys():
                 edit: Dict[str, Any] = {"manifest": None} if path not in after and path not in arrived else {}
                 if path in after:
@@ -88,11 +96,21 @@ class SetFiles:
                 if edit:
                     edits[path] = {**edits.get(path, {}), **edit, "was": texts[path]}
         self.state["edits"] = edits
+        earlier = in_place(self.state.get("sounds", {}))
+        self.state["sounds"] = {**{path: earlier[path] for path in edits if path in earlier}, **_sounds(clips)}
         rows = enumerate(zip(clips.columns["path"], clips.transcripts))
         return {index: edits[path] for index, (path, text) in rows if path in edits and edits[path]["was"] == text}
 
+    def _moved(self, clips: ClipSet) -> Dict[str, str]:
+        """The present path of each clip whose folder has been moved or renamed."""
+        present = _sounds(clips)
+        paths = {sound: path for path, sound in present.items()}
+        earlier = self.state.get("sounds", {}).items()
+        return {path: paths[sound] for path, sound in earlier if path not in present and sound in paths}
+
     def write(self, sets: Mapping[str, ClipSet]) -> None:
         self._store.warn()
+        self._listing.warn()
         tables, copies = {}, {}
         for name, clips in sets.items():
             if name.endswith(".csv"):
@@ -104,10 +122,25 @@ class SetFiles:
         stale = {*self._store.names, *self.state.get("copies", ())} - set(sets)
         state = {**self.state, "copies": copies}
         if not self._store.commit(state, tables, keeps_earlier=bool(self._changes) or not self.is_tracked):
-            raise UserError(f"A manifest in {self.folder} was saved while it was being read. Run this again.")
+            raise self._saved_meanwhile()
         for name in stale:
             with suppress(FileNotFoundError):
                 os.remove(self.folder / name)
+
+    def write_trained_on(self, clips: ClipSet) -> None:
+        """A clip that is part of a file goes by the name that reports give it."""
+        table = csv_bytes(*csv_table([clip.id for clip in clips], clips, always=("speaker",)))
+        keeps_earlier = bool(self._listing_changes) or not self._listing.generation
+        if not self._listing.commit(None, {self._listing_name: table}, keeps_earlier):
+            raise self._saved_meanwhile()
+
+    def _saved_meanwhile(self) -> UserError:
+        return UserError(f"A manifest in {self.folder} was saved while it was being read. Run this again.")
+
+
+def _sounds(clips: ClipSet) -> Dict[str, int]:
+    readable = clips.select(clips.durations > 0)
+    return dict(zip(readable.columns["path"], readable.columns["checksum"].tolist()))
 
 
 def edited(clips: ClipSet, edits: Mapping[int, Mapping[str, Any]]) -> ClipSet:

@@ -49,6 +49,7 @@ class ChosenSets(NamedTuple):
     identity: str  # changes with the training clips' audio or text
     speech: Speech
     trained: TrainedSpeech
+    written: SetFiles
 
 
 class _Manifest(NamedTuple):
@@ -318,6 +319,5 @@ class _Choice:
             training += [contents(clips)] if each.set == "train" and len(clips) else []
         self._files.state["compared"] = self._compared
         self._files.write(written)
-        return ChosenSets(
-            files, digest(sorted(training), self._build.train.data.limit_train), self._speech, self._trained
-        )
+        identity = digest(sorted(training), self._build.train.data.limit_train)
+        return ChosenSets(files, identity, self._speech, self._trained, self._files)
