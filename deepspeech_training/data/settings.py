@@ -26,6 +26,7 @@ ORDERS = ("auto", "sorted")
 MOST_WORKERS = 64
 MOST_WEIGHT = 100
 DEFAULT_SEED = 4568
+HELD_OUT_SEED = 3_141_592_653  # augments dev and test sets, with made-up sounds that training has not heard
 
 
 def _parse_size(text: str) -> int:

@@ -14,7 +14,7 @@ from deepspeech_training.data.clips import Clip, ClipSet, Finding
 from deepspeech_training.data.loader import Loader
 from deepspeech_training.data.plan import plan_epoch
 from deepspeech_training.data.prepare import prepare_test_set, warn_if_model_labelled
-from deepspeech_training.data.settings import CheckSettings, LoaderSettings, PlanSettings
+from deepspeech_training.data.settings import HELD_OUT_SEED, CheckSettings, LoaderSettings, PlanSettings
 from deepspeech_training.evaluation.analysis import analyse
 from deepspeech_training.evaluation.html_report import write_html
 from deepspeech_training.evaluation.marks import IgnoredMarks
@@ -56,7 +56,7 @@ def run_network(
 ) -> Iterator[Output]:
     """Each clip with its probabilities and its loss. Any `augment` has one fixed draw for each clip."""
     plan = plan_epoch(clips.durations, PlanSettings(batch_size, order="sorted", reverse=reverse), epoch=0)
-    with Loader(clips, network.alphabet, network.features, LoaderSettings(augment)) as loader:
+    with Loader(clips, network.alphabet, network.features, LoaderSettings(augment, seed=HELD_OUT_SEED)) as loader:
         for (batch,) in loader.steps(plan):
             network.narrow_band.check(frames[:length] for frames, length in zip(batch.features, batch.lengths))
             probabilities, losses = network.run(batch)

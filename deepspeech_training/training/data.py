@@ -17,7 +17,7 @@ from deepspeech_training.data.plan import Step, heaviest_step, plan_epoch
 from deepspeech_training.data.prepare import prepare_training_set, warn_if_model_labelled
 from deepspeech_training.data.report import counted, length_of_audio
 from deepspeech_training.data.scratch import Scratch
-from deepspeech_training.data.settings import DEFAULT_SEED, DataSettings, LoaderSettings, PlanSettings
+from deepspeech_training.data.settings import DEFAULT_SEED, HELD_OUT_SEED, DataSettings, LoaderSettings, PlanSettings
 from deepspeech_training.runtime.cores import usable_cores
 from deepspeech_training.runtime.settings import given_or
 from deepspeech_training.spec import ModelSpec
@@ -195,7 +195,7 @@ def open_data(spec: ModelSpec, settings: DataSettings) -> Iterator[TrainingData]
         if len(settings.train_files) > 1 or weights is not None:
             _log_shares(training, settings)
         # The draw does not follow the run's seed, so that the figures of different runs can be compared.
-        dev_loader = replace(plain_loader, augment=settings.dev_augment, seed=DEFAULT_SEED)
+        dev_loader = replace(plain_loader, augment=settings.dev_augment, seed=HELD_OUT_SEED)
         augmented = [planned(clips, dev_loader) for clips in dev if settings.dev_augment]
         yield TrainingData(
             training, list(map(planned, dev)), list(map(planned, metrics)), augmented, settings.dev_augment

@@ -33,10 +33,10 @@ def _share_of_clips(train: PlannedSet, spec: ModelSpec) -> float:
     return float(np.average(is_narrow, weights=counts))
 
 
-def noting_narrow_band(spec: ModelSpec, train: PlannedSet, augment: Sequence[str]) -> ModelSpec:
-    """The model as it is after training on this set. What it has heard before stays heard."""
+def noting_narrow_band(spec: ModelSpec, train: PlannedSet, augment: Sequence[str], share_left: float) -> ModelSpec:
+    """The model as it is after that share of a run on this set. What it has heard before stays heard."""
     if spec.heard_narrow_band or not is_wide_band(spec.features):
         return spec
-    by_augmentation = sum(map(_chance, parse_augmentations(augment)))
+    by_augmentation = share_left * sum(map(_chance, parse_augmentations(augment)))
     hears = by_augmentation >= _FAIR_SHARE or by_augmentation + _share_of_clips(train, spec) >= _FAIR_SHARE
     return replace(spec, heard_narrow_band=True) if hears else spec

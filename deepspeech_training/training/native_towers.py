@@ -37,14 +37,15 @@ from deepspeech_training.training.data import LoadedStep
 from deepspeech_training.training.settings import StepSettings
 from deepspeech_training.training.towers import Towers
 
-_ROWS_IN_A_SHARD = 300  # fewer would not repay clearing and adding up a whole gradient
+_ROWS_IN_A_SHARD = 250  # fewer would not repay clearing and adding up a whole gradient
 _MOST_SHARDS = 16
 _POLYNOMIALS = np.array(optimizer.POLYNOMIALS)
 
 
 def _shards(batch: Batch, stride: int) -> List[np.ndarray]:
     """The batch's clips by number, in groups of about equal size. A batch's clips are of about one length."""
-    count = min(round(batch.lengths.sum() / stride / _ROWS_IN_A_SHARD) or 1, _MOST_SHARDS, len(batch.lengths))
+    pairs = round(batch.lengths.sum() / stride / _ROWS_IN_A_SHARD / 2)  # an odd shard would leave one of two cores idle
+    count = min(2 * pairs or 1, _MOST_SHARDS, len(batch.lengths))
     return np.array_split(np.arange(len(batch.lengths)), count) if count else []
 
 
@@ -200,7 +201,8 @@ class NativeTowers:
 
     def exchange_gradients(self, add_up: Callable[[np.ndarray], np.ndarray]) -> float:
         """Hold the sum of all the workers' parts in place of this one's. Gives its norm."""
-        parts = [self._held[name] for name in sorted(self._held)]
+        # In the order of `Towers`, since another worker may have a GPU.
+        parts = [self._held[name] for layer in self._geometry.layers if layer in self._trained for name in layer.shapes]
         total = add_up(np.concatenate([part.ravel() for part in parts]))
         for part, piece in zip(parts, np.split(total, np.cumsum([part.size for part in parts]))):
             part[...] = piece.reshape(part.shape)

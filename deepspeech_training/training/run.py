@@ -38,7 +38,8 @@ class TrainingRun:
     ) -> None:
         self._settings, self._start, self._team, self._workers = settings, start, team, team or ALONE
         self.folder, self.data = folder, data
-        self.spec = noting_narrow_band(start.spec, data.train, settings.data.loader.augment)
+        share_left = 1 - (start.state.epoch - start.state.first_epoch) / max(settings.schedule.epochs, 1)
+        self.spec = noting_narrow_band(start.spec, data.train, settings.data.loader.augment, share_left)
 
     def train(self, compute: Compute) -> RunState:
         state = self._train(compute)

@@ -154,3 +154,13 @@ def test_workers_parts_add_up_to_the_whole_step():
         towers.load(weights)
         norm = towers.compute_gradients(BATCHES, 0, 0, 1.0)[1]
         assert towers.exchange_gradients(lambda part: 3 * part) == pytest.approx(3 * norm)
+
+
+def test_a_worker_without_the_graph_lays_out_its_part_as_one_with_it():
+    weights, parts = initial_weights(ROBUST, 0), []
+    for towers in NativeTowers(ROBUST, PLAIN, compute()), Towers(ROBUST, PLAIN, compute("block"), exchanges=True):
+        with towers:
+            towers.load(dict(weights))
+            towers.compute_gradients(BATCHES, 0, 0, 1.0)
+            towers.exchange_gradients(lambda part: parts.append(part) or part)
+    assert np.linalg.norm(parts[0] - parts[1]) < 0.01 * np.linalg.norm(parts[1])
