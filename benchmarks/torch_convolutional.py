@@ -1,7 +1,8 @@
 """The recipe's network and its step in PyTorch, as the peer of benchmarks.recipe_step.
 
 It takes PyTorch's fast paths: autocast, channels-last convolutions, fused Adam and flushed denormals.
-Its Muon makes as few iterations as ours. For each line of input it prints one of results.
+Its Muon makes as few iterations as ours, and is written out here, because torch.optim.Muon always computes in
+bfloat16, which is slow on a CPU that lacks it. For each line of input it prints one of results.
 """
 
 import argparse
@@ -63,6 +64,19 @@ def logits(patches: torch.Tensor, frames: int, weights: Weights, delays: List[in
     return pairs.reshape(len(patches), -1, bias.shape[1])[:, :frames].transpose(0, 1)
 
 
+@torch.no_grad()
+def muon_step(matrix: torch.Tensor, momentum: torch.Tensor, rate: float, decay: float, dtype: torch.dtype) -> None:
+    assert matrix.grad is not None
+    update = matrix.grad.lerp(momentum.lerp_(matrix.grad, 0.05), 0.95).to(dtype)
+    is_tall = len(update) > update.shape[1]
+    update = (update.T if is_tall else update) / update.norm()
+    for _ in range(3):
+        gram = update @ update.T
+        update = torch.addmm(update, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), update, beta=3.4445)
+    matrix.mul_(1 - rate * decay).sub_(update.T if is_tall else update, alpha=rate * 0.2 * max(matrix.shape) ** 0.5)
+    matrix.grad = None
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -75,9 +89,7 @@ def main() -> None:
     paths = sorted(options.folder.glob("batch-*.npz"))
     batches = [{name: torch.from_numpy(array) for name, array in np.load(path).items()} for path in paths]
     rates = {"lr": facts["learning_rate"], "weight_decay": facts["weight_decay"]}
-    muon = torch.optim.Muon(
-        [weights[name] for name in facts["muon"]], ns_steps=3, adjust_lr_fn="match_rms_adamw", **rates
-    )
+    momenta = {name: torch.zeros_like(weights[name]) for name in facts["muon"]}
     adam = torch.optim.AdamW(
         [value for name, value in weights.items() if name not in facts["muon"]], fused=True, **rates
     )
@@ -94,9 +106,10 @@ def main() -> None:
         objective = losses(batch, logs).sum() + facts["confidence_penalty"] * (logs.exp() * logs).sum()
         (objective / logs.shape[1]).backward()
         torch.nn.utils.clip_grad_norm_(weights.values(), facts["clip_gradient_norm"], foreach=True)
-        for optimizer in (muon, adam):
-            optimizer.step()
-            optimizer.zero_grad()
+        for name, momentum in momenta.items():
+            muon_step(weights[name], momentum, rates["lr"], rates["weight_decay"], getattr(torch, facts["precision"]))
+        adam.step()
+        adam.zero_grad()
 
     with torch.no_grad():
         features = batches[0]["features"]
