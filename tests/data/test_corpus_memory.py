@@ -172,6 +172,32 @@ def test_a_correction_counts_in_a_manifest_that_was_copied_before_it(first):
     assert texts(choose("corpus", "result"))["train"] == sorted(["mended", *(row["transcript"] for row in rest)])
 
 
+def test_a_removal_counts_in_a_copy_but_not_in_a_set_made_of_rows_cut_out(first):
+    shutil.copy("corpus/rec-train.csv", "corpus/rec-train copy.csv")
+    wrong = mend("corpus/rec-train.csv")
+    assert set(texts(choose("corpus", "out"))["train"]) == set(first["train"]) - wrong | {"mended"}
+    os.remove("corpus/rec-train copy.csv")
+    *rest, one, two = rows_of("corpus/rec-train.csv")
+    save("corpus/rec-train.csv", rest)
+    save("corpus/test.csv", [one, two])
+    assert texts(choose("corpus", "other"))["test"] == sorted([one["transcript"], two["transcript"]])
+
+
+def test_the_first_import_leaves_a_build_the_sets_that_it_held_out():
+    plain_set("corpus/aligned.csv", range(30, 60))
+    earlier = choose("corpus", "out")
+    before = {name: column(Path(earlier.files[name][0])) for name in ("dev", "test")}
+    for speaker in range(10):
+        add("rec", f"speaker{speaker}", 2 * speaker, 2 * speaker + 1)
+    imported()
+    for _ in range(2):
+        chosen = choose("corpus", "out")
+        for name, held_out in before.items():
+            assert [sorted(column(Path(path))) for path in chosen.files[name]] == [sets()[name], sorted(held_out)]
+    assert len(texts(chosen)["train"]) == 30 - sum(map(len, before.values())) + len(sets()["train"])
+    assert texts(choose("corpus", "out", "--test_files", "rec-test.csv"))["test"] == sets()["test"]
+
+
 def test_drafts_in_a_folder_of_the_same_name_leave_a_persons_texts(first):
     shutil.copytree("rec", "drafts/rec")
     for path in Path("drafts").rglob("*.txt"):

@@ -35,6 +35,7 @@ class CorpusFiles:
     test: Tuple[str, ...]
     alphabet: str  # empty if there is none
     text: str  # likewise
+    imported: Tuple[str, ...] = ()  # "dev" and "test", where the user has neither named nor made that set
 
 
 def _names(paths: Sequence[str]) -> str:
@@ -166,11 +167,12 @@ def find_corpus(folder: str, given: Mapping[str, Sequence[str]], held_out: Seque
     by_user = [path for paths in sets.values() for path in paths] if sets["train"] else []
     if not given.get("train") and (sets["train"] or has_import or not unexplained):
         sets["train"] += tuple(path for path in training if not _was_divided(path, by_user))
+    unnamed = (name for name in HELD_OUT if name in sets and not given.get(name))
+    from_imports = tuple(name for name in unnamed if ours.issuperset(map(posixpath.basename, sets[name])))
     for name in sets:
         of_sources = tuple(path for path in written if named_set(path) == name)
         # A later import's test.csv joins the test set, where the user's own takes its place.
-        is_imported = name in HELD_OUT and not given.get(name) and ours.issuperset(map(posixpath.basename, sets[name]))
-        sets[name] = of_sources + sets[name] if is_imported else sets[name] or of_sources
+        sets[name] = of_sources + sets[name] if name in from_imports else sets[name] or of_sources
     _refuse_gaps(sets, unexplained, folder)
     for name in ("dev", "test"):
         for path in set(sets.get(name, ())) & set(sets["train"]):
@@ -184,4 +186,6 @@ def find_corpus(folder: str, given: Mapping[str, Sequence[str]], held_out: Seque
         )
     alphabet, text = (posixpath.join(folder, name) for name in ("alphabet.txt", "text.txt"))
     dev, test = (sets.get(name, ()) for name in ("dev", "test"))
-    return CorpusFiles(folder, sets["train"], dev, test, alphabet * is_file(alphabet), text * is_file(text))
+    return CorpusFiles(
+        folder, sets["train"], dev, test, alphabet * is_file(alphabet), text * is_file(text), from_imports
+    )

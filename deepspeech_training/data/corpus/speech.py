@@ -10,7 +10,7 @@ from deepspeech_training.data.clips import LABELLING_COLUMNS, ClipSet
 from deepspeech_training.data.corpus.folder import Corpus
 from deepspeech_training.data.corpus.rules import Resolution
 from deepspeech_training.data.corpus.spans import Span, SpanIndex
-from deepspeech_training.data.corpus.supervisions import ALIGNED, ALIGNMENT, MODEL, PERSON, Supervision, stem
+from deepspeech_training.data.corpus.supervisions import ALIGNED, ALIGNMENT, MODEL, PERSON, REMOVED, Supervision, stem
 from deepspeech_training.data.manifests import read_manifest
 from deepspeech_training.runtime.files import is_remote
 
@@ -50,14 +50,20 @@ class Speech:
         return (written, False) if _rows(clips) == _rows(written) else (clips, True)
 
     def _corrected(self, clips: ClipSet) -> Tuple[ClipSet, bool]:
-        """For a manifest that the user has made of a corpus's rows, some of which have been corrected since."""
+        """For a manifest that the user has made of a corpus's rows, some of which have been edited since."""
+        if not self._by_clip:
+            return clips, False
         texts, marks = np.array(clips.transcripts, object), np.array(clips.columns["labelled_by"], object)
-        for index, path in enumerate(clips.columns["path"] if self._by_clip else ()):
-            known = self._by_clip.get(path)
+        is_removed = np.zeros(len(clips), bool)
+        for index, known in enumerate(map(self._by_clip.get, clips.columns["path"])):
             if known and known.given == texts[index] != "":
                 texts[index], marks[index] = known.transcript, known.cells.get("labelled_by", "")
+            is_removed[index] = bool(known and known.state == REMOVED and known.transcript == texts[index])
         corrected = clips.with_columns(transcript=texts, labelled_by=marks)
-        return (clips, False) if not self._by_clip or _rows(corrected) == _rows(clips) else (corrected, True)
+        # Rows that were cut out to make a set look removed too. Only in a copy are most of the rows still listed.
+        if 2 * is_removed.sum() < sum(path in self._by_clip for path in clips.columns["path"]):
+            corrected = corrected.select(~is_removed)
+        return (clips, False) if _rows(corrected) == _rows(clips) else (corrected, True)
 
     def spans(self, clips: ClipSet) -> List[List[Span]]:
         """A measured clip is the whole of its own sound, and may be part of a recording too."""

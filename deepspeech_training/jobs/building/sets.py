@@ -204,12 +204,18 @@ class _Choice:
 
     def _hold_out(self, moves: Dict[int, str]) -> Dict[str, Dict[str, Any]]:
         """Gives what is to be remembered of each set that is held out here, now or earlier."""
-        lacking = [name for name in HELD_OUT if not self._in(name).any()]
+        held_out = {name: each for name in HELD_OUT for each in [self._held_out_before(name)] if each}
+        empty = [name for name in HELD_OUT if not self._in(name).any()]
+        # The sets of a corpus's first import are used beside those that the earlier rounds were measured on.
+        lacking = [name for name in HELD_OUT if name in empty or name in held_out.keys() & self._build.corpus.imported]
         form = written_as(self._build.corpus.train)
-        self._manifests = [each._replace(set="", name="") if each.set in lacking else each for each in self._manifests]
+        for number, manifest in enumerate(self._manifests):
+            if manifest.set in empty:
+                self._manifests[number] = manifest._replace(set="", name="")
+            elif manifest.set in lacking:
+                self._manifests[number] = manifest._replace(name=f"imported-{manifest.name}")
         self._manifests += [_Manifest(name, name + form) for name in lacking]
         homes = {each.name: number for number, each in enumerate(self._manifests)}
-        held_out = {name: each for name in HELD_OUT for each in [self._held_out_before(name)] if each}
         for name in held_out.keys() - lacking:
             log.warning("The %s set is no longer the one that was held out, so its figures are not comparable.", name)
         for name in [name for name in lacking if name in held_out]:
@@ -233,7 +239,7 @@ class _Choice:
         moved_spans = {span for index in moves for span in self._spans[index]}
         for name, each in held_out.items():
             spans = [span for span in spans_in(each) if span not in moved_spans]
-            spans += self._spans_of(self._in(name)) if name in lacking else []
+            spans += self._spans_of(self._homes == homes[name + form]) if name in lacking else []
             held_out[name] = {**each, "spans": [list(span) for span in dict.fromkeys(spans)]}
         self._files.state["held out"] = held_out
         return held_out
