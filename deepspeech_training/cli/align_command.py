@@ -2,7 +2,8 @@
 
 from typing import List
 
-from deepspeech_training.cli.arguments import Parser, flags_of
+from deepspeech_training.cli.arguments import Parser
+from deepspeech_training.cli.flag_options import add_groups, flags_of
 from deepspeech_training.flags.recordings import ALIGNING, align_settings
 
 
@@ -16,7 +17,7 @@ def _parser() -> Parser:
     add = parser.add_argument
     add("source", metavar="SOURCE", help="a folder of recordings with a .txt beside each, or one recording")
     add("target", metavar="TARGET", help="the folder to write")
-    parser.add_groups(ALIGNING)
+    add_groups(parser, ALIGNING)
     return parser
 
 

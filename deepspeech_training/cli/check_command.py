@@ -2,7 +2,8 @@
 
 from typing import List
 
-from deepspeech_training.cli.arguments import Parser, flags_of
+from deepspeech_training.cli.arguments import Parser
+from deepspeech_training.cli.flag_options import add_groups, flags_of
 from deepspeech_training.flags.table import CHECKING
 from deepspeech_training.jobs.checking.settings import CheckOptions
 
@@ -15,7 +16,7 @@ def main(argv: List[str]) -> int:
     )
     meaning = "CSV, Common Voice TSV, JSON Lines or SDB; a,b is one set of two"
     parser.add_argument("sets", nargs="+", metavar="MANIFEST", help=meaning)
-    parser.add_groups(CHECKING)
+    add_groups(parser, CHECKING)
     given = parser.read(argv, intermixed=True)
     options = flags_of(given, CHECKING).make(CheckOptions)
     from deepspeech_training.jobs.checking.job import check_sets  # so that --help does not wait for pandas

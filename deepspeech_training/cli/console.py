@@ -5,7 +5,7 @@ import io
 import logging
 import os
 import sys
-from typing import Any, Callable, Iterator, Optional, TextIO
+from typing import Any, Callable, Iterator, Optional, Set, TextIO
 
 from tqdm import tqdm
 
@@ -98,6 +98,14 @@ class PrefixedLines(logging.Handler):
     def __init__(self, to_standard_error: bool) -> None:
         super().__init__()
         self._to_standard_error = to_standard_error
+        self._said_once: Set[str] = set()
+        self.addFilter(self._is_no_repeat)
+
+    def _is_no_repeat(self, record: logging.LogRecord) -> bool:
+        is_new = record.getMessage() not in self._said_once
+        if getattr(record, "once", False):
+            self._said_once.add(record.getMessage())
+        return is_new
 
     def emit(self, record: logging.LogRecord) -> None:
         self.show(prefixed(record), record.levelno >= logging.WARNING)

@@ -2,7 +2,8 @@
 
 from typing import List
 
-from deepspeech_training.cli.arguments import Parser, flags_of, without_leading_empties
+from deepspeech_training.cli.arguments import Parser, without_leading_empties
+from deepspeech_training.cli.flag_options import add_groups, flags_of
 from deepspeech_training.flags.importing import IMPORTING, KINDS, address_of, groups_of, importer_call, kind_named
 
 
@@ -31,5 +32,5 @@ def _parser(kind: str) -> Parser:
         add("target", metavar="TARGET", nargs="?", default="", help="the folder to write (that of the MP3 files)")
     else:
         add("target", metavar="TARGET", help="the folder to write")
-    parser.add_groups(groups_of(kind))
+    add_groups(parser, groups_of(kind))
     return parser

@@ -3,8 +3,9 @@
 import os
 from typing import List
 
-from deepspeech_training.cli.arguments import Parser, flags_of
+from deepspeech_training.cli.arguments import Parser
 from deepspeech_training.cli.console import need_output
+from deepspeech_training.cli.flag_options import add_groups, flags_of
 from deepspeech_training.flags.recordings import LABELLING, label_settings
 from deepspeech_training.jobs.labelling.teacher_files import RECOMMENDED
 
@@ -20,7 +21,7 @@ def _parser() -> Parser:
     )
     parser.add_argument("source", metavar="SOURCE", help="a folder of recordings, or one recording")
     parser.add_argument("target", metavar="TARGET", help="the folder to write")
-    parser.add_groups(LABELLING)
+    add_groups(parser, LABELLING)
     return parser
 
 

@@ -237,6 +237,10 @@ SUCCEEDS(cublasGetPointerMode_v2)
 SUCCEEDS(cublasSetPointerMode_v2)
 SUCCEEDS(cublasSgemm_v2)
 SUCCEEDS(cublasSgemmEx)
+SUCCEEDS(cublasSgemmBatched)
+SUCCEEDS(cublasSgemmStridedBatched)
+SUCCEEDS(cublasGemmBatchedEx)
+SUCCEEDS(cublasGemmStridedBatchedEx)
 
 /* ---- The card's link to the host, which TensorFlow 2 asks NVML about ---- */
 

@@ -219,7 +219,8 @@ def test_voxforge_keeps_a_speakers_sittings_together(server, tmp_path):
 
 def serve_voxforge(server, alive, dead):
     for name in alive:
-        server.files[f"/{name}.tgz"] = archive({"x/etc/PROMPTS": "a YES", "x/wav/a.wav": sound()})
+        own_sound = sound(seed=sum(name.encode()))
+        server.files[f"/{name}.tgz"] = archive({"x/etc/PROMPTS": "a YES", "x/wav/a.wav": own_sound})
     server.files["/"] = "".join(f'<a href="{name}.tgz">' for name in [*alive, *dead]).encode()
 
 
