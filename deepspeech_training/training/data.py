@@ -138,8 +138,8 @@ class TrainingData:
 
 
 def plain_features(clips: ClipSet, indices: np.ndarray, spec: ModelSpec) -> Iterator[np.ndarray]:
-    """The MFCCs of each of these clips, without augmentation."""
-    with Loader(clips, spec.alphabet, spec.features) as loader:
+    """The MFCCs of each of these few clips, without augmentation."""
+    with Loader(clips, spec.alphabet, spec.features, LoaderSettings(workers=1)) as loader:
         for (batch,) in loader.steps([[index] for index in indices[:, None]]):
             yield batch.features[0]
 

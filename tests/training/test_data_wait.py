@@ -39,7 +39,7 @@ def test_short_waits_and_those_for_an_epochs_first_step_are_not(caplog):
 
 
 @pytest.mark.parametrize(
-    "gpus, flags, threads", [((), (), 3), (("card",), (), 12), (("card",), ("--loader_workers", 2), 2)]
+    "gpus, flags, threads", [((), (), 4), (("card",), (), 12), (("card",), ("--loader_workers", 2), 2)]
 )
 def test_a_gpu_leaves_every_core_to_the_loader(tones, tmp_path, monkeypatch, gpus, flags, threads):
     plan, pool, sizes = compute.plan_compute, loader.ThreadPoolExecutor, []
@@ -48,4 +48,4 @@ def test_a_gpu_leaves_every_core_to_the_loader(tones, tmp_path, monkeypatch, gpu
     monkeypatch.setattr(loader, "usable_cores", lambda: 12)
     monkeypatch.setattr(loader, "ThreadPoolExecutor", lambda size, **names: sizes.append(size) or pool(size, **names))
     train(tones, tmp_path, *flags)
-    assert set(sizes) == {threads}
+    assert sizes[0] == 1 and set(sizes[1:]) == {threads}  # The first only samples the clips' bandwidth.
