@@ -47,10 +47,10 @@ setup(
         "packaging>=22",  # Older ones take versions that pip refuses.
         "pandas",
         "praatio>=6",
+        "psutil",
         "pyarrow>=12",
         "pyarrow-hotfix",  # before version 14, pyarrow unpickles a column's type
         "rapidfuzz",
-        "scipy",
         "scipy>=1.4",
         "soundfile>=0.13",
         "soxr",
@@ -59,7 +59,7 @@ setup(
         "websockets>=11",
     ],
     extras_require={
-        "gpu": ['tensorflow[and-cuda]; python_version > "3.7"'],
+        "gpu": ['tensorflow[and-cuda]; python_version > "3.7" and sys_platform == "linux"'],
         "microphone": ["sounddevice>=0.4.6"],
         "teacher": [
             'torch>=2.13; python_version >= "3.11"',

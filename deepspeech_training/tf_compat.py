@@ -20,7 +20,7 @@ COMPILES_EACH_PRODUCT_SHAPE = IS_TF2 and os.environ.get("TF_ENABLE_ONEDNN_OPTS")
 HOST = "/cpu:0"  # for what a card should not compute
 
 
-def tflite_interpreter(content: bytes) -> tf.lite.Interpreter:
+def tflite_interpreter(content: bytes) -> "tf.lite.Interpreter":  # not looked up on import, since it is to be removed
     """Ready to run. TensorFlow 2's default delegate is left out: it copies a shared matrix for each of its uses."""
     resolvers = tf.lite.experimental.OpResolverType if IS_TF2 else None
     options = {"experimental_op_resolver_type": resolvers.BUILTIN_WITHOUT_DEFAULT_DELEGATES} if resolvers else {}

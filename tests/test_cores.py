@@ -1,9 +1,9 @@
-import resource
-import runpy
-import sys
+from types import SimpleNamespace
 
+import psutil
 import pytest
 
+from deepspeech_training.devices import memory
 from deepspeech_training.runtime import cores
 
 
@@ -25,22 +25,24 @@ def test_a_containers_quota_limits_the_cores(tmp_path, monkeypatch, quota, expec
         ("0::/a/b", {"a/b/memory.max": "max", "a/memory.max": 200 << 20}, {}, 190),
         ("5:cpu:/x\n4:memory:/job\n0::/", {"memory/job/memory.limit_in_bytes": 100 << 20}, {}, 90),
         ("4:memory:/docker/of/the/host", {"memory/memory.limit_in_bytes": 100 << 20}, {}, 90),
-        ("0::/", {"memory.max": 300 << 20}, {resource.RLIMIT_AS: 250 << 20}, 200),
-        ("0::/", {"memory.max": "max"}, {resource.RLIMIT_DATA: 250 << 20}, 230),
-        ("", {}, {resource.RLIMIT_AS: 1 << 20}, 0),
+        ("0::/", {"memory.max": 300 << 20}, {psutil.RLIMIT_AS: 250 << 20}, 200),
+        ("0::/", {"memory.max": "max"}, {psutil.RLIMIT_DATA: 250 << 20}, 230),
+        ("", {}, {psutil.RLIMIT_AS: 1 << 20}, 0),
     ],
 )
 def test_the_tightest_cap_less_what_is_in_use_is_the_memory(tmp_path, monkeypatch, groups, caps, ulimits, expected):
-    status = "Name:\tpython\nVmSize:\t 51200 kB\nVmRSS:\t 10240 kB\nVmData:\t 20480 kB\n"
-    for name, content in {"cgroup": groups, "status": status, **caps}.items():
+    for name, content in {"cgroup": groups, **caps}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(str(content))
-    monkeypatch.setattr(cores, "_CGROUPS", tmp_path)
-    monkeypatch.setattr(cores, "_PROCESS", tmp_path)
-    monkeypatch.setattr(resource, "getrlimit", lambda kind: (ulimits.get(kind, resource.RLIM_INFINITY),) * 2)
-    assert cores.usable_memory() == expected << 20
+    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "cgroup")
+    used = SimpleNamespace(vms=50 << 20, rss=10 << 20, data=20 << 20)
+    monkeypatch.setattr(psutil.Process, "memory_info", lambda _: used)
+    monkeypatch.setattr(psutil.Process, "rlimit", lambda _, kind: (ulimits.get(kind, psutil.RLIM_INFINITY),) * 2)
+    assert memory.usable_memory() == expected << 20
 
 
-def test_cores_are_counted_on_a_system_without_ulimits(monkeypatch):
-    monkeypatch.setitem(sys.modules, "resource", None)
-    assert runpy.run_path(cores.__file__)["usable_cores"]() == cores.usable_cores()
+def test_memory_is_counted_on_a_system_without_ulimits(monkeypatch):
+    monkeypatch.setattr(psutil, "LINUX", False)
+    monkeypatch.delattr(psutil.Process, "rlimit")
+    assert 0 < memory.usable_memory() < psutil.virtual_memory().total

@@ -1,7 +1,6 @@
 """`deepspeech-training build`: its command line, and the figures and the commands that it ends with."""
 
 import os
-import shlex
 from itertools import dropwhile
 from typing import TYPE_CHECKING, Iterator, List
 
@@ -22,6 +21,7 @@ from deepspeech_training.export.wheel import is_wheel
 from deepspeech_training.flags.building import BUILDING, build_from_flags, default_recipe, groups_under
 from deepspeech_training.flags.parser import parse_flags
 from deepspeech_training.io.progress import RULE
+from deepspeech_training.runtime.files import shell_quote
 from deepspeech_training.training.best import before_and_after, lack_of_gain
 
 if TYPE_CHECKING:  # It imports pandas, which --help does without.
@@ -60,10 +60,10 @@ def _table(result: "BuildResult") -> Iterator[str]:
 
 
 def _commands(result: "BuildResult") -> Iterator[str]:
-    models = {os.path.splitext(path)[1][1:]: shlex.quote(path) for path in result.exported}
-    scorer = shlex.quote(result.scorer)
+    models = {os.path.splitext(path)[1][1:]: shell_quote(path) for path in result.exported}
+    scorer = shell_quote(result.scorer)
     yield "To transcribe audio of any length:"
-    model = models.get("onnx") or shlex.quote(result.checkpoints)
+    model = models.get("onnx") or shell_quote(result.checkpoints)
     yield f"  deepspeech-training transcribe --model {model} --scorer_path {scorer} --src AUDIO --dst TEXT.txt"
     for path in filter(is_wheel, result.exported):
         yield from package_usage(path, result.package)

@@ -4,7 +4,6 @@ import contextlib
 import datetime
 import io
 import logging
-import shlex
 import traceback
 from typing import Iterator, Optional, Sequence, Set, TextIO
 
@@ -12,6 +11,7 @@ from deepspeech_training import __version__
 from deepspeech_training.cli.console import LEVELS, PrefixedLines, prefixed
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import brief_progress
+from deepspeech_training.runtime.files import shell_quote
 
 _RESULTS = ("Test on ", "Best params: ")  # how the reports begin whose first line is shown
 
@@ -28,7 +28,7 @@ class BuildConsole(PrefixedLines):
         self._has_failed = False
         self._held = io.StringIO()
         self._file: TextIO = self._held
-        words = " ".join(map(shlex.quote, arguments))
+        words = " ".join(map(shell_quote, arguments))
         self.record(f"# {datetime.datetime.now():%Y-%m-%d %H:%M:%S}, version {__version__}: build {words}")
 
     def open_file(self, path: str) -> None:

@@ -134,7 +134,8 @@ def start_logging(log_level: int = 1, to_standard_error: bool = False) -> None:
     """Print the package's log records from `--log_level` (0 debug to 3 error) upwards."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A transcript or a path that the terminal's encoding lacks is no reason to lose a run.
-        sys.stdout.reconfigure(errors="backslashreplace")
+        # Windows would write a redirected output in its code page, which lacks most scripts.
+        sys.stdout.reconfigure(encoding="utf-8" if os.name == "nt" else None, errors="backslashreplace")
     logger = logging.getLogger("deepspeech_training")
     logger.handlers = [PrefixedLines(to_standard_error)]
     logger.propagate = False

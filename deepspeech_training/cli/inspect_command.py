@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import posixpath
 import shutil
 import tempfile
 import zipfile
@@ -21,7 +20,7 @@ from deepspeech_training.io.storage import names_in, writing
 from deepspeech_training.runtime.alphabet import Alphabet, read_alphabet
 from deepspeech_training.runtime.decoding.kenlm_layout import SIGNATURE
 from deepspeech_training.runtime.decoding.scorer import Scorer, check_alphabet, read_scorer
-from deepspeech_training.runtime.files import is_file, is_folder, open_file, read_head
+from deepspeech_training.runtime.files import is_file, is_folder, join, open_file, read_head
 from deepspeech_training.runtime.packaged import Contents
 
 _SCORER = ".scorer"
@@ -43,7 +42,7 @@ def _is_scorer(path: str) -> bool:
 
 
 def _for_clients(file_names: Iterable[str], *more_endings: str) -> List[str]:
-    visible = (name for name in file_names if not posixpath.basename(name).startswith("."))
+    visible = (name for name in file_names if not os.path.basename(name).startswith("."))
     return [name for name in visible if name.lower().endswith((*names.EXPORTS, _SCORER, *more_endings))]
 
 
@@ -57,7 +56,7 @@ def _unzipped(path: str, folder: str) -> Iterator[_Item]:
             for number, name in enumerate(members):
                 if archive.getinfo(name).file_size > shutil.disk_usage(folder).free:
                     raise UserError(f"There is no room to unpack {path} in {folder}. Set TMPDIR to a larger disk.")
-                copy = os.path.join(folder, f"{number}{posixpath.splitext(name)[1]}")
+                copy = os.path.join(folder, f"{number}{os.path.splitext(name)[1]}")
                 with archive.open(name) as member, writing(copy) as target:
                     shutil.copyfileobj(member, target)
                 yield _Item(copy, f"{path}:{name if name.isprintable() else ascii(name)}")
@@ -80,10 +79,10 @@ def _items(path: str, cleanup: contextlib.ExitStack) -> List[_Item]:
     if path.lower().endswith(".zip") and is_file(path):
         return list(_unzipped(path, cleanup.enter_context(tempfile.TemporaryDirectory())))
     held = names_in(path) if is_folder(path) else []
-    paths = [posixpath.join(path, name) for name in _for_clients(held, ".whl")]
+    paths = [join(path, name) for name in _for_clients(held, ".whl")]
     if paths and _BUILT_EXPORTS in held:
-        below = posixpath.join(path, _BUILT_EXPORTS)
-        paths += [posixpath.join(below, name) for name in _for_clients(names_in(below), ".whl")]
+        below = join(path, _BUILT_EXPORTS)
+        paths += [join(below, name) for name in _for_clients(names_in(below), ".whl")]
     # With nothing else it is taken for a checkpoint, and if it is none, the error lists what it holds.
     if not paths or any(name.endswith(names.INDEX) for name in held):
         paths.insert(0, path)

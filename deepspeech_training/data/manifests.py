@@ -5,6 +5,7 @@ import io
 import json
 import logging
 import os
+import posixpath
 import re
 from typing import IO, Dict, Iterable, List, Sequence, Tuple
 
@@ -18,6 +19,7 @@ from deepspeech_training.runtime.files import (
     decode_text,
     is_folder,
     is_remote,
+    join,
     open_file,
     read_range,
     refuse_other_kind,
@@ -89,7 +91,9 @@ def _resolve(names: Sequence[str], folder: str) -> List[str]:
     if is_remote(folder):
         # An object store does not know . and ..
         scheme, _, inner = prefix.partition("://")
-        relative = lambda name: f"{scheme}://{os.path.normpath(inner + name)}"  # noqa: E731
+        relative = lambda name: f"{scheme}://{posixpath.normpath(inner + name)}"  # noqa: E731
+    elif os.name == "nt":
+        relative = lambda name: os.path.normpath(os.path.join(folder, name))  # noqa: E731
     else:
         relative = lambda name: prefix + (name[2:] if name[:2] == "./" else name)  # noqa: E731
     return [
@@ -142,7 +146,7 @@ def write_manifest(path: str, clips: ClipSet) -> None:
         raise UserError(
             f"The audio of {clips.name} is inside an SDB or a tar, so {path} cannot point to it. End the name in .sdb."
         )
-    folder = os.path.dirname(absolute(path)).rstrip("/") + "/"
+    folder = join(os.path.dirname(absolute(path)), "")
     names = [name[len(folder) :] if name.startswith(folder) else name for name in columns["path"]]
     if extension in (".json", ".jsonl") and len(clips):  # An empty file is no manifest, as a header alone is.
         return _write_json_lines(path, names, clips)

@@ -1,7 +1,6 @@
 """Where a run keeps what it has decoded and has no memory for, so that later epochs need not decode it again."""
 
 import logging
-import os
 import shutil
 import tempfile
 import threading
@@ -50,7 +49,9 @@ class Scratch(Closable):
         first, count = place
         wanted = range(count)[start:][:length]
         try:
-            data = os.pread(self._file.fileno(), _VALUE_BYTES * len(wanted), _VALUE_BYTES * (first + wanted.start))
+            with self._lock:
+                self._file.seek(_VALUE_BYTES * (first + wanted.start))
+                data = self._file.read(_VALUE_BYTES * len(wanted))
         except OSError as error:
             self._stop(f"{self._folder} cannot be read ({error.strerror})")
             return None
@@ -93,6 +94,7 @@ class Scratch(Closable):
                 self._folder,
                 self._most_bytes / 1e9,
             )
+        self._file.seek(_VALUE_BYTES * self._used_values)
         if self._file.write(data) != len(data):
             self._stop(f"the disk of {self._folder} is full")
             return

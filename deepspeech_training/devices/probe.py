@@ -49,9 +49,17 @@ def find_processor(root: Path = Path("/")) -> Processor:
     return Processor(
         model=" ".join(fields.get("model name", platform.machine()).split()),
         cores=usable_cores(),
-        bfloat16=bool(flags & {"avx512_bf16", "amx_bf16"}),
+        bfloat16=bool(flags & {"avx512_bf16", "amx_bf16"}) or (os.name == "nt" and _llvm_finds_bfloat16()),
         lacks_avx=bool(flags) and "avx" not in flags,
     )
+
+
+def _llvm_finds_bfloat16() -> bool:
+    try:
+        from llvmlite.binding import get_host_cpu_features
+    except ImportError:  # The doctor must work in a broken environment.
+        return False
+    return bool(get_host_cpu_features().get("avx512bf16"))
 
 
 def machine_facts(root: Path = Path("/")) -> Facts:

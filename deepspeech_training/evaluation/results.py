@@ -1,7 +1,6 @@
 """The results of a test, as data. Errors are kept as counts, so that sets can be pooled."""
 
 import math
-import shlex
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Optional, Sequence, Tuple
 from unicodedata import normalize
@@ -12,6 +11,7 @@ from rapidfuzz.distance import Levenshtein
 from deepspeech_training.data.clips import AudioSource
 from deepspeech_training.evaluation.overlap import Overlap
 from deepspeech_training.runtime.alphabet import Alphabet
+from deepspeech_training.runtime.files import shell_quote
 from deepspeech_training.voices import NOT_KNOWN, TrainingSpeech
 
 if TYPE_CHECKING:  # It imports this module.
@@ -69,7 +69,7 @@ def count_errors(reference: str, hypothesis: str) -> ErrorCounts:
 
 
 def describe_condition(augment: Sequence[str]) -> str:
-    return " ".join(f"--augment {shlex.quote(each)}" for each in augment)
+    return " ".join(f"--augment {shell_quote(each)}" for each in augment)
 
 
 @dataclass(frozen=True)

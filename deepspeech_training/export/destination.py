@@ -4,14 +4,13 @@ import itertools
 import json
 import logging
 import os
-import posixpath
 import shutil
 from typing import Dict, List, Mapping
 
 from deepspeech_training.io.folder import Folder
 from deepspeech_training.io.storage import absolute, file_digest, move, remove, replacing
 from deepspeech_training.runtime.exports import RECORD
-from deepspeech_training.runtime.files import exists, is_folder, open_file
+from deepspeech_training.runtime.files import exists, is_folder, join, open_file
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +27,7 @@ class Destination:
         self.archive_path = absolute(directory).rstrip("/") + ".zip"
 
     def path(self, name: str) -> str:
-        return self.archive_path if name == ARCHIVE else posixpath.join(self.folder.path, name)
+        return self.archive_path if name == ARCHIVE else join(self.folder.path, name)
 
     def _written_before(self) -> Dict[str, str]:
         """The digests of the files that are still as an export wrote them."""
@@ -71,7 +70,7 @@ class Destination:
                 del record[name]
         finally:
             self.folder.write(RECORD, json.dumps(record, indent=1).encode("utf-8"))
-        listed = ", ".join(posixpath.basename(self.path(name)) for name in earlier)
+        listed = ", ".join(os.path.basename(self.path(name)) for name in earlier)
         if earlier and remove_earlier:
             log.info("Removed, from an earlier export: %s", listed)
         elif earlier:

@@ -2,7 +2,6 @@
 
 import keyword
 import re
-import shlex
 import unicodedata
 from pathlib import Path
 from typing import List, NamedTuple
@@ -11,6 +10,7 @@ from packaging.version import InvalidVersion, Version
 
 from deepspeech_training.errors import UserError
 from deepspeech_training.export.card import ModelCard
+from deepspeech_training.runtime.files import shell_quote
 
 LONGEST_NAME = 60  # Windows allows a path 260 characters, and compiled code is cached deep inside the package.
 _TAKEN_NAMES = Path(__file__).with_name("taken_names.txt")
@@ -82,6 +82,6 @@ def package_name(card: ModelCard) -> PackageName:
 def package_usage(path: str, module: str) -> List[str]:
     return [
         f"In an application, on Python 3.9 or later, as `from {module} import Model` or:",
-        f"  pip install {shlex.quote(path)}",
+        f"  pip install {shell_quote(path)}",
         f"  python -m {module} AUDIO",
     ]

@@ -1,6 +1,5 @@
 """Checking an export: that it does what the checkpoint does on a clip, and that the stock clients can run it."""
 
-import posixpath
 from dataclasses import dataclass
 from typing import Iterator, Tuple
 
@@ -13,6 +12,7 @@ from deepspeech_training.export.clients import STOCK_CLIENTS, feature_traps
 from deepspeech_training.export.settings import ExportSettings
 from deepspeech_training.network import LstmState
 from deepspeech_training.runtime.features import CONTEXT_FRAMES, FeatureSettings, context_windows, mfcc
+from deepspeech_training.runtime.files import join
 from deepspeech_training.spec import TrainedModel
 from deepspeech_training.tf_compat import tf
 
@@ -118,7 +118,7 @@ def client_traps(features: FeatureSettings, settings: ExportSettings) -> Iterato
             f"The stock clients cannot run a model with --export_batch_size {settings.batch_size}. They run one "
             "with 1, or with -1, which takes any batch."
         )
-    path = posixpath.join(settings.directory, settings.file_name)
+    path = join(settings.directory, settings.file_name)
     if "pb" in formats and ".pbmm" in path:
         yield (
             f"The stock client cannot load {path}.pb, since it takes any path with .pbmm in it for a memory-mapped "

@@ -9,7 +9,7 @@ import tempfile
 from typing import Iterator, List, Optional, Sequence
 
 from deepspeech_training.io.storage import move, names_in, naming_full_disk, replacing, writing
-from deepspeech_training.runtime.files import file_kind, filesystem, is_remote
+from deepspeech_training.runtime.files import file_kind, filesystem, is_remote, join
 
 log = logging.getLogger(__name__)
 
@@ -35,10 +35,10 @@ class Folder:
         self._files, self._root = filesystem(path)
 
     def _inner(self, name: str) -> str:
-        return posixpath.join(self._root, name)
+        return (posixpath if self.is_remote else os.path).join(self._root, name)
 
     def show(self, name: str) -> str:
-        return posixpath.join(self.shown_as, name)
+        return join(self.shown_as, name)
 
     def is_same(self, other: "Folder") -> bool:
         if self.is_remote or other.is_remote:

@@ -1,7 +1,9 @@
 """Reading local and remote (`gs://`, `hdfs://`) files, and telling their kinds. No path is taken for a pattern."""
 
 import os
+import posixpath
 import re
+import shlex
 import stat
 from typing import IO, Any, NamedTuple, Optional, Tuple
 
@@ -50,6 +52,18 @@ AUDIO = FileKind(
 def is_remote(path: str) -> bool:
     """Whether the path starts with a scheme, such as `gs://`."""
     return _SCHEME.match(path) is not None
+
+
+def join(folder: str, name: str) -> str:
+    """A local path gets the system's separator, so that one file has one spelling."""
+    return posixpath.join(folder, name) if is_remote(folder) else os.path.join(folder, name)
+
+
+def shell_quote(word: str) -> str:
+    """For a command that the user is told to run. The shells of Windows share only double quotes."""
+    if os.name != "nt":
+        return shlex.quote(word)
+    return word if re.fullmatch(r"[\w.:/\\=+-]+", word) else f'"{word}"'
 
 
 def filesystem(path: str) -> Tuple[Any, str]:

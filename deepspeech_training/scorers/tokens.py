@@ -9,9 +9,9 @@ from typing import Collection, Dict, Iterable, List, Optional, Sequence, Tuple
 
 import numpy as np
 
+from deepspeech_training.devices.memory import usable_memory
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.alphabet import Alphabet, describe_character
-from deepspeech_training.runtime.cores import usable_memory
 from deepspeech_training.runtime.decoding.scorer import split_units
 from deepspeech_training.runtime.decoding.vocabulary import LONGEST_UNIT
 from deepspeech_training.scorers.ngram_model import (

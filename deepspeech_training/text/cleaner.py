@@ -2,12 +2,12 @@
 
 import logging
 import re
-import shlex
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Dict, Iterable, List, Optional
 
 from deepspeech_training.runtime.alphabet import Alphabet, describe_character
+from deepspeech_training.runtime.files import shell_quote
 from deepspeech_training.text.characters import Kind, is_letter, kind_of
 from deepspeech_training.text.corpus_rules import Rejected, Rule, apply_rule, to_ascii, unspeakable
 from deepspeech_training.text.letters import (
@@ -190,7 +190,7 @@ class Cleaner:
         self._examples = {**other._examples, **self._examples}
 
     def _flag_with(self, marks: str) -> str:
-        return f"--letters={shlex.quote(in_order(self._letters + marks))}"
+        return f"--letters={shell_quote(in_order(self._letters + marks))}"
 
     def _count(self, character: str, word: str) -> None:
         self._taken[character] += 1

@@ -1,7 +1,6 @@
 """Which marks are letters in a corpus's language: found from its alphabet or its text, and remembered in its folder."""
 
 import logging
-import posixpath
 import re
 from collections import defaultdict
 from itertools import islice
@@ -10,7 +9,7 @@ from typing import Dict, Iterable, Optional, Sequence, Set
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.storage import replacing
 from deepspeech_training.runtime.alphabet import Alphabet
-from deepspeech_training.runtime.files import decode_text, is_file, open_file
+from deepspeech_training.runtime.files import decode_text, is_file, join, open_file
 from deepspeech_training.runtime.spelling import is_turkic
 from deepspeech_training.text.characters import APOSTROPHES, RAISED_DIGITS, is_letter
 from deepspeech_training.text.markup import without_markup
@@ -100,7 +99,7 @@ def _starts_words(texts: Sequence[str], letters: str) -> bool:
 
 def remembered_letters(folder: str) -> Optional[str]:
     """None if nothing has been decided for this folder."""
-    path = posixpath.join(folder, LETTERS_FILE)
+    path = join(folder, LETTERS_FILE)
     if not is_file(path):
         return None
     try:
@@ -112,7 +111,7 @@ def remembered_letters(folder: str) -> Optional[str]:
 
 
 def remember_letters(folder: str, letters: str) -> None:
-    earlier, path = remembered_letters(folder), posixpath.join(folder, LETTERS_FILE)
+    earlier, path = remembered_letters(folder), join(folder, LETTERS_FILE)
     if earlier == letters:
         return
     with replacing(path) as file:

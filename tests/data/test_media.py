@@ -1,5 +1,6 @@
 """Phone and video formats."""
 
+import os
 import subprocess
 import sys
 import tracemalloc
@@ -74,7 +75,7 @@ def test_the_encoders_delay_is_taken_off(files):
 
 def test_lossless_channels_are_exact(tmp_path):
     sides = np.stack([SOUND, chirp(5, pitch=400)], 1)
-    path = recoded(tmp_path / "it's: -a\n[error] name.m4a", sides, "-c:a alac")
+    path = recoded(tmp_path / ("it's -a.m4a" if os.name == "nt" else "it's: -a\n[error] name.m4a"), sides, "-c:a alac")
     np.testing.assert_array_equal(decode(path, channel=1).samples, sides[:, 1])
     np.testing.assert_array_equal(decode(path, start=2.5, seconds=1).samples, sides.mean(axis=1)[40000:56000])
     assert decode(path).truncation == "" and stated_seconds(path) == 5

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import posixpath
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +13,7 @@ from deepspeech_training.data.manifests import read_manifest
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import HEADLINE
 from deepspeech_training.io.storage import absolute, names_in
-from deepspeech_training.runtime.files import exists, file_size, is_file, is_folder, is_remote
+from deepspeech_training.runtime.files import exists, file_size, is_file, is_folder, is_remote, join
 
 log = logging.getLogger(__name__)
 
@@ -39,12 +38,12 @@ class CorpusFiles:
 
 
 def _names(paths: Sequence[str]) -> str:
-    return ", ".join(map(posixpath.basename, paths[:8])) + f" and {len(paths) - 8} more" * (len(paths) > 8)
+    return ", ".join(map(os.path.basename, paths[:8])) + f" and {len(paths) - 8} more" * (len(paths) > 8)
 
 
 def _manifests_in(folder: str) -> List[str]:
     names = [name for name in names_in(folder) if name.lower().endswith(_EXTENSIONS) and not name.startswith(".")]
-    return [path for path in (posixpath.join(folder, name) for name in names) if is_file(path)]
+    return [path for path in (join(folder, name) for name in names) if is_file(path)]
 
 
 def _manifests(folder: str) -> List[str]:
@@ -52,7 +51,7 @@ def _manifests(folder: str) -> List[str]:
     paths = _manifests_in(folder)
     tables = [path for path in paths if path.lower().endswith(".tsv")]
     if len(tables) == len(paths):
-        below = (posixpath.join(folder, name) for name in _COMMON_VOICE_FOLDERS)
+        below = (join(folder, name) for name in _COMMON_VOICE_FOLDERS)
         paths = [path for subfolder in below for path in _manifests_in(subfolder)] or paths
     imported = {stem(path) for path in paths if path not in tables}
     paths = [path for path in paths if path not in tables or stem(path) not in imported]
@@ -76,7 +75,7 @@ def _choose(name: str, candidates: Sequence[str], folder: str) -> Tuple[str, ...
 
 def _located(path: str, folder: str) -> str:
     """A name that means nothing in the working directory may mean a file of the corpus."""
-    inside = posixpath.join(folder, path)
+    inside = join(folder, path)
     return absolute(inside if exists(inside) and not exists(path) else path)
 
 
@@ -101,7 +100,7 @@ def _imported(folder: str) -> Tuple[Set[str], Set[str], Set[str]]:
         return set(), set(), set()
     corpus = Corpus(Path(folder))
     for name in (name for name in corpus.store.unwritten if corpus.store.content(name) is None):
-        raise UserError(f"A command was stopped before it wrote {posixpath.join(folder, name)}. Run it again.")
+        raise UserError(f"A command was stopped before it wrote {join(folder, name)}. Run it again.")
     rows = {(each.source, each.manifest, each.whole) for each in corpus.supervisions}
     sets = {manifest for source, manifest, _ in rows if manifest.startswith(source) and source not in _MADE}
     needed = {whole for _, manifest, whole in rows if manifest == whole or corpus.store.is_deleted(manifest)}
@@ -109,7 +108,7 @@ def _imported(folder: str) -> Tuple[Set[str], Set[str], Set[str]]:
 
 
 def _written_sets(folder: str, free: Sequence[str], imported: Set[str]) -> List[str]:
-    written = [path for path in free if posixpath.basename(path) in imported and stem(path) not in SETS]
+    written = [path for path in free if os.path.basename(path) in imported and stem(path) not in SETS]
     for name in _MADE:
         written += _choose("train", [path for path in free if stem(path) == name], folder)
     return written
@@ -154,7 +153,7 @@ def find_corpus(folder: str, given: Mapping[str, Sequence[str]], held_out: Seque
     free = [path for path in _manifests(folder) if not any(path in paths for paths in sets.values())]
     free = [path for path in free if named_set(path) not in HELD_OUT or not _is_empty(path)]
     imported, wholes, ours = _imported(folder)
-    free = [path for path in free if posixpath.basename(path) not in wholes]
+    free = [path for path in free if os.path.basename(path) not in wholes]
     written = _written_sets(folder, free, imported)
     others = [path for path in free if path not in written]
     for name in sets:
@@ -168,7 +167,7 @@ def find_corpus(folder: str, given: Mapping[str, Sequence[str]], held_out: Seque
     if not given.get("train") and (sets["train"] or has_import or not unexplained):
         sets["train"] += tuple(path for path in training if not _was_divided(path, by_user))
     unnamed = (name for name in HELD_OUT if name in sets and not given.get(name))
-    from_imports = tuple(name for name in unnamed if ours.issuperset(map(posixpath.basename, sets[name])))
+    from_imports = tuple(name for name in unnamed if ours.issuperset(map(os.path.basename, sets[name])))
     for name in sets:
         of_sources = tuple(path for path in written if named_set(path) == name)
         # A later import's test.csv joins the test set, where the user's own takes its place.
@@ -184,7 +183,7 @@ def find_corpus(folder: str, given: Mapping[str, Sequence[str]], held_out: Seque
             _names(unused),
             extra=HEADLINE,
         )
-    alphabet, text = (posixpath.join(folder, name) for name in ("alphabet.txt", "text.txt"))
+    alphabet, text = (join(folder, name) for name in ("alphabet.txt", "text.txt"))
     dev, test = (sets.get(name, ()) for name in ("dev", "test"))
     return CorpusFiles(
         folder, sets["train"], dev, test, alphabet * is_file(alphabet), text * is_file(text), from_imports

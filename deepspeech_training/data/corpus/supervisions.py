@@ -1,6 +1,6 @@
 """A supervision: a span of a recording with its text, its speaker, its origin and the set that it is in."""
 
-import posixpath
+import os
 import re
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -38,7 +38,7 @@ Rows = Dict[str, Cells]  # by `wav_filename`
 
 
 def stem(path: str) -> str:
-    return posixpath.splitext(posixpath.basename(path))[0].lower()
+    return os.path.splitext(os.path.basename(path))[0].lower()
 
 
 def named_set(path: str) -> str:

@@ -5,6 +5,7 @@ import logging
 import os
 from collections import deque
 from dataclasses import replace
+from pathlib import Path
 from typing import Dict, Iterator, NamedTuple, Optional, Sequence
 
 from deepspeech_training.checkpoints.catalog import Catalog
@@ -58,7 +59,8 @@ def _check_outputs(build: Build) -> None:
         "--feature_cache": build.train.data.loader.feature_cache,
     }
     for name, path in [*(("OUTPUT", folder) for folder in folders), *others.items()]:
-        if path and not is_remote(path) and os.path.commonpath([data, os.path.realpath(path)]) == data:
+        real = Path(os.path.realpath(path))
+        if path and not is_remote(path) and Path(data) in (real, *real.parents):
             raise UserError(f"{path} is in {data}, which is only read. Name another {name}.")
     try:
         os.makedirs(output.work, exist_ok=True)

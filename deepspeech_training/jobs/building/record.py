@@ -4,6 +4,7 @@ import itertools
 import json
 import logging
 import os
+from pathlib import Path
 from typing import Any, Callable, Dict, NamedTuple, Sequence
 
 from deepspeech_training.io.cautions import collected_cautions, warn_again
@@ -46,6 +47,11 @@ class Record:
         except (ValueError, LookupError, TypeError, AttributeError):
             log.warning("%s is damaged, so every stage but the training is done again.", path)
 
+    def _name(self, path: str) -> str:
+        path = os.path.abspath(path)
+        is_on_its_drive = Path(path).drive == Path(os.path.abspath(self._folder)).drive
+        return os.path.relpath(path, self._folder) if is_on_its_drive else path
+
     def inputs_of(self, stage: str) -> str:
         """Their digest when it was last finished, or else an empty text."""
         return str(self._stages.get(stage, {}).get("inputs", ""))
@@ -54,7 +60,7 @@ class Record:
         return self._stages.get(stage, {}).get("values")
 
     def note(self, stage: str, inputs: str, finished: Finished, cautions: Sequence[str] = ()) -> None:
-        files = {os.path.relpath(path, self._folder): file_digest(path) for path in finished.files}
+        files = {self._name(path): file_digest(path) for path in finished.files}
         self._stages[stage] = {"inputs": inputs, "files": files, "values": finished.values, "cautions": cautions}
         self._save()
 
@@ -86,8 +92,7 @@ class Record:
 
     def is_the_users(self, path: str) -> bool:
         """Whether there is a file that no stage wrote, or that was changed since."""
-        name = os.path.relpath(path, self._folder)
-        written = [stage["files"].get(name) for stage in self._stages.values()]
+        written = [stage["files"].get(self._name(path)) for stage in self._stages.values()]
         return os.path.isfile(path) and file_digest(path) not in written
 
     def set_aside_if_the_users(self, path: str) -> None:

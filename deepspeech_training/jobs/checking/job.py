@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import posixpath
 from dataclasses import replace
 from typing import List, Optional, Sequence
 
@@ -22,7 +21,7 @@ from deepspeech_training.io.storage import absolute, check_destinations, replaci
 from deepspeech_training.jobs.checking.settings import USUAL_PAGE_CLIPS, CheckOptions
 from deepspeech_training.runtime.alphabet import Alphabet, read_alphabet
 from deepspeech_training.runtime.features import FeatureSettings, Framing
-from deepspeech_training.runtime.files import exists, is_remote
+from deepspeech_training.runtime.files import exists, is_remote, join
 from deepspeech_training.runtime.model import AcousticModel
 from deepspeech_training.runtime.settings import given_or, split_list
 
@@ -139,9 +138,9 @@ def _given_alphabet(options: CheckOptions) -> Optional[Alphabet]:
 
 def _corpus_alphabet(manifests: List[str]) -> Alphabet:
     """The alphabet.txt that `build` would use. The choice is printed, since the findings depend on it."""
-    folders = [posixpath.dirname(absolute(path)) for path in manifests]
-    folders += [posixpath.dirname(folder) for folder in folders if posixpath.basename(folder) in _INNER_FOLDERS]
-    paths = filter(exists, (posixpath.join(folder, "alphabet.txt") for folder in dict.fromkeys(folders)))
+    folders = [os.path.dirname(absolute(path)) for path in manifests]
+    folders += [os.path.dirname(folder) for folder in folders if os.path.basename(folder) in _INNER_FOLDERS]
+    paths = filter(exists, (join(folder, "alphabet.txt") for folder in dict.fromkeys(folders)))
     alphabets = {path: read_alphabet(path) for path in paths}
     if len({frozenset(alphabet.labels) for alphabet in alphabets.values()}) > 1:
         raise UserError(f"The sets have different alphabets: {', '.join(alphabets)}. Give --alphabet_config_path one.")

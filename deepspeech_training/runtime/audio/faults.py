@@ -3,13 +3,12 @@
 import io
 import os
 import re
-import shlex
 from typing import IO, Dict, NamedTuple, Optional, Tuple
 
 import soundfile
 
 from ..errors import UserError
-from ..files import AUDIO, ZIP, file_kind, file_stamp, is_remote
+from ..files import AUDIO, ZIP, file_kind, file_stamp, is_remote, shell_quote
 from .mp3_header import unbroken_mp3
 from .ogg_pages import MAX_PAGE_BYTES, OPUS_GRANULE_RATE, unbroken_ogg
 from .wav_header import PLACEHOLDER_LENGTH, audio_chunk
@@ -165,4 +164,4 @@ def conversion_advice(name: str) -> str:
     # The ./ keeps ffmpeg from taking a name for an option or a protocol.
     path = name if is_remote(name) else os.path.join(".", name)
     target = os.path.splitext(path)[0] + ".converted.wav"
-    return f"convert it with: ffmpeg -i {shlex.quote(path)} -ac 1 {shlex.quote(target)}"
+    return f"convert it with: ffmpeg -i {shell_quote(path)} -ac 1 {shell_quote(target)}"

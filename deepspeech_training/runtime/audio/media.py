@@ -6,15 +6,18 @@ The program is imageio-ffmpeg's, since PyAV has no wheel for Python 3.7.
 import io
 import logging
 import math
+import os
 import re
 import shutil
 import struct
 import subprocess
+import sys
 import tempfile
-from contextlib import contextmanager
+import threading
+from contextlib import ExitStack, contextmanager, nullcontext
 from fractions import Fraction
 from functools import lru_cache
-from typing import IO, Dict, Iterator, NamedTuple, Optional, Sequence, Tuple
+from typing import IO, Any, ContextManager, Dict, Iterator, NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 
@@ -31,6 +34,13 @@ _RUN_UP_SECONDS = 1
 # Containers round their times, and a track that starts less late than this starts with the file.
 _ROUNDING_SECONDS = 0.01
 _SHORT_FILE_BYTES = 1 << 20
+# Its standard input, as a file that it can seek in. `fd:` needs FFmpeg 6, which Python 3.7 does not get.
+_INPUT = "fd:" if sys.platform == "win32" else "file:/dev/stdin"
+# Ctrl-C must not end it early, which would pass for a short recording.
+_APART: Dict[str, Any] = {
+    "start_new_session": True,
+    "creationflags": getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+}
 _MAX_ALLOCATION_BYTES = 256 << 20
 _LOG_FIRST_TIME = "asetpts='PTS+0*if(N,0,print(T,32))'"  # 32 is the level "info".
 _FILL_GAPS = "aresample=async=1"
@@ -61,6 +71,7 @@ class _Report(NamedTuple):
 
 
 _surveys: Dict[Tuple[str, str], Survey] = {}  # of long files, by path and stamp
+_copying = threading.Lock()
 
 
 def media_format(file: IO[bytes], head: bytes) -> Optional[str]:
@@ -118,21 +129,31 @@ class MediaFile:
         intact = min(first_gap, end)
         return Survey(end, Damage(f"it breaks off at {intact:.1f} s (FFmpeg says: {fault})", intact) if fault else None)
 
+    def _input(self) -> ContextManager[IO[bytes]]:
+        """For one process. /dev/stdin opens the file afresh, but two that read `fd:` would share a position in it."""
+        if _INPUT != "fd:":
+            self._file.seek(0)
+            return nullcontext(self._file)
+        if self._path and not is_remote(self._path):
+            return open(self._path, "rb")
+        with _copying:
+            copy = _copy(self._file)
+        copy.seek(0)
+        return copy
+
     @contextmanager
     def _running(self, output_options: Sequence[str], seek: int = 0) -> Iterator["_Run"]:
         # FFmpeg is told the format and no name, so nothing in a file can lead it to another file or to the network.
-        reading = ["-protocol_whitelist", "file", "-format_whitelist", self.format, "-f", self.format]
+        reading = ["-protocol_whitelist", _INPUT.partition(":")[0], "-format_whitelist", self.format, "-f", self.format]
         reading += ["-ss", str(seek)] if seek else []
         command = [_program(self.name), "-nostdin", "-hide_banner", "-nostats", "-loglevel", "level+info"]
         command += ["-max_alloc", str(_MAX_ALLOCATION_BYTES), "-filter_threads", "1", "-threads", "1"]
-        command += [*reading, "-i", "file:/dev/stdin", "-map", "0:a:0", "-map_metadata", "-1", *output_options, "-"]
-        self._file.seek(0)
-        with tempfile.NamedTemporaryFile("ab") as messages:
+        command += [*reading, "-i", _INPUT, "-map", "0:a:0", "-map_metadata", "-1", *output_options, "-"]
+        with ExitStack() as stack:
+            source, folder = stack.enter_context(self._input()), stack.enter_context(tempfile.TemporaryDirectory())
+            messages = stack.enter_context(open(os.path.join(folder, "log"), "ab"))
             try:
-                # In a session of its own, Ctrl-C does not end it early, which would pass for a short recording.
-                process = subprocess.Popen(
-                    command, stdin=self._file, stdout=subprocess.PIPE, stderr=messages, start_new_session=True
-                )
+                process = subprocess.Popen(command, stdin=source, stdout=subprocess.PIPE, stderr=messages, **_APART)
             except OSError as error:
                 raise AudioError(self.name, UNDECODABLE, f"{command[0]} does not start: {error.strerror}") from None
             with process:
@@ -163,7 +184,7 @@ class _Run:
             for level, text in (line.groups() for line in filter(None, map(_LOG_LINE.match, lines))):
                 track, duration = _SOUND_TRACK.match(text), _DURATION.match(text)
                 if level not in ("info", "warning"):
-                    text = text.replace("file:/dev/stdin: ", "").strip(". ")
+                    text = text.replace(f"{_INPUT}: ", "").strip(". ")
                     refusal = refusal or text
                     fault = fault or (text if is_decoding or _BROKEN_CONTAINER.search(text) else "")
                 elif text == "Stream mapping:":

@@ -6,6 +6,7 @@ import re
 import struct
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Callable, Iterable, Iterator, List, Optional
 from unicodedata import normalize
 
@@ -112,7 +113,9 @@ def mapped(path: str) -> Iterator[np.ndarray]:
         raise UserError(f"{path} must be copied to a local disk, because it is memory-mapped.")
     if not os.path.isfile(path):
         raise UserError(f"{path} {'is not a regular file' if os.path.exists(path) else 'does not exist'}.")
-    data = np.asarray(np.memmap(path, np.uint8, "r")) if os.path.getsize(path) else np.zeros(0, np.uint8)
+    # Windows lets nobody replace a file that is mapped, as tuning does.
+    is_mapped = os.name != "nt" and os.path.getsize(path) > 0
+    data = np.asarray(np.memmap(path, np.uint8, "r")) if is_mapped else np.frombuffer(Path(path).read_bytes(), np.uint8)
     try:
         yield data
     except Truncated as error:
