@@ -414,6 +414,16 @@ def test_a_build_holds_out_once_and_keeps_edits_to_its_own_manifests():
     assert wrong == set(before["test"])
 
 
+def test_edits_to_a_builds_manifests_stand_for_audio_outside_the_manifests_folder():
+    plain_set("audio/all.csv", range(20))
+    os.mkdir("data")
+    rows = rows_of("audio/all.csv")
+    save("data/train.csv", [{**row, "wav_filename": f"../audio/{row['wav_filename']}"} for row in rows])
+    choose("data", "out")
+    mend("out/sets/test.csv")
+    assert texts(choose("data", "out"))["test"] == ["mended"]
+
+
 def test_a_call_on_the_wrong_data_does_not_change_the_sets():
     plain_set("data/train.csv", range(20))
     plain_set("other/train.csv", range(20, 40))

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Dict, Iterable, List, Tuple
+from typing import Dict, Iterable, List, Optional, Tuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from deepspeech_training.data.clips import LABELLING_COLUMNS, ClipSet
 from deepspeech_training.data.corpus.folder import Corpus
 from deepspeech_training.data.corpus.rules import Resolution
 from deepspeech_training.data.corpus.spans import Span, SpanIndex
+from deepspeech_training.data.corpus.store import row_key
 from deepspeech_training.data.corpus.supervisions import ALIGNED, ALIGNMENT, MODEL, PERSON, REMOVED, Supervision, stem
 from deepspeech_training.data.manifests import read_manifest
 from deepspeech_training.runtime.files import is_remote
@@ -34,9 +35,12 @@ class Speech:
             corpus.store.warn()
             resolution, prefix = Resolution(corpus.supervisions), os.path.join(corpus.folder, "")
             self._listed.update((prefix + name, rows) for name, rows in corpus.manifests(resolution).items())
-            self._by_clip.update((os.path.join(prefix, each.wav), each) for each in corpus.supervisions)
+            self._by_clip.update((row_key(os.path.join(prefix, each.wav)), each) for each in corpus.supervisions)
             for each, reason in resolution.left_out.items():
                 self.left_out.setdefault(prefix + each.manifest, []).append((each, reason))
+
+    def _known(self, clips: ClipSet) -> List[Optional[Supervision]]:
+        return [self._by_clip.get(row_key(path)) for path in clips.columns["path"]]
 
     def read(self, path: str) -> Tuple[ClipSet, bool]:
         """The clips, and whether they differ from the file's, as when a row was corrected in another manifest."""
@@ -54,23 +58,22 @@ class Speech:
         if not self._by_clip:
             return clips, False
         texts, marks = np.array(clips.transcripts, object), np.array(clips.columns["labelled_by"], object)
-        is_removed = np.zeros(len(clips), bool)
-        for index, known in enumerate(map(self._by_clip.get, clips.columns["path"])):
+        of_rows, is_removed = self._known(clips), np.zeros(len(clips), bool)
+        for index, known in enumerate(of_rows):
             if known and known.given == texts[index] != "":
                 texts[index], marks[index] = known.transcript, known.cells.get("labelled_by", "")
             is_removed[index] = bool(known and known.state == REMOVED and known.transcript == texts[index])
         corrected = clips.with_columns(transcript=texts, labelled_by=marks)
         # Rows that were cut out to make a set look removed too. Only in a copy are most of the rows still listed.
-        if 2 * is_removed.sum() < sum(path in self._by_clip for path in clips.columns["path"]):
+        if 2 * is_removed.sum() < sum(map(bool, of_rows)):
             corrected = corrected.select(~is_removed)
         return (clips, False) if _rows(corrected) == _rows(clips) else (corrected, True)
 
     def spans(self, clips: ClipSet) -> List[List[Span]]:
         """A measured clip is the whole of its own sound, and may be part of a recording too."""
         spans = []
-        for path, checksum, seconds in zip(clips.columns["path"], clips.columns["checksum"].tolist(), clips.durations):
+        for known, checksum, seconds in zip(self._known(clips), clips.columns["checksum"].tolist(), clips.durations):
             own = [Span.of_clip(f"{checksum:016x}", 0.0, float(seconds))] if seconds else []
-            known = self._by_clip.get(path)
             spans.append([*own, known.span] if known else own)
         return spans
 
@@ -78,8 +81,8 @@ class Speech:
         """Twice the origin of each clip's text, and one more if its row has been edited."""
         aligned = {manifest for manifest in set(clips.columns["manifest"]) if stem(manifest) == ALIGNED}
         ranks = []
-        for path, manifest, is_models in zip(clips.columns["path"], clips.columns["manifest"], clips.model_labelled):
-            known = self._by_clip.get(path) if manifest in self._listed else None
+        for row, manifest, is_models in zip(self._known(clips), clips.columns["manifest"], clips.model_labelled):
+            known = row if manifest in self._listed else None
             origin = MODEL if is_models else ALIGNMENT if manifest in aligned else PERSON
             ranks.append(2 * known.rank[0] + bool(known.edits) if known else 2 * origin)
         return np.array(ranks, np.int64)

@@ -39,6 +39,11 @@ class Change(NamedTuple):
     after: Rows
 
 
+def row_key(path: str) -> str:
+    """One spelling of a clip's path, by which its rows are matched. It is not for opening the file."""
+    return posixpath.normpath(path.strip().replace("\\", "/"))
+
+
 def read_rows(content: bytes, path: Path) -> Optional[Rows]:
     """None for a file that lists no clips in any form. One that lists them unreadably is an error."""
     text = decode_text(content, str(path))
@@ -51,7 +56,7 @@ def read_rows(content: bytes, path: Path) -> Optional[Rows]:
         line, _, reason = malformed[0] if malformed else (1, "", "there is no transcript column")
         raise UserError(f"{path}:{line}: {reason}. Mend that, so that your corrections can be kept.")
     columns = [column for column in table if column not in ("line", "audio", "wav_filename")]
-    wavs = (posixpath.normpath(name.strip().replace("\\", "/")) for name in table["audio"].tolist())
+    wavs = map(row_key, table["audio"].tolist())
     return {wav: dict(zip(columns, cells)) for wav, *cells in zip(wavs, *(table[each].tolist() for each in columns))}
 
 

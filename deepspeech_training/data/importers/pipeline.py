@@ -18,6 +18,7 @@ from deepspeech_training.data.check import TOO_SHORT, frames_needed
 from deepspeech_training.data.corpus.delivery import Delivery, deliver, source_name
 from deepspeech_training.data.corpus.folder import Corpus
 from deepspeech_training.data.corpus.splits import Shares
+from deepspeech_training.data.corpus.store import row_key
 from deepspeech_training.data.corpus.supervisions import ALIGNED, LABELLED, TO_TRANSCRIBE, Supervision
 from deepspeech_training.data.importers.audio_files import Outcome, Utterance, Written, write_recording
 from deepspeech_training.data.report import printable
@@ -71,7 +72,7 @@ class Importer:
         self.name, self.folder, self._root = name + "-import" * is_taken, folder, root
         self._corpus = Corpus(folder)  # One that cannot be read must not show only after hours.
         labels = (each for each in self._corpus.supervisions if each.source == LABELLED)
-        self._labels = {os.path.join(folder, each.wav): each.given or each.transcript for each in labels}
+        self._labels = {row_key(os.path.join(folder, each.wav)): each.given or each.transcript for each in labels}
         self._rules, self._text = rules, settings.text
         self._cleaner = Cleaner(settings.text, rules.clean)
         self._has_letters = rules.clean is not None
@@ -143,7 +144,7 @@ class Importer:
 
     def _is_corrected_label(self, utterance: Utterance) -> bool:
         """Whoever corrects a copy of labelled.csv leaves its labelled_by as it is."""
-        label = self._labels.get(utterance.audio)
+        label = self._labels.get(row_key(utterance.audio))
         return label is not None and label != utterance.transcript
 
     def write(self, name: str, rows: Sequence[Supervision], with_speakers: bool = False) -> None:

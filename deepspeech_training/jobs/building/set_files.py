@@ -1,7 +1,6 @@
 """OUTPUT/sets: the manifests that a build writes, what it has held out, and the user's edits to those manifests."""
 
 import os
-import posixpath
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +11,7 @@ import numpy as np
 from deepspeech_training.data.clips import ClipSet, is_models_mark
 from deepspeech_training.data.corpus.spans import Span
 from deepspeech_training.data.corpus.speech import Speech
-from deepspeech_training.data.corpus.store import Change, Store, changed_cells
+from deepspeech_training.data.corpus.store import Change, Store, changed_cells, row_key
 from deepspeech_training.data.corpus.supervisions import EDITABLE, SETS
 from deepspeech_training.data.manifests import csv_bytes, csv_table, write_manifest
 from deepspeech_training.data.prepare import read_clips
@@ -26,14 +25,14 @@ _WRITTEN_AS = {".sdb": ".sdb", ".tar": ".sdb", ".json": ".jsonl", ".jsonl": ".js
 
 def written_as(sources: Sequence[str]) -> str:
     """The simplest form that can hold the clips of all. Audio is copied only out of an SDB or a tar."""
-    return max((_WRITTEN_AS.get(posixpath.splitext(path)[1].lower(), ".csv") for path in sources), key=_FORMS.index)
+    return max((_WRITTEN_AS.get(os.path.splitext(path)[1].lower(), ".csv") for path in sources), key=_FORMS.index)
 
 
 def names_for(name: str, sources: Sequence[str]) -> List[str]:
     """Each source keeps a manifest of its own, so that it can have a weight or figures of its own."""
     if len(sources) == 1:
         return [name + written_as(sources)]
-    stems = (posixpath.splitext(posixpath.basename(source))[0] for source in sources)
+    stems = (os.path.splitext(os.path.basename(source))[0] for source in sources)
     parts = ([name, str(number), *re.findall(r"\w+", stem)] for number, stem in enumerate(stems, 1))
     return ["-".join(words) + written_as([source]) for words, source in zip(parts, sources)]
 
@@ -67,7 +66,7 @@ class SetFiles:
     def adopt_edits(self, clips: ClipSet, is_same_corpus: bool) -> None:
         """For edited manifests of an earlier release, which were made from `clips` and of which there is no copy."""
         cells = zip(*(clips.columns[column] for column in EDITABLE))
-        before = {path: dict(zip(EDITABLE, row)) for path, row in zip(clips.columns["path"], cells)}
+        before = {path: dict(zip(EDITABLE, row)) for path, row in zip(_keys(clips), cells)}
         names = [path.name for name in SETS for path in self.folder.glob(f"{name}*.csv")]
         after = {path: row for name in names for path, row in (self._store.rows(name) or {}).items() if path in before}
         self._changes = [Change("", before if is_same_corpus else {path: before[path] for path in after}, after)]
@@ -84,7 +83,7 @@ class SetFiles:
 
         found = [*self._listing_changes, *self._changes]
         changes = [Change(name, in_place(before), in_place(after)) for name, before, after in found]
-        texts = dict(zip(clips.columns["path"], clips.transcripts)) if changes else {}
+        texts = dict(zip(_keys(clips), clips.transcripts)) if changes else {}
         edits = in_place(self.state.get("edits", {}))
         arrived = {path for change in changes for path in change.after.keys() - change.before.keys()}
         for name, before, after in changes:
@@ -98,7 +97,7 @@ class SetFiles:
         self.state["edits"] = edits
         earlier = in_place(self.state.get("sounds", {}))
         self.state["sounds"] = {**{path: earlier[path] for path in edits if path in earlier}, **_sounds(clips)}
-        rows = enumerate(zip(clips.columns["path"], clips.transcripts))
+        rows = enumerate(zip(_keys(clips), clips.transcripts))
         return {index: edits[path] for index, (path, text) in rows if path in edits and edits[path]["was"] == text}
 
     def _moved(self, clips: ClipSet) -> Dict[str, str]:
@@ -138,9 +137,13 @@ class SetFiles:
         return UserError(f"A manifest in {self.folder} was saved while it was being read. Run this again.")
 
 
+def _keys(clips: ClipSet) -> List[str]:
+    return list(map(row_key, clips.columns["path"]))
+
+
 def _sounds(clips: ClipSet) -> Dict[str, int]:
     readable = clips.select(clips.durations > 0)
-    return dict(zip(readable.columns["path"], readable.columns["checksum"].tolist()))
+    return dict(zip(_keys(readable), readable.columns["checksum"].tolist()))
 
 
 def edited(clips: ClipSet, edits: Mapping[int, Mapping[str, Any]]) -> ClipSet:
