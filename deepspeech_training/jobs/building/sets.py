@@ -209,11 +209,11 @@ class _Choice:
         # The sets of a corpus's first import are used beside those that the earlier rounds were measured on.
         lacking = [name for name in HELD_OUT if name in empty or name in held_out.keys() & self._build.corpus.imported]
         form = written_as(self._build.corpus.train)
-        for number, manifest in enumerate(self._manifests):
-            if manifest.set in empty:
-                self._manifests[number] = manifest._replace(set="", name="")
-            elif manifest.set in lacking:
-                self._manifests[number] = manifest._replace(name=f"imported-{manifest.name}")
+        for number, given in enumerate(self._manifests):
+            if given.set in empty:
+                self._manifests[number] = given._replace(set="", name="")
+            elif given.set in lacking:
+                self._manifests[number] = given._replace(name=f"imported-{given.name}")
         self._manifests += [_Manifest(name, name + form) for name in lacking]
         homes = {each.name: number for number, each in enumerate(self._manifests)}
         for name in held_out.keys() - lacking:
