@@ -101,28 +101,38 @@ def _chirps(random: np.random.Generator, rate: int) -> np.ndarray:
     return sound
 
 
-def _music(random: np.random.Generator, rate: int) -> np.ndarray:
-    """A few instruments, plucked or bowed, on one scale and beat, perhaps with drums."""
-    beat = _event_length(rate, random.uniform(0.12, 0.4))
+def _instrument(random: np.random.Generator, rate: int, key: float, beat: int) -> np.ndarray:
+    """A tune, plucked, struck or blown. Each note's timbre changes as it sounds, as a syllable's does."""
+    lowest = 55 * 2 ** (key + random.integers(4))
+    first, last = _timbre(random, 2 * lowest, rate), _timbre(random, lowest * _log_uniform(random, 2, 20), rate)
+    spacing = beat * 2 ** random.integers(3)
+    attack, fading, chord = _log_uniform(random, 0.002, 0.1), random.uniform(0, 5), random.choice([1, 1, 2, 3])
+    vibrato, slide = random.choice([0, 0, 0.02]), random.choice([0, 0, 0.1])
     sound = np.zeros(_LENGTH)
-    key = random.random()
-    for _ in range(random.integers(1, 5)):
-        lowest = 55 * 2 ** (key + random.integers(4))
-        timbre = _timbre(random, 2 * lowest, rate)
-        spacing = beat * 2 ** random.integers(3)
-        places = _PLACES[: int(spacing * random.uniform(0.8, 2.5)) + 1]
-        attack = np.minimum(places / (rate * _log_uniform(random, 0.002, 0.1)), 1)
-        release = np.minimum(places[::-1] / (rate * 0.02), 1)
-        envelope = attack * release * np.exp(-random.uniform(0, 5) * places / len(places)) * random.uniform(0.3, 1)
-        vibrato = 1 + random.choice([0, 0, 0.01]) * np.sin(2 * np.pi * 5.5 / rate * places)
-        for start in range(0, _LENGTH, spacing):
-            _add(sound, start, _tone(timbre, lowest * 2 ** (random.choice(_SCALE) / 12) * vibrato, rate) * envelope)
-    sound = _coloured(random, rate, sound, 0, 4)
+    for start in range(0, _LENGTH, spacing):
+        seconds = _PLACES[: int(spacing * random.uniform(0.5, 2)) + 1] / rate
+        change = np.exp(-fading * seconds / (seconds[-1] + 1e-9))
+        envelope = np.minimum(seconds / attack, 1) * np.minimum(seconds[::-1] / 0.02, 1) * change
+        bend = 1 + vibrato * np.sin(2 * np.pi * 5.5 * seconds) - slide * np.exp(-seconds / 0.05)
+        for note in random.choice(_SCALE, chord * (random.random() < 0.8)):
+            hertz = lowest * 2 ** (note / 12) * bend
+            tone = _tone(first, hertz, rate) * change + _tone(last, hertz, rate) * (1 - change)
+            _add(sound, start, tone * envelope * random.uniform(0.3, 1))
+    sound = _coloured(random, rate, sound, 0, random.uniform(3, 12))
+    return sound / max(sound.std(), 1e-15)
+
+
+def _music(random: np.random.Generator, rate: int) -> np.ndarray:
+    """A few instruments on one scale and beat, perhaps with drums."""
+    beat, key = _event_length(rate, random.uniform(0.09, 0.3)), random.random()
+    sound = sum(_instrument(random, rate, key, beat) * random.uniform(0.2, 1) for _ in range(random.integers(1, 5)))
     drums = _impacts(random, rate, 2 * beat)
-    return sound + drums * (random.choice([0, 0.3, 0.7]) * sound.std() / drums.std())
+    return sound + drums * (random.choice([0, 0.3, 0.7]) * np.std(sound) / drums.std())
 
 
-_KINDS = (_steady, _steady, _swelling, _swelling, _swelling, _impacts, _impacts, _hum, _chirps, _music, _music)
+_NOISES = (_steady, _steady, _swelling, _swelling, _swelling, _impacts, _impacts, _hum)
+_KINDS = (*_NOISES, _chirps, _music, _music)
+TUNEFUL = [number for number in range(SOUND_COUNT) if _KINDS[number % len(_KINDS)] not in _NOISES]
 
 
 @lru_cache(maxsize=SOUND_COUNT)

@@ -1,12 +1,14 @@
 """What lies between a speaker and the microphone: pauses, a room, noise and other people's speech."""
 
 import math
+from typing import Tuple
 
 import numpy as np
 import scipy.fft
+import soxr
 
 from deepspeech_training.data.augment.context import Context
-from deepspeech_training.data.augment.sounds import SOUND_COUNT, made_up_sound
+from deepspeech_training.data.augment.sounds import SOUND_COUNT, TUNEFUL, made_up_sound
 from deepspeech_training.runtime.jit import entry_compiler
 
 entry = entry_compiler([])
@@ -16,7 +18,8 @@ _LONGEST_RESPONSE_SECONDS = 2.0
 _FIRST_REFLECTION_SECONDS = (0.001, 0.012)
 _DENSE_AFTER_SECONDS = (0.01, 0.08)
 _PAUSE_DB = (-25, 0)  # beside the speech
-_CROWDED_PAUSES = 0.2
+# Speeds of playing. At the last two, a voice has the texture of a real sound, but is a growl or a twitter.
+_SOUND_SPEEDS, _GROWL_SPEEDS, _TWITTER_SPEEDS = (0.6, 1.7), (0.2, 0.4), (2.6, 6.0)
 _VOICES_IN_A_PAUSE = (5, 12)  # too many to follow one
 _LEAD_IN_SECONDS = 0.002  # of a recorded response, before its direct sound
 
@@ -135,16 +138,38 @@ def babble(samples: np.ndarray, context: Context, snr: float, voices: int) -> np
     return _mixed(samples, _voices(len(samples), context, voices), snr)
 
 
+def _played(sound: np.ndarray, length: int, random: np.random.Generator, speeds: Tuple[float, float]) -> np.ndarray:
+    """A loop from any point on, at one of these speeds, so that a model cannot learn it by heart."""
+    speed = math.exp(random.uniform(*np.log(speeds)))
+    mix = np.zeros(length, np.float32)
+    changed = soxr.resample(sound, speed, 1, "QQ")
+    _add_looped(mix, changed, int(random.random() * len(changed)), random.uniform(0.2, 1))
+    return mix
+
+
+def _wordless(length: int, context: Context) -> np.ndarray:
+    """Mostly the sounds that are nearest to speech, since a model soon learns that the others have no words."""
+    random, rate = context.random, int(context.rows_per_second)
+    kind = random.choice(["crowd", "creatures", "tunes", "noises"], p=[0.15, 0.2, 0.45, 0.2])
+    if kind == "crowd" and context.crowd:
+        return _voices(length, context, int(random.integers(*_VOICES_IN_A_PAUSE)))
+    layers, speeds = random.integers(1, 3), _SOUND_SPEEDS
+    if kind == "creatures" and context.crowd:
+        sounds = [context.crowd.voice(place, rate) for place in random.random(layers)]
+        speeds = _GROWL_SPEEDS if random.random() < 0.4 else _TWITTER_SPEEDS
+    else:
+        numbers = random.choice(TUNEFUL if kind == "tunes" else SOUND_COUNT, layers)
+        sounds = [made_up_sound(context.seed, number, rate) for number in numbers.tolist()]
+    return np.sum([_played(sound, length, random, speeds) for sound in sounds], axis=0)
+
+
 def pause(samples: np.ndarray, context: Context, share: float, filled: float) -> np.ndarray:
     """A stretch with no speech before and after the clip, from which a model learns that other sounds have no words."""
     random = context.random
     added = min(int(share * len(samples)), context.most_rows - len(samples))
     stretch = np.zeros(added, np.float32)
     if added and random.random() < filled:
-        if random.random() < _CROWDED_PAUSES:
-            stretch = _voices(added, context, int(random.integers(*_VOICES_IN_A_PAUSE)))
-        else:
-            stretch = _sounds(added, context, int(random.integers(1, 4)))
+        stretch = _wordless(added, context)
         stretch = at_level(stretch, level(samples) * 10 ** (random.uniform(*_PAUSE_DB) / 20))
     # More of it comes before, where the model has no speech yet to compare it with.
     before = int(added * random.random() ** 0.25)
