@@ -58,6 +58,7 @@ def parse_options(arguments: Sequence[str]) -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--clips", type=int, help="take only this many of each set, for a trial")
     parser.add_argument("--fresh", action="store_true", help="build from fresh weights in each round")
+    parser.add_argument("--round_epochs", type=int, help="of each build after the first, to save time")
     parser.add_argument("--label_flags", default="--beam_width 100", help="as in '--keep_fraction 0.5' (%(default)s)")
     return parser.parse_args(arguments)
 
@@ -91,7 +92,8 @@ def main() -> None:
             if recordings:
                 import_clips([untranscribed[path] for path in recordings], work / f"round{number}.csv", corpus)
             result = work / f"result{number}" if options.fresh else result
-        run("build", corpus, result, "--data_changed", *build_flags)
+        length = ["--epochs", options.round_epochs] if number and options.round_epochs else []
+        run("build", corpus, result, "--data_changed", *build_flags, *length)
         table.append([str(number), *figures(result)])
         print("| Round | Minutes transcribed | Model-labelled | WER | CER | WER, scorer | CER, scorer | Test set |")
         print("\n".join(f"| {' | '.join(row)} |" for row in table), flush=True)
