@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 _USUAL_HOURS = 1.35
 _USUAL_BATCH_SECONDS = 80
-_USUAL_WEIGHT_DECAY = 0.35
+_USUAL_WEIGHT_DECAY = 0.6
 _WIDTHS = (96, 512)
 _WIDTH_STEP = 32  # whole vector registers, and whole panels of a product
 _BATCH_SECONDS = (24, 240)
