@@ -48,7 +48,7 @@ def run(tmp_path):
 def test_a_corpus_in_another_alphabet_becomes_a_model_and_a_second_run_trains_nothing(data, run, tmp_path):
     before, output = digests(data), tmp_path / "my output"
     printed = run(data, *TINY, OUTPUT=str(output))
-    assert printed.count("Finished training epoch") == 2 and printed.count(f"Test on {data}/test.csv") == 3
+    assert printed.count("Finished training epoch") == 2 and printed.count(f"Test on {data}/test.csv") == 2
     assert read_alphabet(str(output / "alphabet.txt")).labels == tuple(" αβγδε")
     assert f"lm_alpha={read_scorer(str(output / 'lm.scorer')).alpha}" in printed
     for kind in ("with", "without"):

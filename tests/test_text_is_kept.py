@@ -55,6 +55,7 @@ def stored_entries(vocabulary, state, labels=()):
 @given(alphabets_with_words(), st.booleans())
 @example((Alphabet((" ", "a", "ab", "bc")), ["abc", "ab"]), False)
 @example((Alphabet((" ", "a", "c’h", "n-g")), ["c’han-g"]), False)
+@example((Alphabet((" ", "A.")), ["A.A."]), False)
 def test_what_training_encodes_and_the_scorer_stores_decode_to_the_text(tmp_path_factory, drawn, drops):
     alphabet, words = drawn
     text = " ".join(words)

@@ -64,7 +64,8 @@ class Spelling:
         word = self._in_case(token) if token.isalpha() else ""
         if word and (not self._alphabet or self._is_own(word)):  # as most are
             return Spelt(word, "")
-        token = _ABBREVIATION.sub(self._joined, token).translate(self._plain)
+        token = token if self._is_own(token) else _ABBREVIATION.sub(self._joined, token)
+        token = token.translate(self._plain)
         silent = "".join(each for each in token if self._is_silent(each))
         pieces = self._pieces(token.translate(dict.fromkeys(map(ord, silent))))
         runs = [(stays, "".join(piece for piece, _ in run)) for stays, run in groupby(pieces, lambda each: each[1])]
