@@ -58,7 +58,9 @@ choose_python() {
         reason="a Python 3.7 was found; PYTHON=python3 chooses another"
         return
     fi
-    find_python '3.[1-9][0-9]' python3 python3.13 python3.12 python3.11 python3.10 ||
+    # A Python that is too new has no TensorFlow yet, so one that is known to have it comes first.
+    find_python '3.1[0-3]' python3 python3.13 python3.12 python3.11 python3.10 ||
+        find_python '3.[1-9][0-9]' python3 ||
         fail "TensorFlow 2 is needed ($reason), but no Python 3.10 or newer with the venv module was found." \
             "Install one (on Debian, python3-venv too), or name it with PYTHON=."
 }

@@ -58,6 +58,13 @@ def machine(tmp_path):
     return Machine(tmp_path)
 
 
+def test_a_python_that_has_tensorflow_comes_before_a_newer_one(machine):
+    machine.python("path/python3", "3.15")
+    assert "Python 3.15 and" in machine.run("run-tests.sh")[0]
+    machine.python("path/python3.13", "3.13")
+    assert "Python 3.13 and" in machine.run("run-tests.sh")[0]
+
+
 def test_pyenvs_3_7_is_found_behind_a_shim_that_does_not_run(machine):
     machine.program("path/python3.7", "#!/bin/sh\nexit 127")
     assert "Python 3.11 and TensorFlow 2: no Python 3.7 was found" in machine.run("run-tests.sh")[0]

@@ -27,6 +27,7 @@ REQUIREMENTS = (
     # The compiled code uses numba's internals, so it is held to the releases that have been run, where there are any.
     'numba>=0.60,<0.69; python_version != "3.10" and python_version < "3.16"',
     'numba>=0.68; python_version >= "3.16"',
+    'numba<0.63; sys_platform == "darwin" and platform_machine == "x86_64"',  # the last with wheels for an Intel Mac
     # These two limits keep an install under 400 MB. Up to Python 3.10, ONNX Runtime brings 50 MB of SymPy.
     'numba>=0.60,<0.62; python_version == "3.10"',
     'onnxruntime>=1.16,<1.29; python_version < "3.15"',
