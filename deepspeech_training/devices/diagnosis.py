@@ -92,6 +92,7 @@ def diagnose(facts: Facts) -> List[Finding]:
     if facts.has_card:
         findings += _driver(facts, needs)
         findings += _hidden_cards(facts)
+        findings += _overwritten_cudnn(facts)
         if needs:
             findings += _cuda(facts, needs, f"TensorFlow {facts.tensorflow_version}", bool(facts.tensorflow_cards))
         if not facts.tensorflow_cards and not any(finding.blocks_gpu for finding in findings):
@@ -185,6 +186,17 @@ def _hidden_cards(facts: Facts) -> Iterator[Finding]:
         cause = f"CUDA_VISIBLE_DEVICES={shlex.quote(facts.cuda_visible_devices or '')} hides every card."
         present = f" This machine has {cards}." if cards else ""
         yield Finding("cards_hidden", cause + present, ("unset CUDA_VISIBLE_DEVICES",))
+
+
+def _overwritten_cudnn(facts: Facts) -> Iterator[Finding]:
+    for each in facts.cudnns:
+        if each.name == "nvidia-cudnn-cu12" and not each.owns_import:
+            cause = f"PyTorch's cuDNN for CUDA 13 has overwritten the files of TensorFlow's, {each.name}."
+            fix = (
+                pip(facts, "install", "--force-reinstall", "--no-deps", f"{each.name}=={each.version}"),
+                "# Then give the extra [teacher] an environment of its own, or use --teacher_device cpu.",
+            )
+            yield Finding("two_cudnns", cause, fix, blocks_gpu=not facts.tensorflow_cards)
 
 
 def _cuda(facts: Facts, needs: CudaNeeds, user: str, is_running: bool) -> Iterator[Finding]:

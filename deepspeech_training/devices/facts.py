@@ -59,6 +59,7 @@ class Facts:
     built_with_cuda: bool = False
     tensorflow_cards: Tuple[Card, ...] = ()
 
+    cudnns: Tuple[Distribution, ...] = ()
     clients: Tuple[Distribution, ...] = ()
     libraries: Tuple[Library, ...] = ()  # all that TensorFlow and the clients need
 
@@ -79,6 +80,7 @@ class Facts:
         kinds: Dict[str, Any] = {
             **records,
             "distributions": Distribution,
+            "cudnns": Distribution,
             "clients": Distribution,
             "libraries": Library,
         }

@@ -249,7 +249,8 @@ def add_installation(facts: Facts) -> Facts:
     """Add TensorFlow's distributions, and try each library that it or one of `facts.clients` needs."""
     distributions = tensorflow_distributions()
     version = facts.tensorflow_version or next((each.version for each in distributions if each.owns_import), "")
-    facts = replace(facts, distributions=distributions, tensorflow_version=version)
+    cudnns = _installed(("nvidia-cudnn-cu12", "nvidia-cudnn-cu13"), "cudnn/lib/libcudnn.so.9")
+    facts = replace(facts, distributions=distributions, cudnns=cudnns, tensorflow_version=version)
     if facts.system != "Linux":
         return facts
     needs = [tensorflow_needs(version), *map(client_needs, facts.clients)]

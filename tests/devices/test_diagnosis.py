@@ -89,6 +89,14 @@ def test_a_cudnn_without_code_for_one_of_the_cards(capability, cudnn, expected):
         assert finding.fix == ("/env/bin/python -m pip install 'nvidia-cudnn-cu12<9.11'",)
 
 
+@pytest.mark.parametrize("owner", ["nvidia-cudnn-cu12", "nvidia-cudnn-cu13"])
+def test_a_cudnn_that_pytorch_has_overwritten(owner):
+    cudnns = [Distribution(name, "9.8", name == owner) for name in ("nvidia-cudnn-cu12", "nvidia-cudnn-cu13")]
+    fixes = [finding.fix[0] for finding in diagnose(replace(TF2, cudnns=tuple(cudnns)))]
+    reinstall = "/env/bin/python -m pip install --force-reinstall --no-deps nvidia-cudnn-cu12==9.8"
+    assert fixes == [reinstall] * owner.endswith("13")
+
+
 @pytest.mark.parametrize("fault", [{"built_with_cuda": False}, {"libraries": (machines.missing("libcudnn.so.9"),)}])
 @pytest.mark.parametrize("card", [GTX_1080, RTX_3090])
 def test_no_remedy_installs_a_cudnn_that_the_card_cannot_use(fault, card):
