@@ -126,6 +126,55 @@ def test_mms_takes_the_languages_adapter_and_labels(mms):
     assert set(reading.text) & set("абвгд") and load(mms, "ru").identity != load(mms, "en").identity
 
 
+def test_an_adapters_blank_is_its_own_padding_token(mms):
+    expected = load(mms, "ru").read(CLIPS)
+    vocabulary = json.loads((mms / "vocab.json").read_text())["rus"]
+    change(mms / "config.json", pad_token_id=vocabulary[expected[0].text.replace("\ufffd", "").strip()[0]])
+    assert load(mms, "ru").read(CLIPS) == expected
+
+
+def test_omnilingual_asr_reads_as_transformers_does(tmp_path):
+    from tokenizers import Tokenizer, decoders, models
+
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+    audio = transformers.OmniASRAudioConfig(conv_dim=[8] * 7, initializer_range=0.5, **sizes)
+    torch.manual_seed(0)
+    model = transformers.OmniASRForCTC(
+        transformers.OmniASRCTCConfig(vocab_size=8, audio_config=audio, initializer_range=0.5)
+    ).eval()
+    model.save_pretrained(tmp_path)
+    features = transformers.OmniASRFeatureExtractor()
+    features.save_pretrained(tmp_path)
+    labels = Tokenizer(models.BPE(numbered(["<s>", "<pad>", "▁", *"abcde"]), []))
+    labels.decoder = decoders.Metaspace()
+    labels.save(str(tmp_path / "tokenizer.json"))
+    tokenizer = transformers.ParakeetTokenizer(tokenizer_object=labels, bos_token="<s>", pad_token="<pad>")
+    best = model(**features(CLIPS[0], sampling_rate=16000, return_tensors="pt")).logits[0].argmax(-1)
+    expected = " ".join(tokenizer.decode(best, skip_special_tokens=True).split())
+    assert load(tmp_path, "mdw").read(CLIPS[:1])[0].text == expected and len(expected) > 5
+
+
+@pytest.mark.parametrize("capability, device", [((6, 1), "cpu"), ((7, 5), "cuda"), ((12, 1), "cuda")])
+def test_a_card_is_used_only_if_pytorch_has_kernels_for_it(monkeypatch, capability, device):
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_90a", "sm_120", "compute_120"])
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: capability)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "card")
+    assert teachers._device_and_type("auto", "float32")[0] == device
+    assert teachers._device_and_type("cpu", "float32")[0] == "cpu"
+    with pytest.raises(UserError, match="--teacher_device mps"):
+        teachers._device_and_type("mps", "auto")
+
+
+def test_a_teacher_that_was_tuned_under_another_code(run, ctc, tmp_path):
+    save_ctc(ctc, ["<pad>", *"|ABCDEFG"])
+    source = tones.record(tmp_path / "talk.wav", "abcabc")
+    command = "label", "--teacher", ctc, "--language", "cy", "--threads", 1, source, tmp_path / "out"
+    assert "--teacher_language" in run(*command, status=1)
+    assert "Teacher: ctc" in run(*command, "--teacher_language", "en", "--min_confidence", 0)
+
+
 def test_capitals_become_an_ordinary_transcript(run, tmp_path):
     save_ctc(tmp_path / "ctc", ["<pad>", *"|ABCDEFG"])
     source = tones.record(tmp_path / "talk.wav", "abcabc")

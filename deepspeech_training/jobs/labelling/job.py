@@ -52,10 +52,10 @@ def _open_labeller(settings: LabelSettings) -> Labeller:
     if settings.model:
         compute = replace(settings.model.compute, intra_op_threads=settings.threads)
         return OwnModel(replace(settings.model, compute=compute), settings.decoder)
-    files = find_teacher(settings.teacher, settings.language)
+    files = find_teacher(settings.teacher, settings.teacher_language or settings.language)
     from deepspeech_training.jobs.labelling.teachers import load_teacher  # which imports PyTorch
 
-    return load_teacher(files, settings.precision, settings.threads)
+    return load_teacher(files, settings.precision, settings.threads, settings.device)
 
 
 def _amount(clips: Iterable[Clip]) -> str:
@@ -180,7 +180,7 @@ class _Job:
 
     def _advise(self, labels: Sequence[Label], screening: Screening, labeller: Labeller) -> None:
         kept = [label for label in labels if not label.fault]
-        language = self._settings.language
+        language = self._settings.teacher_language or self._settings.language
         languages = Counter(label.reading.likeliest_language for label in kept if label.reading.likeliest_language)
         for likeliest, count in languages.most_common(1):
             if 2 * count > len(kept) and plain_language(likeliest) != plain_language(language):

@@ -30,6 +30,10 @@ class LabelSettings(Settings):
         flag="teacher_precision",
         choices=("auto", "float32", "bfloat16", "float16"),
     )
+    device: str = setting(
+        "auto", "where the teacher runs", flag="teacher_device", choices=("auto", "cpu", "cuda", "mps")
+    )
+    teacher_language: str = setting("", "the code under which the teacher was fine-tuned, if it is not --language")
     threads: int = setting(0, "for the network; 0 is one for each core", (0, 1024))
     batch_size: int = setting(8, "clips that are labelled at once; raise it on a GPU", (1, 256))
     max_seconds: float = setting(15.0, "the longest clip", (4, 30))

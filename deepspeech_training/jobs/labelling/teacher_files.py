@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 RECOMMENDED = "openai/whisper-large-v3-turbo"
 WHISPER = "whisper"
+OMNILINGUAL = "omniasr_ctc"
 # Those whose labels are in vocab.json, and whose blank is the padding token.
 CTC_TYPES = (
     *("wav2vec2", "wav2vec2-bert", "wav2vec2-conformer", "hubert", "wavlm", "data2vec-audio"),
@@ -89,7 +90,8 @@ def _hub_name(name: str) -> str:
 
 
 def _require_libraries() -> None:
-    install = "In the project's folder, run: pip install '.[teacher]'"
+    # The cuDNN that PyTorch brings would overwrite the one that TensorFlow needs.
+    install = "In the project's folder, and in an environment without the extra [gpu], run: pip install '.[teacher]'"
     if sys.version_info < (3, 11):
         raise UserError(
             f"--teacher needs Python 3.11 or later. Make an environment with that. {install}\n"
@@ -157,8 +159,9 @@ def _describe(name: str, folder: Path, language: str) -> TeacherFiles:
         raise _not_a_teacher(str(folder))
     config = read_json(folder, "config.json")
     kind = config.get("model_type")
-    if kind not in (WHISPER, *CTC_TYPES):
-        raise UserError(f"{name} is of the type {kind!r}. A teacher is Whisper, or one of {', '.join(CTC_TYPES)}.")
+    kinds = (WHISPER, OMNILINGUAL, *CTC_TYPES)
+    if kind not in kinds:
+        raise UserError(f"{name} is of the type {kind!r}. A teacher is one of {', '.join(kinds)}.")
     if config.get("quantization_config"):
         raise UserError(f"{name} is quantised, which needs code of its own. Give the model that it was made from.")
     weights = _weight_files(folder)
@@ -166,6 +169,9 @@ def _describe(name: str, folder: Path, language: str) -> TeacherFiles:
         _require_any(folder, "tokenizer.json", "merges.txt")
         return TeacherFiles(name, folder, config, _choose(language, _whisper_languages(folder), name), weights)
     _require_any(folder, "preprocessor_config.json", "processor_config.json")
+    if kind == OMNILINGUAL:  # One set of labels serves all its languages.
+        _require_any(folder, "tokenizer.json")
+        return TeacherFiles(name, folder, config, language, weights)
     vocabulary = read_json(folder, "vocab.json")
     if any(isinstance(labels, dict) for labels in vocabulary.values()):  # MMS has labels for each language
         language = _choose(language, list(vocabulary), name)
@@ -252,5 +258,6 @@ def _choose(language: str, known: List[str], teacher: str) -> str:
     shown = known if len(known) <= 120 else difflib.get_close_matches(language.lower(), known, 10, 0)
     raise UserError(
         f"{teacher} does not know the language {language!r}. Give its ISO 639 code. "
-        f"The teacher has {'' if shown is known else 'among others '}{', '.join(sorted(shown))}.\n{_OWN_MODEL}"
+        f"The teacher has {'' if shown is known else 'among others '}{', '.join(sorted(shown))}.\n"
+        f"If it was fine-tuned under another language's code, give that as --teacher_language.\n{_OWN_MODEL}"
     )

@@ -10,13 +10,14 @@ import numpy as np
 import torch
 import transformers
 from safetensors.torch import load_file
+from tokenizers import Tokenizer
 from torch.nn.functional import scaled_dot_product_attention
 
 from deepspeech_training.data.importers.audio_files import SAMPLE_RATE
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.storage import digest, file_digest
 from deepspeech_training.jobs.labelling.labeller import Labeller, Reading
-from deepspeech_training.jobs.labelling.teacher_files import WHISPER, TeacherFiles, first_line, read_json
+from deepspeech_training.jobs.labelling.teacher_files import OMNILINGUAL, WHISPER, TeacherFiles, first_line, read_json
 from deepspeech_training.runtime.cores import usable_cores
 
 log = logging.getLogger(__name__)
@@ -30,11 +31,25 @@ _CAPTION_MARKS = re.compile(r"[\[\]*♪♫]|^\(.*\)\W*$")
 _SHORTEST_CAPTION = 6  # in capitals; a shorter text may be an acronym
 
 
-def _device_and_type(precision: str) -> Tuple[str, torch.dtype]:
-    device = "cuda" if torch.cuda.is_available() else "cpu"
+def _best_device() -> str:
+    if torch.cuda.is_available():
+        # PyTorch reports a card even if its build has no kernels for one so old.
+        built_for = [int(re.sub(r"\D", "", name)) for name in torch.cuda.get_arch_list()]
+        major, minor = torch.cuda.get_device_capability()
+        if 10 * major + minor >= min(built_for, default=0):
+            return "cuda"
+        log.warning("This PyTorch has no kernels for the %s, so the CPU is used.", torch.cuda.get_device_name())
+    return "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+def _device_and_type(device: str, precision: str) -> Tuple[str, torch.dtype]:
+    is_present = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
+    if device in is_present and not is_present[device]():
+        raise UserError(f"--teacher_device {device}: PyTorch finds no such device. Give cpu, or auto.")
+    device = _best_device() if device == "auto" else device
     if precision != "auto":
         return device, getattr(torch, precision)
-    if device == "cuda":
+    if device != "cpu":
         return device, torch.float16
     features = torch.cpu.get_capabilities()  # Without these, bfloat16 is emulated, and slower than float32.
     return device, torch.bfloat16 if features.get("avx512_bf16") or features.get("amx_bf16") else torch.float32
@@ -71,8 +86,8 @@ def _blaming(files: TeacherFiles) -> Iterator[None]:
 class _Teacher(Labeller):
     """The model of either kind. transformers is handed tensors and no path, so it opens no pickle and no code."""
 
-    def __init__(self, files: TeacherFiles, classes: Any, precision: str) -> None:
-        self._device, self._type = _device_and_type(precision)
+    def __init__(self, files: TeacherFiles, classes: Any, precision: str, device: str) -> None:
+        self._device, self._type = _device_and_type(device, precision)
         weights: Dict[str, torch.Tensor] = {}
         for name in files.weights:
             weights.update(load_file(files.folder / name))
@@ -93,7 +108,7 @@ class _Teacher(Labeller):
         self.name = files.name
         digests = [file_digest(str(files.folder / name)) for name in files.weights]
         self.identity = digest(digests, files.config, files.language, precision)
-        where = torch.cuda.get_device_name() if self._device == "cuda" else f"{torch.get_num_threads()} CPU thread(s)"
+        where = f"{torch.get_num_threads()} CPU thread(s)" if self._device == "cpu" else self._device
         size = f"{model.num_parameters() / 1e6:.0f} M weights"
         log.info("Teacher: %s, %s, in %s on %s", self.name, size, str(self._type).replace("torch.", ""), where)
 
@@ -103,8 +118,8 @@ class WhisperTeacher(_Teacher):
 
     min_confidence = 0.4
 
-    def __init__(self, files: TeacherFiles, precision: str) -> None:
-        super().__init__(files, transformers.MODEL_FOR_SPEECH_SEQ_2_SEQ_MAPPING, precision)
+    def __init__(self, files: TeacherFiles, precision: str, device: str) -> None:
+        super().__init__(files, transformers.MODEL_FOR_SPEECH_SEQ_2_SEQ_MAPPING, precision, device)
         if (self._device, self._type) == ("cpu", torch.bfloat16):
             transformers.AttentionInterface.register("products", _attend_by_products)
             self._model.set_attn_implementation("products")
@@ -199,12 +214,12 @@ def _is_caption(text: str) -> bool:
 
 
 class CtcTeacher(_Teacher):
-    """wav2vec2, MMS or one of their kin, decoded greedily."""
+    """wav2vec2, MMS, Omnilingual ASR or one of their kin, decoded greedily."""
 
     min_confidence = 0.8
 
-    def __init__(self, files: TeacherFiles, precision: str) -> None:
-        super().__init__(files, transformers.MODEL_FOR_CTC_MAPPING, precision)
+    def __init__(self, files: TeacherFiles, precision: str, device: str) -> None:
+        super().__init__(files, transformers.MODEL_FOR_CTC_MAPPING, precision, device)
         if not files.language:
             log.warning("%s does not say which language it knows, so --language cannot be checked.", files.name)
         self._features = transformers.AutoFeatureExtractor.from_pretrained(
@@ -214,11 +229,21 @@ class CtcTeacher(_Teacher):
             raise UserError(
                 f"{files.name} hears audio at {self._features.sampling_rate} Hz; a teacher must take 16000."
             )
-        vocabulary = read_json(files.folder, "vocab.json")
-        if isinstance(vocabulary.get(files.language), dict):
-            vocabulary = vocabulary[files.language]
+        vocabulary, blank = self._vocabulary_and_blank(files)
         self._labels = {index: _written_form(label) for label, index in vocabulary.items()}
-        self._labels[self._model.config.pad_token_id] = ""
+        self._labels[blank] = ""
+
+    def _vocabulary_and_blank(self, files: TeacherFiles) -> Tuple[Dict[str, int], int]:
+        config = self._model.config
+        if config.model_type == OMNILINGUAL:
+            return Tokenizer.from_file(str(files.folder / "tokenizer.json")).get_vocab(), config.blank_token_id
+        vocabulary = read_json(files.folder, "vocab.json")
+        if not isinstance(vocabulary.get(files.language), dict):
+            return vocabulary, config.pad_token_id
+        # Each adapter has labels of its own, and the config names the blank of the one that was trained last.
+        vocabulary = vocabulary[files.language]
+        padding = (index for label, index in vocabulary.items() if label.lower() in ("<pad>", "[pad]"))
+        return vocabulary, next(padding, config.pad_token_id)
 
     @torch.inference_mode()
     def read(self, clips: Sequence[np.ndarray]) -> List[Reading]:
@@ -238,12 +263,12 @@ class CtcTeacher(_Teacher):
 def _written_form(label: str) -> str:
     if re.fullmatch(r"<unk>|\[unk\]", label, re.IGNORECASE):
         return "\N{REPLACEMENT CHARACTER}"
-    return "" if re.fullmatch(r"<.+>|\[.+\]", label) else " " if label == "|" else label
+    return "" if re.fullmatch(r"<.+>|\[.+\]", label) else " " if label == "|" else label.replace("▁", " ")
 
 
-def load_teacher(files: TeacherFiles, precision: str, threads: int) -> Labeller:
+def load_teacher(files: TeacherFiles, precision: str, threads: int, device: str = "auto") -> Labeller:
     torch.set_num_threads(threads or min(usable_cores(), torch.get_num_threads()))  # which obeys OMP_NUM_THREADS
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     with _blaming(files):
-        return (WhisperTeacher if files.config["model_type"] == WHISPER else CtcTeacher)(files, precision)
+        return (WhisperTeacher if files.config["model_type"] == WHISPER else CtcTeacher)(files, precision, device)
