@@ -23,7 +23,7 @@ Message = Dict[str, Any]
 
 _Result = TypeVar("_Result")
 _RETRY_SECONDS = 0.2
-_PULSE_SECONDS = 0.25
+_HEARTBEAT_SECONDS = 0.25
 _GREETING_SECONDS = 5
 
 
@@ -108,24 +108,24 @@ class Silence(Exception):
 
 
 class Link:
-    """A connection between the chief and one worker: lines of JSON, and empty lines as a pulse.
+    """A connection between the chief and one worker: lines of JSON, and empty lines as a heartbeat.
 
-    The pulse has a thread of its own, so a worker that is busy is not taken for a dead one.
+    The heartbeat has a thread of its own, so a worker that is busy is not taken for a dead one.
     """
 
-    def __init__(self, connection: socket.socket, patience: float) -> None:
+    def __init__(self, connection: socket.socket, timeout: float) -> None:
         connection.setblocking(True)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.patience = patience
+        self.timeout = timeout
         self._connection, self._sending, self._closed = connection, threading.Lock(), threading.Event()
         self.messages = self._read()
 
-    def start_pulse(self) -> None:
-        def pulse() -> None:
-            while not self._closed.wait(_PULSE_SECONDS):
+    def start_heartbeat(self) -> None:
+        def heartbeat() -> None:
+            while not self._closed.wait(_HEARTBEAT_SECONDS):
                 self._write(b"")
 
-        threading.Thread(target=pulse, daemon=True).start()
+        threading.Thread(target=heartbeat, daemon=True).start()
 
     def send(self, **message: Any) -> None:
         self._write(json.dumps(message).encode())
@@ -141,9 +141,9 @@ class Link:
             selector.register(self._connection, selectors.EVENT_READ)
             while True:
                 # Counted in waits and not by the clock, so that a job that is suspended as a whole goes on afterwards.
-                if not selector.select(_PULSE_SECONDS):
-                    silent += _PULSE_SECONDS
-                    if silent >= self.patience:
+                if not selector.select(_HEARTBEAT_SECONDS):
+                    silent += _HEARTBEAT_SECONDS
+                    if silent >= self.timeout:
                         raise Silence
                     continue
                 received = self._connection.recv(1 << 20)

@@ -106,16 +106,16 @@ class Team(Workers):
             self._admit(0, call_chief(self.settings, self.addresses[0]))
 
     def _admit(self, rank: int, link: Link) -> None:
-        link.patience = self.settings.start_timeout
-        link.start_pulse()
+        link.timeout = self.settings.start_timeout
+        link.start_heartbeat()
         self._links[rank] = link
         self._watchers.append(threading.Thread(target=self._watch, args=(rank, link), daemon=True))
         self._watchers[-1].start()
 
     def end_start_up(self) -> None:
-        """From here, `timeout` applies. Loading TensorFlow from a slow disk holds up every thread, the pulse's too."""
+        """From here, `timeout` applies. Loading TensorFlow from a slow disk holds up even the heartbeat."""
         for link in self._links.values():
-            link.patience = self.settings.timeout
+            link.timeout = self.settings.timeout
 
     def _watch(self, rank: int, link: Link) -> None:
         fate = "it was killed, or its connection broke"
@@ -128,7 +128,7 @@ class Team(Workers):
                 else:
                     self._inboxes[rank].put(message["value"])
         except Silence:
-            fate = f"nothing has come from it for {link.patience:g} s (see --worker_timeout)"
+            fate = f"nothing has come from it for {link.timeout:g} s (see --worker_timeout)"
             link.close()
         self._halt({"reason": f"Lost {self.settings.members[rank]}: {fate}.", "signal": 0})
 
