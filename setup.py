@@ -35,7 +35,6 @@ setup(
         "fsspec",
         "google-crc32c",
         "imageio-ffmpeg>=0.5.1",
-        "librosa>=0.9.2",
         # The compiled code uses their internals, so each is held to the series that CI runs.
         'llvmlite~=0.39.1; python_version == "3.7"',
         'llvmlite~=0.50.0; python_version > "3.7"',

@@ -1,6 +1,5 @@
 import shlex
 import struct
-import sys
 
 import numpy as np
 import pytest
@@ -62,11 +61,6 @@ def test_rates_and_channels_are_converted(tmp_path, rate):
 def test_resampled_audio_has_the_length_that_the_check_counts_on(length, rate):
     sample_by_sample = Framing(RATE, window_samples=1, step_samples=1)
     assert len(resample(np.ones(length, np.float32), rate, RATE)) == sample_by_sample.frame_counts(length / rate)
-
-
-def test_resampling_does_not_wait_for_librosa(monkeypatch):
-    monkeypatch.setitem(sys.modules, "librosa", None)
-    assert relative_error(resample(chirp(rate=48000), 48000, RATE), SOUND) < 0.01
 
 
 @pytest.mark.parametrize("rate", [RATE, 22050])

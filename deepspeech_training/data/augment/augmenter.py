@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 _TRAINING = FeatureSettings()
 _STEP_MS = 8  # phases can be recovered only where windows overlap more than they do in training
+_GRIFFIN_LIM_ITERATIONS = 32
+_GRIFFIN_LIM_MOMENTUM = 0.99
 
 
 @dataclass(frozen=True)
@@ -131,12 +133,9 @@ class AugmentedAudio:
                 raise UserError("Spectrogram augmentations need a --sample-rate such as 8000, 16000 or 48000.")
             log.warning(
                 "Spectrogram augmentations are turned back into %d Hz audio with estimated phases. That is good for "
-                "listening; to train with them, give them to the trainer. The first use may take half a minute.",
+                "listening; to train with them, give them to the trainer.",
                 self.sample_rate,
             )
-            from deepspeech_training.runtime.jit import check_other_caches
-
-            check_other_caches()
 
     def __call__(self, index: int, transcript: str, samples: np.ndarray, sample_rate: int) -> np.ndarray:
         draw = Draw(index, clock=self._clock)
@@ -149,8 +148,22 @@ class AugmentedAudio:
         changed = self.augmenter.augment(SPECTROGRAM, power, 1000 / _STEP_MS, draw, math.ceil(needed_ms / _STEP_MS) + 1)
         if changed is power or len(samples) < settings.window_samples:
             return samples
-        import librosa
+        return _griffin_lim(changed, settings)
 
-        return librosa.griffinlim(
-            np.sqrt(changed.T), hop_length=settings.step_samples, win_length=settings.window_samples, random_state=0
-        )
+
+def _griffin_lim(power: np.ndarray, settings: FeatureSettings) -> np.ndarray:
+    """Samples with about this spectrogram. The phases start at random, and each round trip makes them fit better."""
+    from scipy.signal import istft, stft  # slow to import, and training does without it
+
+    window = settings.window_samples
+    framing = {"nperseg": window, "noverlap": window - settings.step_samples, "nfft": 2 * (power.shape[1] - 1)}
+    magnitudes = np.sqrt(power.T) / (window / 2)  # SciPy divides a spectrum by the sum of its window.
+    estimate = np.exp(2j * np.pi * np.random.default_rng(0).random(magnitudes.shape, np.float32))
+    spectrum = np.zeros_like(estimate)
+    _, samples = istft(magnitudes * estimate, **framing)
+    for _ in range(_GRIFFIN_LIM_ITERATIONS):
+        previous = spectrum
+        _, _, spectrum = stft(samples, **framing)
+        estimate = spectrum + _GRIFFIN_LIM_MOMENTUM * (spectrum - previous)
+        _, samples = istft(magnitudes / (np.abs(estimate) + 1e-20) * estimate, **framing)
+    return samples.astype(np.float32)
