@@ -12,13 +12,10 @@ from types import SimpleNamespace
 import numba
 import numpy as np
 import pytest
-from numba.core import caching
 
 from deepspeech_training.runtime import jit
-from deepspeech_training.runtime.jit import check_other_caches
 
-OURS = "from deepspeech_training.runtime.jit import entry_compiler\n@entry_compiler([])\n"
-ANOTHER_LIBRARYS = "import numba\n@numba.njit(cache=True)\n"
+DECORATOR = "from deepspeech_training.runtime.jit import entry_compiler\n@entry_compiler([])\n"
 FOLDERS = ["cache", "__pycache__", "user", "temporary"]
 DAMAGE = {
     "empty": lambda content: b"",
@@ -34,9 +31,9 @@ def start(tmp_path, monkeypatch):
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "cache"))
     source = tmp_path / "tripling.py"
 
-    def start(decorator=OURS):
+    def start():
         if not source.exists():
-            source.write_text(f"{decorator}def triple(number):\n    return 3 * number\n")
+            source.write_text(f"{DECORATOR}def triple(number):\n    return 3 * number\n")
         spec = importlib.util.spec_from_file_location("tripling", source)
         module = importlib.util.module_from_spec(spec)
         monkeypatch.setitem(sys.modules, "tripling", module)
@@ -52,34 +49,27 @@ def assert_compiles_once_more(start):
         assert triple(2) == 6 and len(triple.stats.cache_hits) == hits
 
 
-def fill_disk(monkeypatch, suffix):
-    open_for_write = caching.IndexDataCacheFile._open_for_write
-
-    def refuse(self, path):
-        if path.endswith(suffix):
-            raise OSError(errno.ENOSPC, "No space left on device")
-        return open_for_write(self, path)
-
-    monkeypatch.setattr(caching.IndexDataCacheFile, "_open_for_write", refuse)
-
-
 @pytest.mark.parametrize("damage", DAMAGE)
-@pytest.mark.parametrize("suffix", [".nbi", ".nbc"])
-def test_a_damaged_file_is_compiled_again(start, tmp_path, suffix, damage):
+def test_a_damaged_file_is_compiled_again(start, tmp_path, damage):
     start()(2)
-    (path,) = tmp_path.rglob(f"*{suffix}")
+    (path,) = tmp_path.rglob("*.nbc")
     path.write_bytes(DAMAGE[damage](path.read_bytes()))
     assert_compiles_once_more(start)
 
 
-@pytest.mark.parametrize("suffix", [".nbi", ".nbc"])
-def test_a_disk_that_fills_while_saving_never_gives_another_signatures_code(start, tmp_path, monkeypatch, suffix):
+def test_a_disk_that_fills_while_saving_never_gives_another_signatures_code(start, block, monkeypatch):
     assert start()(0.5) == 1.5
-    next(tmp_path.rglob("*.nbi")).write_bytes(b"")
+    write_bytes = Path.write_bytes
+
+    def write_half(path, content):
+        write_bytes(path, content[: len(content) // 2])
+        raise OSError(errno.ENOSPC, "No space left on device")
+
     with monkeypatch.context() as patch:
-        fill_disk(patch, suffix)
+        patch.setattr(Path, "write_bytes", write_half)
         assert start()(2) == 6
     assert_compiles_once_more(start)
+    assert start()(0.5) == 1.5
 
 
 @pytest.fixture
@@ -88,15 +78,15 @@ def block(tmp_path, monkeypatch):
     (tmp_path / "temporary").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
     monkeypatch.setattr(jit, "AppDirs", lambda *names, **options: SimpleNamespace(user_cache_dir=tmp_path / "user"))
-    open_for_write = caching.IndexDataCacheFile._open_for_write
+    write_bytes = Path.write_bytes
 
     def block(count):
-        def refuse(self, path):
-            if Path(path).relative_to(tmp_path).parts[0] in FOLDERS[:count]:
+        def refuse(path, content):
+            if path.relative_to(tmp_path).parts[0] in FOLDERS[:count]:
                 raise OSError(errno.EROFS, "Read-only file system")
-            return open_for_write(self, path)
+            return write_bytes(path, content)
 
-        monkeypatch.setattr(caching.IndexDataCacheFile, "_open_for_write", refuse)
+        monkeypatch.setattr(Path, "write_bytes", refuse)
 
     return block
 
@@ -153,17 +143,6 @@ def test_a_temporary_folder_that_is_not_private_is_not_used(start, block, tmp_pa
     triple = start()
     assert triple(2) == 6 and not triple.stats.cache_hits
     assert "NUMBA_CACHE_DIR" in caplog.text
-
-
-def test_another_librarys_cache_is_mended_and_still_suits_numba_alone(start, tmp_path, monkeypatch):
-    start(ANOTHER_LIBRARYS)(2)
-    next(tmp_path.rglob("*.nbi")).write_bytes(b"")
-    with monkeypatch.context() as patch:
-        patch.setattr(caching, "IndexDataCacheFile", caching.IndexDataCacheFile)  # to be put back
-        check_other_caches()
-        assert_compiles_once_more(start)
-    triple = start()
-    assert triple(2) == 6 and triple.stats.cache_hits
 
 
 def test_two_copies_of_a_named_tuple_both_take_the_quick_way_into_compiled_code(tmp_path, monkeypatch):

@@ -11,14 +11,15 @@ import tempfile
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Callable, Dict, Iterable, Iterator, Tuple
+from typing import Any, Callable, Dict, Iterable, Iterator
 
 import numba
 import numpy as np
-from numba.core import caching
+from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
+from numba.core.serialize import dumps
 from numba.misc.appdirs import AppDirs
 
 log = logging.getLogger(__name__)
@@ -27,47 +28,6 @@ log = logging.getLogger(__name__)
 _OPTIONS: Dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _DIGEST_BYTES = 32
 _MAY_LEAK_TUPLE_TYPES = numba.version_info.short < (0, 68)  # 0.56 and 0.60 do, and 0.68 does not
-
-
-class _CheckedFiles(caching.IndexDataCacheFile):
-    """A function's files in numba's cache. What cannot be read whole is compiled again, and saving may fail.
-
-    Damaged machine code could crash the process or compute nonsense, so each data file ends in a digest. It covers the
-    key too: numba writes the index first, and on a full disk that can then point to another signature's code.
-    """
-
-    def _digest(self, key: Any, content: bytes) -> bytes:
-        return hashlib.sha256(repr((self._version, self._source_stamp, key)).encode() + content).digest()
-
-    def load(self, key: Any) -> Any:
-        try:
-            name = self._load_index().get(key)
-            if name is None:
-                return None
-            stored = Path(self._data_path(name)).read_bytes()
-            content = stored[:-_DIGEST_BYTES]
-            if stored[-_DIGEST_BYTES:] == self._digest(key, content):
-                return pickle.loads(content)
-        except Exception:  # Unpickling a damaged index can raise anything.
-            with suppress(OSError):
-                self.flush()
-        return None
-
-    def save(self, key: Any, data: Any) -> None:
-        self.try_to_save(key, data)
-
-    def try_to_save(self, key: Any, data: Any) -> bool:
-        try:
-            super().save(key, (key, data))
-        except Exception:  # as above, if the index could not be replaced
-            return False
-        return True
-
-    def _save_data(self, name: str, entry: Tuple[Any, Any]) -> None:
-        key, data = entry
-        content = self._dump(data)
-        with self._open_for_write(self._data_path(name)) as file:
-            file.write(content + self._digest(key, content))  # numba alone can still read it
 
 
 def _cache_folders(function: Callable[..., Any], for_writing: bool) -> Iterator[Path]:
@@ -93,47 +53,51 @@ def _warn_of_no_cache() -> None:
     log.warning("No folder can hold compiled code, so every start compiles it. Set NUMBA_CACHE_DIR to one that can.")
 
 
-class _Cache(caching.NullCache):
-    """The cache of one function. It reads from any folder that has the code, and writes to the first that takes it.
+class _Cache(NullCache):
+    """The cache of one function, with a file for each signature and processor.
 
-    numba's own reads only where it can write and goes by the source's time, so it fails in a container's image.
+    It reads from any folder that has the code, and writes to the first that takes it. numba's own reads only where it
+    can write and goes by the source's time, so it fails in a container's image. It also runs damaged machine code.
+    Here a file ends in its digest, and one that is damaged or half written is compiled again.
     """
 
     def __init__(self, function: Callable[..., Any], version: str) -> None:
         self._function = function
         self._version = version
+
+    def _file_name(self, signature: Any, codegen: Any) -> str:
+        module = self._function.__module__
         python = f"{sys.implementation.cache_tag}{getattr(sys, 'abiflags', '')}"
-        self._name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}-{python}-{numba.__version__}"
-
-    def _files(self, folder: Path) -> _CheckedFiles:
-        return _CheckedFiles(str(folder), f"{self._name}-{self._version[:8]}", self._version)
-
-    def _key(self, signature: Any, codegen: Any) -> Any:
-        return self._function.__module__, signature, codegen.magic_tuple(), int(numba.config.OPT)
+        key = module, self._version, signature, python, numba.__version__, codegen.magic_tuple(), int(numba.config.OPT)
+        digest = hashlib.sha256(repr(key).encode()).hexdigest()
+        return f"{module.rpartition('.')[2]}.{self._function.__name__}-{digest[:32]}.nbc"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        name = self._file_name(signature, context.codegen())
         for folder in _cache_folders(self._function, for_writing=False):
-            stored = self._files(folder).load(self._key(signature, context.codegen()))
-            if stored is not None:
+            stored_signature = None
+            with suppress(Exception):  # Unpickling can raise anything if a class that it names has changed.
+                stored = (folder / name).read_bytes()
+                content = stored[:-_DIGEST_BYTES]
+                if stored[-_DIGEST_BYTES:] == hashlib.sha256(content).digest():
+                    stored_signature, code = pickle.loads(content)
+            if stored_signature == signature:
                 # numba's own would import its whole compiler here. Code that allocates nothing needs only this.
                 rtsys.initialize(context)
-                return CompileResult._rebuild(context, *stored)
+                return CompileResult._rebuild(context, *code)
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         if compiled.library.has_dynamic_globals:  # addresses, which hold for this process alone
             return
+        name = self._file_name(signature, compiled.codegen)
+        content = dumps((signature, compiled._reduce()))
         for folder in _cache_folders(self._function, for_writing=True):
             with suppress(OSError):
                 folder.mkdir(parents=True, exist_ok=True)
-            if self._files(folder).try_to_save(self._key(signature, compiled.codegen), compiled._reduce()):
+                (folder / name).write_bytes(content + hashlib.sha256(content).digest())
                 return
         _warn_of_no_cache()
-
-
-def check_other_caches() -> None:
-    """Give the same checks to libraries that are imported from here on and use numba's cache, as librosa does."""
-    caching.IndexDataCacheFile = _CheckedFiles
 
 
 def inner(function: Callable[..., Any]) -> Any:
