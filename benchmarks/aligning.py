@@ -24,7 +24,6 @@ import pandas as pd
 from deepspeech_training.backends.exports import ctc_loss
 from deepspeech_training.loading import ModelSource, open_network
 from deepspeech_training.runtime.audio.reading import read_audio, write_wav
-from deepspeech_training.runtime.features import mfcc
 from deepspeech_training.runtime.model import AcousticModel
 
 RATE = 16000
@@ -113,7 +112,7 @@ def words_before(sentence: Sentence, time: float, judge: AcousticModel) -> Optio
         return len(sentence.words) if before.any() else 0
     if before[-1] and after[0]:
         return None
-    halves = judge.probabilities([mfcc(half, judge.features) for half in np.split(samples, [cut])])
+    halves = judge.run_on_audio(np.split(samples, [cut]))
 
     def loss(count: int) -> float:
         texts = (" ".join(words) for words in (sentence.words[:count], sentence.words[count:]))

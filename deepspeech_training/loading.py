@@ -8,13 +8,12 @@ from typing import Optional, Union
 import numpy as np
 
 from deepspeech_training.backends.compute import Compute, ComputeSettings, announce_kernel, choose_compute
-from deepspeech_training.backends.exports import MeasurableExport, is_export
+from deepspeech_training.backends.exports import MeasurableExport, is_export, open_export
 from deepspeech_training.backends.interfaces import MeasurableModel
 from deepspeech_training.devices.probe import ask_driver, find_processor, machine_facts
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.storage import digest
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
-from deepspeech_training.runtime.features import COEFFICIENTS
 from deepspeech_training.runtime.model import AcousticModel
 from deepspeech_training.runtime.recognizer import Recognizer, recognizer_for
 from deepspeech_training.runtime.segmentation import CuttingSettings
@@ -104,14 +103,14 @@ def _check_for_export(source: ModelSource) -> None:
 
 def open_exported_model(path: str) -> MeasurableExport:
     log.info("Device: CPU, as for every export")
-    network = MeasurableExport(path)
+    network = open_export(path)
     log.info("Model: %s", network.description)
     return network
 
 
 def model_digest(network: AcousticModel) -> str:
     """Tells one model from another by its answer to a fixed input, whatever files it came from."""
-    probe = np.random.RandomState(0).normal(size=(32, COEFFICIENTS)).astype(np.float32)
+    probe = np.random.RandomState(0).normal(size=(32, network.features.width)).astype(np.float32)
     return digest(network.alphabet.labels, network.features, network.probabilities([probe])[0].tobytes())
 
 

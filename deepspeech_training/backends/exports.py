@@ -9,14 +9,7 @@ import numpy as np
 from deepspeech_training.backends.interfaces import MeasurableModel
 from deepspeech_training.devices.tensorflow_import import import_tensorflow
 from deepspeech_training.errors import UserError
-from deepspeech_training.runtime.exports import (
-    Engine,
-    ExportedModel,
-    ExportRunner,
-    OnnxEngine,
-    export_format,
-    read_export,
-)
+from deepspeech_training.runtime.exports import Engine, ExportedModel, OnnxEngine, export_format, parse_export
 from deepspeech_training.runtime.files import is_file, is_folder, read_head, refuse_other_kind
 
 if TYPE_CHECKING:  # It imports pandas, which transcription does without.
@@ -43,23 +36,19 @@ def open_engine(kind: str, session_config: Any, content: bytes) -> Engine:
     return GraphEngine((read_pbmm if kind == "pbmm" else parse_graph)(content), session_config)
 
 
-def open_export(path: str, session_config: Any = None) -> ExportRunner:
-    """`session_config` is a TensorFlow ConfigProto; a .onnx takes only its thread count, and a .tflite nothing."""
+def open_export(path: str) -> "MeasurableExport":
     if not is_export(path):
         if is_file(path):
             refuse_other_kind(read_head(path), path, "an exported model")
         raise UserError(f"{path} is not an exported model, whose name ends in .{', .'.join(FORMATS)}.")
-    return read_export(path, partial(open_engine, export_format(path), session_config))
+    return MeasurableExport(parse_export(path, partial(open_engine, export_format(path), None)), path)
 
 
 class MeasurableExport(ExportedModel, MeasurableModel):
     """An exported file, to be tested by the same code as a checkpoint."""
 
-    def __init__(self, path: str) -> None:
-        super().__init__(open_export(path), path)
-
     def run(self, batch: "Batch") -> Tuple[List[np.ndarray], np.ndarray]:
-        outputs = self.probabilities([features[:length] for features, length in zip(batch.features, batch.lengths)])
+        outputs = self.probabilities(batch.rows)
         losses = [
             ctc_loss(probabilities, labels[:length]) if length >= 0 else math.inf
             for probabilities, labels, length in zip(outputs, batch.labels, batch.label_lengths)

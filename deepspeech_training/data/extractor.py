@@ -17,13 +17,7 @@ from deepspeech_training.data.augment.effects import FEATURES, SAMPLE, SIGNAL, S
 from deepspeech_training.data.cache import FeatureCache
 from deepspeech_training.data.clips import Clip, ClipSet
 from deepspeech_training.data.scratch import Scratch
-from deepspeech_training.runtime.features import (
-    COEFFICIENTS,
-    FeatureSettings,
-    mfcc_from_spectrogram,
-    spectrogram,
-    spectrogram_bins,
-)
+from deepspeech_training.runtime.features import FeatureSettings, mfcc_from_spectrogram, spectrogram, spectrogram_bins
 
 _TRAINER_GAIN = np.float32(32768 / 32767)  # DeepSpeech's trainer divides 16-bit audio by 32767
 _CACHE_FORMAT = 2  # raise it when a change to reading, features or waveform effects changes their values
@@ -51,9 +45,8 @@ class Extractor:
         elif augmenter.changes(SPECTROGRAM):
             self._stage, self._shape = SPECTROGRAM, (-1, spectrogram_bins(settings))
         else:
-            self._stage, self._shape = FEATURES, (-1, COEFFICIENTS)
-        window = (settings.sample_rate, settings.window_samples, settings.step_samples, float(settings.upper_mel_hz))
-        self._version = f"{_CACHE_FORMAT} {window} {augmenter.waveform_stamp() if hold_epochs > 1 else ''}"
+            self._stage, self._shape = FEATURES, (-1, settings.width)
+        self._version = f"{_CACHE_FORMAT} {settings.identity} {augmenter.waveform_stamp() if hold_epochs > 1 else ''}"
 
     def stored_bytes(self, clips: ClipSet) -> int:
         """About how much a cache of these clips takes."""

@@ -23,7 +23,7 @@ from deepspeech_training.data.settings import DEFAULT_SEED, LoaderSettings
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.cores import usable_cores
-from deepspeech_training.runtime.features import COEFFICIENTS, FeatureSettings
+from deepspeech_training.runtime.features import FeatureSettings
 from deepspeech_training.runtime.model import Closable
 from deepspeech_training.runtime.settings import given_or
 
@@ -40,11 +40,16 @@ class Batch:
     """The clips that one tower takes at once, padded to one length. It may hold no clips."""
 
     clips: Sequence[Clip]
-    features: np.ndarray  # [clips, frames, 26] float32, padded with zeros
+    features: np.ndarray  # [clips, frames, width] float32, padded with zeros
     lengths: np.ndarray  # [clips] int32; 0 for a clip under one window
     labels: np.ndarray  # [clips, labels] int32, padded with zeros
     label_lengths: np.ndarray  # [clips] int32; -1 where the alphabet cannot spell the transcript
     audio_seconds: float
+
+    @property
+    def rows(self) -> List[np.ndarray]:
+        """Each clip's features, without the padding."""
+        return [features[:length] for features, length in zip(self.features, self.lengths)]
 
 
 def automatic_workers(on_gpu: bool = False) -> int:
@@ -124,12 +129,13 @@ class Loader(Closable):
     def trial(self, step: Step) -> List[Batch]:
         """The step's batches for trying memory, each clip repeated to the most frames that augmentation can give it."""
         stretch, batches = self._augmenter.most_stretch(), []
+        width = self._features.width
         for batch in next(self.steps([step])):
             rows = []
-            for clip, frames, length in zip(batch.clips, batch.features, batch.lengths):
+            for clip, frames in zip(batch.clips, batch.rows):
                 plain = self._features.frame_count(round(clip.duration * self._features.sample_rate))
-                rows.append(np.resize(frames[:length], (max(length, int(plain * stretch)), COEFFICIENTS)))
-            batches.append(replace(batch, features=_padded(rows, (COEFFICIENTS,), np.float32), lengths=_lengths(rows)))
+                rows.append(np.resize(frames, (max(len(frames), int(plain * stretch)), width)))
+            batches.append(replace(batch, features=_padded(rows, (width,), np.float32), lengths=_lengths(rows)))
         return batches
 
     def _prefetch(
@@ -160,21 +166,21 @@ class Loader(Closable):
 
     def _batch(self, indices: np.ndarray, now: Draw, held: Draw, stop: threading.Event) -> Batch:
         clips, features, labels, label_lengths = [], [], [], []
-        for hearing in indices.tolist():
+        for occurrence in indices.tolist():
             if stop.is_set():
                 raise CancelledError
-            index = hearing % len(self._clips)  # see `plan`
+            index = occurrence % len(self._clips)  # see `plan`
             clip = self._clips[index]
             encoded = self._encode(clip.transcript)
             label_lengths.append(-1 if encoded is None else len(encoded))
-            # What is cached belongs to the clip, and the other augmentations to this hearing of it.
-            draws = replace(now, clip=hearing), replace(held, clip=index)
+            # What is cached belongs to the clip, and the other augmentations to this occurrence of it.
+            draws = replace(now, clip=occurrence), replace(held, clip=index)
             features.append(self._extractor.features(clip, *draws, frames_needed(encoded or [])))
             clips.append(clip)
             labels.append(np.array(encoded or [], np.int32))
         return Batch(
             clips=clips,
-            features=_padded(features, (COEFFICIENTS,), np.float32),
+            features=_padded(features, (self._features.width,), np.float32),
             lengths=_lengths(features),
             labels=_padded(labels, (), np.int32),
             label_lengths=np.array(label_lengths, np.int32),

@@ -181,7 +181,7 @@ class _Judge:
     def judge(self, batch: Batch, indices: np.ndarray, clips: ClipSet) -> Iterator[Dispute]:
         """`clips` has the transcripts that are shown, and the batch those that the model can spell."""
         alphabet = self._network.alphabet
-        features = [frames[:length] for frames, length in zip(batch.features, batch.lengths)]
+        features = batch.rows
         self._network.narrow_band.check(features)
         runs = [
             self._network.probabilities([each.augment(FEATURES, clip, self._frame_rate, Draw(0)) for clip in features])

@@ -58,7 +58,7 @@ def run_network(
     plan = plan_epoch(clips.durations, PlanSettings(batch_size, order="sorted", reverse=reverse), epoch=0)
     with Loader(clips, network.alphabet, network.features, LoaderSettings(augment, seed=HELD_OUT_SEED)) as loader:
         for (batch,) in loader.steps(plan):
-            network.narrow_band.check(frames[:length] for frames, length in zip(batch.features, batch.lengths))
+            network.narrow_band.check(batch.rows)
             probabilities, losses = network.run(batch)
             yield from zip(batch.clips, probabilities, losses.tolist())
             progress.step(batch.audio_seconds)

@@ -11,7 +11,7 @@ from deepspeech_training.backends.tensorflow.ops import BlockStreamOps
 from deepspeech_training.export.clients import STOCK_CLIENTS, feature_traps
 from deepspeech_training.export.settings import ExportSettings
 from deepspeech_training.network import LstmState
-from deepspeech_training.runtime.features import CONTEXT_FRAMES, FeatureSettings, context_windows, mfcc
+from deepspeech_training.runtime.features import FeatureSettings, context_windows
 from deepspeech_training.runtime.files import join
 from deepspeech_training.spec import TrainedModel
 from deepspeech_training.tf_compat import tf
@@ -74,7 +74,7 @@ class Reference:
         features = model.spec.features
         frames = n_steps * max(2, -(-_FEWEST_FRAMES // n_steps))  # whole calls, so that the state is carried and exact
         samples = _voice(features.window_samples + (frames - 1) * features.step_samples, features.sample_rate)
-        windows = context_windows(mfcc(samples, features))
+        windows = context_windows(features.rows(samples))
         return cls(model, samples, windows, *run_checkpoint(model, windows))
 
     def moved(self, probabilities: np.ndarray) -> float:
@@ -86,21 +86,21 @@ class Reference:
     def compare(self, path: str, tolerance: float) -> float:
         """How far the export is from the checkpoint. Raises Mismatch beyond the tolerance."""
         spec, probabilities = self.model.spec, []
-        with open_export(path) as runner:
-            if runner.alphabet != spec.alphabet or str(runner.features) != str(spec.features):
+        with open_export(path) as export:
+            if export.alphabet != spec.alphabet or str(export.features) != str(spec.features):
                 raise Mismatch("its alphabet or its feature settings differ")
-            features = runner.engine.window_features(self.samples[: spec.features.window_samples])
-            expected = self.windows[0, CONTEXT_FRAMES]
+            features = export.engine.window_features(self.samples[: spec.features.window_samples])
+            expected = self.windows[0, spec.features.context]
             if features is not None and not np.allclose(features, expected, 0, _FEATURE_TOLERANCE):
                 raise Mismatch("the features that it computes differ")
-            state, steps = runner.initial_state(), runner.n_steps
+            state, steps = export.initial_state(), export.stride
             for start in range(0, len(self.windows), steps):
-                part, state = runner.run(self.windows[start : start + steps], state)
+                part, state = export.step(self.windows[start : start + steps], state)
                 probabilities.append(part)
             moved = [self.moved(np.concatenate(probabilities))]
-            if runner.engine.audio:
+            if export.engine.audio:
                 chunks = np.split(self.samples, (_CHUNK_ENDS * len(self.samples)).astype(int))
-                moved.append(self.moved(runner.engine.audio.stream(chunks)))
+                moved.append(self.moved(export.engine.audio.stream(chunks)))
         # The state tells too, for a model that gives the clip nothing but blanks.
         drift = np.abs(state[1] - self.last_output).mean() / max(np.abs(self.last_output).mean(), 1e-6)
         difference = float(np.max([*moved, drift]))

@@ -16,10 +16,12 @@ import numpy as np
 
 from . import packaged, recognizer
 from .alphabet import Alphabet
+from .audio.arrays import mono_samples
 from .decoding.decoder import Decoder, make_decoder
 from .decoding.settings import MAX_BEAM_WIDTH, DecoderSettings, check_weight
 from .errors import UserError
 from .exports import USUAL_STEPS, ExportedModel, export_format
+from .stream import Stream as RuntimeStream
 from .transcripts import TimedLabel
 
 log = logging.getLogger(__name__)
@@ -110,7 +112,7 @@ def _samples(audio: Any) -> np.ndarray:
     if isinstance(audio, np.ndarray) and audio.dtype.kind == "i" and audio.itemsize == 2:
         audio = audio.astype(np.int16, copy=False)  # from either byte order
     try:
-        return recognizer.mono_samples(audio)
+        return mono_samples(audio)
     except UserError as error:
         raise AudioTypeError(str(error)) from None
 
@@ -123,8 +125,7 @@ class Stream:
         self._features = network.features
         self._hears_last_samples = hears_last_samples
         self._sample_count = 0
-        self._stream: Optional[recognizer.Stream]
-        self._stream = recognizer.Stream(network, decoder, network.features.sample_rate, USUAL_STEPS)
+        self._stream: Optional[RuntimeStream] = RuntimeStream(network, decoder, network.features.sample_rate, USUAL_STEPS)
 
     def feedAudioContent(self, audio_buffer: Any) -> None:
         """Take more mono int16 samples, at the model's rate."""
@@ -161,17 +162,17 @@ class Stream:
         """End the stream with no result."""
         self._close()
 
-    def _open(self) -> recognizer.Stream:
+    def _open(self) -> RuntimeStream:
         if self._stream is None:
             raise ClientError("This stream is already finished or freed. Start another with createStream().")
         return self._stream
 
-    def _close(self) -> recognizer.Stream:
+    def _close(self) -> RuntimeStream:
         stream = self._open()
         self._stream = None
         return stream
 
-    def _ended(self, stream: recognizer.Stream) -> recognizer.Stream:
+    def _ended(self, stream: RuntimeStream) -> RuntimeStream:
         if self._hears_last_samples:
             # The stock clients fill one more window with zeros, where training and `evaluate` drop what is left.
             features = self._features
@@ -180,10 +181,10 @@ class Stream:
         stream.flush()
         return stream
 
-    def _text(self, stream: recognizer.Stream) -> str:
+    def _text(self, stream: RuntimeStream) -> str:
         return stream.transcripts(1)[0].text
 
-    def _metadata(self, stream: recognizer.Stream, count: int) -> Metadata:
+    def _metadata(self, stream: RuntimeStream, count: int) -> Metadata:
         frame_seconds = self._features.step_ms / 1000
         candidates = [
             CandidateTranscript(list(_tokens(each.labels, self._alphabet, frame_seconds)), each.score)

@@ -1,6 +1,7 @@
-"""`features.mfcc` as one compiled loop, for streams. The two agree to float32's rounding.
+"""The front end of a stream, with `features.mfcc` as one compiled loop. The two agree to float32's rounding.
 
-A stream has a few frames at a time, for which NumPy's many calls take longer than their arithmetic, and hold the GIL.
+The FFT is our own, since a stream has a few frames at a time, for which NumPy's calls take longer than their arithmetic
+and hold the GIL. With `features.mfcc` a small model streams 15% to 23% slower.
 """
 
 import math
@@ -9,7 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .features import COEFFICIENTS, DCT, FILTER_FLOOR, FeatureSettings, mel_filters, periodic_hann, spectrogram_bins
+from .features import (
+    DCT,
+    FILTER_FLOOR,
+    MARGIN,
+    FeatureSettings,
+    mel_filters,
+    periodic_hann,
+    sliding_windows,
+    spectrogram_bins,
+)
 from .jit import entry_compiler, inner
 
 entry = entry_compiler([])  # Whatever it needs of `features` comes in the tables.
@@ -101,7 +111,40 @@ def _fill(
 def compiled_mfcc(samples: np.ndarray, settings: FeatureSettings) -> np.ndarray:
     """[frames, 26] float32 of float32 samples. numba compiles anew for a read-only or a strided array."""
     tables = _tables(settings)
-    frames = np.zeros((settings.frame_count(len(samples)), COEFFICIENTS))
+    frames = np.zeros((settings.frame_count(len(samples)), settings.width))
     parts = np.empty(len(tables.places))
     _fill(frames, samples, tables, parts, parts.view(np.complex128), np.empty(len(tables.roots)))
     return frames.astype(np.float32)
+
+
+class WindowStream:
+    """Gives the windows of the whole audio, however it is divided, as soon as `stride` more of them are known."""
+
+    def __init__(self, settings: FeatureSettings, stride: int = 1) -> None:
+        self._settings, self._stride = settings, stride
+        self._samples, self._frames = np.zeros(0, np.float32), MARGIN
+        self._next_frame = 0  # where it starts in `_samples`: past their end if the step is longer than the window
+
+    def feed(self, samples: np.ndarray) -> np.ndarray:
+        self._samples = np.concatenate([self._samples, samples]).astype(np.float32, copy=False)
+        # Frames are computed only when they complete a stride: for so few, a call costs more than its arithmetic.
+        known = len(self._frames) + self._settings.frame_count(len(self._samples) - self._next_frame)
+        if known < 2 * self._settings.context + self._stride:
+            return np.zeros((0, *self._settings.context_shape), np.float32)
+        return self._take(self._new_frames(), self._stride)
+
+    def finish(self) -> np.ndarray:
+        return self._take(np.concatenate([self._new_frames(), MARGIN]), 1)
+
+    def _new_frames(self) -> np.ndarray:
+        frames = compiled_mfcc(self._samples[self._next_frame :], self._settings)
+        self._next_frame += len(frames) * self._settings.step_samples
+        used = min(self._next_frame, len(self._samples))
+        self._samples, self._next_frame = self._samples[used:], self._next_frame - used
+        return frames
+
+    def _take(self, more_frames: np.ndarray, stride: int) -> np.ndarray:
+        frames = np.concatenate([self._frames, more_frames])
+        count = max(0, len(frames) - 2 * self._settings.context) // stride * stride
+        self._frames = frames[count:]
+        return sliding_windows(frames, count)

@@ -14,10 +14,9 @@ import numpy as np
 from .alphabet import Alphabet
 from .cores import usable_cores
 from .errors import UserError
-from .features import COEFFICIENTS, WINDOW_FRAMES, FeatureSettings, context_windows
+from .features import FeatureSettings, context_windows
 from .files import open_file, refuse_other_kind
 from .model import AcousticModel, Closable
-from .narrow_band import NarrowBandCaution
 from .onnx_audio import SAMPLES, AudioSession
 
 log = logging.getLogger(__name__)
@@ -109,64 +108,30 @@ class Engine(Closable):
         return None
 
 
-class ExportRunner(Closable):
-    """One stream at a time through an export. It keeps no state of its own."""
-
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
-        self.alphabet = engine.metadata.alphabet
-        self.features = engine.metadata.features
-        self.beam_width = engine.metadata.beam_width
-        self.n_steps = engine.n_steps or USUAL_STEPS
-
-    def initial_state(self) -> ClientState:
-        zeros = np.zeros((self.engine.batch_size or 1, self.engine.n_hidden), np.float32)
-        return zeros, zeros
-
-    def run(self, windows: np.ndarray, state: ClientState) -> Tuple[np.ndarray, ClientState]:
-        """[frames, 19, 26] to [frames, classes]. The state is exact only after a whole multiple of `n_steps`."""
-        steps = self.engine.n_steps or max(len(windows), 1)
-        if len(windows) == steps and len(state[0]) == 1:  # as in nearly every step of a stream
-            outputs, state = self.engine.call(np.ascontiguousarray(windows, np.float32)[None], state)
-            return outputs[:, 0], state
-        probabilities = np.empty((len(windows), self.alphabet.size + 1), np.float32)
-        for start in range(0, len(windows), steps):
-            part = windows[start : start + steps]
-            batch = np.zeros((len(state[0]), steps, WINDOW_FRAMES, COEFFICIENTS), np.float32)
-            batch[:, : len(part)] = part
-            outputs, state = self.engine.call(batch, state)
-            probabilities[start : start + steps] = outputs[: len(part), 0]
-        return probabilities, state
-
-    def close(self) -> None:
-        self.engine.close()
-
-
 class ExportedModel(AcousticModel):
     """An export as a recogniser uses it."""
 
-    def __init__(self, runner: ExportRunner, name: str) -> None:
-        self._runner = runner
-        self.alphabet = runner.alphabet
-        self.features = runner.features
-        self.narrow_band = NarrowBandCaution(self.features, runner.engine.metadata.heard_narrow_band)
-        self.stride = runner.n_steps
-        self._least_stride = 0  # until it is asked for
-        self.beam_width = runner.beam_width  # the one that clients decode with
-        self.description = f"{name}, {self.alphabet.description}; {self.features}"
+    def __init__(self, engine: Engine, name: str) -> None:
+        metadata = engine.metadata
+        description = f"{name}, {metadata.alphabet.description}; {metadata.features}"
+        super().__init__(metadata.alphabet, metadata.features, metadata.heard_narrow_band, description)
+        self.engine = engine
+        self.beam_width = metadata.beam_width  # the one that clients decode with
+        self.stride = engine.n_steps or USUAL_STEPS
+        self._least_stride = engine.n_steps  # or None until it is asked for
 
     @property
     def least_stride(self) -> int:
         if not self._least_stride:
-            self._least_stride = self._runner.engine.n_steps or self._find_stride()
+            self._least_stride = self._find_stride()
         return self._least_stride
 
-    def warm_up(self) -> None:
-        self.step(np.zeros((self.least_stride, WINDOW_FRAMES, COEFFICIENTS), np.float32), self.initial_state())
+    def _warm_up_network(self) -> None:
+        self.step(np.zeros((self.least_stride, *self.features.context_shape), np.float32), self.initial_state())
 
     def _find_stride(self) -> int:
         """A file does not say that its network skips windows. The first after window 0 to have an effect shows it."""
-        noise = np.random.RandomState(0).normal(size=(USUAL_STEPS, WINDOW_FRAMES, COEFFICIENTS)).astype(np.float32)
+        noise = np.random.RandomState(0).normal(size=(USUAL_STEPS, *self.features.context_shape)).astype(np.float32)
 
         def outcome(windows: np.ndarray) -> bytes:
             probabilities, (cell, output) = self.step(windows, self.initial_state())
@@ -181,21 +146,30 @@ class ExportedModel(AcousticModel):
         return [self.step(context_windows(clip), self.initial_state())[0] for clip in clips]
 
     def initial_state(self) -> ClientState:
-        return self._runner.initial_state()
+        zeros = np.zeros((self.engine.batch_size or 1, self.engine.n_hidden), np.float32)
+        return zeros, zeros
 
     def step(self, windows: np.ndarray, state: ClientState) -> Tuple[np.ndarray, ClientState]:
-        return self._runner.run(windows, state)
+        """The state is exact only after a whole multiple of the engine's `n_steps`."""
+        steps = self.engine.n_steps or max(len(windows), 1)
+        if len(windows) == steps and len(state[0]) == 1:  # as in nearly every step of a stream
+            outputs, state = self.engine.call(np.ascontiguousarray(windows, np.float32)[None], state)
+            return outputs[:, 0], state
+        probabilities = np.empty((len(windows), self.alphabet.size + 1), np.float32)
+        for start in range(0, len(windows), steps):
+            part = windows[start : start + steps]
+            batch = np.zeros((len(state[0]), steps, *part.shape[1:]), np.float32)
+            batch[:, : len(part)] = part
+            outputs, state = self.engine.call(batch, state)
+            probabilities[start : start + steps] = outputs[: len(part), 0]
+        return probabilities, state
 
     def close(self) -> None:
-        self._runner.close()
+        self.engine.close()
 
 
 def export_format(path: str) -> str:
     return path.rpartition(".")[2].lower()
-
-
-def read_export(path: str, open_engine: Callable[[bytes], Engine]) -> ExportRunner:
-    return ExportRunner(parse_export(path, open_engine))
 
 
 def parse_export(path: str, parse: Callable[[bytes], _Parsed]) -> _Parsed:

@@ -1,4 +1,4 @@
-"""From samples to what the network reads: MFCCs, and a window of context round each frame of them.
+"""The front end, from samples to what the network reads: MFCCs, and a window of context round each frame of them.
 
 The MFCCs equal those of TensorFlow's AudioSpectrogram and Mfcc ops, which exported models use. Their products go
 through `einsum`, never `@`: BLAS would start a pool of spinning threads beside the trainer's.
@@ -7,7 +7,7 @@ through `einsum`, never `@`: BLAS would start a pool of spinning threads beside 
 import math
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Callable, Dict, List, Tuple
+from typing import Any, Callable, ClassVar, Dict, List, Tuple
 
 import numpy as np
 
@@ -55,7 +55,13 @@ def _not_whole_samples(unfit: Dict[str, int], sample_rate: int) -> str:
 
 @dataclass(frozen=True)
 class FeatureSettings:
-    """The sample rate, the windows and the mel filters' top. Making one checks that they fit together."""
+    """A model's front end: samples in, and a row out for each frame. Making one checks that its fields fit together.
+
+    Code that need not know what the rows mean uses `rows`, `width`, `context` and `identity`, and names no constant.
+    """
+
+    width: ClassVar[int] = COEFFICIENTS  # of a row
+    context: ClassVar[int] = CONTEXT_FRAMES  # the rows on each side of a frame that the network reads with it
 
     sample_rate: int = 16000
     window_ms: int = 32
@@ -78,6 +84,16 @@ class FeatureSettings:
         return f"{self.sample_rate} Hz audio, {windows}, mel limit {self.upper_mel_hz:g} Hz"
 
     @property
+    def identity(self) -> str:
+        """Differs wherever the rows would. Feature caches on disk hold it."""
+        return str((self.sample_rate, self.window_samples, self.step_samples, float(self.upper_mel_hz)))
+
+    @property
+    def context_shape(self) -> Tuple[int, int]:
+        """Of what the network reads for one frame."""
+        return 2 * self.context + 1, self.width
+
+    @property
     def window_samples(self) -> int:
         return self.sample_rate * self.window_ms // 1000
 
@@ -91,6 +107,10 @@ class FeatureSettings:
 
     def frame_count(self, samples: int) -> int:
         return max(0, 1 + (samples - self.window_samples) // self.step_samples)
+
+    def rows(self, samples: np.ndarray) -> np.ndarray:
+        """[frames, width] of a whole clip."""
+        return mfcc(samples, self)
 
 
 FILTER_FLOOR = 1e-12
@@ -179,12 +199,11 @@ def mfcc(samples: np.ndarray, settings: FeatureSettings) -> np.ndarray:
     return mfcc_from_spectrogram(spectrogram(samples, settings), settings)
 
 
-_MARGIN = np.zeros((CONTEXT_FRAMES, COEFFICIENTS), np.float32)
-_NO_WINDOWS = np.zeros((0, WINDOW_FRAMES, COEFFICIENTS), np.float32)
+MARGIN = np.zeros((CONTEXT_FRAMES, COEFFICIENTS), np.float32)  # the context beyond each end of a clip
 
 
-def _windows(frames: np.ndarray, count: int, stride: int = 1) -> np.ndarray:
-    """Overlapping views, copied. It is several times as fast as indexing."""
+def sliding_windows(frames: np.ndarray, count: int, stride: int = 1) -> np.ndarray:
+    """The windows that start at the first `count` frames. Copying overlapping views is faster than indexing."""
     frames = np.ascontiguousarray(frames)
     row, item = frames.shape[1] * frames.itemsize, frames.itemsize
     shape = -(-count // stride), WINDOW_FRAMES, frames.shape[1]
@@ -193,40 +212,4 @@ def _windows(frames: np.ndarray, count: int, stride: int = 1) -> np.ndarray:
 
 def context_windows(features: np.ndarray, stride: int = 1) -> np.ndarray:
     """A whole clip's [frames, 26] to [frames, 19, 26], or to every `stride`th of those."""
-    return _windows(np.concatenate([_MARGIN, features, _MARGIN]), len(features), stride)
-
-
-class WindowStream:
-    """Gives the windows of the whole audio, however it is divided, as soon as `stride` more of them are known."""
-
-    def __init__(self, settings: FeatureSettings, stride: int = 1) -> None:
-        from .compiled_features import compiled_mfcc  # Whole clips do without numba.
-
-        self._mfcc = compiled_mfcc
-        self._settings, self._stride = settings, stride
-        self._samples, self._frames = np.zeros(0, np.float32), _MARGIN
-        self._next_frame = 0  # where it starts in `_samples`: past their end if the step is longer than the window
-
-    def feed(self, samples: np.ndarray) -> np.ndarray:
-        self._samples = np.concatenate([self._samples, samples]).astype(np.float32, copy=False)
-        # Frames are computed only when they complete a stride: for so few, a call costs more than its arithmetic.
-        known = len(self._frames) + self._settings.frame_count(len(self._samples) - self._next_frame)
-        if known < 2 * CONTEXT_FRAMES + self._stride:
-            return _NO_WINDOWS
-        return self._take(self._new_frames(), self._stride)
-
-    def finish(self) -> np.ndarray:
-        return self._take(np.concatenate([self._new_frames(), _MARGIN]), 1)
-
-    def _new_frames(self) -> np.ndarray:
-        frames = self._mfcc(self._samples[self._next_frame :], self._settings)
-        self._next_frame += len(frames) * self._settings.step_samples
-        used = min(self._next_frame, len(self._samples))
-        self._samples, self._next_frame = self._samples[used:], self._next_frame - used
-        return frames
-
-    def _take(self, more_frames: np.ndarray, stride: int) -> np.ndarray:
-        frames = np.concatenate([self._frames, more_frames])
-        count = max(0, len(frames) - 2 * CONTEXT_FRAMES) // stride * stride
-        self._frames = frames[count:]
-        return _windows(frames, count)
+    return sliding_windows(np.concatenate([MARGIN, features, MARGIN]), len(features), stride)

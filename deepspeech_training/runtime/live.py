@@ -5,11 +5,14 @@ from typing import List, Optional
 
 import numpy as np
 
+from .audio.arrays import Audio, check_rate, mono_samples
 from .audio.channels import Mixer
 from .audio.reading import Resampler
+from .decoding.decoder import Decoder
 from .endpointing import Endpointer, EndpointSettings, Part
 from .errors import UserError
-from .recognizer import Audio, Recognizer, check_rate, mono_samples
+from .model import AcousticModel
+from .stream import Stream
 from .transcripts import Segment
 
 # Music or clatter can hide a pause from the endpointer. The network shows it, by a longer run of blanks.
@@ -20,9 +23,9 @@ _LABEL_LAG_SECONDS = 0.4  # A word may have begun this long before its first lab
 class _Utterance:
     """The one in hand, with a network's state and a search of its own. Positions are the stream's, in samples."""
 
-    def __init__(self, recognizer: Recognizer, start: int) -> None:
-        self._stream = recognizer.stream(step_frames=1)
-        self._features = recognizer.network.features
+    def __init__(self, network: AcousticModel, decoder: Decoder, start: int) -> None:
+        self._features = network.features
+        self._stream = Stream(network, decoder, self._features.sample_rate, step_frames=1)
         self._start = start
         self.heard = start  # the end of the frames that the network has output
         self.last_label: Optional[int] = None
@@ -50,11 +53,12 @@ class LiveStream:
     Set `max_alternatives`, at any time, to get up to that many readings in each utterance's `alternatives`.
     """
 
-    def __init__(self, recognizer: Recognizer, sample_rate: int, settings: EndpointSettings) -> None:
-        recognizer.stream()  # A recogniser that cannot stream says so now, and not at the first word.
+    def __init__(self, network: AcousticModel, decoder: Decoder, sample_rate: int, settings: EndpointSettings) -> None:
         self.max_alternatives = 0
-        self._recognizer = recognizer
-        self._rate = recognizer.sample_rate
+        self._network = network
+        self._decoder = decoder
+        self._rate = network.features.sample_rate
+        Stream(network, decoder, self._rate)  # A decoder that cannot stream says so now, and not at the first word.
         self._mixer, self._resampler = Mixer(), Resampler(check_rate(sample_rate), self._rate)
         self._endpointer = Endpointer(self._rate, settings)
         self.step_samples = self._endpointer.step_samples  # at the model's rate; results change once in each
@@ -67,7 +71,7 @@ class LiveStream:
         """Take more audio. Returns the utterances that it ends."""
         if self._is_finished:
             raise UserError("This stream is finished. Start another with `listen()`.")
-        self._recognizer.open_network()
+        self._network.check_open()
         return self._take(self._resampler.convert(mono_samples(audio, self._mixer)))
 
     def partial(self) -> Segment:
@@ -102,7 +106,7 @@ class LiveStream:
     def _hear(self, parts: List[Part]) -> List[Segment]:
         ended = []
         for part in parts:
-            self._utterance = self._utterance or _Utterance(self._recognizer, part.start)
+            self._utterance = self._utterance or _Utterance(self._network, self._decoder, part.start)
             self._utterance.feed(part.samples)
             if part.is_last:
                 self._utterance.flush()

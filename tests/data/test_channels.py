@@ -8,10 +8,10 @@ import soundfile
 
 from deepspeech_training.cli.main import main
 from deepspeech_training.data.clips import AudioSource, Clip
+from deepspeech_training.runtime.audio.arrays import mono_samples
 from deepspeech_training.runtime.audio.channels import Mixer
 from deepspeech_training.runtime.audio.reading import decode, read_blocks
 from deepspeech_training.runtime.live_sources import Pipe, SourceSettings
-from deepspeech_training.runtime.recognizer import mono_samples
 
 NOISES = np.random.RandomState(0).randint(-8000, 8000, (2, 64000)).astype(np.float32) / 32768
 IS_FIRST_HALF = np.arange(64000) < 32000

@@ -35,8 +35,8 @@ def test_an_export_carries_its_settings_and_streams_as_the_checkpoint_runs(kind,
     with open_export(exported(model, tmp_path, kind, n_steps=8, beam_width=9, quantize=False)) as runner:
         assert (runner.alphabet, runner.features, runner.beam_width) == (alphabet, features, 9)
         state, parts = runner.initial_state(), []
-        for part in np.split(WINDOWS[0], [0, 2 * runner.n_steps]):  # no frames, whole calls, and a short rest
-            probabilities, state = runner.run(part, state)
+        for part in np.split(WINDOWS[0], [0, 2 * runner.stride]):  # no frames, whole calls, and a short rest
+            probabilities, state = runner.step(part, state)
             parts.append(probabilities)
     np.testing.assert_allclose(np.concatenate(parts), expected, atol=1e-4)
 
@@ -60,7 +60,7 @@ def test_eight_bits_keep_weights_of_very_unequal_size(tmp_path):
     exporter._write(model, ExportSettings(str(tmp_path)), "tflite", path, quantize=True)
     windows = WINDOWS[0] * spreads
     with open_export(path) as runner:
-        probabilities, _ = runner.run(windows, runner.initial_state())
+        probabilities, _ = runner.step(windows, runner.initial_state())
     np.testing.assert_allclose(probabilities, verify.run_checkpoint(model, windows)[0], rtol=0.05)
 
 

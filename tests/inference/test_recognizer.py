@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from deepspeech_training.errors import UserError
 from deepspeech_training.loading import open_recognizer
-from deepspeech_training.runtime.compiled_features import compiled_mfcc
+from deepspeech_training.runtime.compiled_features import WindowStream, compiled_mfcc
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
-from deepspeech_training.runtime.features import FeatureSettings, WindowStream, context_windows, mfcc
+from deepspeech_training.runtime.features import FeatureSettings, context_windows, mfcc
 from deepspeech_training.runtime.recognizer import Recognizer
 from deepspeech_training.runtime.segmentation import CuttingSettings
 from tests.inference.tones import LETTER, RATE, TONE, record, say

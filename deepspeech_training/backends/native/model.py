@@ -25,7 +25,6 @@ from deepspeech_training.network import (
     State,
 )
 from deepspeech_training.runtime.cores import usable_cores
-from deepspeech_training.runtime.narrow_band import NarrowBandCaution
 from deepspeech_training.spec import TrainedModel
 
 if TYPE_CHECKING:  # It imports pandas, which transcription does without.
@@ -103,11 +102,8 @@ class NativeModel(MeasurableModel):
     """A checkpoint's model on the CPU, without TensorFlow. With `threads` 0, it may use every core."""
 
     def __init__(self, model: TrainedModel, threads: int = 0) -> None:
-        self.spec = model.spec
-        self.alphabet = model.spec.alphabet
-        self.features = model.spec.features
-        self.narrow_band = NarrowBandCaution(self.features, model.spec.heard_narrow_band)
-        self.description, self.training = model.description, model.training
+        super().__init__(model.spec.alphabet, model.spec.features, model.spec.heard_narrow_band, model.description)
+        self.spec, self.training = model.spec, model.training
         self._threads = threads or usable_cores()
         self.stride = model.spec.geometry.stride
         outline = model.spec.geometry.outline
@@ -139,7 +135,7 @@ class NativeModel(MeasurableModel):
             ) from error
 
     def run(self, batch: "Batch") -> Tuple[List[np.ndarray], np.ndarray]:
-        clips = [features[:length] for features, length in zip(batch.features, batch.lengths)]
+        clips = batch.rows
         with self._explaining_memory(clips, "--test_batch_size"):
             logits, label_lengths = self._batch_logits(clips), np.maximum(batch.label_lengths, 0)
             losses = losses_alone(logits, batch.lengths, batch.labels, label_lengths, self._threads)

@@ -12,8 +12,6 @@ from deepspeech_training.backends.tensorflow.ops import BlockStreamOps, logits_a
 from deepspeech_training.data.loader import Batch
 from deepspeech_training.errors import UserError
 from deepspeech_training.network import INPUT_WIDTH, LstmState, Weights
-from deepspeech_training.runtime.features import COEFFICIENTS
-from deepspeech_training.runtime.narrow_band import NarrowBandCaution
 from deepspeech_training.spec import TrainedModel
 from deepspeech_training.tf_compat import tf
 
@@ -26,9 +24,8 @@ class TensorFlowModel(MeasurableModel):
     """A checkpoint's model in a TensorFlow session."""
 
     def __init__(self, model: TrainedModel, compute: Compute) -> None:
-        self.spec, self.alphabet, self.features = model.spec, model.spec.alphabet, model.spec.features
-        self.narrow_band = NarrowBandCaution(self.features, model.spec.heard_narrow_band)
-        self.description, self.training = model.description, model.training
+        super().__init__(model.spec.alphabet, model.spec.features, model.spec.heard_narrow_band, model.description)
+        self.spec, self.training = model.spec, model.training
         self.stride = model.spec.geometry.stride
         with tf.Graph().as_default(), tf.device(compute.devices[0]):
             variables = Variables(model.spec.geometry.shapes)
@@ -66,7 +63,7 @@ class TensorFlowModel(MeasurableModel):
         if not len(clips):
             return []
         lengths = np.array([len(clip) for clip in clips])
-        padded = np.zeros((len(clips), max(1, lengths.max()), COEFFICIENTS), np.float32)
+        padded = np.zeros((len(clips), max(1, lengths.max()), self.features.width), np.float32)
         for row, clip in zip(padded, clips):
             row[: len(clip)] = clip
         # cuDNN refuses a clip with no frames.

@@ -46,6 +46,7 @@ EXTENSIONS = (
     *VIDEO_EXTENSIONS,
 )
 
+_RESAMPLING_QUALITY = "HQ"
 _BLOCK_VALUES = 1 << 20
 # An MP3 frame keeps some of its bits in earlier frames, and decodes to silence if those were jumped over.
 _MP3_RUN_UP_SECONDS = 3
@@ -109,14 +110,14 @@ def read_blocks(
         rate = sound.samplerate
         if stop_at_hole and isinstance(sound, MediaSound):
             damage = sound.file.survey().damage
-        resampler = None if rate == sample_rate else soxr.ResampleStream(rate, sample_rate, 1, "float32", "HQ")
+        resampler = Resampler(rate, sample_rate)
         wanted = round(damage.intact_seconds * rate) if damage and stop_at_hole else UNKNOWN_LENGTH
         decoded = 0
         for block in _mono_blocks(sound, path, wanted, channel):
             decoded += len(block)
-            yield resampler.resample_chunk(block) if resampler else block
-        if resampler:
-            yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
+            yield resampler.convert(block)
+        if rate != sample_rate:
+            yield resampler.flush()
         truncation = damage.reason if damage else _shortfall(sound, head, decoded)
     if truncation:
         on_damage(path, truncation)
@@ -148,10 +149,10 @@ def is_audio_file(path: str) -> bool:
 
 
 def resample(samples: np.ndarray, from_rate: int, to_rate: int) -> np.ndarray:
+    """What a `Resampler` gives for a whole clip, but with its length rounded up, as `Framing` counts it."""
     if from_rate == to_rate or not len(samples):
         return samples
-    # What librosa.resample gives, without the half minute that its first import spends compiling.
-    converted = soxr.resample(samples, from_rate, to_rate, "HQ")
+    converted = soxr.resample(samples, from_rate, to_rate, _RESAMPLING_QUALITY)
     resampled = np.zeros(-(-len(samples) * to_rate // from_rate), np.float32)
     resampled[: len(converted)] = converted[: len(resampled)]
     return resampled
@@ -167,7 +168,7 @@ class Resampler:
     def convert(self, samples: np.ndarray) -> np.ndarray:
         if self._rates[0] == self._rates[1]:
             return samples
-        self._stream = self._stream or soxr.ResampleStream(*self._rates, 1, "float32", "HQ")
+        self._stream = self._stream or soxr.ResampleStream(*self._rates, 1, "float32", _RESAMPLING_QUALITY)
         return self._stream.resample_chunk(np.ascontiguousarray(samples))
 
     def flush(self) -> np.ndarray:
