@@ -65,6 +65,11 @@ def test_tags_and_further_headers_are_not_sound():
     assert np.array_equal(read(tagged + odd.getvalue() + WAV + tagged), [*SAMPLES, *[0] * 11, *SAMPLES, *SAMPLES])
 
 
+def test_a_chunk_before_the_audio_may_have_any_name_as_in_a_file():
+    content = WAV[:36] + b"(c) " + struct.pack("<I", 3) + b"me\0\0" + WAV[36:]
+    assert np.array_equal(read(content), SAMPLES)
+
+
 @pytest.mark.parametrize("form", ["WAV", "WAVEX", "RF64", "RIFX"])
 @pytest.mark.parametrize("subtype", ["PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ULAW", "ALAW"])
 def test_every_kind_of_sample(form, subtype):

@@ -11,7 +11,7 @@ from ..errors import UserError
 from ..files import AUDIO, ZIP, file_kind, file_stamp, is_remote, shell_quote
 from .mp3_header import unbroken_mp3
 from .ogg_pages import MAX_PAGE_BYTES, OPUS_GRANULE_RATE, unbroken_ogg
-from .wav_header import PLACEHOLDER_LENGTH, audio_chunk
+from .wav_header import PLACEHOLDER_LENGTH, AudioChunk
 
 # The kinds of fault.
 MISSING = "missing"
@@ -41,9 +41,8 @@ _OTHER_FORMATS = (
     (rb"NIST_1A.*shorten", "NIST SPHERE compressed with Shorten"),
 )
 # libsndfile reads a file that was cut short without complaint, but says so in its log.
+# That is all that shows a cut in RF64, W64, AU or CAF, whose headers we do not read.
 _SHORTFALL = re.compile(r"^ *(?:data|SSND|Data Size|Riff size|riff) *: (\d+) \(should be (\d+)\)", re.MULTILINE)
-_FULL_LOG = 2000  # That log ends at 2 KB, which a file's tags can fill before anything is said of its audio.
-_NO_LAST_PAGE = "the Ogg stream has no last page"
 
 
 class Damage(NamedTuple):
@@ -77,24 +76,25 @@ def is_chained_ogg(file: IO[bytes], head: bytes) -> bool:
 
 
 def damage_before_decoding(
-    sound: soundfile.SoundFile, file: IO[bytes], head: bytes, path: Optional[str]
+    sound: soundfile.SoundFile, file: IO[bytes], head: bytes, chunk: Optional[AudioChunk], path: Optional[str]
 ) -> Optional[Damage]:
     """What the file's pages, frames or header show to be missing."""
     position = file.tell()  # The decoder shares it.
     is_compressed = sound.format == "OGG" or sound.subtype == "MPEG_LAYER_III"
     unbroken = _remembered_unbroken_part(sound, file, path) if is_compressed else None
-    chunk = audio_chunk(file, head) if len(sound.extra_info) > _FULL_LOG else None
     file.seek(position)
     if sound.format == "OGG" and not unbroken:
         return None  # libsndfile overlooks the last page of Vorbis if a tag follows it.
     seconds, has_hole = unbroken or (sound.frames / sound.samplerate, False)
     if has_hole:  # Decoders step over it without a word.
         return Damage(f"it has a hole at {seconds:.1f} s, and the audio after that comes too early", seconds)
-    truncation = find_truncation(sound, head, round(seconds * sound.samplerate))
-    if chunk:
-        truncation = truncation or _missing_bytes(chunk.length, chunk.available, seconds)
     if sound.format == "OGG":
-        truncation = truncation or _NO_LAST_PAGE
+        return Damage("the Ogg stream has no last page", seconds)
+    truncation = _missing_bytes(chunk.length, chunk.available, seconds) if chunk else ""
+    logged = _SHORTFALL.search(sound.extra_info)
+    if logged and not truncation:
+        truncation = _missing_bytes(int(logged[1]), int(logged[2]), seconds)
+    truncation = truncation or missing_samples(sound, head, round(seconds * sound.samplerate))
     return Damage(truncation, seconds) if truncation else None
 
 
@@ -112,16 +112,6 @@ def _unbroken_part(sound: soundfile.SoundFile, file: IO[bytes]) -> _UnbrokenPart
         return unbroken_mp3(file, sound.samplerate)
     granule_rate = OPUS_GRANULE_RATE if sound.subtype == "OPUS" else sound.samplerate
     return unbroken_ogg(file, granule_rate, sound.frames / sound.samplerate)
-
-
-def find_truncation(sound: soundfile.SoundFile, head: bytes, decoded: int) -> str:
-    log = sound.extra_info
-    if sound.format == "OGG" and ("lacks an end-of-stream" in log or "without an End-Of-Stream" in log):
-        return _NO_LAST_PAGE
-    shortfall = _SHORTFALL.search(log)
-    seconds = decoded / sound.samplerate
-    missing_bytes = _missing_bytes(int(shortfall[1]), int(shortfall[2]), seconds) if shortfall else ""
-    return missing_bytes or missing_samples(sound, head, decoded)
 
 
 def _missing_bytes(stated: int, found: int, seconds_found: float) -> str:

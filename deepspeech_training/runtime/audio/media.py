@@ -23,6 +23,7 @@ import numpy as np
 
 from ..files import MEDIA_SIGNATURES, file_stamp, is_remote, open_file
 from .faults import EMPTY, TRUNCATED, UNDECODABLE, UNKNOWN_LENGTH, AudioError, Damage
+from .mp3_header import id3_bytes
 
 log = logging.getLogger(__name__)
 
@@ -76,8 +77,8 @@ _copying = threading.Lock()
 
 def media_format(file: IO[bytes], head: bytes) -> Optional[str]:
     """FFmpeg's name for the format of a file that starts with `head`, if it is one of those that it reads for us."""
-    if head.startswith(b"ID3") and len(head) > 10:
-        file.seek(10 + sum(byte << shift for byte, shift in zip(head[6:10], (21, 14, 7, 0))))
+    if id3_bytes(head):
+        file.seek(id3_bytes(head))
         head = file.read(2)
     if re.match(_ADTS, head):
         return "aac"

@@ -8,7 +8,7 @@ import io
 import re
 import struct
 from functools import lru_cache
-from typing import IO, Dict, NamedTuple, Optional, Tuple
+from typing import IO, Dict, Iterator, NamedTuple, Optional, Tuple
 
 _FRAME = re.compile(rb"\xff[\xe2\xe3\xf2\xf3\xfa\xfb][\x10-\xef].", re.DOTALL)  # Layer III at a stated bit rate.
 _KILOBITS_MPEG1 = (0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320)
@@ -32,6 +32,14 @@ class _Beginning(NamedTuple):
     stated_bytes: int
 
 
+class _Run(NamedTuple):
+    """Frames that follow one another with nothing between."""
+
+    frames: int
+    end: int
+    ends_in_hole: bool  # More frames come later, and what lies between is no tag.
+
+
 def with_length_tag(file: IO[bytes]) -> Optional[IO[bytes]]:
     """A copy of an MP3 whose tag is absent, covers only its first part or follows padding; None for any other file."""
     beginning = _find_beginning(file)
@@ -41,16 +49,16 @@ def with_length_tag(file: IO[bytes]) -> Optional[IO[bytes]]:
     covered = beginning.stated_frames and file.tell() - beginning.position < beginning.stated_bytes + 1024
     if covered and not beginning.is_padded:
         return None
-    file.seek(beginning.position)
-    whole = file.read()
-    head = beginning.head
-    content = whole[beginning.tag_frame_bytes :]
-    frames, end = _count_frames(content, head)
+    runs = list(_runs(file, beginning))
+    frames = sum(run.frames for run in runs)
     if frames <= beginning.stated_frames:
-        return io.BytesIO(whole) if beginning.is_padded else None
+        file.seek(beginning.position)
+        return io.BytesIO(file.read()) if beginning.is_padded else None
+    start = file.seek(beginning.position + beginning.tag_frame_bytes)
+    head = beginning.head
     header = bytes([0xFF, head[1] | 1, 0x90 | head[2] & 0x0C, head[3]])  # No checksum; a bit rate with room enough.
     tag = header.ljust(beginning.tag_position, b"\0") + struct.pack(">4sII", b"Xing", 1, frames)
-    return io.BytesIO(tag.ljust(_frame_size(header), b"\0") + content[:end])
+    return io.BytesIO(tag.ljust(_frame_size(header), b"\0") + file.read(runs[-1].end - start))
 
 
 def starts_with_frames(head: bytes) -> bool:
@@ -64,17 +72,11 @@ def unbroken_mp3(file: IO[bytes], rate: int) -> Optional[Tuple[float, bool]]:
     beginning = _find_beginning(file)
     if not beginning:
         return None
-    sizes = _frame_sizes(beginning.head[1] | 1, beginning.head[2] & 0x0C)
     frames = 0
     before_hole = None
-    position: Optional[int] = beginning.position + beginning.tag_frame_bytes
-    while position is not None:
-        count, end = _follow_frames(file, position, sizes)
-        frames += count
-        file.seek(end)
-        following = file.read(16)
-        position = _next_frame(file, end + _id3_bytes(following), sizes)
-        if position is not None and before_hole is None and not following.startswith(_TAGS):
+    for run in _runs(file, beginning):
+        frames += run.frames
+        if run.ends_in_hole and before_hole is None:
             before_hole = frames - 1  # The damage began within the last one.
     frame_samples = 1152 if rate >= 32000 else 576
     # Whatever lies between the frames, nothing is lost if all that the tag counts are there.
@@ -88,8 +90,8 @@ def unbroken_mp3(file: IO[bytes], rate: int) -> Optional[Tuple[float, bool]]:
 def _find_beginning(file: IO[bytes]) -> Optional[_Beginning]:
     start = 0
     head = file.read(64)
-    while _id3_bytes(head):
-        start += _id3_bytes(head)
+    while id3_bytes(head):
+        start += id3_bytes(head)
         file.seek(start)
         head = file.read(64)
     padded = head.startswith(b"\0")  # Some taggers leave zeros before the first frame, where libsndfile gives up.
@@ -109,7 +111,7 @@ def _find_beginning(file: IO[bytes]) -> Optional[_Beginning]:
     return _Beginning(start, head, padded, tag_position, _frame_size(head) * is_tag, stated_frames, stated_bytes)
 
 
-def _id3_bytes(head: bytes) -> int:
+def id3_bytes(head: bytes) -> int:
     """The size of the ID3v2 tag that starts here; 0 if none does."""
     if len(head) < 10 or not head.startswith(b"ID3"):
         return 0
@@ -123,23 +125,16 @@ def _frame_size(header: bytes) -> int:
     return scaled // rate + (header[2] >> 1 & 1) if rate else 0
 
 
-def _count_frames(content: bytes, first: bytes) -> Tuple[int, int]:
-    """The number of whole frames of the first one's kind, and where the last ends."""
-    frames = end = position = 0
-    while True:
-        match = _FRAME.search(content, position)
-        if not match:
-            return frames, end
-        header = match[0]
-        if header[1] | 1 != first[1] | 1 or (header[2] ^ first[2]) & 0x0C:
-            position = match.start() + 1
-            continue
-        position = match.start() + _frame_size(header)
-        # After other data, such as a picture, a match may be chance; the next frame has to confirm it.
-        if position <= len(content) and (match.start() == end or _FRAME.match(content, position)):
-            frames, end = frames + 1, position
-        else:
-            position = match.start() + 1
+def _runs(file: IO[bytes], beginning: _Beginning) -> Iterator[_Run]:
+    """Of the frames of the first one's version and sample rate."""
+    sizes = _frame_sizes(beginning.head[1] | 1, beginning.head[2] & 0x0C)
+    position: Optional[int] = beginning.position + beginning.tag_frame_bytes
+    while position is not None:
+        frames, end = _follow_frames(file, position, sizes)
+        file.seek(end)
+        following = file.read(16)
+        position = _next_frame(file, end + id3_bytes(following), sizes)
+        yield _Run(frames, end, position is not None and not following.startswith(_TAGS))
 
 
 @lru_cache(maxsize=None)

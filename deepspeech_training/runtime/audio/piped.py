@@ -7,7 +7,6 @@ another header may come: `cat` joins files, and `arecord` starts a new one after
 import io
 import logging
 import re
-import struct
 from typing import Iterable, Iterator, NamedTuple, Optional
 
 import numpy as np
@@ -18,7 +17,7 @@ from ..files import AUDIO, HEAD_BYTES, file_kind
 from .channels import MOST_CHANNELS
 from .mp3_header import starts_with_frames
 from .reading import MAX_RATE, MIN_RATE
-from .wav_header import CHUNK_NAME, PLACEHOLDER_LENGTH
+from .wav_header import CHUNK_NAME, PLACEHOLDER_LENGTH, SIGNATURE_BYTES, WAV, WavFormat, read_header
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +33,6 @@ ENCODINGS = {
     "alaw": ("ALAW", 1),
 }
 _PCM, _FLOAT, _A_LAW, _MU_LAW, _EXTENSIBLE = 1, 3, 6, 7, 0xFFFE
-_WAV = re.compile(rb"(?:RIFF|RIFX|RF64|BW64).{4}WAVE", re.DOTALL)
-_WAV_SIGNATURE_BYTES = 12
 _MOST_HEADER_BYTES = 16 << 20
 _LARGEST_SAMPLE = 2.0**31  # Other bytes that are read as floats soon exceed it, or are no number.
 _BYTES_TO_TELL_BY = 2048  # two frames of MP3 start within them
@@ -105,9 +102,9 @@ class _Bytes:
             self._held += chunk
         return len(self._held)
 
-    def peek(self, count: int) -> bytes:
-        self.wait_for(count)
-        return bytes(self._held[:count])
+    def peek(self, count: int, skipped: int = 0) -> bytes:
+        self.wait_for(skipped + count)
+        return bytes(self._held[skipped : skipped + count])
 
     def read(self, count: int) -> bytes:
         content = self.peek(count)
@@ -130,7 +127,7 @@ def piped_blocks(chunks: Iterable[bytes], name: str, raw: SampleFormat, is_decla
     Unless that `is_declared` by the user, what starts as another kind of file does is refused.
     """
     source = _Bytes(chunks)
-    if not _WAV.match(source.peek(_WAV_SIGNATURE_BYTES)):
+    if not WAV.match(source.peek(SIGNATURE_BYTES)):
         if not is_declared:
             _refuse_other_kinds(source.peek(_BYTES_TO_TELL_BY), name)
         if source.peek(1):
@@ -142,7 +139,7 @@ def piped_blocks(chunks: Iterable[bytes], name: str, raw: SampleFormat, is_decla
     while True:
         yield from _samples(source, header.format, header.audio_end)
         _skip_tags(source, header)
-        if not _WAV.match(source.peek(_WAV_SIGNATURE_BYTES)):
+        if not WAV.match(source.peek(SIGNATURE_BYTES)):
             yield from _samples(source, header.format)
             return
         header = _read_header(source, name)
@@ -163,40 +160,37 @@ def _skip_tags(source: _Bytes, header: _Header) -> None:
     gap = header.audio_end - source.position  # part of a frame
     if gap >= header.format.frame_bytes:
         return
-    following = source.peek(gap + 1 + _WAV_SIGNATURE_BYTES)[gap:]
+    following = source.peek(1 + SIGNATURE_BYTES, gap)
     padding = int(following.startswith(b"\0"))  # after a chunk of odd length
     rest = header.file_end - source.position
-    if _WAV.match(following, padding):
+    if WAV.match(following, padding):
         source.read(gap + padding)
     elif CHUNK_NAME.match(following, padding) and gap + 8 <= rest <= _MOST_HEADER_BYTES:
         source.read(rest)
 
 
 def _read_header(source: _Bytes, name: str) -> _Header:
-    start = source.position
-    signature = source.read(_WAV_SIGNATURE_BYTES)
-    order = ">" if signature.startswith(b"RIFX") else "<"
-    (file_length,) = struct.unpack_from(f"{order}I", signature, 4)
-    format = None
-    while True:
-        if len(source.peek(8)) < 8:
-            raise UserError(f"The WAV header on {name} ends before its audio begins. Check the program that writes it.")
-        chunk, length = struct.unpack(f"{order}4sI", source.read(8))
-        if chunk == b"data" and format:
-            has_length = 0 < length < PLACEHOLDER_LENGTH
-            return _Header(format, source.position + length, start + 8 + file_length if has_length else 0)
-        if chunk == b"data" or not CHUNK_NAME.match(chunk) or source.position + length > start + _MOST_HEADER_BYTES:
-            raise UserError(
-                f"The WAV header on {name} is damaged, or over {_MOST_HEADER_BYTES >> 20} MB. "
-                "Check the program that writes it."
-            )
-        content = source.read(length + length % 2)
-        if chunk == b"fmt " and len(content) >= 16:
-            format = _wav_format(content, order, name)
+    advice = "Check the program that writes it."
+    damaged = UserError(f"The WAV header on {name} is damaged, or over {_MOST_HEADER_BYTES >> 20} MB. {advice}")
+
+    def read_at(position: int, count: int) -> bytes:
+        if position > _MOST_HEADER_BYTES:
+            raise damaged
+        content = source.peek(count, position)
+        if len(content) < count:
+            raise UserError(f"The WAV header on {name} ends before its audio begins. {advice}")
+        return content
+
+    header = read_header(read_at)
+    if not (header and header.format):
+        raise damaged
+    file_end = source.position + header.file_end if 0 < header.audio_length < PLACEHOLDER_LENGTH else 0
+    source.read(header.audio_start)
+    return _Header(_sample_format(header.format, name), source.position + header.audio_length, file_end)
 
 
-def _wav_format(content: bytes, order: str, name: str) -> SampleFormat:
-    tag, channels, rate, _, frame_bytes, bits = struct.unpack_from(f"{order}HHIIHH", content)
+def _sample_format(format: WavFormat, name: str) -> SampleFormat:
+    tag, channels, rate, _, frame_bytes, bits, subformat, order = format
     if not (1 <= channels <= MOST_CHANNELS and MIN_RATE <= rate <= MAX_RATE):
         raise UserError(
             f"The WAV on {name} has {channels} channels at {rate} Hz. "
@@ -205,8 +199,8 @@ def _wav_format(content: bytes, order: str, name: str) -> SampleFormat:
     width = frame_bytes // channels or bits // 8
     # This is how arecord writes S24_LE. An extensible header would put the spare bits at the bottom.
     spare_bits = 8 if (tag, bits, width, order) == (_PCM, 24, 4, "<") else 0
-    if tag == _EXTENSIBLE and len(content) >= 26:
-        (tag,) = struct.unpack_from(f"{order}H", content, 24)
+    if tag == _EXTENSIBLE and subformat is not None:
+        tag = subformat
     size = f"{8 * width}{'le' if order == '<' else 'be'}"
     encodings = {_PCM: "u8" if width == 1 else f"s{size}", _FLOAT: f"f{size}", _A_LAW: "alaw", _MU_LAW: "mulaw"}
     if encodings.get(tag) not in ENCODINGS:

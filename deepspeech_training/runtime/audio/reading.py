@@ -32,7 +32,7 @@ from .faults import (
 )
 from .media import MediaFile, MediaSound, media_format
 from .mp3_header import with_length_tag
-from .wav_header import open_ended
+from .wav_header import audio_chunk, open_ended
 
 log = logging.getLogger(__name__)
 
@@ -256,8 +256,11 @@ def _open_sound(source: Union[str, bytes], name: str, start: float = 0.0, finds_
             head = file.read(1024)
             format = media_format(file, head)
             media = format and MediaFile(file, format, name, source if isinstance(source, str) else "")
+            chunk = audio_chunk(file, head)
             file.seek(0)
-            repaired = None if media else open_ended(file) or with_length_tag(file)
+            repaired = None
+            if not media:
+                repaired = open_ended(file, head, chunk) if chunk else with_length_tag(file)
             if is_chained_ogg(file, head):
                 raise AudioError(name, UNDECODABLE, f"it is several Ogg streams in a row; {conversion_advice(name)}")
             file.seek(0)
@@ -270,7 +273,7 @@ def _open_sound(source: Union[str, bytes], name: str, start: float = 0.0, finds_
             return
         if not head:
             raise AudioError(name, EMPTY, "the file has no bytes")
-        if head.startswith(b"RIFF") and len(head) < 1024 and head[-8:-4] == b"data":
+        if chunk and not chunk.available:
             raise AudioError(name, EMPTY, "it has a header and no samples")
         try:
             # A descriptor hides the extension from libsndfile, and lets it decode without holding the GIL.
@@ -281,7 +284,7 @@ def _open_sound(source: Union[str, bytes], name: str, start: float = 0.0, finds_
             _check_rate(sound, name)
             path = source if isinstance(source, str) else None
             try:
-                damage = damage_before_decoding(sound, file, head, path) if finds_damage else None
+                damage = damage_before_decoding(sound, file, head, chunk, path) if finds_damage else None
             except OSError as error:
                 raise unreadable_file(name, error) from None
             try:
