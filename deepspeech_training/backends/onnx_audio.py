@@ -3,7 +3,7 @@
 All that waits for a later call goes into one vector, which the caller only hands back:
 
     the number of windows that wait for the rest of their stride, the network's two vectors, and those windows;
-    the number of frames heard, up to 9, and the last 18 frames;
+    the number of frames seen, up to 9, and the last 18 frames;
     the number of samples to skip, where the step is longer than the window, and the samples that are left over.
 
 Whatever is missing from its end is taken for zeros, which is how a stream starts. In the graph, a count is
@@ -95,20 +95,20 @@ def _frames(ops: OnnxOps, skipped: str, left_over: str, settings: FeatureSetting
     return frames, [_as_float(ops, to_skip), apply("Slice", samples, used, [END])]
 
 
-def _windows(ops: OnnxOps, heard: str, context: str, frames: str, is_last: str) -> Tuple[str, List[str]]:
+def _windows(ops: OnnxOps, seen: str, context: str, frames: str, is_last: str) -> Tuple[str, List[str]]:
     """The window that each frame completes, end to end, and this stage's part of the next state."""
     apply = ops.apply
     frames = _joined(ops, frames, _zeros(ops, apply("Mul", is_last, [CONTEXT_FRAMES * COEFFICIENTS])))
     count = apply("Div", _length(ops, frames), [COEFFICIENTS])
     frames = _joined(ops, context, frames)
     # A stream's first nine frames complete only windows whose middle is before its start.
-    too_early = apply("Mul", apply("Sub", [CONTEXT_FRAMES], heard), [INPUT_WIDTH])
+    too_early = apply("Mul", apply("Sub", [CONTEXT_FRAMES], seen), [INPUT_WIDTH])
     windows = apply(
         "Reshape", _spans(ops, frames, count, COEFFICIENTS, INPUT_WIDTH), apply("Mul", count, [INPUT_WIDTH])
     )
-    heard = apply("Min", apply("Add", heard, count), [CONTEXT_FRAMES])
+    seen = apply("Min", apply("Add", seen, count), [CONTEXT_FRAMES])
     context = apply("Slice", frames, [-_CONTEXT_VALUES], [END])
-    return apply("Slice", windows, too_early, [END]), [_as_float(ops, heard), context]
+    return apply("Slice", windows, too_early, [END]), [_as_float(ops, seen), context]
 
 
 def _probabilities(
@@ -142,12 +142,12 @@ def _add_stream(ops: OnnxOps, model: TrainedModel) -> None:
     waiting_count = state.take_count()
     carried = LstmState(state.take([width]), state.take([width]))
     waiting = state.take(apply("Mul", waiting_count, [INPUT_WIDTH]))
-    heard = state.take_count()
+    seen = state.take_count()
     context = state.take([_CONTEXT_VALUES])
     skipped = state.take_count()
 
     frames, of_frames = _frames(ops, skipped, state.rest, model.spec.features)
-    windows, of_windows = _windows(ops, heard, context, frames, is_last)
+    windows, of_windows = _windows(ops, seen, context, frames, is_last)
     probabilities, of_network = _probabilities(ops, model, carried, _joined(ops, waiting, windows), is_last)
     apply("Identity", probabilities, outputs=[PROBABILITIES])
     # After the end it is empty, and so starts another stream.

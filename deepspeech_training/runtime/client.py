@@ -73,7 +73,7 @@ class TokenMetadata:
 
 @dataclass(frozen=True)
 class CandidateTranscript:
-    """One reading of the audio. Its confidence is the search's score, a natural log."""
+    """One hypothesis of the audio. Its confidence is the search's score, a natural log."""
 
     tokens: List[TokenMetadata]
     confidence: float
@@ -81,7 +81,7 @@ class CandidateTranscript:
 
 @dataclass(frozen=True)
 class Metadata:
-    """The readings of some audio, best first."""
+    """The hypotheses of some audio, best first."""
 
     transcripts: List[CandidateTranscript]
 
@@ -120,12 +120,14 @@ def _samples(audio: Any) -> np.ndarray:
 class Stream:
     """One utterance that is still arriving, from `Model.createStream`. It keeps the settings that it began with."""
 
-    def __init__(self, network: ExportedModel, decoder: Decoder, hears_last_samples: bool) -> None:
+    def __init__(self, network: ExportedModel, decoder: Decoder, pads_last_window: bool) -> None:
         self._alphabet = network.alphabet
         self._features = network.features
-        self._hears_last_samples = hears_last_samples
+        self._pads_last_window = pads_last_window
         self._sample_count = 0
-        self._stream: Optional[RuntimeStream] = RuntimeStream(network, decoder, network.features.sample_rate, USUAL_STEPS)
+        self._stream: Optional[RuntimeStream] = RuntimeStream(
+            network, decoder, network.features.sample_rate, USUAL_STEPS
+        )
 
     def feedAudioContent(self, audio_buffer: Any) -> None:
         """Take more mono int16 samples, at the model's rate."""
@@ -139,7 +141,7 @@ class Stream:
         return self._text(self._open())
 
     def intermediateDecodeWithMetadata(self, num_results: int = 1) -> Metadata:
-        """Up to `num_results` readings so far."""
+        """Up to `num_results` hypotheses so far."""
         return self._metadata(self._open(), num_results)
 
     def intermediateDecodeFlushBuffers(self) -> str:
@@ -155,7 +157,7 @@ class Stream:
         return self._text(self._ended(self._close()))
 
     def finishStreamWithMetadata(self, num_results: int = 1) -> Metadata:
-        """End the stream, and give up to `num_results` readings of it all."""
+        """End the stream, and give up to `num_results` hypotheses of it all."""
         return self._metadata(self._ended(self._close()), num_results)
 
     def freeStream(self) -> None:
@@ -173,7 +175,7 @@ class Stream:
         return stream
 
     def _ended(self, stream: RuntimeStream) -> RuntimeStream:
-        if self._hears_last_samples:
+        if self._pads_last_window:
             # The stock clients fill one more window with zeros, where training and `evaluate` drop what is left.
             features = self._features
             end = features.frame_count(self._sample_count) * features.step_samples + features.window_samples
@@ -322,7 +324,7 @@ class Model:
         return self._fed(audio_buffer).finishStream()
 
     def sttWithMetadata(self, audio_buffer: Any, num_results: int = 1) -> Metadata:
-        """Up to `num_results` readings of it, with the time of each character."""
+        """Up to `num_results` hypotheses of it, with the time of each character."""
         return self._fed(audio_buffer).finishStreamWithMetadata(num_results)
 
     def createStream(self) -> Stream:
@@ -331,7 +333,7 @@ class Model:
         hot_words = tuple(self._hot_words.items())
         if decoder.scorer and hot_words != decoder.settings.hot_words:  # once, however many were added
             decoder = self._decoder = decoder.with_hot_words(hot_words, boosts_last_word=self._is_packaged)
-        return Stream(self._network, decoder, hears_last_samples=not self._is_packaged)
+        return Stream(self._network, decoder, pads_last_window=not self._is_packaged)
 
     def _fed(self, audio: Any) -> Stream:
         stream = self.createStream()

@@ -2,7 +2,7 @@
 
 A network is trained on ready-cut clips, each from a zero state. So it is given the like: each utterance with a little
 of the audio on either side, and none of the pauses between. Doubt counts as speech, since a network passes over most
-noise, while a word that it never hears is lost.
+noise, while a word that it is never given is lost.
 
 Positions are Python's integers, counted from the start of the stream, so they stay exact for any length of time.
 """
@@ -116,7 +116,7 @@ class _Run(NamedTuple):
 _QUIET, _STRONG = 0, 2  # the grades of frames; between them lies a faint one
 _STRONG_DB = 16.0  # beyond the margin
 _ABOVE_QUIET = re.compile(b"[^\\0]+")
-# Some networks hear words in clicks and knocks. A word is as brief as those only if it barely shows in the noise.
+# Some networks find words in clicks and knocks. A word is as brief as those only if it barely shows in the noise.
 _LONGEST_CLICK = 6
 _LONGEST_FAINT_CLICK = _SMOOTHING  # one frame, as the smoothing spreads it
 _CONSONANT = 10  # this close before an utterance's first sound, a click is part of it
@@ -254,5 +254,5 @@ class Endpointer:
 
 
 def _leading_zeros(samples: np.ndarray) -> int:
-    """Digital silence is like nothing that a network has heard: its features are the logarithm of 0."""
+    """Digital silence is like nothing that a network was trained on: its features are the logarithm of 0."""
     return int(np.append(samples != 0, True).argmax())

@@ -1,5 +1,5 @@
-"""The errors that a user can mend."""
+"""The errors that a user can fix."""
 
 
 class UserError(Exception):
-    """Something that the user can mend. The message says what is wrong, where, and what to do."""
+    """Something that the user can fix. The message says what is wrong, where, and what to do."""

@@ -27,20 +27,20 @@ class _Utterance:
         self._features = network.features
         self._stream = Stream(network, decoder, self._features.sample_rate, step_frames=1)
         self._start = start
-        self.heard = start  # the end of the frames that the network has output
+        self.frames_end = start  # the end of the frames that the network has output
         self.last_label: Optional[int] = None
 
     def feed(self, samples: np.ndarray) -> None:
         probabilities = self._stream.feed(samples)
         labelled = np.flatnonzero(probabilities.argmax(axis=1) != probabilities.shape[1] - 1)
         if len(labelled):
-            self.last_label = self.heard + int(labelled[-1]) * self._features.step_samples
-        self.heard += len(probabilities) * self._features.step_samples
+            self.last_label = self.frames_end + int(labelled[-1]) * self._features.step_samples
+        self.frames_end += len(probabilities) * self._features.step_samples
 
     def flush(self) -> None:
         self._stream.flush()
 
-    def readings(self, count: int) -> List[Segment]:
+    def hypotheses(self, count: int) -> List[Segment]:
         """At least the best."""
         found = self._stream.alternatives(count) if count > 1 else [self._stream.result()]
         return [each.shifted(self._start / self._features.sample_rate) for each in found]
@@ -49,8 +49,8 @@ class _Utterance:
 class LiveStream:
     """Any number of utterances, each given as it ends. Times are in seconds from the start of the stream.
 
-    Results do not depend on how the audio is divided. Utterances in which no word is heard are left out.
-    Set `max_alternatives`, at any time, to get up to that many readings in each utterance's `alternatives`.
+    Results do not depend on how the audio is divided. Utterances in which no word is recognised are left out.
+    Set `max_alternatives`, at any time, to get up to that many hypotheses in each utterance's `alternatives`.
     """
 
     def __init__(self, network: AcousticModel, decoder: Decoder, sample_rate: int, settings: EndpointSettings) -> None:
@@ -75,16 +75,16 @@ class LiveStream:
         return self._take(self._resampler.convert(mono_samples(audio, self._mixer)))
 
     def partial(self) -> Segment:
-        """The best reading so far of the utterance in hand. Its text is empty if there is none."""
+        """The best hypothesis so far of the utterance in hand. Its text is empty if there is none."""
         if self._utterance:
-            return self._utterance.readings(1)[0]
+            return self._utterance.hypotheses(1)[0]
         now = self._endpointer.position / self._rate
         return Segment(now, now, "")
 
     def end_utterance(self) -> List[Segment]:
         """End the utterance in hand, with all the audio so far. The stream goes on."""
         ended = self._take(self._resampler.flush())
-        return ended + self._hear(self._endpointer.end(self._rest))
+        return ended + self._recognize(self._endpointer.end(self._rest))
 
     def finish(self) -> List[Segment]:
         """End the audio. Returns the utterances that were still in hand."""
@@ -99,11 +99,11 @@ class LiveStream:
         self._rest = samples[whole:].copy()
         ended = []
         for step in samples[:whole].reshape(-1, size):
-            ended += self._hear(self._endpointer.take(step))
+            ended += self._recognize(self._endpointer.take(step))
             ended += self._end_after_blanks()
         return ended
 
-    def _hear(self, parts: List[Part]) -> List[Segment]:
+    def _recognize(self, parts: List[Part]) -> List[Segment]:
         ended = []
         for part in parts:
             self._utterance = self._utterance or _Utterance(self._network, self._decoder, part.start)
@@ -118,16 +118,16 @@ class LiveStream:
         utterance = self._utterance
         if not utterance or utterance.last_label is None:
             return []
-        if utterance.heard - utterance.last_label < self._longest_blank:
+        if utterance.frames_end - utterance.last_label < self._longest_blank:
             return []
-        end = utterance.heard - int(_LABEL_LAG_SECONDS * self._rate)
+        end = utterance.frames_end - int(_LABEL_LAG_SECONDS * self._rate)
         self._endpointer.begin_again(end)
         return self._close(utterance, end / self._rate)
 
     def _close(self, utterance: _Utterance, end: Optional[float] = None) -> List[Segment]:
         self._utterance = None
-        readings = utterance.readings(self.max_alternatives)
+        hypotheses = utterance.hypotheses(self.max_alternatives)
         if end is not None:
-            readings = [replace(each, end=max([end, *(word.end for word in each.words)])) for each in readings]
-        best = replace(readings[0], alternatives=tuple(readings[: self.max_alternatives]))
+            hypotheses = [replace(each, end=max([end, *(word.end for word in each.words)])) for each in hypotheses]
+        best = replace(hypotheses[0], alternatives=tuple(hypotheses[: self.max_alternatives]))
         return [best] if best.text else []

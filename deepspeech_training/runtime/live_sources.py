@@ -42,13 +42,13 @@ class SourceSettings(Settings):
 
 
 class Source(Closable):
-    """Audio that arrives at its own pace."""
+    """Audio that arrives in its own time."""
 
     name: str
     can_end: bool  # by itself, without `stop`
     has_begun = False  # whether any has arrived
     is_stopped = False
-    channel: Optional[int] = None  # the one to hear, from 0; None mixes them
+    channel: Optional[int] = None  # the one to read, from 0; None mixes them
 
     def stop(self) -> None:
         """Have `blocks` end once it has given what is recorded already. A signal handler may call this."""

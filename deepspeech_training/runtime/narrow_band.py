@@ -1,6 +1,6 @@
-"""Narrow-band audio, as from a telephone: telling it by its features, and warning if a model never heard any.
+"""Narrow-band audio, as from a telephone: telling it by its features, and warning if a model was trained on none.
 
-The features show it whatever rate the audio was stored or fed at, and every caller of a model has them.
+The features show it whatever rate the audio was stored or fed at.
 """
 
 import logging

@@ -40,7 +40,7 @@ class _Labels(Sequence[TimedLabel]):
 
 
 class TranscriptReader:
-    """Turns the successive readings of one search into transcripts, as `make_transcript` would. A copy is a branch."""
+    """Turns successive hypotheses of one search into transcripts, as `make_transcript` would. A copy is a branch."""
 
     def __init__(self, alphabet: Alphabet, characters: bool) -> None:
         self._alphabet = alphabet

@@ -57,7 +57,7 @@ class Recognizer(Closable):
     def transcribe_clip(
         self, audio: Union[Path, Audio], sample_rate: Optional[int] = None, channel: Optional[int] = None
     ) -> Segment:
-        """One utterance, uncut, as evaluation hears it. Memory grows with its length."""
+        """One utterance, uncut, as `evaluate` runs it. Memory grows with its length."""
         samples = np.concatenate([np.zeros(0, np.float32), *self._blocks(audio, sample_rate, channel)])
         return self.recognize([Piece(0, samples)])[0]
 

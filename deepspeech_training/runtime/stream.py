@@ -52,11 +52,11 @@ class Stream:
         return self._advance(self._resampler.flush(), is_last=True)
 
     def result(self) -> Segment:
-        """The best reading so far. Later audio may change it."""
+        """The best hypothesis so far. Later audio may change it."""
         return self._reader.read(self._search.transcripts()[0], self._sample_count)
 
     def alternatives(self, count: int) -> List[Segment]:
-        """Up to `count` different readings so far, best first."""
+        """Up to `count` different hypotheses so far, best first."""
         transcripts = self._search.transcripts(count)
         return [make_segment(text, 0, self._sample_count, self._network.features) for text in transcripts]
 
@@ -76,7 +76,7 @@ class Stream:
         return other
 
     def finish(self) -> Segment:
-        """End the audio, and give the best reading of it all."""
+        """End the audio, and give the best hypothesis of it all."""
         self.flush()
         return self.result()
 

@@ -24,7 +24,7 @@ class Word:
 
 @dataclass(frozen=True)
 class Transcript:
-    """One reading of a clip, as a search gives it."""
+    """One hypothesis of a clip, as a search gives it."""
 
     text: str  # The labels as they are, so it may end in a space.
     score: float  # A natural log, with the language model's terms; the DeepSpeech clients call it confidence.
@@ -72,7 +72,7 @@ class Segment:
     end: float
     text: str
     words: Tuple[TimedWord, ...] = ()  # ds_ctcdecoder gives none
-    score: float = field(default=0.0, compare=False, repr=False)  # its `Transcript`'s, which ranks the readings
+    score: float = field(default=0.0, compare=False, repr=False)  # its `Transcript`'s, which ranks the hypotheses
     alternatives: Tuple["Segment", ...] = field(default=(), repr=False)  # from a live stream, if asked; best first
 
     def shifted(self, seconds: float) -> "Segment":
@@ -92,7 +92,7 @@ class Segment:
 
 @dataclass(frozen=True)
 class Transcription:
-    """All that was heard in a recording, segment by segment."""
+    """The text of a whole recording, segment by segment."""
 
     segments: Tuple[Segment, ...]
 

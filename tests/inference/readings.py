@@ -3,7 +3,7 @@
 import numpy as np
 
 from deepspeech_training.jobs.aligning.alignment import align
-from deepspeech_training.jobs.aligning.hearing import Block
+from deepspeech_training.jobs.aligning.forward_pass import Block
 from deepspeech_training.jobs.aligning.script import Script
 from deepspeech_training.jobs.aligning.search import Search
 from deepspeech_training.runtime.alphabet import Alphabet
@@ -39,7 +39,7 @@ class Music(float):
 
 
 class Reader:
-    """Stands in for `Hearing`. Text is said, and a number is that many seconds of pause.
+    """Stands in for `ForwardPass`. Text is said, and a number is that many seconds of pause.
 
     The model mistakes a share `errors` of the labels, and gives each `delay` seconds late.
     """

@@ -12,7 +12,7 @@ from praatio.textgrid import openTextgrid
 from benchmarks.aligning import Sentence, measure
 from deepspeech_training.data.corpus import find_corpus
 from deepspeech_training.data.importers.subtitles import parse_subtitles
-from deepspeech_training.jobs.aligning.hearing import LEVELS_A_SECOND, Hearing
+from deepspeech_training.jobs.aligning.forward_pass import LEVELS_A_SECOND, ForwardPass
 from deepspeech_training.runtime.audio.reading import read_audio
 from tests.inference import tones
 from tests.inference.readings import printed, prose, with_pauses
@@ -219,11 +219,11 @@ def test_the_benchmark_tells_which_clips_are_exact(recognizer, tmp_path, end, tr
 
 def test_levels_do_not_depend_on_the_blocks(recognizer):
     samples = tones.say("abc", 1.0, "cab")
-    hearings = [Hearing(recognizer.network, np.array_split(samples, count), lambda _: None) for count in (1, 301)]
-    for hearing in hearings:
-        list(hearing.blocks())
-    assert len(hearings[0].levels) == len(samples) * LEVELS_A_SECOND // 16000
-    assert np.allclose(hearings[0].levels, hearings[1].levels)
+    passes = [ForwardPass(recognizer.network, np.array_split(samples, count), lambda _: None) for count in (1, 301)]
+    for forward in passes:
+        list(forward.blocks())
+    assert len(passes[0].levels) == len(samples) * LEVELS_A_SECOND // 16000
+    assert np.allclose(passes[0].levels, passes[1].levels)
 
 
 def test_a_name_that_is_as_long_as_a_name_can_be(source, align):

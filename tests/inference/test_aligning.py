@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from deepspeech_training.jobs.aligning.hearing import Block
+from deepspeech_training.jobs.aligning.forward_pass import Block
 from deepspeech_training.jobs.aligning.script import Script
 from deepspeech_training.jobs.aligning.search import OFF_TEXT, Search
 from deepspeech_training.runtime.alphabet import Alphabet

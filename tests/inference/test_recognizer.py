@@ -95,6 +95,20 @@ def test_a_stream_gives_the_probabilities_of_the_whole_clip(kind, checkpoint, ex
         assert stream.finish().text == loaded.transcribe_clip(samples).text == "abc cab ba"
 
 
+def test_a_model_takes_audio_whole_or_as_it_arrives(recognizer):
+    samples, model = say(0.1, "abc cab"), recognizer.network
+    (whole,) = model.run_on_audio([samples])
+    assert model.features.rows(samples).shape == (len(whole), model.features.width)
+    stream = model.stream()
+    start = stream.feed(samples[:9000], is_last=False)
+    for each in stream.branch(), stream:
+        np.testing.assert_allclose(np.concatenate([start, each.feed(samples[9000:], is_last=True)]), whole, atol=1e-4)
+
+
+def test_a_front_ends_identity_is_what_released_feature_caches_hold():
+    assert FeatureSettings().identity == FeatureSettings(upper_mel_hz=8000).identity == "(16000, 512, 320, 8000.0)"
+
+
 @pytest.mark.parametrize("start", ["stream", "listen"])
 def test_a_stream_names_what_it_cannot_hear(exports, tmp_path, start):
     wav, samples = record(tmp_path / "a.wav", 0.3, "ab").read_bytes(), say("ab")

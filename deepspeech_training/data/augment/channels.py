@@ -120,11 +120,11 @@ def telephone(samples: np.ndarray, context: Context, low: float, high: float, bi
     edges = ("high-pass", low), ("low-pass", high)
     sections = [_section(kind, hertz, line_rate, q) for kind, hertz in edges for q in _BUTTERWORTH_QS]
     sent = _companded(_filtered(resample(samples, rate, line_rate), sections), bits)
-    heard = resample(sent, line_rate, rate)[: len(samples)]
+    received = resample(sent, line_rate, rate)[: len(samples)]
     if context.random.random() < 0.5:
         # A program that converts the rate may round to 16 bits, whose noise then fills the empty upper band.
-        return np.rint(heard * np.float32(32768)) / np.float32(32768)
-    return heard
+        return np.rint(received * np.float32(32768)) / np.float32(32768)
+    return received
 
 
 def _fold(frames: np.ndarray, direction: int) -> None:

@@ -154,7 +154,7 @@ def _overlap_add(
     target: np.ndarray,
 ) -> None:
     """`periods` are in the source's samples, and the rest in the target's. `gaps` space the unvoiced grains."""
-    pace = len(source) / len(target)
+    speed = len(source) / len(target)
     skew = 0.0
     for place in range(0, len(source), 4):
         skew += source[place] ** 3
@@ -163,7 +163,7 @@ def _overlap_add(
     while previous < len(target):
         at = int(time + 0.5)
         frame = min(int(time / hop), len(periods) - 1)
-        period, centre = int(periods[frame]), int(time * pace + 0.5)
+        period, centre = int(periods[frame]), int(time * speed + 0.5)
         time += new_periods[frame] if period else gaps[grain % len(gaps)]
         before, after, gain = at - previous, int(time + 0.5) - at, 1.0
         if period:

@@ -9,7 +9,7 @@ import numpy as np
 
 from deepspeech_training.io.storage import replacing
 from deepspeech_training.jobs.aligning.cutting import Clip, cut, score, trusted_runs
-from deepspeech_training.jobs.aligning.hearing import Hearing
+from deepspeech_training.jobs.aligning.forward_pass import ForwardPass
 from deepspeech_training.jobs.aligning.passages import Passage, find_passages
 from deepspeech_training.jobs.aligning.script import Script
 from deepspeech_training.jobs.aligning.search import Search
@@ -31,11 +31,11 @@ class PlacedWord(NamedTuple):
 
 
 class Aside(NamedTuple):
-    """Sound that is not in the text, with the model's reading of it."""
+    """Sound that is not in the text, with the greedy hypothesis of it."""
 
     start: float
     end: float
-    reading: str
+    hypothesis: str
 
 
 class Alignment(NamedTuple):
@@ -51,12 +51,12 @@ class Alignment(NamedTuple):
         return self.words[clip.first].number, self.words[clip.end - 1].number + 1
 
 
-def align(hearing: Hearing, search: Search, lengths: Tuple[float, float]) -> Alignment:
+def align(forward: ForwardPass, search: Search, lengths: Tuple[float, float]) -> Alignment:
     """`lengths` are a clip's least and most seconds."""
-    frames = search.best_path(hearing.blocks())
+    frames = search.best_path(forward.blocks())
     if frames is None:
-        return Alignment(hearing.seconds, [], [], [])
-    script, timeline = search.script, Timeline(frames, hearing.levels, search.alphabet)
+        return Alignment(forward.seconds, [], [], [])
+    script, timeline = search.script, Timeline(frames, forward.levels, search.alphabet)
     passages = find_passages(frames, timeline, search)
     words: List[PlacedWord] = []
     clips: List[Clip] = []
@@ -64,17 +64,17 @@ def align(hearing: Hearing, search: Search, lengths: Tuple[float, float]) -> Ali
         runs = list(trusted_runs(passage, script))
         for run in runs:
             earlier = len(words) + run[0].number - passage[0].number
-            cuts = cut(run, script, lengths, hearing.seconds)
+            cuts = cut(run, script, lengths, forward.seconds)
             clips += [clip._replace(first=earlier + clip.first, end=earlier + clip.end) for clip in cuts]
         words += _placed(passage, runs, script)
-    borders = [0.0, *(time for passage in passages for time in (passage[0].start, passage[-1].end)), hearing.seconds]
+    borders = [0.0, *(time for passage in passages for time in (passage[0].start, passage[-1].end)), forward.seconds]
     asides = []
     for start, end in zip(borders[::2], borders[1::2]):
         if timeline.sound_between(start, end) >= _SHORTEST_LISTED_SOUND:
-            labels = frames.reading[slice(*np.searchsorted(frames.times, np.add((start, end), timeline.delay)))]
-            reading = search.alphabet.decode(labels[labels != search.alphabet.size])
-            asides.append(Aside(start, end, " ".join(reading.split())))
-    return Alignment(hearing.seconds, words, clips, asides)
+            labels = frames.greedy[slice(*np.searchsorted(frames.times, np.add((start, end), timeline.delay)))]
+            hypothesis = search.alphabet.decode(labels[labels != search.alphabet.size])
+            asides.append(Aside(start, end, " ".join(hypothesis.split())))
+    return Alignment(forward.seconds, words, clips, asides)
 
 
 def _placed(passage: Passage, runs: List[Passage], script: Script) -> Iterator[PlacedWord]:

@@ -4,7 +4,7 @@ import math
 from itertools import groupby
 from typing import Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
-from deepspeech_training.jobs.aligning.passages import HeardWord, Passage
+from deepspeech_training.jobs.aligning.passages import AlignedWord, Passage
 from deepspeech_training.jobs.aligning.script import Ending, Script
 from deepspeech_training.jobs.aligning.timeline import Gap
 
@@ -16,7 +16,7 @@ _GAIN_A_DB = 0.1
 
 
 class Clip(NamedTuple):
-    """The words that were heard from `first` up to `end`, and the seconds of the recording that hold them."""
+    """The words that were aligned, from `first` up to `end`, and the seconds of the recording that hold them."""
 
     first: int
     end: int
@@ -25,8 +25,8 @@ class Clip(NamedTuple):
     score: float
 
 
-def score(words: Sequence[HeardWord], script: Script) -> float:
-    """From 0 to 1: how likely the model finds these words beside its own reading, for each label."""
+def score(words: Sequence[AlignedWord], script: Script) -> float:
+    """From 0 to 1: how likely the model finds these words beside the greedy hypothesis, for each label."""
     label_count = sum(len(script.words[word.number].labels) for word in words)
     return math.exp(-sum(word.cost for word in words) / label_count)
 
@@ -51,7 +51,7 @@ def trusted_runs(passage: Passage, script: Script) -> Iterator[Passage]:
 
 
 def _span(
-    first: HeardWord, last: HeardWord, lengths: Tuple[float, float], seconds: float
+    first: AlignedWord, last: AlignedWord, lengths: Tuple[float, float], seconds: float
 ) -> Optional[Tuple[float, float]]:
     """The times of a clip with these words at its ends. It takes more or less of the pauses to get a fit length."""
     assert first.gap_before and last.gap_after

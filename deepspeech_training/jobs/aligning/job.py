@@ -22,7 +22,7 @@ from deepspeech_training.io.progress import Progress, clock_time
 from deepspeech_training.io.storage import check_destinations, digest
 from deepspeech_training.jobs.aligning.alignment import Alignment, PlacedWord, align, load_alignment, save_alignment
 from deepspeech_training.jobs.aligning.cutting import Clip
-from deepspeech_training.jobs.aligning.hearing import Hearing
+from deepspeech_training.jobs.aligning.forward_pass import ForwardPass
 from deepspeech_training.jobs.aligning.left_out import LeftOut
 from deepspeech_training.jobs.aligning.script import Script
 from deepspeech_training.jobs.aligning.search import Search
@@ -110,7 +110,7 @@ class _Job:
             log.info("%s is the text of %d recordings.", text, len(readings))
         search = Search(script, self._network.alphabet)
         inputs = digest(self._inputs, script.digest())
-        heard: List[PlacedWord] = []
+        found: List[PlacedWord] = []
         is_any_readable = False
         for reading in readings:
             try:
@@ -119,10 +119,10 @@ class _Job:
                 self._left_out.add_file(str(reading.audio), error.kind, error.reason)
                 continue
             self._write(reading, script, alignment)
-            heard += alignment.words
+            found += alignment.words
             is_any_readable = True
         if is_any_readable:
-            self._left_out.add_text(text, script, heard)
+            self._left_out.add_text(text, script, found)
 
     def _script(self, text: Path) -> Script:
         try:
@@ -148,7 +148,7 @@ class _Job:
         else:
             # The clips' writer stops at a hole too, since all later speech comes early.
             samples = read_blocks(audio, self._network.features.sample_rate, stop_at_hole=True, channel=self._channel)
-            alignment = align(Hearing(self._network, samples, self._progress.step), search, self._lengths)
+            alignment = align(ForwardPass(self._network, samples, self._progress.step), search, self._lengths)
             save_alignment(saved, inputs, alignment)
         return alignment
 

@@ -49,8 +49,8 @@ class LeftOut:
     def add_audio(self, reading: Reading, script: Script, alignment: Alignment, kept: Sequence[Clip]) -> None:
         """What the `kept` clips of a recording do not hold."""
         entries = [
-            (start, end, _NOT_IN_TEXT, heard and f"the model hears: {_quoted(heard)}")
-            for start, end, heard in alignment.asides
+            (start, end, _NOT_IN_TEXT, hypothesis and f"the model hears: {_quoted(hypothesis)}")
+            for start, end, hypothesis in alignment.asides
         ]
         kinds = [_NO_PAUSE if word.is_trusted else _DOUBTFUL for word in alignment.words]
         kept_clips = set(kept)
@@ -75,11 +75,11 @@ class LeftOut:
             self._add(f"{reading.audio} {_times(start, end)}", kind, detail)
             self._seconds[kind] += end - start
 
-    def add_text(self, path: Path, script: Script, heard: Sequence[PlacedWord]) -> None:
+    def add_text(self, path: Path, script: Script, found: Sequence[PlacedWord]) -> None:
         """The words of a text that none of its recordings has."""
-        is_heard = np.zeros(len(script.words), bool)
-        is_heard[[word.number for word in heard]] = True
-        for first, end in np.flatnonzero(np.diff(np.r_[True, is_heard, True])).reshape(-1, 2).tolist():
+        is_found = np.zeros(len(script.words), bool)
+        is_found[[word.number for word in found]] = True
+        for first, end in np.flatnonzero(np.diff(np.r_[True, is_found, True])).reshape(-1, 2).tolist():
             faults = [word.fault for word in script.words[first:end]]
             kind, detail = _NOT_HEARD, _quoted(script.as_printed(first, end))
             if all(faults):

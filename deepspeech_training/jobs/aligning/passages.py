@@ -20,20 +20,20 @@ _MOST_WORDS_TO_A_NEIGHBOUR = 40
 _LEAST_DOUBTED_MISFIT, _MULTIPLE, _MOST_WORDS_PERCENTILE = 2.9, 1.25, 85
 
 
-class HeardWord(NamedTuple):
-    """A word of the script, where it was heard."""
+class AlignedWord(NamedTuple):
+    """A word of the script, where it was found."""
 
     number: int
     start: float
     end: float
-    cost: float  # by which the model prefers its own reading, in nats
+    cost: float  # by which the model prefers its greedy hypothesis, in nats
     earned: float  # by its labels
     is_doubtful: bool
     gap_before: Optional[Gap]
     gap_after: Optional[Gap]
 
 
-Passage = List[HeardWord]  # words that follow each other in the script, heard with nothing between them
+Passage = List[AlignedWord]  # words that follow each other in the script, said with nothing between them
 
 
 def find_passages(frames: Frames, timeline: Timeline, search: Search) -> List[Passage]:
@@ -46,7 +46,7 @@ def find_passages(frames: Frames, timeline: Timeline, search: Search) -> List[Pa
     return _with_doubts(passages, search.script) if passages else []
 
 
-def _words(run: range, frames: Frames, timeline: Timeline, search: Search) -> Iterator[HeardWord]:
+def _words(run: range, frames: Frames, timeline: Timeline, search: Search) -> Iterator[AlignedWord]:
     """The whole words in a run of frames that stays on the text."""
     script, starts = search.script, search.script.label_starts
     first_event, end_event = np.searchsorted(timeline.event_frames, (run.start, run.stop)).tolist()
@@ -69,7 +69,7 @@ def _words(run: range, frames: Frames, timeline: Timeline, search: Search) -> It
         stop = max(start, after.first_pause.start if after and after.dip_db is None else stop)
         points = [start, *times, stop]
         is_hollow = max(map(timeline.sound_between, points, points[1:])) > _LONGEST_SOUND_WITHOUT_LABEL
-        yield HeardWord(number, start, stop, cost, earned, is_hollow, before, after)
+        yield AlignedWord(number, start, stop, cost, earned, is_hollow, before, after)
 
 
 def _gap(timeline: Timeline, script: Script, number: int, event: int) -> Optional[Gap]:
@@ -82,18 +82,18 @@ def _gap(timeline: Timeline, script: Script, number: int, event: int) -> Optiona
     return None if is_risky else timeline.gap(event, ending)
 
 
-def _unbroken(words: List[HeardWord], timeline: Timeline) -> Iterator[Passage]:
-    """The parts between sounds in which the model hears nothing, such as music."""
+def _unbroken(words: List[AlignedWord], timeline: Timeline) -> Iterator[Passage]:
+    """The parts between sounds for which the model gives no label, such as music."""
     sounds = (timeline.sound_between(word.end, following.start) for word, following in zip(words, words[1:]))
     return _split(words, [sound > _LONGEST_SOUND_WITHOUT_LABEL for sound in sounds])
 
 
-def _split(words: List[HeardWord], is_last: List[bool]) -> Iterator[Passage]:
+def _split(words: List[AlignedWord], is_last: List[bool]) -> Iterator[Passage]:
     ends = [*compress(range(1, len(words)), is_last), len(words)]
     return (words[first:end] for first, end in zip([0, *ends], ends) if first < end)
 
 
-def _evidence(words: Sequence[HeardWord]) -> float:
+def _evidence(words: Sequence[AlignedWord]) -> float:
     return sum(_CHANCE_COST * word.earned - word.cost for word in words)
 
 
@@ -116,12 +116,12 @@ def _with_doubts(passages: List[Passage], script: Script) -> List[Passage]:
     words = [word for passage in passages for word in passage]
     usual_cost = sum(word.cost for word in words) / sum(word.earned for word in words)
 
-    def misfit(word: HeardWord) -> float:
+    def misfit(word: AlignedWord) -> float:
         return (word.cost - usual_cost * word.earned) / math.sqrt(word.earned) if word.earned else 0.0
 
     limit = _LEAST_DOUBTED_MISFIT + _MULTIPLE * np.percentile(list(map(misfit, words)), _MOST_WORDS_PERCENTILE)
 
-    def judged(passage: Passage) -> Iterator[HeardWord]:
+    def judged(passage: Passage) -> Iterator[AlignedWord]:
         for sentence in _split(passage, [script.words[word.number].ending == Ending.SENTENCE for word in passage]):
             is_forced = _evidence(sentence) < 0
             for word in sentence:

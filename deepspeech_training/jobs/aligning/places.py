@@ -1,4 +1,4 @@
-"""Where in a text a stretch of speech may be, going by short runs of labels that it shares with the model's reading."""
+"""Where in a text a stretch of speech may be, by short runs of labels that it shares with the greedy hypothesis."""
 
 import math
 from typing import List, NamedTuple
@@ -9,13 +9,13 @@ import numpy as np
 _FEWEST_PLACES = 1 << 13
 _LONGEST_RUN = 12
 _MOST_HITS = 32  # of one run, so that the work does not grow with the text
-_BIN = 32  # labels by which a reading may drift from its text, through those that the model drops or adds
+_BIN = 32  # labels by which a hypothesis may drift from its text, through those that the model drops or adds
 _GUESSES = 3
 _HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Hits(NamedTuple):
-    """Runs that a reading shares with the text. An offset is the place in the text less the place in the reading."""
+    """Runs that a hypothesis shares with the text. An offset is the place in the text less that in the hypothesis."""
 
     offsets: np.ndarray
     weights: np.ndarray
@@ -44,9 +44,9 @@ class TextIndex:
         self._places = np.argsort(keys, kind="stable")
         self._keys = keys[self._places]
 
-    def hits(self, reading: np.ndarray, first: int) -> Hits:
-        """For a part of the reading that starts at its label `first`. A run that is everywhere says little."""
-        keys = _run_keys(reading, self.run_length)
+    def hits(self, hypothesis: np.ndarray, first: int) -> Hits:
+        """For a part of the hypothesis that starts at its label `first`. A run that is everywhere says little."""
+        keys = _run_keys(hypothesis, self.run_length)
         starts = np.searchsorted(self._keys, keys, "left")
         counts = np.minimum(np.searchsorted(self._keys, keys, "right") - starts, _MOST_HITS)
         runs = np.repeat(np.arange(len(keys)), counts)

@@ -1,6 +1,6 @@
 """The best path of a recording through a text, where either may have what the other lacks.
 
-It is CTC's Viterbi search with one more state, off the text, in which the model's own reading is free. A frame on the
+It is CTC's Viterbi search with one more state, off the text, in which the greedy hypothesis is free. A frame on the
 text costs what its label falls short of the model's best one, and each label of the text earns its surprisal.
 So the path follows the text only where the sound bears it out. It may leave after any word and return at any other,
 which covers passages that are skipped, added, repeated or out of order.
@@ -16,7 +16,7 @@ from typing import Deque, Iterable, Iterator, List, NamedTuple, Optional, Tuple
 
 import numpy as np
 
-from deepspeech_training.jobs.aligning.hearing import Block
+from deepspeech_training.jobs.aligning.forward_pass import Block
 from deepspeech_training.jobs.aligning.places import Hits, TextIndex, likely_offsets, surprisals
 from deepspeech_training.jobs.aligning.script import Ending, Script, space_label
 from deepspeech_training.runtime.alphabet import Alphabet
@@ -47,7 +47,7 @@ class Frames(NamedTuple):
     places: np.ndarray  # the latest label of the text that the path has reached, or `OFF_TEXT`
     is_onset: np.ndarray  # whether that label starts here
     costs: np.ndarray
-    reading: np.ndarray  # the label that the model by itself starts here, or else the blank
+    greedy: np.ndarray  # the label that the model by itself starts here, or else the blank
 
 
 @entry
@@ -114,20 +114,20 @@ def _trace(
     return state, is_blank
 
 
-class _Heard(NamedTuple):
+class _Scored(NamedTuple):
     """A block as the search reads it."""
 
     times: np.ndarray
     costs: np.ndarray  # [frames, labels + 2]: then come the blank, and any letter that the alphabet lacks
-    reading: np.ndarray
-    letters: range  # its part of the whole reading, spaces aside
+    greedy: np.ndarray
+    letters: range  # its part of the whole hypothesis, spaces aside
     hits: Hits
 
 
 class _Searched(NamedTuple):
     """A block whose part of the path is still open."""
 
-    heard: _Heard
+    scored: _Scored
     places: np.ndarray  # of its states, in order
     moves: np.ndarray
     exits: np.ndarray
@@ -172,23 +172,23 @@ class Search:
         parts = list(self._settled_parts(blocks))
         return Frames(*map(np.concatenate, zip(*parts))) if parts else None
 
-    def _heard(self, blocks: Iterable[Block]) -> Iterator[_Heard]:
+    def _scored(self, blocks: Iterable[Block]) -> Iterator[_Scored]:
         latest, count = self._blank, 0
         tail = np.zeros(0, np.int64)  # the letters with which a run that ends in the next block may start
         for times, probabilities in blocks:
             best = probabilities.argmax(axis=1)
-            reading = np.where(best != np.r_[latest, best[:-1]], best, self._blank)
-            letters = reading[(reading != self._blank) & (reading != self._space)]
+            greedy = np.where(best != np.r_[latest, best[:-1]], best, self._blank)
+            letters = greedy[(greedy != self._blank) & (greedy != self._space)]
             joined = np.concatenate([tail, letters])
             hits = self._index.hits(joined, count - len(tail))
             costs = _frame_costs(probabilities, self._space)
-            yield _Heard(times, costs, reading.astype(np.int32), range(count, count + len(letters)), hits)
+            yield _Scored(times, costs, greedy.astype(np.int32), range(count, count + len(letters)), hits)
             latest, count = best[-1], count + len(letters)
             tail = joined[max(0, len(joined) - self._index.run_length + 1) :]
 
-    def _with_offsets(self, blocks: Iterable[Block]) -> Iterator[Tuple[_Heard, List[int]]]:
+    def _with_offsets(self, blocks: Iterable[Block]) -> Iterator[Tuple[_Scored, List[int]]]:
         """Each block, with the offsets that are voted for by any group of neighbours that it is in."""
-        coming = self._heard(blocks)
+        coming = self._scored(blocks)
         voters = deque(islice(coming, _VOTING_BLOCKS))
         results: Deque[List[int]] = deque(maxlen=_VOTING_BLOCKS)
         while voters:
@@ -203,17 +203,17 @@ class Search:
     def _settled_parts(self, blocks: Iterable[Block]) -> Iterator[Frames]:
         places, scores, off_text = np.zeros(1, np.int64), np.full((2, 1), -_NEVER), 0.0
         unsettled: List[_Searched] = []
-        for heard, offsets in self._with_offsets(blocks):
+        for scored, offsets in self._with_offsets(blocks):
             leader = int(places[scores.max(axis=0).argmax()])
-            starts = [leader, *(heard.letters.start + offset for offset in offsets)]
-            earlier_places, places = places, self._places_to_search(starts, len(heard.letters))
+            starts = [leader, *(scored.letters.start + offset for offset in offsets)]
+            earlier_places, places = places, self._places_to_search(starts, len(scored.letters))
             earlier = _positions(earlier_places, places)
             scores = np.ascontiguousarray(np.where(earlier >= 0, scores[:, earlier], -_NEVER))
             follows = self._follows[places] & np.r_[False, np.diff(places) == 1]
-            moves, exits = np.empty((len(heard.times), len(places)), np.uint8), np.empty(len(heard.times), np.int64)
+            moves, exits = np.empty((len(scored.times), len(places)), np.uint8), np.empty(len(scored.times), np.int64)
             text = (self._labels[places], self.earnings[places], follows, self._entering[places], self._leaving[places])
-            off_text = _advance(heard.costs, *text, scores[0], scores[1], off_text, moves, exits)
-            unsettled.append(_Searched(heard, places, moves, exits))
+            off_text = _advance(scored.costs, *text, scores[0], scores[1], off_text, moves, exits)
+            unsettled.append(_Searched(scored, places, moves, exits))
             if len(unsettled) == 2 * _UNSETTLED_BLOCKS:
                 yield from self._traced(unsettled, scores, off_text)[:_UNSETTLED_BLOCKS]
                 del unsettled[:_UNSETTLED_BLOCKS]
@@ -226,15 +226,15 @@ class Search:
         row, state = divmod(int(scores.argmax()), scores.shape[1])
         place, is_blank = int(blocks[-1].places[state]) if scores.max() > off_text else OFF_TEXT, bool(row)
         parts = []
-        for heard, places, moves, exits in reversed(blocks):
+        for scored, places, moves, exits in reversed(blocks):
             states, kinds = np.empty(len(exits), np.int64), np.empty(len(exits), np.uint8)
             state = OFF_TEXT if place == OFF_TEXT else int(np.searchsorted(places, place))
             state, is_blank = _trace(moves, exits, state, is_blank, states, kinds)
             place = OFF_TEXT if state == OFF_TEXT else int(places[state])
             classes = np.where(kinds, self._labels[places[states]], self._blank)
-            costs = np.where(states == OFF_TEXT, 0, heard.costs[np.arange(len(states)), classes])
+            costs = np.where(states == OFF_TEXT, 0, scored.costs[np.arange(len(states)), classes])
             path = np.where(states == OFF_TEXT, OFF_TEXT, places[states]).astype(np.int32)
-            parts.append(Frames(heard.times, path, kinds == 2, costs, heard.reading))
+            parts.append(Frames(scored.times, path, kinds == 2, costs, scored.greedy))
         return parts[::-1]
 
 

@@ -45,7 +45,7 @@ def _segment(words: Sequence[PlacedWord], end: float, script: Script) -> Segment
 
 
 def _subtitles(words: Sequence[PlacedWord], script: Script, seconds: float) -> Iterator[Segment]:
-    """One for each sentence, or each part of one that was heard."""
+    """One for each sentence, or each part of one that was aligned."""
     next_starts = [*(word.start for word in words[1:]), max(seconds, words[-1].end)]
     for _, run in groupby(range(len(words)), lambda index: words[index].number - index):
         indices = list(run)

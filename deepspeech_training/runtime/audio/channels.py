@@ -49,7 +49,7 @@ class Mixer:
         self._name, self._channel = name, channel
         self._powers = np.zeros(0)
         self._power_of_sum = 0.0
-        self._stand_in: Optional[int] = None  # the channel that is heard when they cancel
+        self._stand_in: Optional[int] = None  # the channel that is used when they cancel
 
     def mono(self, block: np.ndarray) -> np.ndarray:
         """From [samples] or [samples, channels]. Raises AudioError if the picked channel is not there."""

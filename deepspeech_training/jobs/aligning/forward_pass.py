@@ -1,4 +1,8 @@
-"""What a model hears in a recording of any length, a few seconds at a time, and how loud the recording is."""
+"""A model's output for a recording of any length, a few seconds at a time, and how loud the recording is.
+
+`cut_at_silences` only picks what the network runs on. Its smoothed levels and pauses of a third of a second are too
+coarse to cut between words, so the levels for `timeline` are measured here.
+"""
 
 from typing import Callable, Iterable, Iterator, List, NamedTuple
 
@@ -18,7 +22,7 @@ class Block(NamedTuple):
     probabilities: np.ndarray
 
 
-class Hearing:
+class ForwardPass:
     """One pass of a model over a recording. `levels` is whole once `blocks` has ended."""
 
     def __init__(self, network: AcousticModel, audio: Iterable[np.ndarray], advance: Callable[[float], None]) -> None:
