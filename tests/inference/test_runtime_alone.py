@@ -12,7 +12,7 @@ from tests.inference.tones import record
 from tests.trainer import ROOT
 
 BLOCK = "import sys; sys.modules.update(dict.fromkeys({!r}.split()))\n"
-LIBRARIES = "tensorflow tensorboard pandas absl librosa onnx"
+LIBRARIES = "tensorflow tensorboard pandas absl onnx"
 USE = """
 print(recognizer.transcribe("clip.wav").text)
 stream = recognizer.stream()
