@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from deepspeech_training.errors import UserError
 from deepspeech_training.loading import open_recognizer
-from deepspeech_training.runtime.compiled_features import compiled_mfcc
+from deepspeech_training.runtime.compiled_features import WindowStream, compiled_mfcc
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
-from deepspeech_training.runtime.features import FeatureSettings, WindowStream, context_windows, mfcc
+from deepspeech_training.runtime.features import FeatureSettings, context_windows, mfcc
 from deepspeech_training.runtime.recognizer import Recognizer
 from deepspeech_training.runtime.segmentation import CuttingSettings
 from tests.inference.tones import LETTER, RATE, TONE, record, say
@@ -93,6 +93,20 @@ def test_a_stream_gives_the_probabilities_of_the_whole_clip(kind, checkpoint, ex
         found = streamed(stream, samples, [0, 1, 700, 701, 9000, 20011])
         np.testing.assert_allclose(np.log(found), np.log(whole), atol=2e-3)
         assert stream.finish().text == loaded.transcribe_clip(samples).text == "abc cab ba"
+
+
+def test_a_model_takes_audio_whole_or_as_it_arrives(recognizer):
+    samples, model = say(0.1, "abc cab"), recognizer.network
+    (whole,) = model.run_on_audio([samples])
+    assert model.features.rows(samples).shape == (len(whole), model.features.width)
+    stream = model.stream()
+    start = stream.feed(samples[:9000], is_last=False)
+    for each in stream.branch(), stream:
+        np.testing.assert_allclose(np.concatenate([start, each.feed(samples[9000:], is_last=True)]), whole, atol=1e-4)
+
+
+def test_a_front_ends_identity_is_what_released_feature_caches_hold():
+    assert FeatureSettings().identity == FeatureSettings(upper_mel_hz=8000).identity == "(16000, 512, 320, 8000.0)"
 
 
 @pytest.mark.parametrize("start", ["stream", "listen"])

@@ -32,7 +32,7 @@ from .faults import (
 )
 from .media import MediaFile, MediaSound, media_format
 from .mp3_header import with_length_tag
-from .wav_header import open_ended
+from .wav_header import audio_chunk, open_ended
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +46,7 @@ EXTENSIONS = (
     *VIDEO_EXTENSIONS,
 )
 
+_RESAMPLING_QUALITY = "HQ"
 _BLOCK_VALUES = 1 << 20
 # An MP3 frame keeps some of its bits in earlier frames, and decodes to silence if those were jumped over.
 _MP3_RUN_UP_SECONDS = 3
@@ -109,14 +110,14 @@ def read_blocks(
         rate = sound.samplerate
         if stop_at_hole and isinstance(sound, MediaSound):
             damage = sound.file.survey().damage
-        resampler = None if rate == sample_rate else soxr.ResampleStream(rate, sample_rate, 1, "float32", "HQ")
+        resampler = Resampler(rate, sample_rate)
         wanted = round(damage.intact_seconds * rate) if damage and stop_at_hole else UNKNOWN_LENGTH
         decoded = 0
         for block in _mono_blocks(sound, path, wanted, channel):
             decoded += len(block)
-            yield resampler.resample_chunk(block) if resampler else block
-        if resampler:
-            yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
+            yield resampler.convert(block)
+        if rate != sample_rate:
+            yield resampler.flush()
         truncation = damage.reason if damage else _shortfall(sound, head, decoded)
     if truncation:
         on_damage(path, truncation)
@@ -148,10 +149,10 @@ def is_audio_file(path: str) -> bool:
 
 
 def resample(samples: np.ndarray, from_rate: int, to_rate: int) -> np.ndarray:
+    """What a `Resampler` gives for a whole clip, but with its length rounded up, as `Framing` counts it."""
     if from_rate == to_rate or not len(samples):
         return samples
-    # What librosa.resample gives, without the half minute that its first import spends compiling.
-    converted = soxr.resample(samples, from_rate, to_rate, "HQ")
+    converted = soxr.resample(samples, from_rate, to_rate, _RESAMPLING_QUALITY)
     resampled = np.zeros(-(-len(samples) * to_rate // from_rate), np.float32)
     resampled[: len(converted)] = converted[: len(resampled)]
     return resampled
@@ -167,7 +168,7 @@ class Resampler:
     def convert(self, samples: np.ndarray) -> np.ndarray:
         if self._rates[0] == self._rates[1]:
             return samples
-        self._stream = self._stream or soxr.ResampleStream(*self._rates, 1, "float32", "HQ")
+        self._stream = self._stream or soxr.ResampleStream(*self._rates, 1, "float32", _RESAMPLING_QUALITY)
         return self._stream.resample_chunk(np.ascontiguousarray(samples))
 
     def flush(self) -> np.ndarray:
@@ -255,8 +256,11 @@ def _open_sound(source: Union[str, bytes], name: str, start: float = 0.0, finds_
             head = file.read(1024)
             format = media_format(file, head)
             media = format and MediaFile(file, format, name, source if isinstance(source, str) else "")
+            chunk = audio_chunk(file, head)
             file.seek(0)
-            repaired = None if media else open_ended(file) or with_length_tag(file)
+            repaired = None
+            if not media:
+                repaired = open_ended(file, head, chunk) if chunk else with_length_tag(file)
             if is_chained_ogg(file, head):
                 raise AudioError(name, UNDECODABLE, f"it is several Ogg streams in a row; {conversion_advice(name)}")
             file.seek(0)
@@ -269,7 +273,7 @@ def _open_sound(source: Union[str, bytes], name: str, start: float = 0.0, finds_
             return
         if not head:
             raise AudioError(name, EMPTY, "the file has no bytes")
-        if head.startswith(b"RIFF") and len(head) < 1024 and head[-8:-4] == b"data":
+        if chunk and not chunk.available:
             raise AudioError(name, EMPTY, "it has a header and no samples")
         try:
             # A descriptor hides the extension from libsndfile, and lets it decode without holding the GIL.
@@ -280,7 +284,7 @@ def _open_sound(source: Union[str, bytes], name: str, start: float = 0.0, finds_
             _check_rate(sound, name)
             path = source if isinstance(source, str) else None
             try:
-                damage = damage_before_decoding(sound, file, head, path) if finds_damage else None
+                damage = damage_before_decoding(sound, file, head, chunk, path) if finds_damage else None
             except OSError as error:
                 raise unreadable_file(name, error) from None
             try:
