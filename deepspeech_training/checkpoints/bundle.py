@@ -1,4 +1,7 @@
-"""TensorFlow's checkpoint files, read without its slow import, and written for less of the CPU than it takes.
+"""TensorFlow's checkpoint files, read without its slow import.
+
+The writer is ours too. TensorFlow's SaveV2 takes over three times the CPU, and holds every variable until it ends, so
+the next step of training would have to copy them all.
 
 The .index file is an uncompressed LevelDB table from each variable's name to a protocol buffer, which says where in
 the .data files its bytes are.
@@ -15,13 +18,13 @@ import numpy as np
 from tensorboard.compat.proto.tensor_shape_pb2 import TensorShapeProto
 
 from deepspeech_training.checkpoints import names
-from deepspeech_training.checkpoints.sidecar import DamagedCheckpoint, refuse_as_damaged
+from deepspeech_training.checkpoints.sidecar import DamagedCheckpoint
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.folder import Folder
 from deepspeech_training.io.storage import writing
 from deepspeech_training.io.uncached import UncachedFile
 from deepspeech_training.network import Arrays
-from deepspeech_training.runtime.files import read_head
+from deepspeech_training.runtime.files import other_kind, read_head
 
 _FOOTER_BYTES = 48
 _MAGIC = struct.pack("<Q", 0xDB4775248B80FB57)
@@ -182,7 +185,9 @@ def read_bundle(folder: Folder, name: str, with_optimizer: bool = True) -> Tuple
             return {key: _read_tensor(paths, key, index[key]) for key in wanted if index[key].dtype in _DTYPES}, shapes
         except ValueError as error:
             for file in (name + names.INDEX, *shards):
-                refuse_as_damaged(read_head(str(Path(local, file))), folder.show(file), "a part of a checkpoint")
+                wrong_file = other_kind(read_head(str(Path(local, file))), folder.show(file), "a part of a checkpoint")
+                if wrong_file:
+                    raise DamagedCheckpoint(wrong_file) from error
             raise DamagedCheckpoint(
                 f"The checkpoint {shown} is torn or corrupt, as after a copy or download that was cut short ({error})."
             ) from error

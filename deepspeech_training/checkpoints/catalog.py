@@ -27,8 +27,8 @@ from deepspeech_training.runtime.files import (
     is_file,
     is_folder,
     open_file,
+    other_kind,
     read_head,
-    refuse_other_kind,
 )
 
 _ARCHIVE = re.compile(r"\.(tar(\.gz|\.bz2|\.xz)?|tgz)$", re.IGNORECASE)
@@ -47,17 +47,14 @@ def _split(location: str) -> Tuple[str, Optional[str]]:
         return folder or ".", None
     if _CHECKPOINT_FILE.search(name):
         return folder or ".", _CHECKPOINT_FILE.sub("", name)
-    head = read_head(location)
-    kind = file_kind(head)
-    if kind in (LFS_POINTER, TAR, COMPRESSED):
-        refuse_other_kind(head, location, "a checkpoint")
+    kind = file_kind(read_head(location))
     what = kind.name if kind else "an exported model" if name.endswith(names.EXPORTS) else "a file of another kind"
     if name.lower().endswith(".whl"):
         what = "a package"
-    raise UserError(
-        f"{location} is {what}, not a checkpoint. Give the folder with the .index and .data files, "
-        "or a release's checkpoint .tar.gz."
-    )
+    advice = "Give the folder with the .index and .data files, or a release's checkpoint .tar.gz."
+    if kind and kind in (LFS_POINTER, TAR, COMPRESSED):  # It may stand for a checkpoint, or hold one.
+        advice = kind.advice
+    raise UserError(f"{location} is {what}, not a checkpoint. {advice}")
 
 
 def is_archive(location: str) -> bool:
@@ -78,9 +75,6 @@ def folder_for_saving(location: str) -> str:
 
 def _unpack(archive: str, target: str) -> None:
     """Copy out a checkpoint's regular files by their base names, so that no path or link in the archive is followed."""
-    head = read_head(archive)
-    if file_kind(head) not in (TAR, COMPRESSED):
-        refuse_other_kind(head, archive, "a checkpoint's archive")
     try:
         with open_file(archive, "rb") as file, tarfile.open(fileobj=file, mode="r|*") as members:
             for member in members:
@@ -97,7 +91,9 @@ def _unpack(archive: str, target: str) -> None:
                 with writing(path) as copy:
                     shutil.copyfileobj(content, copy, 1 << 20)
     except (tarfile.TarError, EOFError, zlib.error) as error:
-        raise UserError(f"{archive} is cut short or is not a tar archive ({error}). Download it again.") from error
+        wrong_file = other_kind(read_head(archive), archive, "a checkpoint's archive", [TAR, COMPRESSED])
+        damage = f"{archive} is cut short or is not a tar archive ({error}). Download it again."
+        raise UserError(wrong_file or damage) from error
 
 
 @contextlib.contextmanager

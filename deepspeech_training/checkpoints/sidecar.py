@@ -8,7 +8,7 @@ from deepspeech_training.errors import UserError
 from deepspeech_training.network import NETWORKS, Geometry
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.features import FeatureSettings
-from deepspeech_training.runtime.files import refuse_other_kind
+from deepspeech_training.runtime.files import other_kind
 from deepspeech_training.spec import ModelSpec
 from deepspeech_training.voices import TrainingSpeech, add_speakers
 
@@ -105,14 +105,6 @@ class DamagedCheckpoint(UserError):
     """A checkpoint is torn or corrupt, so an earlier one may be used in its place."""
 
 
-def refuse_as_damaged(head: bytes, path: str, expected: str) -> None:
-    """A file of another kind, such as a Git LFS pointer, is damage: an earlier checkpoint may have come whole."""
-    try:
-        refuse_other_kind(head, path, expected)
-    except UserError as error:
-        raise DamagedCheckpoint(str(error)) from None
-
-
 @dataclass(frozen=True)
 class Sidecar:
     """What a checkpoint says of its model and its run."""
@@ -145,7 +137,6 @@ def _record(kind: Type[_Record], values: Any) -> _Record:
 
 
 def parse_sidecar(content: bytes, path: str) -> Sidecar:
-    refuse_as_damaged(content, path, "a checkpoint's description")
     try:
         document = json.loads(content)
         if document["format_version"] > FORMAT_VERSION:
@@ -164,4 +155,5 @@ def parse_sidecar(content: bytes, path: str) -> Sidecar:
             )
         return Sidecar(int(document["serial"]), spec, _record(RunState, document["run"]))
     except (ValueError, TypeError, KeyError) as error:
-        raise DamagedCheckpoint(f"{path} is torn, or is not a checkpoint's description ({error}).") from error
+        damage = f"{path} is torn, or is not a checkpoint's description ({error})."
+        raise DamagedCheckpoint(other_kind(content, path, "a checkpoint's description") or damage) from error

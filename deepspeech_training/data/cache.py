@@ -7,13 +7,12 @@ import shutil
 import sqlite3
 import threading
 import zlib
-from contextlib import suppress
 from typing import Optional
 
 import numpy as np
 
 from deepspeech_training.errors import UserError
-from deepspeech_training.runtime.files import is_remote, read_head, refuse_other_kind
+from deepspeech_training.runtime.files import is_remote
 
 log = logging.getLogger(__name__)
 
@@ -62,8 +61,6 @@ class FeatureCache:
             os.makedirs(os.path.dirname(self.path), exist_ok=True)
             self._database = _connect(self.path)
         except (OSError, sqlite3.Error) as error:
-            with suppress(OSError):
-                refuse_other_kind(read_head(self.path), self.path, "a feature cache")
             raise UserError(
                 f"Cannot use {self.path} as the feature cache: {error}. "
                 "Give --feature_cache another path or, if that file is a damaged cache, delete it."

@@ -20,7 +20,7 @@ from deepspeech_training.runtime.files import (
     exists,
     file_kind,
     open_file,
-    refuse_other_kind,
+    other_kind,
 )
 
 LISTING = "samples.csv"
@@ -115,8 +115,6 @@ def _list_members(file: IO[bytes], path: str) -> List[_Member]:
             f"{path} is compressed, so its clips cannot be read in place. Make it a plain .tar, as gunzip does, "
             "or unpack it."
         )
-    if file_kind(head) != TAR:
-        refuse_other_kind(head, path, "a tar archive")
     file.seek(0)
     members: List[_Member] = []
     by_name: Dict[str, _Member] = {}
@@ -138,7 +136,8 @@ def _list_members(file: IO[bytes], path: str) -> List[_Member]:
             if file.read(2 * tarfile.BLOCKSIZE) not in (bytes(tarfile.BLOCKSIZE), bytes(2 * tarfile.BLOCKSIZE)):
                 raise ValueError(f"it breaks off at byte {archive.offset}")
     except (tarfile.TarError, ValueError, OverflowError, MemoryError, RecursionError) as error:
-        raise UserError(f"{path} is not a whole tar archive: {error}. Copy or build it again.") from None
+        damage = f"{path} is not a whole tar archive: {error}. Copy or build it again."
+        raise UserError(other_kind(head, path, "a tar archive", [TAR]) or damage) from None
     return [member for member in members if not _NO_SAMPLE.match(member.name)]
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Dict, Iterable, List, Tuple
 
 from .errors import UserError
-from .files import decode_text, open_file, refuse_other_kind
+from .files import read_text
 from .spelling import Speller
 
 log = logging.getLogger(__name__)
@@ -105,15 +105,7 @@ def describe_character(character: str) -> str:
 
 
 def read_alphabet(path: str) -> Alphabet:
-    try:
-        with open_file(path) as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise UserError(f"Cannot read the alphabet {path}: {error.strerror or 'not found'}.") from None
-    refuse_other_kind(content, path, "an alphabet")
-    if len(content) > MAX_FILE_BYTES:
-        raise UserError(f"{path} is over {MAX_FILE_BYTES >> 20} MB, too large to be an alphabet.")
-    return parse_alphabet(decode_text(content, path), path)
+    return parse_alphabet(read_text(path, "an alphabet", MAX_FILE_BYTES), path)
 
 
 def parse_alphabet(text: str, path: str) -> Alphabet:

@@ -1,11 +1,12 @@
 """Reading local and remote (`gs://`, `hdfs://`) files, and telling their kinds. No path is taken for a pattern."""
 
+import io
 import os
 import posixpath
 import re
 import shlex
 import stat
-from typing import IO, Any, NamedTuple, Optional, Tuple
+from typing import IO, Any, NamedTuple, Optional, Sequence, Tuple
 
 from .errors import UserError
 
@@ -160,11 +161,35 @@ def file_kind(head: bytes) -> Optional[FileKind]:
     return next((kind for kind in kinds if re.match(kind.signature, head, re.DOTALL)), None)
 
 
-def refuse_other_kind(head: bytes, path: str, wanted: str) -> None:
-    """Raise a UserError that names the file's kind, if it is a known one. `wanted` is a phrase such as "a scorer"."""
+def other_kind(head: bytes, path: str, wanted: str, fitting: Sequence[FileKind] = ()) -> str:
+    """A message that names the file's kind, if that is known and not `fitting`. `wanted` is such as "a scorer"."""
     kind = file_kind(head)
-    if kind:
-        raise UserError(f"{path} is {kind.name}, not {wanted}. {kind.advice}")
+    return f"{path} is {kind.name}, not {wanted}. {kind.advice}" if kind and kind not in fitting else ""
+
+
+def refuse_other_kind(head: bytes, path: str, wanted: str) -> None:
+    message = other_kind(head, path, wanted)
+    if message:
+        raise UserError(message)
+
+
+def read_file(path: str, wanted: str, max_bytes: int) -> bytes:
+    """The content of a user's file. Raises UserError if it is unreadable, too large, or of a known other kind."""
+    try:
+        with open_file(path) as file:
+            blocks = [file.read(HEAD_BYTES)]
+            refuse_other_kind(blocks[0], path, wanted)
+            while blocks[-1]:
+                if sum(map(len, blocks)) > max_bytes:
+                    raise UserError(f"{path} is over {max_bytes >> 20} MB, too large to be read as {wanted}.")
+                blocks.append(file.read(1 << 20))
+    except OSError as error:
+        raise UserError(f"Cannot read {path} as {wanted}: {error.strerror or 'there is no such file'}.") from None
+    return b"".join(blocks)
+
+
+def read_text(path: str, wanted: str = "UTF-8 text", max_bytes: int = 1 << 31) -> str:
+    return decode_text(read_file(path, wanted, max_bytes), path)
 
 
 def decode_text(content: bytes, path: str) -> str:
@@ -172,10 +197,10 @@ def decode_text(content: bytes, path: str) -> str:
     refuse_other_kind(content, path, "UTF-8 text")
     advice = 'Save it as UTF-8 (in a spreadsheet, as "CSV UTF-8").'
     try:
-        text = content.decode("utf-8-sig")
+        text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise UserError(f"{path}:{line} is not UTF-8 text. {advice}") from None
     if "\0" in text:
         raise UserError(f"{path} is not UTF-8 text: it has zero bytes, as UTF-16 does. {advice}")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text

@@ -27,13 +27,9 @@ _MANIFEST_HEADER = re.compile(r"wav_filename|audio_filepath|client_id", re.IGNOR
 def _unpacked(file: Any, path: str) -> io.BufferedReader:
     """The bytes of a text. Its start is only peeked at, since it may come through a pipe."""
     content = io.BufferedReader(file)
-    head = content.peek(HEAD_BYTES)
-    if path.lower().endswith(".gz") and head.startswith(b"\x1f\x8b"):
+    if content.peek(2).startswith(b"\x1f\x8b"):
         content = io.BufferedReader(gzip.GzipFile(fileobj=content))
-        head = content.peek(HEAD_BYTES)
-    elif head.startswith(b"\x1f\x8b"):
-        raise UserError(f"{path} is gzipped, not UTF-8 text. Unpack it, or end its name in .gz.")
-    refuse_other_kind(head, path, "UTF-8 text")
+    refuse_other_kind(content.peek(HEAD_BYTES), path, "UTF-8 text")
     return content
 
 
@@ -62,7 +58,7 @@ def _within_limit(sentence: str, path: str, line: int) -> str:
 
 
 def read_lines(path: str) -> Iterator[Tuple[int, str]]:
-    """The numbered lines of a UTF-8 file, which is gzipped if its name ends in .gz."""
+    """The numbered lines of a UTF-8 file, which may be gzipped."""
     for number, line in _read_pieces(path):
         yield number, _within_limit(line, path, number)
 

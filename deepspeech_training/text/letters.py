@@ -6,10 +6,9 @@ from collections import defaultdict
 from itertools import islice
 from typing import Dict, Iterable, Optional, Sequence, Set
 
-from deepspeech_training.errors import UserError
 from deepspeech_training.io.storage import replacing
 from deepspeech_training.runtime.alphabet import Alphabet
-from deepspeech_training.runtime.files import decode_text, is_file, join, open_file
+from deepspeech_training.runtime.files import is_file, join, read_text
 from deepspeech_training.runtime.spelling import is_turkic
 from deepspeech_training.text.characters import APOSTROPHES, RAISED_DIGITS, is_letter
 from deepspeech_training.text.markup import without_markup
@@ -26,7 +25,6 @@ SAMPLED_TEXTS = 20_000
 
 _SAMPLED_CHARACTERS = 1 << 20
 _HEADING = "# The marks that are letters in this corpus, on the next line. import, align, label and build follow it."
-_MAX_FILE_BYTES = 1 << 16
 # The least share of the words that have a mark, if it is a letter. Footnotes have raised digits too.
 _MARK_SHARE = 0.01
 _GLOTTAL_SHARE = 0.005
@@ -102,11 +100,7 @@ def remembered_letters(folder: str) -> Optional[str]:
     path = join(folder, LETTERS_FILE)
     if not is_file(path):
         return None
-    try:
-        with open_file(path) as file:
-            text = decode_text(file.read(_MAX_FILE_BYTES), path)
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror or error}.") from None
+    text = read_text(path)
     return in_order("".join(line for line in text.split("\n") if not re.match(r"\s*#\s+[A-Za-z]{2}", line)))
 
 

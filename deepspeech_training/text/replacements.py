@@ -9,7 +9,7 @@ from typing import Dict, List, Match, NamedTuple, Optional, Pattern, Sequence, T
 from unicodedata import category, normalize
 
 from deepspeech_training.errors import UserError
-from deepspeech_training.runtime.files import decode_text, open_file
+from deepspeech_training.runtime.files import read_text
 from deepspeech_training.runtime.spelling import lower_case
 from deepspeech_training.text.words import extends_word, letter_pattern
 
@@ -156,15 +156,9 @@ def read_replacements(path: str) -> Replacements:
     """A table of two columns, as it is typed or as a spreadsheet saves it. No path gives an empty table."""
     if not path:
         return Replacements()
-    try:
-        with open_file(path) as file:
-            content = file.read(MAX_TABLE_BYTES + 1)
-    except OSError as error:
-        raise UserError(f"Cannot read --replace {path}: {error.strerror or error}.") from None
-    if len(content) > MAX_TABLE_BYTES:
-        raise UserError(f"{path} is over {MAX_TABLE_BYTES >> 20} MB, the limit for a --replace table.")
+    text = read_text(path, "a --replace table", MAX_TABLE_BYTES)
     pairs: Dict[_Key, Tuple[int, str, str]] = {}
-    for line, (written, spoken) in _two_columns(_rows(decode_text(content, path), path), path):
+    for line, (written, spoken) in _two_columns(_rows(text, path), path):
         if not written or len(written) > MAX_WRITTEN_LENGTH:
             raise UserError(f"{path}:{line} must start with what is written, in 1 to {MAX_WRITTEN_LENGTH} characters.")
         earlier_line, _, earlier = pairs.setdefault(_exact(written), (line, written, spoken))

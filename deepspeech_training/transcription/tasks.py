@@ -13,14 +13,13 @@ from deepspeech_training.errors import UserError
 from deepspeech_training.io.storage import check_destinations, names_in
 from deepspeech_training.runtime.audio.reading import EXTENSIONS
 from deepspeech_training.runtime.files import (
-    decode_text,
     exists,
-    file_size,
     filesystem,
     is_file,
     is_folder,
     is_remote,
-    open_file,
+    read_file,
+    read_text,
 )
 from deepspeech_training.transcription.elan import SegmentedElanFile, linked_recordings
 from deepspeech_training.transcription.formats import FORMAT_NAMES, OF_A_RECORDING, format_of
@@ -140,10 +139,7 @@ def _filling_tasks(settings: FileSettings) -> Iterator[Task]:
     copy = settings.destination or f"{stem}{COPY_TAG}{extension}"
     if {format_of(copy), *settings.formats} != {name}:
         raise UserError(f"{source} is filled in a copy, which is a {extension} too. For other formats, give the audio.")
-    if file_size(source) > MAX_FILE_BYTES:
-        raise UserError(f"{source} is over {MAX_FILE_BYTES >> 20} MB, the limit for a file of its kind.")
-    with open_file(source) as file:
-        content = file.read()
+    content = read_file(source, "annotations", MAX_FILE_BYTES)
     linked = linked_recordings(content, source) if name == "eaf" else []
     recordings = [settings.recording] if settings.recording else _recordings_of(source, linked)
     if not recordings or not is_file(recordings[0]):
@@ -248,12 +244,8 @@ class CatalogEntry(NamedTuple):
 
 
 def read_catalog(path: str) -> List[CatalogEntry]:
-    with open_file(path) as file:
-        content = file.read(_MOST_BYTES + 1)
-    if len(content) > _MOST_BYTES:
-        raise UserError(f"{path} is over {_MOST_BYTES >> 20} MB. Split it into several catalogs.")
     try:
-        entries = json.loads(decode_text(content, path))
+        entries = json.loads(read_text(path, "a catalog", _MOST_BYTES))
     except json.JSONDecodeError as error:
         advice = "Write paths with /, or with each \\ doubled." if "escape" in error.msg else _FORM
         raise UserError(f"{path}:{error.lineno}:{error.colno} is not JSON: {error.msg}. {advice}") from None

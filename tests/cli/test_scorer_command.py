@@ -108,7 +108,6 @@ def test_a_scorer_of_any_name_can_be_built_again(build):
         ("--text bad", b"a" * 2**20 + b"a", "bad:1 has over"),
         ("--text bad", MANIFEST, "starts like a manifest"),
         ("--text bad", b"\n\\data\\\n", "Give it as --lm"),
-        ("--text bad", gzip.compress(CLEAN), "end its name in .gz"),
         ("--text bad.gz", gzip.compress(WRONG_FILES["tar archive"]), "is a tar archive"),
         ("--text bad.gz", gzip.compress(CLEAN)[:-9], "Cannot read bad.gz"),
         ("--text clean.txt --order 7", b"", "orders 2 to 6"),
@@ -171,6 +170,12 @@ def test_a_file_of_another_kind_is_named(build, tmp_path, capsys, arguments, kin
     (tmp_path / "a.arpa").write_bytes((DATA / "corpus.arpa").read_bytes())
     (tmp_path / arguments.split()[-1]).write_bytes(WRONG_FILES[kind])
     assert build(*arguments.split()) == 1 and re.search(kind, capsys.readouterr().out)
+
+
+def test_gzipped_text_is_read_under_any_name(build, tmp_path):
+    (tmp_path / "packed").write_bytes(gzip.compress(CLEAN))
+    assert build("--text", "packed", "--output", "packed.scorer") == build("--text", "clean.txt") == 0
+    assert (tmp_path / "packed.scorer").read_bytes() == (tmp_path / "out.scorer").read_bytes()
 
 
 def test_no_path_is_a_pattern(build, tmp_path):

@@ -90,5 +90,5 @@ def test_a_row_that_may_be_a_title_gets_a_warning(tmp_path, caplog):
 
 
 def test_a_missing_table_is_named(tmp_path):
-    with pytest.raises(UserError, match="Cannot read --replace .*none.csv: No such file"):
+    with pytest.raises(UserError, match="Cannot read .*none.csv as a --replace table: No such file"):
         read_replacements(str(tmp_path / "none.csv"))

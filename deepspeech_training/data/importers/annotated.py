@@ -26,6 +26,7 @@ from deepspeech_training.data.report import first_few
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.audio.faults import MISSING, AudioError
 from deepspeech_training.runtime.audio.reading import VIDEO_EXTENSIONS
+from deepspeech_training.runtime.files import read_file
 
 log = logging.getLogger(__name__)
 
@@ -189,12 +190,7 @@ class AnnotationReader:
     def _content(self, path: Path) -> bytes:
         if path.suffix.lower() == ELAN:
             self._refuse_outside(path, path)
-        try:
-            if path.stat().st_size > MAX_FILE_BYTES:
-                raise UserError(f"{path} is over {MAX_FILE_BYTES >> 20} MB, the limit for a file of its kind.")
-            return path.read_bytes()
-        except OSError as error:
-            raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+        return read_file(str(path), "annotations", MAX_FILE_BYTES)
 
     def _refuse_outside(self, path: Path, elan_file: Path) -> None:
         if self._root.resolve() not in path.resolve().parents:

@@ -13,9 +13,9 @@ from deepspeech_training.data.clips import MALFORMED
 from deepspeech_training.data.corpus.supervisions import Supervision
 from deepspeech_training.data.importers.audio_files import Utterance, file_name
 from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, ImportSettings, existing_folder
-from deepspeech_training.data.importers.text_files import read_text
 from deepspeech_training.data.tables import read_table
 from deepspeech_training.errors import UserError
+from deepspeech_training.runtime.files import read_text
 from deepspeech_training.text.corpus_rules import plain_sentence
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ def import_common_voice(source: str, target: str, settings: ImportSettings, audi
 
     sets: Dict[str, List[Supervision]] = {}
     for name, table in tables.items():
-        rows = _read_rows(read_text(table), table, importer, "sentence")
+        rows = _read_rows(read_text(str(table)), table, importer, "sentence")
         sets[name] = importer.convert(_utterance(row, table, clips, importer.folder) for row in rows)
         importer.write(f"{name}.csv", sets[name], with_speakers=True)
     held_out = [*sets.get("test", ()), *sets.get("dev", ())]
@@ -98,7 +98,7 @@ def _import_spontaneous(table: Path, target: str, settings: ImportSettings, audi
 
 def _as_scripted(table: Path) -> str:
     """A table of answers in the form of a scripted set's: with its names for the columns, and a row to a line."""
-    text = _ROW.sub(_on_one_line, read_text(table))
+    text = _ROW.sub(_on_one_line, read_text(str(table)))
     for own_name, scripted_name in (("audio_file", "path"), ("transcription", "sentence")):
         text, found = re.subn(rf"\b{own_name.replace('_', '[_ -]')}\b", scripted_name, text, count=1, flags=re.I)
         if not found:

@@ -15,7 +15,7 @@ from urllib.parse import quote
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import counting
 from deepspeech_training.io.storage import naming_full_disk, staged, writing
-from deepspeech_training.runtime.files import COMPRESSED, file_kind, read_head
+from deepspeech_training.runtime.files import COMPRESSED, other_kind, read_head
 
 log = logging.getLogger(__name__)
 
@@ -99,9 +99,6 @@ def _fetch_the_rest(url: str, partial: Path) -> None:
 
 def unpack(archive: Path, folder: Path, depth: int) -> None:
     """Unpack a .tar.gz as `folder`, less the first `depth` parts of each path. Links and devices are left out."""
-    kind = file_kind(read_head(str(archive)))
-    if kind and kind != COMPRESSED:
-        raise UserError(f"{archive} is {kind.name}, not a .tar.gz. {kind.advice}")
     partial = folder.with_name(f"{folder.name}.partial")
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
@@ -116,7 +113,9 @@ def unpack(archive: Path, folder: Path, depth: int) -> None:
     except (tarfile.TarError, EOFError, zlib.error, OSError) as error:
         if getattr(error, "errno", None):  # the disk's fault, not the archive's
             raise
-        raise UserError(f"{archive} is damaged or is not a .tar.gz ({error}). Delete it and fetch it again.") from None
+        damage = f"{archive} is damaged or is not a .tar.gz ({error}). Delete it and fetch it again."
+        wrong_file = other_kind(read_head(str(archive)), str(archive), "a .tar.gz", [COMPRESSED])
+        raise UserError(wrong_file or damage) from None
 
 
 def _copy_out(members: tarfile.TarFile, member: tarfile.TarInfo, archive: Path, folder: Path, depth: int) -> None:

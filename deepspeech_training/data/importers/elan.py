@@ -10,7 +10,6 @@ from xml.etree.ElementTree import Element, ParseError
 from deepspeech_training.data.importers.audio_files import comparable
 from deepspeech_training.data.importers.tiers import MAX_TIERS, Annotation, Tier
 from deepspeech_training.errors import UserError
-from deepspeech_training.runtime.files import refuse_other_kind
 
 MAX_DEPTH = 32  # of annotations that refer to annotations
 
@@ -109,7 +108,6 @@ class ElanFile:
 def _parse(content: bytes, path: str) -> Element:
     from defusedxml import DefusedXmlException, ElementTree
 
-    refuse_other_kind(content, path, "an ELAN file")
     try:
         root: Element = ElementTree.fromstring(content.lstrip(), forbid_dtd=True)
     except DefusedXmlException:

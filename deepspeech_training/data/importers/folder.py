@@ -17,12 +17,11 @@ from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, I
 from deepspeech_training.data.importers.rival_texts import RivalTexts, extension_rank
 from deepspeech_training.data.importers.speaker_names import speaker_in
 from deepspeech_training.data.importers.subtitles import parse_subtitles
-from deepspeech_training.data.importers.text_files import read_text
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.audio.channels import channel_index
 from deepspeech_training.runtime.audio.faults import MISSING
 from deepspeech_training.runtime.audio.reading import EXTENSIONS
-from deepspeech_training.runtime.files import read_head
+from deepspeech_training.runtime.files import read_head, read_text
 
 log = logging.getLogger(__name__)
 
@@ -129,12 +128,12 @@ def _passages(text: Path, audio: Path, annotations: AnnotationReader, skip: Skip
     if kind in (ELAN, PRAAT):
         yield from annotations.passages(text, audio)
     elif kind not in _SUBTITLES:
-        content = read_text(text, MAX_TEXT_BYTES)
+        content = read_text(str(text), max_bytes=MAX_TEXT_BYTES)
         if content.strip() and all(map(_TIMED_LABEL.match, filter(str.strip, content.splitlines()))):
             raise UserError(f"{text} is a list of timed labels, not plain text. Convert it to a TextGrid or subtitles.")
         yield Passage(str(text), content)
     else:
-        cues, faults = parse_subtitles(read_text(text, MAX_TEXT_BYTES), str(text), keeps_spaces=True)
+        cues, faults = parse_subtitles(read_text(str(text), max_bytes=MAX_TEXT_BYTES), str(text), keeps_spaces=True)
         for line, fault in faults:
             skip(f"{text}:{line}", "bad cue", fault)
         yield from (Passage(f"{text}:{cue.line}", cue.text, (cue.start, cue.end)) for cue in cues)

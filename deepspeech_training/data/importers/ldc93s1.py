@@ -8,8 +8,8 @@ from typing import List
 from deepspeech_training.data.importers.audio_files import Utterance
 from deepspeech_training.data.importers.download import obtain
 from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, ImportSettings
-from deepspeech_training.data.importers.text_files import read_text
 from deepspeech_training.io.storage import replacing
+from deepspeech_training.runtime.files import read_text
 from deepspeech_training.text.corpus_rules import plain_sentence
 
 URL = "https://catalog.ldc.upenn.edu/desc/addenda"
@@ -25,6 +25,6 @@ def import_ldc93s1(source: str, target: str, settings: ImportSettings) -> List[P
             with found.open("rb") as original, replacing(str(path)) as copy:
                 shutil.copyfileobj(original, copy)
     # The text starts with the numbers of its first and last samples.
-    transcript = read_text(text).lstrip("0123456789 \t")
+    transcript = read_text(str(text)).lstrip("0123456789 \t")
     importer.write("ldc93s1.csv", importer.convert([Utterance(str(text), str(wav), str(wav), transcript)]))
     return importer.finish()

@@ -29,7 +29,6 @@ from deepspeech_training.runtime.audio.faults import TOO_LONG, AudioError
 from deepspeech_training.runtime.audio.reading import MAX_CLIP_SECONDS
 from deepspeech_training.runtime.cores import usable_cores
 from deepspeech_training.runtime.features import Framing
-from deepspeech_training.runtime.files import read_head, refuse_other_kind
 from deepspeech_training.text.cleaner import Cleaner, TextSettings
 from deepspeech_training.text.corpus_rules import Rejected, Rule
 
@@ -221,7 +220,7 @@ def _write_in_parallel(recordings: List[List[Utterance]], write: _Write, progres
 
 def existing_folder(path: str) -> Path:
     if os.path.isfile(path):
-        refuse_other_kind(read_head(path), path, "a folder")
+        raise UserError(f"{path} is a file, not a folder. Give its folder or, if it is an archive, unpack it first.")
     if not os.path.isdir(path):
-        raise UserError(f"{path} is not a folder on this machine." + " Unpack it first." * os.path.isfile(path))
+        raise UserError(f"{path} is not a folder on this machine.")
     return Path(os.path.abspath(path))

@@ -1,12 +1,12 @@
 """Praat's TextGrid files, in the long and the short text form."""
 
 import codecs
+import io
 import re
 from typing import List, Match
 
 from deepspeech_training.data.importers.tiers import MAX_TIERS, Annotation, Tier
 from deepspeech_training.errors import UserError
-from deepspeech_training.runtime.files import decode_text, refuse_other_kind
 
 _BLANK_LINES = re.compile(r"\n\s*\n")
 # A tier's class, name, start and end, and then its number of entries. Only the long form labels them.
@@ -52,17 +52,13 @@ def read_textgrid(content: bytes, path: str) -> List[Tier]:
 def textgrid_text(content: bytes, path: str) -> str:
     if content.startswith(b"ooBinaryFile"):
         raise UserError(f'{path} is in Praat\'s binary form. In Praat, choose "Save as text file".')
-    if content.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF16_LE)):  # as Praat saves what is not ASCII
-        try:
-            content = content.decode("utf-16").encode("utf-8")
-        except UnicodeDecodeError:
-            raise UserError(f"{path} is cut short or damaged: it starts as UTF-16 and does not go on so.") from None
-    refuse_other_kind(content, path, "a TextGrid")
+    is_utf16 = content.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF16_LE))  # as Praat saves what is not ASCII
     try:
-        text = decode_text(content, path).lstrip()
-    except UserError:  # Praat can be set to write Latin-1.
+        text = io.TextIOWrapper(io.BytesIO(content), "utf-16" if is_utf16 else "utf-8-sig").read().lstrip()
+    except UnicodeDecodeError:  # Praat can be set to write Latin-1.
         raise UserError(
-            f"{path} is neither UTF-8 nor UTF-16. Choose UTF-8 in Praat's text writing settings, and save it again."
+            f"{path} is cut short, or is neither UTF-8 nor UTF-16. "
+            "Choose UTF-8 in Praat's text writing settings, and save it again."
         ) from None
     if not re.match(r'File type ?= ?"ooTextFile[^\n]*\s+[^\n]*"TextGrid"', text):
         raise UserError(f'{path} is not a TextGrid as Praat\'s "Save as text file" writes one.')

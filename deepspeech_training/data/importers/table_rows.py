@@ -23,10 +23,9 @@ from deepspeech_training.data.importers.table_columns import (
     name_unread,
     read_span,
 )
-from deepspeech_training.data.importers.text_files import read_text
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.audio.reading import MAX_RATE, MIN_RATE
-from deepspeech_training.runtime.files import PARQUET, file_kind, read_head
+from deepspeech_training.runtime.files import PARQUET, file_kind, read_head, read_text
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +69,7 @@ def read_rows(path: Path, columns: Columns, fault: Fault) -> Iterator[TableRow]:
     elif head.startswith((b"ARROW1", b"\xff\xff\xff\xff")):
         raise UserError(f"{path} is an Arrow file. Write the data set with its `to_parquet` method, and import that.")
     else:
-        records = _text_records(read_text(path), str(path), columns, fault)
+        records = _text_records(read_text(str(path)), str(path), columns, fault)
     for origin, record in records:
         try:
             yield _row(origin, record)

@@ -15,7 +15,6 @@ from deepspeech_training.data.corpus.supervisions import ALIGNED, Supervision
 from deepspeech_training.data.importers.audio_files import Utterance, wav_name, write_recording
 from deepspeech_training.data.importers.folder import MAX_TEXT_BYTES
 from deepspeech_training.data.importers.pipeline import SHOWN_SKIPS
-from deepspeech_training.data.importers.text_files import read_text
 from deepspeech_training.data.report import counted
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import Progress, clock_time
@@ -33,7 +32,7 @@ from deepspeech_training.loading import model_digest, open_network
 from deepspeech_training.runtime.audio.channels import channel_index
 from deepspeech_training.runtime.audio.faults import AudioError
 from deepspeech_training.runtime.audio.reading import read_blocks, stated_seconds
-from deepspeech_training.runtime.files import file_stamp, is_remote
+from deepspeech_training.runtime.files import file_stamp, is_remote, read_text
 from deepspeech_training.runtime.model import AcousticModel
 from deepspeech_training.text.cleaner import Cleaner
 
@@ -76,8 +75,8 @@ def align_recordings(settings: AlignSettings) -> Path:
 
 def _readable(texts: Iterable[Path]) -> Iterator[str]:
     for text in texts:
-        with suppress(OSError, UserError):  # It is listed when its turn comes.
-            yield read_text(text, MAX_TEXT_BYTES)
+        with suppress(UserError):  # It is listed when its turn comes.
+            yield read_text(str(text), max_bytes=MAX_TEXT_BYTES)
 
 
 def _amount(rows: Sequence[Supervision], seconds: float) -> str:
@@ -125,10 +124,7 @@ class _Job:
             self._left_out.add_text(text, script, heard)
 
     def _script(self, text: Path) -> Script:
-        try:
-            printed = read_text(text, MAX_TEXT_BYTES)
-        except OSError as error:
-            raise UserError(f"Cannot read {text}: {error.strerror}.") from None
+        printed = read_text(str(text), max_bytes=MAX_TEXT_BYTES)
         script = Script(printed, self._settings.transcripts, self._network.alphabet)
         self._cleaner.count_in(script.cleaner)
         if not script.words:

@@ -3,9 +3,9 @@ import sys
 import pytest
 
 from deepspeech_training.data.importers import common_voice, folder, kaldi, librispeech, voxforge
-from deepspeech_training.data.importers.text_files import read_text
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.alphabet import Alphabet
+from deepspeech_training.runtime.files import read_text
 from deepspeech_training.text.cleaner import Cleaner, TextSettings
 from deepspeech_training.text.corpus_rules import Rejected, plain_sentence
 from deepspeech_training.text.validators import load_validator
@@ -75,8 +75,8 @@ def test_a_validator_imports_its_neighbours_at_once_or_later(tmp_path, monkeypat
 
 
 @pytest.mark.parametrize("kind", WRONG_FILES)
-@pytest.mark.parametrize("read", [read_text, lambda path: read_text(path, 10), lambda path: load_validator(str(path))])
+@pytest.mark.parametrize("read", [read_text, lambda path: read_text(path, max_bytes=10), load_validator])
 def test_a_file_of_another_kind_is_named(tmp_path, read, kind):
     (tmp_path / "file").write_bytes(WRONG_FILES[kind])
     with pytest.raises(UserError, match=kind):
-        read(tmp_path / "file")
+        read(str(tmp_path / "file"))
