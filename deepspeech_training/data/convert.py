@@ -34,11 +34,12 @@ from deepspeech_training.io.storage import (
     partial_name,
     remove,
     replacing,
+    write_file,
     writing,
 )
 from deepspeech_training.runtime.audio.reading import MAX_RATE, MIN_RATE, is_audio_file, resample
 from deepspeech_training.runtime.cores import usable_cores
-from deepspeech_training.runtime.files import exists, filesystem, is_file, is_remote, open_file, read_range
+from deepspeech_training.runtime.files import exists, filesystem, is_file, is_folder, open_file, read_range
 
 log = logging.getLogger(__name__)
 
@@ -130,8 +131,7 @@ def convert(
         elif form == TAR:
             write_tar(target, clips, audio, settings.labelled, settings.include)
         else:
-            with replacing(target) as file:
-                file.write(next(audio))
+            write_file(target, next(audio))
 
     coding = "Opus, which is lossy (--audio-type wav is not)" if audio_type == "opus" else "16-bit WAV"
     hertz = " and ".join(map(str, np.unique(rates)))
@@ -165,10 +165,6 @@ def _folder_of(target: str) -> str:
     return target[: -len(".csv")]
 
 
-def _real(path: str) -> str:
-    return path if is_remote(path) else os.path.realpath(path)
-
-
 def form_of(target: str) -> str:
     name = os.path.basename(target).lower()
     for extension, form in _FORMS.items():
@@ -181,10 +177,9 @@ def check_target(target: str, force: bool, include: Sequence[str] = (), inputs: 
     """The target's form. Raises UserError if writing it would harm an input or, without `force`, any file at all."""
     form = form_of(target)
     _check_included(include, form)
-    system, inner = filesystem(target)
-    if system.isdir(inner):
+    if is_folder(target):
         raise UserError(f"{target} is a folder. Name a file to write.")
-    replaced = [target] if system.exists(inner) else []
+    replaced = [target] if exists(target) else []
     if form == CSV:
         folder = _folder_of(target)
         names = [name for name in names_in(folder) if not _STAGING_NAME.fullmatch(name)]
@@ -195,9 +190,10 @@ def check_target(target: str, force: bool, include: Sequence[str] = (), inputs: 
         raise UserError(f"{replaced[0]} is already there. Choose another target, or add --force to replace it.")
     if replaced:
         read = set(include).union(*(clips.columns[column] for clips in inputs for column in ("path", "manifest")))
-        clashes = set(map(_real, replaced)).intersection(map(_real, read))
+        real_paths = set(map(os.path.realpath, read))
+        clashes = [path for path in replaced if os.path.realpath(path) in real_paths]
         if clashes:
-            raise UserError(f"Writing {target} would replace {min(clashes)}, which is an input. Choose another target.")
+            raise UserError(f"Writing {target} would replace {clashes[0]}, which is an input. Choose another target.")
     return form
 
 

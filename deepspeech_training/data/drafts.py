@@ -14,7 +14,7 @@ import zlib
 from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple
 from urllib.parse import quote, unquote
 
-from deepspeech_training.io.storage import file_digest, replacing
+from deepspeech_training.io.storage import file_digest, write_file
 from deepspeech_training.runtime.files import exists, open_file
 
 MARKS_NAME = "deepspeech-draft"  # of the ELAN property and of the Praat tier that hold the marks
@@ -101,8 +101,7 @@ def write_record(path: str, record: Record) -> None:
         *([f"original {record.original}"] if record.original else []),
         *(f"mark {each}" for each in record.marks),
     )
-    with replacing(_record_path(path)) as file:
-        file.write("".join(f"{line}\n" for line in lines).encode("ascii"))
+    write_file(_record_path(path), "".join(f"{line}\n" for line in lines).encode("ascii"))
 
 
 def is_untouched(path: str) -> bool:

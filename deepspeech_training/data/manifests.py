@@ -13,7 +13,7 @@ from deepspeech_training.data import sdb, tars
 from deepspeech_training.data.clips import LABELLING_COLUMNS, MALFORMED, ClipSet, Finding
 from deepspeech_training.data.tables import MAX_LINE_BYTES, inert, is_json_lines, json_objects, read_table
 from deepspeech_training.errors import UserError
-from deepspeech_training.io.storage import absolute, replacing
+from deepspeech_training.io.storage import absolute, replacing, write_file
 from deepspeech_training.runtime.files import (
     HEAD_BYTES,
     decode_text,
@@ -106,19 +106,13 @@ def write_csv(
     path: str, rows: Iterable[Sequence[object]], columns: Sequence[str] = CSV_COLUMNS, errors: str = "strict"
 ) -> None:
     """Write a DeepSpeech CSV from rows of (wav_filename, wav_filesize, transcript), or of the given columns."""
-    with replacing(path) as file:
-        _write_rows(file, rows, columns, errors)
+    write_file(path, csv_bytes(rows, columns, errors))
 
 
-def csv_bytes(rows: Iterable[Sequence[object]], columns: Sequence[str]) -> bytes:
-    file = io.BytesIO()
-    _write_rows(file, rows, columns, "backslashreplace")
-    return file.getvalue()
-
-
-def _write_rows(file: IO[bytes], rows: Iterable[Sequence[object]], columns: Sequence[str], errors: str) -> None:
+def csv_bytes(rows: Iterable[Sequence[object]], columns: Sequence[str], errors: str = "backslashreplace") -> bytes:
     """No cell is a formula. An audio file's name gets ./ for that, which DeepSpeech reads too."""
-    text = io.TextIOWrapper(file, "utf-8", errors, newline="")
+    content = io.BytesIO()
+    text = io.TextIOWrapper(content, "utf-8", errors, newline="")
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(map(inert, columns))
     for row in rows:
@@ -126,7 +120,8 @@ def _write_rows(file: IO[bytes], rows: Iterable[Sequence[object]], columns: Sequ
         if columns[0] == CSV_COLUMNS[0] and cells[0] != row[0]:
             cells[0] = f"./{row[0]}"
         writer.writerow(cells)
-    text.detach()
+    text.flush()
+    return content.getvalue()
 
 
 def manifest_form(path: str) -> str:

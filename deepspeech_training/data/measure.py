@@ -19,7 +19,7 @@ import pandas as pd
 
 from deepspeech_training.data.clips import ClipSet, Finding
 from deepspeech_training.io.progress import counting
-from deepspeech_training.io.storage import absolute, cache_folder, replacing
+from deepspeech_training.io.storage import absolute, cache_folder, write_file
 from deepspeech_training.runtime.audio.faults import MISSING, TRUNCATED, AudioError, unreadable_file
 from deepspeech_training.runtime.cores import usable_cores
 from deepspeech_training.runtime.files import file_size, file_stamp, is_remote
@@ -190,8 +190,7 @@ def _remember(cache: Path, table: np.ndarray, others: np.ndarray) -> None:
     try:
         content = io.BytesIO()  # NumPy's own writing hides why a write failed.
         np.save(content, sound[np.argsort(sound["key"])])
-        with replacing(str(cache)) as file:
-            file.write(content.getbuffer())
+        write_file(str(cache), content.getbuffer())
     except OSError as error:
         log.warning("Cannot keep the check's results in %s (%s). Set XDG_CACHE_HOME.", cache.parent, error.strerror)
 

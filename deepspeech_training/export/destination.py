@@ -1,22 +1,18 @@
 """The export folder, with a record of what exports wrote there, so that nothing else is ever replaced or removed."""
 
-import itertools
 import json
 import logging
 import os
-import shutil
 from typing import Dict, List, Mapping
 
 from deepspeech_training.io.folder import Folder
-from deepspeech_training.io.storage import absolute, file_digest, move, remove, replacing
+from deepspeech_training.io.storage import absolute, copy_file, file_digest, remove, set_aside
 from deepspeech_training.runtime.exports import RECORD
-from deepspeech_training.runtime.files import exists, is_folder, join, open_file
+from deepspeech_training.runtime.files import exists, is_folder, join
 
 log = logging.getLogger(__name__)
 
 ARCHIVE = "../*.zip"  # the record's name for the zip beside the folder, whatever the folder is called by now
-
-_BLOCK_BYTES = 1 << 20
 
 
 class Destination:
@@ -40,18 +36,6 @@ class Destination:
         files = (name for name, path in paths.items() if exists(path) and not is_folder(path))
         return {name: record[name] for name in files if file_digest(paths[name]) == record[name]}
 
-    def _set_aside(self, path: str) -> None:
-        free = next(name for name in (f"{path}.old{count or ''}" for count in itertools.count()) if not exists(name))
-        move(path, free)
-        log.warning("%s was edited, or no export of ours wrote it, so it is kept as %s.", path, free)
-
-    def _put(self, source: str, name: str, staging: str) -> None:
-        if source == os.path.join(staging, name):
-            self.folder.publish(staging, [name])
-            return
-        with open_file(source) as original, replacing(self.path(name)) as copy:
-            shutil.copyfileobj(original, copy, _BLOCK_BYTES)
-
     def publish(self, sources: Mapping[str, str], staging: str, remove_earlier: bool) -> List[str]:
         """Give each name the content of its source file. Staged files are moved, and others copied."""
         record = self._written_before()
@@ -62,8 +46,11 @@ class Destination:
                 if name not in record and exists(path):
                     if file_digest(path) == digest:
                         continue  # and it stays the user's, as a scorer that was in the folder already must
-                    self._set_aside(path)
-                self._put(source, name, staging)
+                    set_aside(path, "was edited, or no export of ours wrote it")
+                if source == os.path.join(staging, name):
+                    self.folder.publish(staging, [name])
+                else:
+                    copy_file(source, path)
                 record[name] = digest
             for name in earlier if remove_earlier else ():
                 remove(self.path(name))

@@ -13,7 +13,7 @@ _OF_THE_MACHINE = tuple(
     f"{_PACKAGE}.{name}"
     for name in (
         *("backends", "cluster", "devices", "runtime.jit", "checkpoints.store", "jobs.building.record"),
-        *("data.cache", "data.measure", "data.scratch", "training.data", "training.summaries"),
+        *("data.cache", "data.measure", "data.scratch", "io.storage", "training.data", "training.summaries"),
     )
 )
 _collected: ContextVar[Optional[List[str]]] = ContextVar("cautions", default=None)

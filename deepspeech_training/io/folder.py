@@ -8,7 +8,7 @@ import shutil
 import tempfile
 from typing import Iterator, List, Optional, Sequence
 
-from deepspeech_training.io.storage import move, names_in, naming_full_disk, replacing, writing
+from deepspeech_training.io.storage import absolute, copy_file, move, names_in, naming_full_disk, writing
 from deepspeech_training.runtime.files import file_kind, filesystem, is_remote, join
 
 log = logging.getLogger(__name__)
@@ -41,9 +41,7 @@ class Folder:
         return join(self.shown_as, name)
 
     def is_same(self, other: "Folder") -> bool:
-        if self.is_remote or other.is_remote:
-            return self.path.rstrip("/") == other.path.rstrip("/")
-        return os.path.realpath(self._root) == os.path.realpath(other._root)
+        return os.path.realpath(absolute(self.path)) == os.path.realpath(absolute(other.path))
 
     def exists(self) -> bool:
         return bool(self._files.isdir(self._root))
@@ -113,8 +111,7 @@ class Folder:
     def _upload(self, source: str, name: str) -> None:
         """An object store shows a file only once it is whole, but HDFS writes in place."""
         if self._files.exists(self._inner(name)):
-            with open(source, "rb") as original, replacing(posixpath.join(self.path, name)) as copy:
-                shutil.copyfileobj(original, copy, 1 << 20)
+            copy_file(source, join(self.path, name))
             return
         try:
             with naming_full_disk(self.show(name)):

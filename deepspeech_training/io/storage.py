@@ -1,7 +1,6 @@
 """Writing, moving and listing local and remote files. A file appears whole or not at all.
 
-That is `staged`'s doing, mostly by way of `replacing`. For several files that belong together there is
-`move_all_or_none`, and `folder.Folder` where they have to outlast a power cut.
+Every single file goes through `staged`. Files that belong together go through `move_all_or_none` or `folder.Folder`.
 """
 
 import errno
@@ -74,8 +73,11 @@ def staged(path: str, partial: str = "", resumable: bool = False) -> Iterator[st
 
 
 @contextmanager
-def replacing(path: str) -> Iterator[IO[bytes]]:
-    """Open a binary file that takes the name `path` only once it is whole. Missing folders are made."""
+def replacing(path: str, durable: bool = False) -> Iterator[IO[bytes]]:
+    """Open a binary file that takes the name `path` only once it is whole. Missing folders are made.
+
+    A `durable` file, which must be local, is on the disk by then, so that a power cut cannot leave it empty.
+    """
     if os.path.exists(path) and not os.path.isfile(path):  # A pipe or a device must stay what it is.
         with writing(path) as stream:
             yield stream
@@ -83,6 +85,19 @@ def replacing(path: str) -> Iterator[IO[bytes]]:
     make_folder(os.path.dirname(path) or ".")
     with staged(path) as partial, _open_partial(partial) as file:
         yield file
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def write_file(path: str, content: bytes, durable: bool = False) -> None:
+    with replacing(path, durable) as file:
+        file.write(content)
+
+
+def copy_file(source: str, path: str) -> None:
+    with open_file(source) as original, replacing(path) as copy:
+        shutil.copyfileobj(original, copy, 1 << 20)
 
 
 @contextmanager
@@ -92,16 +107,26 @@ def keeping_earlier(path: Path) -> Iterator[str]:
     with staged(str(path)) as new:
         yield new
         if path.is_file() and path.read_bytes() != Path(new).read_bytes():
-            log.warning("%s has changed. The earlier one is now %s.", path, keep_copy(path).name)
+            log.warning("%s has changed. The earlier one is now %s.", path, os.path.basename(keep_copy(str(path))))
 
 
-def keep_copy(path: Path) -> Path:
-    """As PATH.1.old, or under the next number that is free."""
-    names = (path.with_name(f"{path.name}.{number}.old") for number in itertools.count(1))
-    kept = next(name for name in names if not name.exists())
-    with replacing(str(kept)) as copy:
-        copy.write(path.read_bytes())
+def free_name(names: Iterable[str]) -> str:
+    """The first that no file, folder or link has."""
+    return next(name for name in names if not (exists(name) or os.path.islink(name)))
+
+
+def keep_copy(path: str) -> str:
+    """Copy a file to PATH.1.old, or under the next number that is free."""
+    kept = free_name(f"{path}.{number}.old" for number in itertools.count(1))
+    copy_file(path, kept)
     return kept
+
+
+def set_aside(path: str, reason: str) -> None:
+    """Move a user's file out of the way of ours, to PATH.old, PATH.old1 and so on."""
+    kept = free_name(f"{path}.old{number or ''}" for number in itertools.count())
+    move(path, kept)
+    log.warning("%s %s, so it is kept as %s.", path, reason, kept)
 
 
 def _open_partial(partial: str) -> IO[bytes]:

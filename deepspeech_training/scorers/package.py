@@ -28,7 +28,7 @@ from deepspeech_training.runtime.decoding.scorer import (
 )
 from deepspeech_training.runtime.decoding.settings import OpenWeights, check_weight
 from deepspeech_training.runtime.decoding.vocabulary import serialize_vocabulary
-from deepspeech_training.runtime.files import is_remote, read_head
+from deepspeech_training.runtime.files import read_head
 from deepspeech_training.runtime.settings import given_or
 from deepspeech_training.scorers.arpa import read_arpa
 from deepspeech_training.scorers.corpus import Corpus, read_corpus, read_dev, sampled_corpus, word_model
@@ -149,7 +149,7 @@ def _check_output(settings: ScorerSettings) -> None:
     output = settings.output
     if not os.path.basename(output) or (os.path.exists(output) and not os.path.isfile(output)):
         raise UserError(f"--output {output} is not a file. Give a file name, such as kenlm.scorer.")
-    if is_remote(output) or not os.path.exists(output):
+    if not os.path.exists(output):
         return
     inputs = filter(os.path.exists, (*settings.text, *settings.words, *settings.dev_files, settings.lm, settings.vocab))
     if any(os.path.samefile(path, output) for path in inputs):
@@ -265,11 +265,9 @@ def write_weights(
         patches[opened.offset] = changed.header()
     elif open_weights or is_open:
         raise UserError(f"{path} has a closed vocabulary. Build it with `scorer --open_vocabulary`.")
-    with replacing(target) as file:
+    with replacing(target, durable=True) as file:
         for offset, patch in patches.items():
             file.write(scorer.ngrams.data[file.tell() : offset].data)
             file.write(patch)
         file.write(scorer.ngrams.data[file.tell() :].data)
-        file.flush()
-        os.fsync(file.fileno())
         shutil.copymode(target, file.name)

@@ -6,7 +6,7 @@ from collections import defaultdict
 from itertools import islice
 from typing import Dict, Iterable, Optional, Sequence, Set
 
-from deepspeech_training.io.storage import replacing
+from deepspeech_training.io.storage import write_file
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.files import is_file, join, read_text
 from deepspeech_training.runtime.spelling import is_turkic
@@ -108,8 +108,7 @@ def remember_letters(folder: str, letters: str) -> None:
     earlier, path = remembered_letters(folder), join(folder, LETTERS_FILE)
     if earlier == letters:
         return
-    with replacing(path) as file:
-        file.write(f"{_HEADING}\n{' '.join(letters)}\n".encode())
+    write_file(path, f"{_HEADING}\n{' '.join(letters)}\n".encode())
     if earlier is not None:
         change = f"from {_listed(earlier)} to {_listed(letters)}"
         log.warning("The marks that are letters have changed %s. Bring in this corpus's other sources again.", change)

@@ -11,7 +11,7 @@ from dataclasses import astuple, replace
 from typing import Iterable, Iterator, List, Mapping
 
 from deepspeech_training.data.drafts import Record, is_untouched, make_mark, read_record, write_record
-from deepspeech_training.io.storage import file_digest, naming_full_disk, replacing
+from deepspeech_training.io.storage import file_digest, free_name, naming_full_disk, replacing, write_file
 from deepspeech_training.runtime.files import exists, read_head
 from deepspeech_training.runtime.transcripts import Segment, TimedWord
 from deepspeech_training.transcription.draft import Draft
@@ -32,17 +32,14 @@ def is_a_persons(path: str, format_name: str, is_copy: bool = False) -> bool:
     return not is_untouched(path) or (bool(read_record(path).original) and not is_copy)
 
 
-def _is_taken(path: str) -> bool:
-    return exists(path) or os.path.islink(path)
-
-
 def free_path(path: str, format_name: str, force: bool, is_copy: bool = False) -> str:
     """For the moment of writing, since a file may have appeared or been edited while the model was at work."""
-    if not _is_taken(path) or (force and not (exists(path) and is_a_persons(path, format_name, is_copy))):
+    if force and not (exists(path) and is_a_persons(path, format_name, is_copy)):
         return path
     stem, extension = os.path.splitext(path)
-    free = next(itertools.filterfalse(_is_taken, (f"{stem}-{number}{extension}" for number in itertools.count(2))))
-    log.warning("%s was written in the meantime, and is kept. This transcript goes to %s.", path, free)
+    free = free_name(itertools.chain([path], (f"{stem}-{number}{extension}" for number in itertools.count(2))))
+    if free != path:
+        log.warning("%s was written in the meantime, and is kept. This transcript goes to %s.", path, free)
     return free
 
 
@@ -58,8 +55,7 @@ def write_draft(path: str, content: bytes, marks: Iterable[str] = (), original: 
     new = Record((hashlib.sha256(content).hexdigest(),), original, tuple(marks))
     old = read_record(path)
     write_record(path, Record(old.written + new.written, original, old.marks + new.marks))
-    with replacing(path) as file:
-        file.write(content)
+    write_file(path, content)
     if old != Record():
         write_record(path, new)
 

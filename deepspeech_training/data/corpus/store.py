@@ -22,7 +22,7 @@ from deepspeech_training.data.corpus.supervisions import DERIVED, Cells, Rows
 from deepspeech_training.data.report import counted
 from deepspeech_training.data.tables import find_header, read_table
 from deepspeech_training.errors import UserError
-from deepspeech_training.io.storage import keep_copy, replacing
+from deepspeech_training.io.storage import keep_copy, write_file
 from deepspeech_training.runtime.files import decode_text
 
 log = logging.getLogger(__name__)
@@ -209,7 +209,8 @@ class Store:
             if any(self._read(name) != content for name, content in self._contents.items()):
                 return False
             index = {"version": _VERSION, "generation": self.generation + 1, "manifests": versions, "state": state}
-            _write(self._memory / "index.json", json.dumps(index, separators=(",", ":")).encode("ascii"))
+            compact = json.dumps(index, separators=(",", ":"))
+            write_file(str(self._memory / "index.json"), compact.encode("ascii"), durable=True)
             is_whole = all([self._publish(name) for name in replaced])  # noqa: C419
             if is_whole:
                 self._tidy({digest for each in versions.values() for digest in each})
@@ -224,14 +225,16 @@ class Store:
         for path in self._memory.glob(f"{self.generation + 1}-*.staged"):  # of a commit that never came about
             path.unlink()
         for name, content in manifests.items():
-            for version in {content, self.content(name)} - {None}:
-                path = self._memory / f"{_digest(version or b'')}.copy"
+            present = self.content(name)
+            for version in {content} if present is None else {content, present}:
+                path = self._memory / f"{_digest(version)}.copy"
                 if not path.exists():
-                    _write(path, version or b"")
+                    write_file(str(path), version, durable=True)
         for name, content in replaced.items():
-            _write(self._staged(self.generation + 1, name), content)
+            write_file(str(self._staged(self.generation + 1, name)), content, durable=True)
             if keeps_earlier and self.content(name) is not None:
-                log.info("%s changes. The earlier one is now %s.", name, keep_copy(self.folder / name).name)
+                kept = keep_copy(str(self.folder / name))
+                log.info("%s changes. The earlier one is now %s.", name, os.path.basename(kept))
 
     def _publish(self, name: str) -> bool:
         if self._read(name) != self.content(name):
@@ -245,10 +248,3 @@ class Store:
             if path.suffix in (".copy", ".staged", ".partial") and path.stem not in digests:
                 with suppress(FileNotFoundError):
                     path.unlink()
-
-
-def _write(path: Path, content: bytes) -> None:
-    with replacing(str(path)) as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())

@@ -1,14 +1,13 @@
 """LDC93S1, the one recording that the Linguistic Data Consortium publishes as a sample of TIMIT."""
 
 import os
-import shutil
 from pathlib import Path
 from typing import List
 
 from deepspeech_training.data.importers.audio_files import Utterance
 from deepspeech_training.data.importers.download import obtain
 from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, ImportSettings
-from deepspeech_training.io.storage import replacing
+from deepspeech_training.io.storage import copy_file
 from deepspeech_training.runtime.files import read_text
 from deepspeech_training.text.corpus_rules import plain_sentence
 
@@ -22,8 +21,7 @@ def import_ldc93s1(source: str, target: str, settings: ImportSettings) -> List[P
     for path in (wav, text):
         found = path if path.exists() else obtain(source, path.name, importer.folder)
         if found != path:
-            with found.open("rb") as original, replacing(str(path)) as copy:
-                shutil.copyfileobj(original, copy)
+            copy_file(str(found), str(path))
     # The text starts with the numbers of its first and last samples.
     transcript = read_text(str(text)).lstrip("0123456789 \t")
     importer.write("ldc93s1.csv", importer.convert([Utterance(str(text), str(wav), str(wav), transcript)]))

@@ -24,7 +24,7 @@ from deepspeech_training.data.importers.audio_files import Outcome, Utterance, W
 from deepspeech_training.data.report import printable
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import clock_time, counting
-from deepspeech_training.io.storage import replacing
+from deepspeech_training.io.storage import write_file
 from deepspeech_training.runtime.audio.faults import TOO_LONG, AudioError
 from deepspeech_training.runtime.audio.reading import MAX_CLIP_SECONDS
 from deepspeech_training.runtime.cores import usable_cores
@@ -166,8 +166,7 @@ class Importer:
         report = self.folder / f"{self.name}-skipped.log"
         lines = []
         if self._skips:
-            with replacing(str(report)) as file:
-                file.write("".join(f"{line}\n" for line in self._skips).encode("utf-8"))
+            write_file(str(report), "".join(f"{line}\n" for line in self._skips).encode("utf-8"))
             counts = ", ".join(f"{count} {kind}" for kind, count in self._kinds.most_common())
             lines = [f"Skipped {len(self._skips)} ({counts}). All are in {report}.", *self._skips[:SHOWN_SKIPS]]
         elif report.exists():

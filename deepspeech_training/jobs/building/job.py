@@ -24,7 +24,7 @@ from deepspeech_training.export.settings import PACKAGE
 from deepspeech_training.io.cautions import collected_cautions
 from deepspeech_training.io.folder import Folder
 from deepspeech_training.io.progress import HEADLINE, say
-from deepspeech_training.io.storage import digest, file_digest, replacing
+from deepspeech_training.io.storage import digest, file_digest, write_file
 from deepspeech_training.jobs.building import checks
 from deepspeech_training.jobs.building.plan import (
     IN_CONDITIONS,
@@ -135,8 +135,7 @@ class _Stages:
         if of_source and not of_source.unknown_characters("".join(alphabet.labels)):
             log.info("Alphabet: that of the checkpoint to fine-tune, which spells every transcript.")
             return of_source
-        with replacing(path) as file:
-            file.write(alphabet.to_text().encode("utf-8"))
+        write_file(path, alphabet.to_text().encode("utf-8"))
         log.info("Wrote %s: %d labels.", path, alphabet.size)
         doubts = [*LabelCensus(manifests, alphabet).doubts(), *list_unspoken_labels(alphabet, self._build.corpus.train)]
         self._record.note(_ALPHABET, "", Finished([path]), ["\n".join(doubts)] if doubts else [])

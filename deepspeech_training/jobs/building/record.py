@@ -1,6 +1,5 @@
 """What a build has finished, and from which inputs, so that a later call repeats only what is missing or stale."""
 
-import itertools
 import json
 import logging
 import os
@@ -9,7 +8,7 @@ from typing import Any, Callable, Dict, NamedTuple, Sequence
 
 from deepspeech_training.io.cautions import collected_cautions, warn_again
 from deepspeech_training.io.progress import HEADLINE
-from deepspeech_training.io.storage import file_digest, replacing
+from deepspeech_training.io.storage import file_digest, set_aside, write_file
 
 log = logging.getLogger(__name__)
 
@@ -69,8 +68,7 @@ class Record:
         warn_again(self._stages.get(stage, {}).get("cautions", ()))
 
     def _save(self) -> None:
-        with replacing(self._path) as file:
-            file.write(json.dumps({"version": _VERSION, "stages": self._stages}, indent=1).encode("ascii"))
+        write_file(self._path, json.dumps({"version": _VERSION, "stages": self._stages}, indent=1).encode("ascii"))
 
     def once(self, stage: str, inputs: str, work: Callable[[], Finished]) -> Finished:
         """Do the work, unless it was done from these very inputs and its files are still there."""
@@ -97,7 +95,4 @@ class Record:
 
     def set_aside_if_the_users(self, path: str) -> None:
         if self.is_the_users(path):
-            names = (f"{path}.old{count or ''}" for count in itertools.count())
-            free = next(name for name in names if not os.path.exists(name))
-            os.replace(path, free)
-            log.warning("%s was changed, or `build` did not write it, so it is kept as %s.", path, free)
+            set_aside(path, "was changed, or `build` did not write it")

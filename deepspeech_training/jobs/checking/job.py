@@ -17,11 +17,11 @@ from deepspeech_training.data.settings import CheckSettings
 from deepspeech_training.data.tars import shards
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import say
-from deepspeech_training.io.storage import absolute, check_destinations, replacing
+from deepspeech_training.io.storage import absolute, check_destinations, write_file
 from deepspeech_training.jobs.checking.settings import USUAL_PAGE_CLIPS, CheckOptions
 from deepspeech_training.runtime.alphabet import Alphabet, read_alphabet
 from deepspeech_training.runtime.features import FeatureSettings, Framing
-from deepspeech_training.runtime.files import exists, is_remote, join
+from deepspeech_training.runtime.files import exists, join
 from deepspeech_training.runtime.model import AcousticModel
 from deepspeech_training.runtime.settings import given_or, split_list
 
@@ -98,23 +98,21 @@ def _rank(network: AcousticModel, results: List[CheckResult], options: CheckOpti
 
 def _check_paths(options: CheckOptions, manifests: List[str]) -> None:
     """Refuse at once what would otherwise fail, or do harm, after all the audio has been decoded."""
-
-    def identity(path: Optional[str]) -> Optional[str]:
-        return os.path.realpath(path) if path and not is_remote(path) else path
-
     for path in shards(manifests):
         if not exists(path):
             raise UserError(f"Cannot read the manifest {path}: there is no such file.")
-    taken = set(map(identity, [*shards(manifests), options.alphabet_config_path, options.model]))
+    taken = {
+        os.path.realpath(path) for path in (*shards(manifests), options.alphabet_config_path, options.model) if path
+    }
     for flag in ("write_alphabet", "write_clean", "write_findings", "write_ranking", "write_page"):
         path = getattr(options, flag)
         if not path:
             continue
-        if identity(path) in taken:
+        if os.path.realpath(path) in taken:
             raise UserError(f"--{flag} {path} is also an input or another output. Choose another name.")
         if exists(path) and not options.force:
             raise UserError(f"--{flag} {path} exists. Choose another name, or replace it with --force.")
-        taken.add(identity(path))
+        taken.add(os.path.realpath(path))
     if options.write_clean:
         manifest_form(options.write_clean)
 
@@ -179,8 +177,7 @@ def _framing(options: CheckOptions, usual: FeatureSettings) -> Framing:
 
 def _write_alphabet(path: str, manifests: List[str]) -> Alphabet:
     alphabet = alphabet_from_manifests(manifests)
-    with replacing(path) as file:
-        file.write(alphabet.to_text().encode("utf-8"))
+    write_file(path, alphabet.to_text().encode("utf-8"))
     census = LabelCensus(manifests, alphabet)
     say("\n".join([f"Wrote {path}: {alphabet.size} labels.", *census.table()]))
     if alphabet.size > MOST_LISTED:
