@@ -1,14 +1,13 @@
 """Finding what is wrong with a data set."""
 
-import operator
 from collections import Counter
 from dataclasses import dataclass
-from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Dict, Iterator, List, Optional, Sequence, Tuple
 from unicodedata import normalize
 
 import numpy as np
 
-from deepspeech_training.data.clips import ClipSet, Finding
+from deepspeech_training.data.clips import ClipSet, Finding, UnknownCharacter, frames_needed
 from deepspeech_training.data.manifests import read_manifest
 from deepspeech_training.data.measure import MEASURED_COLUMNS, Limit, Shortlist, measure
 from deepspeech_training.data.settings import CheckSettings
@@ -39,14 +38,6 @@ _ALWAYS_DECODED = 32  # A set of no more clips takes no time, so a limit on it g
 _Fault = Tuple[int, str, str]  # Clip index, kind and reason.
 
 
-class UnknownCharacter(NamedTuple):
-    """A character of the transcripts that no label covers."""
-
-    character: str
-    occurrences: int
-    first_place: str
-
-
 @dataclass(frozen=True)
 class CheckResult:
     """A set's clips with their measurements, and all that was found wrong with it."""
@@ -67,11 +58,6 @@ class CheckResult:
     @property
     def unusable_count(self) -> int:
         return self.row_count - int(self.usable.sum()) - self.unchecked_count
-
-
-def frames_needed(labels: Sequence[int]) -> int:
-    """CTC needs a frame for each label, and one more for the blank between two that are equal."""
-    return len(labels) + sum(map(operator.eq, labels, labels[1:]))
 
 
 def check_set(
@@ -212,15 +198,11 @@ def _find_duplicates(clips: ClipSet, findings: List[Finding]) -> np.ndarray:
     return repeats
 
 
-def characters_per_second(clips: ClipSet) -> np.ndarray:
-    return np.fromiter(map(len, clips.transcripts), np.float64, len(clips)) / clips.durations
-
-
 def _odd_paces(clips: ClipSet) -> List[Finding]:
     """Clips whose text is far too long or too short for their audio, which is how a wrong transcript shows."""
     if len(clips) < _MIN_CLIPS_FOR_PACE:
         return []
-    paces = characters_per_second(clips)
+    paces = clips.characters_per_second
     median = np.median(paces)
     distances = np.abs(np.log(paces / median))
     deviation = 1.4826 * np.median(distances)  # The standard deviation, were they normal, unmoved by the outliers.

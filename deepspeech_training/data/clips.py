@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import operator
 import wave
 from dataclasses import dataclass
 from typing import Any, Dict, Iterator, NamedTuple, Optional, Sequence
@@ -24,6 +25,11 @@ def is_models_mark(labelled_by: str) -> bool:
     return labelled_by.strip().lower().startswith("model")
 
 
+def frames_needed(labels: Sequence[int]) -> int:
+    """CTC needs a frame for each label, and one more for the blank between two that are equal."""
+    return len(labels) + sum(map(operator.eq, labels, labels[1:]))
+
+
 class Finding(NamedTuple):
     """One thing that is wrong with one row, or worth a look."""
 
@@ -42,6 +48,14 @@ class Finding(NamedTuple):
         # The ID of a sample in an SDB says no more than its origin.
         audio = "" if audio.endswith(self.origin) else audio
         return ": ".join(filter(None, (self.origin, audio, self.kind, self.reason)))
+
+
+class UnknownCharacter(NamedTuple):
+    """A character of the transcripts that no label covers."""
+
+    character: str
+    occurrences: int
+    first_place: str
 
 
 class AudioSource(NamedTuple):
@@ -186,6 +200,10 @@ class ClipSet:
     @property
     def transcripts(self) -> np.ndarray:
         return self.columns["transcript"]
+
+    @property
+    def characters_per_second(self) -> np.ndarray:
+        return np.fromiter(map(len, self.transcripts), np.float64, len(self)) / self.durations
 
     @property
     def model_labelled(self) -> np.ndarray:

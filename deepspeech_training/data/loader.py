@@ -14,8 +14,7 @@ import numpy as np
 from deepspeech_training.data.augment import Augmenter, Draw, parse_augmentations
 from deepspeech_training.data.augment.effects import SAMPLE, SIGNAL
 from deepspeech_training.data.cache import FeatureCache
-from deepspeech_training.data.check import frames_needed
-from deepspeech_training.data.clips import Clip, ClipSet
+from deepspeech_training.data.clips import Clip, ClipSet, frames_needed
 from deepspeech_training.data.extractor import Extractor
 from deepspeech_training.data.plan import Step
 from deepspeech_training.data.scratch import Scratch

@@ -18,6 +18,9 @@ import numpy as np
 import pandas as pd
 
 from deepspeech_training.data.clips import ClipSet, Finding
+from deepspeech_training.data.manifests import read_manifest
+from deepspeech_training.data.report import counted, first_few
+from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import counting
 from deepspeech_training.io.storage import absolute, cache_folder, write_file
 from deepspeech_training.runtime.audio.faults import MISSING, TRUNCATED, AudioError, unreadable_file
@@ -61,6 +64,21 @@ def measure(clips: ClipSet, is_part: bool = False) -> Tuple[ClipSet, List[Findin
         _measure_pending(clips, pending, table, faults, lambda: _remember(cache, table, others))
     measured = clips.with_columns(**{column: table[column].copy() for column in MEASURED_COLUMNS})
     return measured, [clips.finding(index, *faults[index]) for index in sorted(faults)]
+
+
+def readable_clips(path: str, labelled: bool = False) -> ClipSet:
+    """The measured clips of one manifest, less those whose audio cannot be read, which get a warning."""
+    listed, malformed = read_manifest(path, labelled)
+    measured, faults = measure(listed)
+    clips = measured.select(measured.durations > 0)
+    kept_lines = set(clips.columns["line"].tolist())
+    lost = malformed + [finding for finding in faults if finding.line not in kept_lines]
+    listing = "".join(f"\n{line}" for line in first_few(lost))
+    if not len(clips):
+        raise UserError(f"{path} has no audio that can be read.{listing}")
+    if lost:
+        log.warning("Leaving out %s of %s:%s", counted(len(lost), "unreadable row"), path, listing)
+    return clips
 
 
 def _digest(text: str) -> int:

@@ -19,7 +19,7 @@ from deepspeech_training.data.check import (
 )
 from deepspeech_training.data.clips import ClipSet, Finding
 from deepspeech_training.data.manifests import read_manifest
-from deepspeech_training.data.measure import Limit, measure
+from deepspeech_training.data.measure import Limit, readable_clips
 from deepspeech_training.data.settings import CheckSettings
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import HEADLINE
@@ -93,20 +93,9 @@ def prepare_test_set(
     return _arrange(clips, limit, reverse), unreadable
 
 
-def read_clips(paths: Sequence[str], labelled: bool = False, read_buffer: int = 1 << 20) -> ClipSet:
+def read_clips(paths: Sequence[str], labelled: bool = False) -> ClipSet:
     """Every clip whose audio can be read, shortest first, with its transcript (if any) as written and unchecked."""
-    parts = []
-    for path in paths:
-        clips, malformed = read_manifest(path, labelled, read_buffer)
-        clips, faults = measure(clips)
-        parts.append(clips.select(clips.durations > 0))
-        kept_lines = set(parts[-1].columns["line"].tolist())
-        lost = malformed + [finding for finding in faults if finding.line not in kept_lines]
-        listing = "".join(f"\n{line}" for line in report.first_few(lost))
-        if not len(parts[-1]):
-            raise UserError(f"{path} has no audio that can be read.{listing}")
-        if lost:
-            log.warning("Leaving out %s of %s:%s", report.counted(len(lost), "unreadable row"), path, listing)
+    parts = [readable_clips(path, labelled) for path in paths]
     return ClipSet.concatenate(",".join(paths), parts).shortest_first()
 
 

@@ -6,8 +6,7 @@ from typing import Any, Callable, List, Sequence
 
 import numpy as np
 
-from deepspeech_training.data.check import UnknownCharacter, characters_per_second
-from deepspeech_training.data.clips import ClipSet, Finding
+from deepspeech_training.data.clips import ClipSet, Finding, UnknownCharacter
 from deepspeech_training.data.manifests import write_csv
 from deepspeech_training.runtime.alphabet import Alphabet, describe_character
 from deepspeech_training.text.characters import APOSTROPHES
@@ -53,7 +52,7 @@ def statistics(clips: ClipSet) -> List[str]:
         values, counts = np.unique(clips.columns[column], return_counts=True)
         return ", ".join(f"{values[index]}{unit} ({counts[index]})" for index in np.argsort(-counts, kind="stable"))
 
-    low, median, high = np.percentile(characters_per_second(clips), [5, 50, 95])
+    low, median, high = np.percentile(clips.characters_per_second, [5, 50, 95])
     speakers = set(clips.columns["speaker"]) - {""}
     model_labelled = int(clips.model_labelled.sum())
     return [

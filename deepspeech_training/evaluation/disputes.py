@@ -18,8 +18,7 @@ import numpy as np
 
 from deepspeech_training.data.augment import Augmenter, Draw, parse_augmentations
 from deepspeech_training.data.augment.effects import FEATURES
-from deepspeech_training.data.check import frames_needed
-from deepspeech_training.data.clips import Clip, ClipSet
+from deepspeech_training.data.clips import Clip, ClipSet, frames_needed
 from deepspeech_training.data.loader import Batch, Loader
 from deepspeech_training.data.plan import plan_epoch
 from deepspeech_training.data.settings import PlanSettings

@@ -124,7 +124,7 @@ def _scorer_flags(flags: Flags, corpus: "CorpusFiles", output: Output) -> Flags:
 
 
 def build_from_flags(data: str, output_folder: str, flags: Flags) -> "Build":
-    from deepspeech_training.data.corpus import find_corpus
+    from deepspeech_training.data.corpus.finding import find_corpus
     from deepspeech_training.data.corpus.supervisions import SETS
     from deepspeech_training.jobs.building.plan import Build
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from deepspeech_training.data.corpus import find_corpus
+from deepspeech_training.data.corpus.finding import find_corpus
 from deepspeech_training.data.importers.librispeech import PARTS
 from deepspeech_training.errors import UserError
 

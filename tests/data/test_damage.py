@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deepspeech_training.data.augment.noise import NoiseSource
-from deepspeech_training.data.importers.audio_files import wav_name
+from deepspeech_training.data.corpus.clip_files import wav_name
 from deepspeech_training.runtime.audio import faults as audio_faults
 from deepspeech_training.runtime.audio.faults import AudioError
 from deepspeech_training.runtime.audio.ogg_pages import with_checksum

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from deepspeech_training.data.corpus import find_corpus
+from deepspeech_training.data.corpus.finding import find_corpus
 from deepspeech_training.data.corpus.splits import split_off_dev
 from deepspeech_training.data.manifests import read_manifest, write_manifest
 from deepspeech_training.data.prepare import read_clips

@@ -10,7 +10,7 @@ import pytest
 from praatio.textgrid import openTextgrid
 
 from benchmarks.aligning import Sentence, measure
-from deepspeech_training.data.corpus import find_corpus
+from deepspeech_training.data.corpus.finding import find_corpus
 from deepspeech_training.data.importers.subtitles import parse_subtitles
 from deepspeech_training.jobs.aligning.hearing import LEVELS_A_SECOND, Hearing
 from deepspeech_training.runtime.audio.reading import read_audio

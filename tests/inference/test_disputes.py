@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from benchmarks.wrong_transcripts import spoil
 from deepspeech_training.backends.native.model import NativeModel
-from deepspeech_training.data.check import frames_needed
+from deepspeech_training.data.clips import frames_needed
 from deepspeech_training.evaluation import disputes
 from tests.inference import tones
 

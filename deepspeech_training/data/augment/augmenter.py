@@ -11,8 +11,7 @@ from deepspeech_training.data.augment.context import Context
 from deepspeech_training.data.augment.effects import DOMAINS, FEATURES, MOST_STRETCH, SAMPLE, SIGNAL, SPECTROGRAM
 from deepspeech_training.data.augment.grammar import KINDS, Augmentation
 from deepspeech_training.data.augment.noise import Crowd, NoiseSource
-from deepspeech_training.data.check import frames_needed
-from deepspeech_training.data.clips import ClipSet
+from deepspeech_training.data.clips import ClipSet, frames_needed
 from deepspeech_training.data.opus import MIN_BITRATE
 from deepspeech_training.data.scratch import Scratch
 from deepspeech_training.errors import UserError

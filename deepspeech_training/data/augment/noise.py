@@ -11,8 +11,7 @@ from typing import Dict, Optional, Tuple
 import numpy as np
 
 from deepspeech_training.data.clips import ClipSet
-from deepspeech_training.data.measure import measure
-from deepspeech_training.data.prepare import read_clips
+from deepspeech_training.data.measure import measure, readable_clips
 from deepspeech_training.data.report import counted, first_few
 from deepspeech_training.data.scratch import Scratch
 from deepspeech_training.errors import UserError
@@ -34,7 +33,7 @@ def _read_source(path: str) -> ClipSet:
     elif is_audio_file(path):
         files = [absolute(path)]
     else:
-        return read_clips([path])
+        return readable_clips(path).shortest_first()
     clips, faults = measure(ClipSet(path, path=files, manifest=path))
     listing = "".join(f"\n{fault.audio}: {fault.reason}" for fault in faults[:3])
     if not clips.durations.any():

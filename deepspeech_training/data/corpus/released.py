@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Dict, Iterator, List, Mapping, Optional, Sequence
 
+from deepspeech_training.data.corpus.clip_files import SAMPLE_RATE, wav_name
 from deepspeech_training.data.corpus.spans import Span
 from deepspeech_training.data.corpus.store import Store, changed_cells
 from deepspeech_training.data.corpus.supervisions import (
@@ -24,7 +25,6 @@ from deepspeech_training.data.corpus.supervisions import (
     Supervision,
     origin_of,
 )
-from deepspeech_training.data.importers.audio_files import SAMPLE_RATE, wav_name
 from deepspeech_training.data.report import counted
 from deepspeech_training.io.storage import file_digest
 

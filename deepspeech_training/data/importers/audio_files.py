@@ -6,18 +6,17 @@ import os
 import re
 import threading
 import unicodedata
-import zlib
 from typing import Dict, Iterator, NamedTuple, Optional, Sequence, Tuple, Union
 
 import numpy as np
 
+from deepspeech_training.data.corpus.clip_files import SAMPLE_RATE
 from deepspeech_training.io.storage import digest, replacing
 from deepspeech_training.runtime.audio.faults import MISSING, TOO_LONG, TRUNCATED, AudioError
 from deepspeech_training.runtime.audio.reading import audio_info, decode, read_blocks, resample, wav_bytes
 
 log = logging.getLogger(__name__)
 
-SAMPLE_RATE = 16000
 # A last cue often stays on screen a moment after the sound has ended.
 MAX_OVERHANG_SECONDS = 1.0
 _LONGEST_NAME_BYTES = 180  # File systems allow 255, and a clip's times and a partial file's ending are added.
@@ -61,15 +60,6 @@ def file_name(text: str) -> str:
         return name
     ending = f"%~{digest(text)[:12]}"  # No shorter name has "%~".
     return encoded[: _LONGEST_NAME_BYTES - len(ending)].decode("utf-8", "ignore") + ending
-
-
-def wav_name(name: str, audio: str, span: Optional[Tuple[float, float]] = None, channel: Optional[int] = None) -> str:
-    """A file name that differs for a corrected cue, and for another recording that goes by the same name."""
-    status = os.stat(audio) if os.path.isfile(audio) else None
-    identity = status and (os.path.realpath(audio), status.st_size, status.st_mtime_ns)
-    times = ["end" if math.isinf(time) else f"{round(time * 1000):08d}" for time in span or ()]
-    channels = [] if channel is None else [f"channel{channel + 1}"]
-    return "-".join([name, *times, *channels, f"{zlib.crc32(ascii(identity).encode()):08x}.wav"])
 
 
 def write_recording(

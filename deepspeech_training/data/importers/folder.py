@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Callable, Dict, Iterator, List, NamedTuple, Sequence, Tuple
 
 from deepspeech_training.data.check import DUPLICATE
+from deepspeech_training.data.corpus.clip_files import wav_name
 from deepspeech_training.data.corpus.splits import Shares
 from deepspeech_training.data.drafts import COPY_TAG, read_marks
 from deepspeech_training.data.importers.annotated import ELAN, PRAAT, AnnotationReader, Passage, TierOptions
-from deepspeech_training.data.importers.audio_files import Utterance, comparable, file_name, wav_name
+from deepspeech_training.data.importers.audio_files import Utterance, comparable, file_name
 from deepspeech_training.data.importers.microphones import Microphone
 from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, ImportSettings, existing_folder
 from deepspeech_training.data.importers.rival_texts import RivalTexts, extension_rank

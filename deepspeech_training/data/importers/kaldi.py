@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 from deepspeech_training.data.clips import MALFORMED
+from deepspeech_training.data.corpus.clip_files import wav_name
 from deepspeech_training.data.corpus.splits import Shares
-from deepspeech_training.data.importers.audio_files import Utterance, file_name, wav_name
+from deepspeech_training.data.importers.audio_files import Utterance, file_name
 from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, ImportSettings, existing_folder
 from deepspeech_training.data.importers.text_files import keyed_lines
 from deepspeech_training.errors import UserError

@@ -14,7 +14,8 @@ from typing import Callable, Dict, Iterable, List, Optional, Sequence, Tuple
 import numpy as np
 from tqdm import tqdm
 
-from deepspeech_training.data.check import TOO_SHORT, frames_needed
+from deepspeech_training.data.check import TOO_SHORT
+from deepspeech_training.data.clips import frames_needed
 from deepspeech_training.data.corpus.delivery import Delivery, deliver, source_name
 from deepspeech_training.data.corpus.folder import Corpus
 from deepspeech_training.data.corpus.splits import Shares

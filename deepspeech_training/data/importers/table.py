@@ -11,10 +11,10 @@ from pathlib import Path, PurePosixPath
 from typing import Dict, Iterator, List, Optional, Sequence, Tuple
 
 from deepspeech_training.data.clips import MALFORMED
-from deepspeech_training.data.corpus import SET_OF_WORD
+from deepspeech_training.data.corpus.clip_files import wav_name
 from deepspeech_training.data.corpus.splits import Shares
-from deepspeech_training.data.corpus.supervisions import Supervision
-from deepspeech_training.data.importers.audio_files import Utterance, file_name, wav_name
+from deepspeech_training.data.corpus.supervisions import SET_OF_WORD, Supervision
+from deepspeech_training.data.importers.audio_files import Utterance, file_name
 from deepspeech_training.data.importers.pipeline import (
     SHOWN_SKIPS,
     CorpusRules,

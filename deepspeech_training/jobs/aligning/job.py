@@ -9,10 +9,11 @@ from pathlib import Path
 from statistics import median
 from typing import Dict, Iterable, Iterator, List, Sequence
 
+from deepspeech_training.data.corpus.clip_files import wav_name
 from deepspeech_training.data.corpus.delivery import Delivery, amount, deliver
 from deepspeech_training.data.corpus.folder import Corpus
 from deepspeech_training.data.corpus.supervisions import ALIGNED, Supervision
-from deepspeech_training.data.importers.audio_files import Utterance, wav_name, write_recording
+from deepspeech_training.data.importers.audio_files import Utterance, write_recording
 from deepspeech_training.data.importers.folder import MAX_TEXT_BYTES
 from deepspeech_training.data.importers.pipeline import SHOWN_SKIPS
 from deepspeech_training.data.report import counted

@@ -101,9 +101,8 @@ def _check_paths(options: CheckOptions, manifests: List[str]) -> None:
     for path in shards(manifests):
         if not exists(path):
             raise UserError(f"Cannot read the manifest {path}: there is no such file.")
-    taken = {
-        os.path.realpath(path) for path in (*shards(manifests), options.alphabet_config_path, options.model) if path
-    }
+    inputs = [*shards(manifests), options.alphabet_config_path, options.model]
+    taken = {os.path.realpath(path) for path in inputs if path}
     for flag in ("write_alphabet", "write_clean", "write_findings", "write_ranking", "write_page"):
         path = getattr(options, flag)
         if not path:

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Dict, Iterator, List, NamedTuple, Tuple
 
 from deepspeech_training.data.check import DUPLICATE
+from deepspeech_training.data.corpus.clip_files import SAMPLE_RATE
 from deepspeech_training.data.corpus.folder import Corpus
 from deepspeech_training.data.corpus.spans import Span
-from deepspeech_training.data.importers.audio_files import SAMPLE_RATE
 from deepspeech_training.data.importers.folder import Skip, find_recordings, name_below, speakers_by_folder
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import counting

@@ -11,11 +11,11 @@ from typing import Dict, Iterable, Iterator, List, Mapping, Sequence
 
 import filelock
 
+from deepspeech_training.data.corpus.clip_files import SAMPLE_RATE
 from deepspeech_training.data.corpus.delivery import Delivery, amount, deliver
 from deepspeech_training.data.corpus.folder import Corpus
 from deepspeech_training.data.corpus.rules import IS_HELD_OUT, Resolution
 from deepspeech_training.data.corpus.supervisions import DOUBTFUL, LABELLED, MODEL, TO_TRANSCRIBE, Supervision
-from deepspeech_training.data.importers.audio_files import SAMPLE_RATE
 from deepspeech_training.data.importers.pipeline import SHOWN_SKIPS
 from deepspeech_training.data.report import counted, printable, shortened
 from deepspeech_training.errors import UserError

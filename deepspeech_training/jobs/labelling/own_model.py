@@ -7,7 +7,7 @@ from typing import List, Sequence
 
 import numpy as np
 
-from deepspeech_training.data.importers.audio_files import SAMPLE_RATE
+from deepspeech_training.data.corpus.clip_files import SAMPLE_RATE
 from deepspeech_training.io.storage import digest, file_digest
 from deepspeech_training.jobs.labelling.labeller import Labeller, Reading
 from deepspeech_training.loading import ModelSource, model_digest, open_recognizer

@@ -12,7 +12,7 @@ import transformers
 from safetensors.torch import load_file
 from torch.nn.functional import scaled_dot_product_attention
 
-from deepspeech_training.data.importers.audio_files import SAMPLE_RATE
+from deepspeech_training.data.corpus.clip_files import SAMPLE_RATE
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.storage import digest, file_digest
 from deepspeech_training.jobs.labelling.labeller import Labeller, Reading

@@ -13,7 +13,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from deepspeech_training.data.corpus import find_corpus
+from deepspeech_training.data.corpus.finding import find_corpus
 from tests.data.importers.corpora import column, lay_out, noise, run_import, samples, sound, stamps
 from tests.data.sounds import chirp, recoded
 
