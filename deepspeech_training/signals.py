@@ -1,32 +1,23 @@
-"""The signals that ask a command to stop: Ctrl-C, SIGTERM from a scheduler, and SIGHUP from a closed terminal."""
+"""How a command takes a signal to stop: at once, or at a safe point."""
 
 import concurrent.futures
 import contextlib
 import signal
 import sys
-import threading
 from typing import Callable, Iterable, Iterator, List, TypeVar
 
 from deepspeech_training.errors import Interrupted, Terminated
+from deepspeech_training.runtime.signals import stop_signals
 
 _SECONDS_BETWEEN_TRIES = 0.5
 
 
-def stop_signals() -> List[int]:
-    """SIGHUP is left out where it is ignored, as under nohup."""
-    if not hasattr(signal, "SIGHUP") or signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
-        return [signal.SIGTERM]
-    return [signal.SIGTERM, signal.SIGHUP]
-
-
 @contextlib.contextmanager
 def handling(numbers: Iterable[int], handler: Callable[[int, object], None]) -> Iterator[None]:
-    """Only the main thread can take signals, so in any other this does nothing."""
     with contextlib.ExitStack() as restore:
-        if threading.current_thread() is threading.main_thread():
-            for number in numbers:
-                earlier = signal.signal(number, handler)
-                restore.callback(signal.signal, number, earlier or signal.SIG_DFL)
+        for number in numbers:
+            earlier = signal.signal(number, handler)
+            restore.callback(signal.signal, number, earlier or signal.SIG_DFL)
         yield
 
 
@@ -40,7 +31,7 @@ def _is_cleaning_up() -> bool:
 
 @contextlib.contextmanager
 def stopping_as_for_ctrl_c() -> Iterator[None]:
-    """Turn a stop signal into `Terminated`, so that whatever is half written is cleaned up on the way out."""
+    """Turn SIGTERM or SIGHUP into `Terminated`, so that whatever is half written is cleaned up on the way out."""
     received: List[int] = []
     alarm = contextlib.ExitStack()
 
@@ -55,7 +46,7 @@ def stopping_as_for_ctrl_c() -> Iterator[None]:
             raise Terminated(received[0])
 
     try:
-        with alarm, handling(stop_signals(), stop):
+        with alarm, handling(set(stop_signals()) - {signal.SIGINT}, stop):
             yield
     finally:
         if received:  # A library may have turned it into an error of its own.
@@ -75,7 +66,7 @@ class Interruption:
         self._worker = concurrent.futures.ThreadPoolExecutor(1)
 
     def __enter__(self) -> "Interruption":
-        self._handlers.enter_context(handling([signal.SIGINT, *stop_signals()], self._note))
+        self._handlers.enter_context(handling(stop_signals(), self._note))
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -20,7 +20,8 @@ from deepspeech_training.cluster.meeting import (
     resolve,
 )
 from deepspeech_training.errors import Interrupted, UserError, WorkerFailed
-from deepspeech_training.signals import handling, stop_signals
+from deepspeech_training.runtime.signals import stop_signals
+from deepspeech_training.signals import handling
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +78,7 @@ class Team(Workers):
         if sys.platform != "linux":
             raise UserError("Training on many machines needs Linux. Unset TF_CONFIG to train on this one.")
         with contextlib.ExitStack() as cleanup:
-            cleanup.enter_context(handling([signal.SIGINT, *stop_signals()], self._on_signal))
+            cleanup.enter_context(handling(stop_signals(), self._on_signal))
             try:
                 self._meet(cleanup)
                 self.agree({"deepspeech_training's version": __version__, **self.settings.flags})

@@ -21,7 +21,7 @@ RESERVED_BYTES = 4 << 30  # left free on the disk, for checkpoints
 _APPLICATION_ID = int.from_bytes(b"DSfc", "big")
 
 
-def _digest(text: str) -> bytes:
+def _row_key(text: str) -> bytes:
     return hashlib.blake2b(text.encode("utf-8", "surrogatepass"), digest_size=16).digest()
 
 
@@ -75,7 +75,7 @@ class FeatureCache:
         query = "SELECT crc, data FROM arrays WHERE slot = ? AND version = ?"
         try:
             with self._lock:
-                rows = self._database.execute(query, (_digest(slot), _digest(version))).fetchall()
+                rows = self._database.execute(query, (_row_key(slot), _row_key(version))).fetchall()
         except sqlite3.Error as error:
             self._warn(f"cannot be read ({error}); if that lasts, delete it")
             return None
@@ -86,7 +86,7 @@ class FeatureCache:
 
     def put(self, slot: str, version: str, array: np.ndarray) -> None:
         data = array.astype("<f4", copy=False).tobytes()
-        row = (_digest(slot), _digest(version), zlib.crc32(data), data)
+        row = (_row_key(slot), _row_key(version), zlib.crc32(data), data)
         try:
             if shutil.disk_usage(os.path.dirname(self.path)).free < RESERVED_BYTES:
                 self._warn(f"has stopped growing, to leave {RESERVED_BYTES >> 30} GB of its disk free")

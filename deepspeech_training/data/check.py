@@ -25,14 +25,14 @@ UNKNOWN_CHARACTERS = "outside the alphabet"
 # These are only remarked on.
 DUPLICATE = "duplicate"
 SHARED = "shared"
-ODD_PACE = "odd pace"
+ODD_PACE = "odd pace"  # an unusual speaking rate
 REMARKS = frozenset((DUPLICATE, SHARED, ODD_PACE))
 
 SILENCE_PEAK = 10 ** (-70 / 20)  # About ten steps of 16-bit audio.
-# A pace is odd at this factor from the set's median, if that is also far outside the set's own spread.
-_PACE_FACTOR = 2.0
-_PACE_DEVIATIONS = 4.0
-_MIN_CLIPS_FOR_PACE = 20
+# A speaking rate is odd at this factor from the set's median, if that is also far outside the set's own spread.
+_RATE_FACTOR = 2.0
+_RATE_DEVIATIONS = 4.0
+_MIN_CLIPS_FOR_RATES = 20
 _ALWAYS_DECODED = 32  # A set of no more clips takes no time, so a limit on it goes by their true lengths.
 
 _Fault = Tuple[int, str, str]  # Clip index, kind and reason.
@@ -90,7 +90,7 @@ def check_set(
 
     findings += audio_findings + [clips.finding(*fault) for fault in text_faults + length_faults]
     repeats = _find_duplicates(clips, findings)
-    findings += _odd_paces(clips.select(usable))
+    findings += _odd_speaking_rates(clips.select(usable))
     order = {path: index for index, path in enumerate(paths)}
     findings.sort(key=lambda finding: (order[finding.manifest], finding.line))
     unchecked_count = int((well_written & ~chosen).sum())
@@ -198,17 +198,17 @@ def _find_duplicates(clips: ClipSet, findings: List[Finding]) -> np.ndarray:
     return repeats
 
 
-def _odd_paces(clips: ClipSet) -> List[Finding]:
+def _odd_speaking_rates(clips: ClipSet) -> List[Finding]:
     """Clips whose text is far too long or too short for their audio, which is how a wrong transcript shows."""
-    if len(clips) < _MIN_CLIPS_FOR_PACE:
+    if len(clips) < _MIN_CLIPS_FOR_RATES:
         return []
-    paces = clips.characters_per_second
-    median = np.median(paces)
-    distances = np.abs(np.log(paces / median))
+    rates = clips.characters_per_second
+    median = np.median(rates)
+    distances = np.abs(np.log(rates / median))
     deviation = 1.4826 * np.median(distances)  # The standard deviation, were they normal, unmoved by the outliers.
-    odd = np.flatnonzero(distances > max(np.log(_PACE_FACTOR), _PACE_DEVIATIONS * deviation))
+    odd = np.flatnonzero(distances > max(np.log(_RATE_FACTOR), _RATE_DEVIATIONS * deviation))
     return [
-        clips.finding(index, ODD_PACE, f"{paces[index]:.1f} characters a second; the median is {median:.1f}")
+        clips.finding(index, ODD_PACE, f"{rates[index]:.1f} characters a second; the median is {median:.1f}")
         for index in odd.tolist()
     ]
 

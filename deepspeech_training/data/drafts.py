@@ -69,7 +69,7 @@ class Marks:
         return reached.get(len(words), "")
 
 
-class Record(NamedTuple):
+class DraftRecord(NamedTuple):
     """What the hidden file beside a draft says of it. It is empty for a person's own file."""
 
     written: Tuple[str, ...] = ()  # the file's digest as it was written; while it is being replaced, there are two
@@ -82,19 +82,19 @@ def _record_path(path: str) -> str:
     return f"{path[: len(path) - len(name)]}.{name}.draft"
 
 
-def read_record(path: str) -> Record:
+def read_record(path: str) -> DraftRecord:
     if not exists(_record_path(path)):
-        return Record()
+        return DraftRecord()
     with open_file(_record_path(path)) as file:
         lines = [line.split() for line in file.read().decode("ascii", "replace").splitlines()]
 
     def values(key: str) -> Tuple[str, ...]:
         return tuple(line[1] for line in lines if len(line) == 2 and line[0] == key)
 
-    return Record(values("written"), "".join(values("original")), values("mark"))
+    return DraftRecord(values("written"), "".join(values("original")), values("mark"))
 
 
-def write_record(path: str, record: Record) -> None:
+def write_record(path: str, record: DraftRecord) -> None:
     lines: Iterable[str] = (
         "# This tells what a model wrote from what a person corrected. Keep it beside its draft.",
         *(f"written {each}" for each in record.written),

@@ -79,7 +79,7 @@ class Extractor:
         augmented = self._augmenter.augment_waveform(samples, settings.sample_rate, draw, needed_samples)
         if augmented is samples:
             return spectrogram(samples, settings)
-        # No client ever hears this very audio, so it need not be matched to the last bit.
+        # No client ever gets this very audio, so it need not be matched to the last bit.
         return spectrogram(augmented, settings, np.float32, scipy.fft.rfft)
 
     def _stored(self, clip: Clip, draw: Draw, needed_frames: int) -> np.ndarray:

@@ -6,12 +6,11 @@ import json
 import logging
 import os
 import posixpath
-import re
-from typing import IO, Dict, Iterable, List, Sequence, Tuple
+from typing import IO, Iterable, List, Sequence, Tuple
 
 from deepspeech_training.data import sdb, tars
 from deepspeech_training.data.clips import LABELLING_COLUMNS, MALFORMED, ClipSet, Finding
-from deepspeech_training.data.tables import MAX_LINE_BYTES, inert, is_json_lines, json_objects, read_table
+from deepspeech_training.data.tables import MAX_LINE_BYTES, inert, read_table
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.storage import absolute, replacing, write_file
 from deepspeech_training.runtime.files import (
@@ -59,15 +58,8 @@ def read_manifest(path: str, labelled: bool = True, read_buffer: int = 1 << 20) 
         folder = f"{folder}/clips" if is_folder(f"{folder}/clips") else folder
         audio = [name if "." in name else f"{name}.mp3" for name in audio]
     columns = {column: rows[column].to_numpy() for column in rows if column != "audio"}
-    if is_json_lines(text, path) and re.search("labelled_by", text, re.IGNORECASE):
-        columns.update(_labelling_of_json_lines(text, columns["line"]))
     clips = ClipSet(path, path=_resolve(audio, folder), manifest=path, **columns)
     return clips, [Finding(MALFORMED, path, *row) for row in malformed]
-
-
-def _labelling_of_json_lines(text: str, lines: Sequence[int]) -> Dict[str, List[str]]:
-    entries = dict(json_objects(text, []))
-    return {name: [str(entries[line].get(name, "")) for line in lines] for name in LABELLING_COLUMNS}
 
 
 def _read_bounded_lines(file: IO[bytes], head: bytes, path: str) -> bytes:

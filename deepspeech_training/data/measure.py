@@ -50,9 +50,9 @@ def measure(clips: ClipSet, is_part: bool = False) -> Tuple[ClipSet, List[Findin
     """The clips of one manifest with their measurements, and what is wrong with their audio.
 
     A clip that cannot be read has the duration 0. Only sound clips are cached, so a fault is never remembered
-    after it has been mended. With `is_part`, what is cached of the manifest's other clips stays.
+    after it has been fixed. With `is_part`, what is cached of the manifest's other clips stays.
     """
-    cache = cache_folder() / "checks" / f"{_digest(f'{_CACHE_VERSION}:{absolute(clips.name)}'):016x}.npy"
+    cache = cache_folder() / "checks" / f"{_cache_key(f'{_CACHE_VERSION}:{absolute(clips.name)}'):016x}.npy"
     table = np.zeros(len(clips), _MEASUREMENT)
     faults: Faults = {}
     table["key"] = _keys(clips, faults)
@@ -81,7 +81,7 @@ def readable_clips(path: str, labelled: bool = False) -> ClipSet:
     return clips
 
 
-def _digest(text: str) -> int:
+def _cache_key(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode("utf-8", "surrogateescape"), digest_size=8).digest(), "little")
 
 
@@ -91,7 +91,7 @@ def _keys(clips: ClipSet, faults: Faults) -> np.ndarray:
 
     def file_key(path: str) -> int:
         try:
-            return _digest(f"{path}:{file_stamp(path)}")
+            return _cache_key(f"{path}:{file_stamp(path)}")
         except OSError as error:
             errors[path] = unreadable_file(path, error)
         except ValueError as error:
@@ -208,7 +208,7 @@ def _remember(cache: Path, table: np.ndarray, others: np.ndarray) -> None:
     try:
         content = io.BytesIO()  # NumPy's own writing hides why a write failed.
         np.save(content, sound[np.argsort(sound["key"])])
-        write_file(str(cache), content.getbuffer())
+        write_file(str(cache), content.getvalue())
     except OSError as error:
         log.warning("Cannot keep the check's results in %s (%s). Set XDG_CACHE_HOME.", cache.parent, error.strerror)
 

@@ -2,8 +2,8 @@
 
 A step is divided into shares: one batch for each tower, worker and round of gradient accumulation.
 
-With weights, an epoch may hear a clip several times. Of N clips, the index i + k * N is then the clip i, heard for the
-(k + 1)th time, so that each hearing can be augmented in its own way.
+With weights, an epoch may use a clip several times. Of N clips, the index i + k * N is then the (k + 1)th use of the
+clip i, so that each use can be augmented in its own way.
 """
 
 import math
@@ -88,7 +88,7 @@ def _random(settings: PlanSettings, *position: int) -> np.random.RandomState:
     return np.random.RandomState([given_or(settings.seed, DEFAULT_SEED) % 2**32, *position])
 
 
-def _times_heard(weights: np.ndarray, settings: PlanSettings, epoch: int) -> np.ndarray:
+def _times_used(weights: np.ndarray, settings: PlanSettings, epoch: int) -> np.ndarray:
     """Of each clip. The clips of one weight take its fraction in turns, so every epoch has the same number."""
     times = np.zeros(len(weights), np.int64)
     for weight in np.unique(weights).tolist():
@@ -99,7 +99,7 @@ def _times_heard(weights: np.ndarray, settings: PlanSettings, epoch: int) -> np.
     return times
 
 
-def _hearings(times: np.ndarray) -> np.ndarray:
+def _uses(times: np.ndarray) -> np.ndarray:
     return np.concatenate([np.flatnonzero(times > before) + before * len(times) for before in range(times.max())])
 
 
@@ -113,9 +113,9 @@ def plan_epoch(
     durations = np.asarray(durations)
     if weights is None:
         return _Steps(*_arranged(durations, settings, epoch, shares), shares)
-    hearings = _hearings(_times_heard(weights, settings, epoch))
-    order, starts, stops = _arranged(durations[hearings % len(durations)], settings, epoch, shares)
-    return _Steps(hearings[order], starts, stops, shares)
+    uses = _uses(_times_used(weights, settings, epoch))
+    order, starts, stops = _arranged(durations[uses % len(durations)], settings, epoch, shares)
+    return _Steps(uses[order], starts, stops, shares)
 
 
 def _arranged(

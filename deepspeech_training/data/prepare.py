@@ -58,7 +58,7 @@ def prepare_training_set(
             raise UserError(f"{headline}: {details}")
         if settings.bad_clips == "stop" or (settings.bad_clips == "auto" and 100 * bad > AUTO_SKIP_PERCENT * total):
             rule = "allows none" if settings.bad_clips == "stop" else f"allows {AUTO_SKIP_PERCENT}%"
-            advice = f"--bad_clips {settings.bad_clips} {rule}. Mend them, or leave them out with --bad_clips skip."
+            advice = f"--bad_clips {settings.bad_clips} {rule}. Fix them, or leave them out with --bad_clips skip."
             raise UserError(f"{headline}: {details}\n{advice}")
         log.warning("%s and will be skipped: %s", headline, details)
     _log_remarks(result, settings)

@@ -46,7 +46,7 @@ def model_labelled_caution(count: int, total: int) -> str:
 
 
 def statistics(clips: ClipSet) -> List[str]:
-    """Lines on the rates, channels, speakers, pace and lengths of a set that is not empty."""
+    """Lines on the rates, channels, speakers, speaking rates and lengths of a set that is not empty."""
 
     def tally(column: str, unit: str) -> str:
         values, counts = np.unique(clips.columns[column], return_counts=True)

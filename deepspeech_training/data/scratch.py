@@ -1,4 +1,7 @@
-"""Where a run keeps what it has decoded and has no memory for, so that later epochs need not decode it again."""
+"""Where a run keeps what it has decoded and has no memory for, so that later epochs need not decode it again.
+
+Unlike the feature cache, it leaves no file behind, and can read a short part of a long recording of noise.
+"""
 
 import logging
 import shutil

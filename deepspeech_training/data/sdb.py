@@ -22,7 +22,7 @@ MAX_TEXT_BYTES = 64 << 10  # For the metadata and for a transcript.
 MIME_TYPES = {"wav": "audio/wav", "opus": "application/vnd.mozilla.opus"}
 
 
-class _Damaged(Exception):
+class _DamagedSdb(Exception):
     """The bytes do not follow the format."""
 
 
@@ -32,7 +32,7 @@ def read_sdb(path: str, labelled: bool = True, read_buffer: int = 1 << 20) -> Tu
         try:
             schema = _read_schema(file)
             offsets, records_end = _read_index(file)
-        except _Damaged as error:
+        except _DamagedSdb as error:
             raise UserError(f"{path} is not a whole SDB: {error}. Copy or build it again.") from None
         speech = _find_column(schema, "speech", list(MIME_TYPES.values()))
         text = _find_column(schema, "transcript", ["text/plain"])
@@ -44,7 +44,7 @@ def read_sdb(path: str, labelled: bool = True, read_buffer: int = 1 << 20) -> Tu
         for index, (offset, end) in enumerate(zip(offsets, [*offsets[1:], records_end])):
             try:
                 rows.append((index, *_read_record(file, offset, min(end, records_end), speech, text)))
-            except _Damaged as error:
+            except _DamagedSdb as error:
                 findings.append(Finding(MALFORMED, path, index, f"{full_path}:{index}", str(error)))
     records, positions, sizes, transcripts = zip(*rows) if rows else [()] * 4
     clips = ClipSet(
@@ -64,20 +64,20 @@ def read_sdb(path: str, labelled: bool = True, read_buffer: int = 1 << 20) -> Tu
 def _read_number(file: IO[bytes], size: int) -> int:
     content = file.read(size)
     if len(content) < size:
-        raise _Damaged("it ends early")
+        raise _DamagedSdb("it ends early")
     return int.from_bytes(content, "big")
 
 
 def _read_schema(file: IO[bytes]) -> list:
     if file.read(len(MAGIC)) != MAGIC:
-        raise _Damaged(f"it does not start with {MAGIC.decode()}")
+        raise _DamagedSdb(f"it does not start with {MAGIC.decode()}")
     length = _read_number(file, 8)
     if length > MAX_TEXT_BYTES:
-        raise _Damaged(f"its metadata claims {length} bytes, over the limit of {MAX_TEXT_BYTES}")
+        raise _DamagedSdb(f"its metadata claims {length} bytes, over the limit of {MAX_TEXT_BYTES}")
     try:
         return [dict(column) for column in json.loads(file.read(length).decode("utf-8"))["schema"]]
     except (ValueError, KeyError, TypeError, RecursionError):
-        raise _Damaged("its metadata is not JSON with a schema") from None
+        raise _DamagedSdb("its metadata is not JSON with a schema") from None
 
 
 def _find_column(schema: list, content: str, mime_types: List[str]) -> Optional[int]:
@@ -91,24 +91,24 @@ def _read_index(file: IO[bytes]) -> Tuple[List[int], int]:
     records_end = file.tell() + length
     count = _read_number(file, 8)
     if length < 8:
-        raise _Damaged("the program that wrote it did not finish")
+        raise _DamagedSdb("the program that wrote it did not finish")
     file.seek(0, io.SEEK_END)
     if records_end + 16 + 8 * count > file.tell():
-        raise _Damaged(f"it has {file.tell()} bytes of the {records_end + 16 + 8 * count} that its header promises")
+        raise _DamagedSdb(f"it has {file.tell()} bytes of the {records_end + 16 + 8 * count} that its header promises")
     file.seek(records_end + 8)
     if _read_number(file, 8) != count:
-        raise _Damaged("its header and its index disagree on the number of samples")
+        raise _DamagedSdb("its header and its index disagree on the number of samples")
     return np.frombuffer(file.read(8 * count), ">u8").tolist(), records_end
 
 
 def _read_record(file: IO[bytes], offset: int, limit: int, speech: int, text: Optional[int]) -> Tuple[int, int, str]:
     """The position and size of a record's audio, and its transcript."""
     if offset + 4 > limit:
-        raise _Damaged("the index points outside the samples, or out of order")
+        raise _DamagedSdb("the index points outside the samples, or out of order")
     file.seek(offset)
     length = _read_number(file, 4)
     if length > MAX_RECORD_BYTES:
-        raise _Damaged(f"the record claims {length} bytes, over the limit of {MAX_RECORD_BYTES >> 20} MB")
+        raise _DamagedSdb(f"the record claims {length} bytes, over the limit of {MAX_RECORD_BYTES >> 20} MB")
     position, end = offset + 4, min(offset + 4 + length, limit)
     fields = []
     for _ in range(max(speech, text or 0) + 1):
@@ -117,16 +117,16 @@ def _read_record(file: IO[bytes], offset: int, limit: int, speech: int, text: Op
         fields.append((position + 4, size))
         position += 4 + size
         if position > end:
-            raise _Damaged("a field runs past the end of its record")
+            raise _DamagedSdb("a field runs past the end of its record")
     if text is None:
         return (*fields[speech], "")
     if fields[text][1] > MAX_TEXT_BYTES:
-        raise _Damaged(f"the transcript is over the limit of {MAX_TEXT_BYTES >> 10} KB")
+        raise _DamagedSdb(f"the transcript is over the limit of {MAX_TEXT_BYTES >> 10} KB")
     file.seek(fields[text][0])
     try:
         return (*fields[speech], file.read(fields[text][1]).decode("utf-8"))
     except UnicodeDecodeError:
-        raise _Damaged("the transcript is not UTF-8") from None
+        raise _DamagedSdb("the transcript is not UTF-8") from None
 
 
 def encode_audio(samples: np.ndarray, sample_rate: int, audio_type: str, bitrate: Optional[int] = None) -> bytes:

@@ -35,7 +35,7 @@ class Table(NamedTuple):
     common_voice: bool = False
 
 
-class Header(NamedTuple):
+class TableHeader(NamedTuple):
     """The line that names a delimited table's columns."""
 
     line: int
@@ -45,9 +45,9 @@ class Header(NamedTuple):
 
 
 def read_table(text: str, path: str, other_columns: Sequence[str] = ()) -> Table:
-    """Those of `other_columns` that a CSV or a TSV has are kept too, under their own names."""
+    """`other_columns` are kept too, under their own names. A CSV or a TSV that lacks one gives no such column."""
     if is_json_lines(text, path):
-        return _read_json_lines(text)
+        return _read_json_lines(text, other_columns)
     header = find_header(text, _NAMES["audio"])
     if not header:
         raise _no_header(text, path)
@@ -92,7 +92,7 @@ def locate_fields(names: Sequence[str], path: str, choices: Mapping[str, Sequenc
     return fields
 
 
-def find_header(text: str, *choices: Sequence[str]) -> Optional[Header]:
+def find_header(text: str, *choices: Sequence[str]) -> Optional[TableHeader]:
     """The first line, below any title, that has one name out of each of the `choices`."""
     number, position = 1, 0
     for _, line in zip(range(_TITLE_LINES), re.finditer(r"[^\n]+", text)):
@@ -101,7 +101,7 @@ def find_header(text: str, *choices: Sequence[str]) -> Optional[Header]:
             cells = next(csv.reader([line[0][:MAX_LINE_BYTES]], delimiter=separator, skipinitialspace=True))
             names = [plain_name(cell) for cell in cells]
             if all(set(names) & set(each) for each in choices):
-                return Header(number, position, separator, names)
+                return TableHeader(number, position, separator, names)
     return None
 
 
@@ -116,7 +116,7 @@ def _no_header(text: str, path: str) -> UserError:
     )
 
 
-def read_delimited(text: str, path: str, header: Header, fields: Mapping[str, int], quoted: bool) -> Table:
+def read_delimited(text: str, path: str, header: TableHeader, fields: Mapping[str, int], quoted: bool) -> Table:
     """`fields` gives the column of `audio`, and of each other field to keep. Unless `quoted`, a quote is text."""
     header_line, position, separator, names = header
     if len(names) > MAX_COLUMNS:
@@ -219,15 +219,16 @@ def json_objects(text: str, malformed: List[Tuple[int, str, str]]) -> Iterator[T
                 malformed.append((number, "", "it is not a JSON object"))
 
 
-def _read_json_lines(text: str) -> Table:
+def _read_json_lines(text: str, other_columns: Sequence[str]) -> Table:
     rows = []
     malformed: List[Tuple[int, str, str]] = []
     for number, entry in json_objects(text, malformed):
         try:
-            rows.append((number, *_parse_json_row(entry)))
+            rows.append((number, *_parse_json_row(entry), *(str(entry.get(name, "")) for name in other_columns)))
         except ValueError as error:
             malformed.append((number, "", str(error)))
-    table = pd.DataFrame(rows, columns=["line", "audio", "transcript", "speaker", "start", "seconds"], dtype=object)
+    columns = ["line", "audio", "transcript", "speaker", "start", "seconds", *other_columns]
+    table = pd.DataFrame(rows, columns=columns, dtype=object)
     if rows and table["transcript"].isna().all():
         return Table(table.drop(columns="transcript"), malformed)
     return Table(table.assign(transcript=[transcript or "" for transcript in table["transcript"]]), malformed)

@@ -31,7 +31,7 @@ _SHARD_RANGE = re.compile(r"\{([0-9]{1,18})\.\.([0-9]{1,18})\}")
 _NO_SAMPLE = re.compile(r"(.*/)?\._|__[^/]*__($|/)|__MACOSX/")
 
 
-class _Member(NamedTuple):
+class _TarMember(NamedTuple):
     name: str
     position: int
     size: int
@@ -39,7 +39,7 @@ class _Member(NamedTuple):
 
 class _Sample(NamedTuple):
     name: str  # of its audio, if it has any
-    audio: Optional[_Member] = None
+    audio: Optional[_TarMember] = None
     transcript: str = ""
     speaker: str = ""
     fault: str = ""
@@ -107,7 +107,7 @@ def _read_shard(path: str, labelled: bool) -> List[_Sample]:
         raise UserError(f"Cannot read the archive {path}: {error.strerror or 'not found'}.") from None
 
 
-def _list_members(file: IO[bytes], path: str) -> List[_Member]:
+def _list_members(file: IO[bytes], path: str) -> List[_TarMember]:
     """The files whose bytes lie in one piece in the archive, in stored order."""
     head = file.read(HEAD_BYTES)
     if file_kind(head) == COMPRESSED:
@@ -116,8 +116,8 @@ def _list_members(file: IO[bytes], path: str) -> List[_Member]:
             "or unpack it."
         )
     file.seek(0)
-    members: List[_Member] = []
-    by_name: Dict[str, _Member] = {}
+    members: List[_TarMember] = []
+    by_name: Dict[str, _TarMember] = {}
     try:
         with tarfile.open(fileobj=file, mode="r:") as archive:
             for entry in archive:
@@ -125,7 +125,7 @@ def _list_members(file: IO[bytes], path: str) -> List[_Member]:
                 if entry.size < 0:
                     raise ValueError(f"{name} has a negative size")
                 if entry.isreg() and not entry.issparse():
-                    by_name[name] = _Member(name, entry.offset_data, entry.size)
+                    by_name[name] = _TarMember(name, entry.offset_data, entry.size)
                 elif entry.islnk() and original:
                     by_name[name] = original._replace(name=name)
                 else:
@@ -141,18 +141,18 @@ def _list_members(file: IO[bytes], path: str) -> List[_Member]:
     return [member for member in members if not _NO_SAMPLE.match(member.name)]
 
 
-def _read_text(file: IO[bytes], member: _Member, shown: str) -> str:
+def _read_text(file: IO[bytes], member: _TarMember, shown: str) -> str:
     file.seek(member.position)
     return decode_text(file.read(member.size), shown)
 
 
-def _with_audio(audio: _Member, transcript: str, speaker: str = "") -> _Sample:
+def _with_audio(audio: _TarMember, transcript: str, speaker: str = "") -> _Sample:
     fault = f"it is over the limit of {MAX_RECORD_BYTES >> 20} MB" if audio.size > MAX_RECORD_BYTES else ""
     return _Sample(audio.name, audio, transcript, speaker, fault)
 
 
 def _listed_samples(
-    file: IO[bytes], path: str, members: List[_Member], listing: _Member, labelled: bool
+    file: IO[bytes], path: str, members: List[_TarMember], listing: _TarMember, labelled: bool
 ) -> List[_Sample]:
     shown = f"{path}:{listing.name}"
     rows, malformed, _ = read_table(_read_text(file, listing, shown), shown, LABELLING_COLUMNS)
@@ -170,7 +170,7 @@ def _listed_samples(
     return samples
 
 
-def _paired_samples(file: IO[bytes], path: str, members: List[_Member], labelled: bool) -> List[_Sample]:
+def _paired_samples(file: IO[bytes], path: str, members: List[_TarMember], labelled: bool) -> List[_Sample]:
     groups = _group_by_stem(members)
     extensions = {extension for _, group in groups for extension in group}
     if not extensions - {_TRANSCRIPT}:
@@ -198,10 +198,10 @@ def _paired_samples(file: IO[bytes], path: str, members: List[_Member], labelled
     return samples
 
 
-def _group_by_stem(members: List[_Member]) -> List[Tuple[str, Dict[str, _Member]]]:
+def _group_by_stem(members: List[_TarMember]) -> List[Tuple[str, Dict[str, _TarMember]]]:
     """Each stem with its audio and text by extension. They need not be neighbours, as `tar` does not sort."""
-    groups: List[Tuple[str, Dict[str, _Member]]] = []
-    latest: Dict[str, Dict[str, _Member]] = {}
+    groups: List[Tuple[str, Dict[str, _TarMember]]] = []
+    latest: Dict[str, Dict[str, _TarMember]] = {}
     for member in members:
         stem, extension = posixpath.splitext(member.name)
         extension = extension.lower()
@@ -213,7 +213,7 @@ def _group_by_stem(members: List[_Member]) -> List[Tuple[str, Dict[str, _Member]
     return groups
 
 
-def _paired_sample(file: IO[bytes], audio: _Member, text: Optional[_Member], labelled: bool) -> _Sample:
+def _paired_sample(file: IO[bytes], audio: _TarMember, text: Optional[_TarMember], labelled: bool) -> _Sample:
     if text is None:
         fault = f"the archive has no {_TRANSCRIPT} of that name"
     elif text.size > MAX_TEXT_BYTES:

@@ -35,7 +35,7 @@ def clock_time(seconds: float) -> str:
 
 
 class Forecast:
-    """Says once how long the rest of a run will take, as soon as its pace has settled."""
+    """Says once how long the rest of a run will take, as soon as its speed has settled."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic, work: str = "training") -> None:
         self._clock = clock
@@ -58,7 +58,7 @@ class Forecast:
             span = f"{minutes} min" if minutes < 120 else f"{minutes / 60:.1f} hours"
             end = datetime.datetime.now() + datetime.timedelta(minutes=minutes)
             until = f"{end:%Y-%m-%d %H:%M}"
-            log.info("At this pace, the rest of the %s takes about %s, until %s.", self._work, span, until)
+            log.info("At this speed, the rest of the %s takes about %s, until %s.", self._work, span, until)
 
 
 class Overview:
@@ -92,7 +92,7 @@ class Overview:
             print(self._text, flush=True)
 
     def show(self, done: float, place: str = "", figure: str = "") -> None:
-        """`done` is a fraction of the whole. The first step does not count towards the pace, since it compiles."""
+        """`done` is a fraction of the whole. The first step does not count towards the speed, since it compiles."""
         if not self._is_open:
             return
         now = self._clock()

@@ -10,11 +10,10 @@ import logging
 import shutil
 import signal
 import sys
-import threading
 import time
 import unicodedata
 from dataclasses import dataclass
-from typing import Callable, Iterator, List, Optional
+from typing import Callable, Iterator, Optional
 
 from .arguments import add_flags, settings_from
 from .audio.channels import ChannelSettings, channel_index
@@ -23,6 +22,7 @@ from .live import LiveStream
 from .live_sources import MICROPHONE, PIPE, Source, SourceSettings, open_source
 from .recognizer import Recognizer
 from .settings import Settings, given_or, setting
+from .signals import stop_signals
 from .transcripts import Segment, json_line, text_line
 
 log = logging.getLogger(__name__)
@@ -90,15 +90,6 @@ class Display:
             first += 1
         print(f"\r{text[first:]}{' ' * (min(self._columns_used, room) - used)}\r", end="", file=sys.stderr, flush=True)
         self._columns_used = used
-
-
-def stop_signals() -> List[signal.Signals]:
-    """Those that this thread may take over. SIGHUP is left out where it is ignored, as under nohup."""
-    if threading.current_thread() is not threading.main_thread():
-        return []
-    if not hasattr(signal, "SIGHUP") or signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
-        return [signal.SIGINT, signal.SIGTERM]
-    return [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
 
 
 class StopSignals(contextlib.ExitStack):

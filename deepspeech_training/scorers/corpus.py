@@ -25,7 +25,7 @@ _SAMPLED_WORDS = 200_000
 
 
 @dataclass(frozen=True)
-class Corpus:
+class TextCorpus:
     """Texts as word ids, with <s> and </s> around each sentence. Each of them gets a model, and those are mixed."""
 
     words: Sequence[str]  # by id
@@ -69,7 +69,7 @@ def _listed_units(path: str, settings: ScorerSettings, alphabet: Alphabet) -> Di
     return {unit: counts[unit] for unit in split_by_spelling(list(counts), alphabet, path)[0]}
 
 
-def read_corpus(settings: ScorerSettings, alphabet: Alphabet, dev: Sequence[Sequence[str]]) -> Corpus:
+def read_corpus(settings: ScorerSettings, alphabet: Alphabet, dev: Sequence[Sequence[str]]) -> TextCorpus:
     """Without dev text, all the texts are one."""
     lists = [_listed_units(path, settings, alphabet) for path in settings.words]
     more_words = {unit for listed in lists for unit in listed}
@@ -82,17 +82,17 @@ def read_corpus(settings: ScorerSettings, alphabet: Alphabet, dev: Sequence[Sequ
             raise UserError(f"There is no text in {path}.")
     ids = {word: index for index, word in enumerate(words)}
     counts = [np.bincount([ids[unit] for unit in listed], list(listed.values()), len(words)) for listed in lists]
-    return Corpus(words, texts, _tokens(dev, ids), counts)
+    return TextCorpus(words, texts, _tokens(dev, ids), counts)
 
 
-def sampled_corpus(units: Sequence[str], probabilities: np.ndarray, dev: Sequence[Sequence[str]]) -> Corpus:
+def sampled_corpus(units: Sequence[str], probabilities: np.ndarray, dev: Sequence[Sequence[str]]) -> TextCorpus:
     """For a model that comes without its text: words drawn by their unigram probabilities, ten to a sentence."""
     words = [UNKNOWN, START, END, *units]
     shares = (probabilities + _NOT_LISTED) / (probabilities + _NOT_LISTED).sum()
     sentences = 3 + np.random.RandomState(0).choice(len(units), (_SAMPLED_WORDS // 10, 12), p=shares)
     sentences[:, 0], sentences[:, -1] = words.index(START), words.index(END)
     ids = {word: index for index, word in enumerate(words)}
-    return Corpus(words, [sentences.ravel().astype(np.int32)], _tokens(dev, ids))
+    return TextCorpus(words, [sentences.ravel().astype(np.int32)], _tokens(dev, ids))
 
 
 def _list_model(words: Sequence[str], counts: np.ndarray) -> NgramModel:
@@ -101,7 +101,7 @@ def _list_model(words: Sequence[str], counts: np.ndarray) -> NgramModel:
     return NgramModel(words, [Level(np.arange(len(words)), logs, np.zeros(len(words), "f4"))])
 
 
-def word_model(corpus: Corpus, settings: ScorerSettings) -> NgramModel:
+def word_model(corpus: TextCorpus, settings: ScorerSettings) -> NgramModel:
     """The n-grams of the texts, mixed with each other and with the lists."""
     models = [estimate(corpus.words, text, settings.order, settings.prune) for text in corpus.texts]
     models += [_list_model(corpus.words, counts) for counts in corpus.lists]

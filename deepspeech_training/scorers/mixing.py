@@ -43,7 +43,7 @@ def fit_weights(models: Sequence[NgramModel], tokens: np.ndarray) -> np.ndarray:
     return weights
 
 
-class _Part:
+class _Component:
     """One model's view of the merged n-grams of the latest order. Values are log10."""
 
     def __init__(self, model: NgramModel, weight: float) -> None:
@@ -77,7 +77,7 @@ def mix(models: Sequence[NgramModel], weights: Sequence[float]) -> NgramModel:
     if len(models) == 1:
         return models[0]
     size = len(models[0].words)
-    parts = [_Part(model, weight) for model, weight in zip(models, weights)]
+    parts = [_Component(model, weight) for model, weight in zip(models, weights)]
     contexts = np.zeros(size, np.int64)
     lower = sum((weight * 10**part.probabilities for weight, part in zip(weights, parts)), np.zeros(size))
     levels = [_level(np.arange(size), lower)]

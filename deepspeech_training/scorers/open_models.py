@@ -12,7 +12,7 @@ from deepspeech_training.runtime.decoding.label_trees import END_OFFSET, START_O
 from deepspeech_training.runtime.decoding.open_vocabulary import OpenVocabulary, Tables
 from deepspeech_training.runtime.decoding.scorer import unit_labels
 from deepspeech_training.runtime.decoding.settings import OpenWeights
-from deepspeech_training.scorers.corpus import Corpus
+from deepspeech_training.scorers.corpus import TextCorpus
 from deepspeech_training.scorers.label_models import UNKNOWN_OFFSET, estimate_label_model
 from deepspeech_training.scorers.ngram_model import END, START, UNKNOWN
 
@@ -32,7 +32,7 @@ Spellings = Sequence[Sequence[int]]  # the symbols of each word id
 
 
 def build_open_vocabulary(
-    corpus: Corpus,
+    corpus: TextCorpus,
     unigrams: Dict[str, Tuple[int, float]],
     alphabet: Alphabet,
     characters: bool,
@@ -100,7 +100,7 @@ def _sampled(texts: Sequence[np.ndarray], start: int, spellings: Spellings, orde
     return [samples[index] for index in range(len(texts))]
 
 
-def _spelling_model(corpus: Corpus, spellings: Spellings, label_count: int, order: int) -> np.ndarray:
+def _spelling_model(corpus: TextCorpus, spellings: Spellings, label_count: int, order: int) -> np.ndarray:
     """Each word counts once, since a new word is more like a rare one than a common one."""
     marks = [corpus.words.index(word) for word in (START, END, UNKNOWN)]
     start, end, _ = marks
@@ -109,18 +109,18 @@ def _spelling_model(corpus: Corpus, spellings: Spellings, label_count: int, orde
     return estimate_label_model(label_count, _sampled([text], start, spellings, order), None, order)[0]
 
 
-def _spelt_dev(corpus: Corpus, spellings: Spellings) -> Optional[np.ndarray]:
+def _spelt_dev(corpus: TextCorpus, spellings: Spellings) -> Optional[np.ndarray]:
     return None if corpus.dev is None else _spelt(corpus.dev, spellings)
 
 
-def _text_model(corpus: Corpus, spellings: Spellings, label_count: int, order: int, unpruned: int) -> np.ndarray:
+def _text_model(corpus: TextCorpus, spellings: Spellings, label_count: int, order: int, unpruned: int) -> np.ndarray:
     texts = _sampled(corpus.texts, corpus.words.index(START), spellings, order)
     prune = (0,) * min(unpruned, order - 2) + (1,)
     return estimate_label_model(label_count, texts, _spelt_dev(corpus, spellings), order, prune)[0]
 
 
 def _endings(
-    corpus: Corpus, labels: Dict[str, List[int]], counts: np.ndarray, longest: int
+    corpus: TextCorpus, labels: Dict[str, List[int]], counts: np.ndarray, longest: int
 ) -> Tuple[np.ndarray, np.ndarray]:
     """The common endings, and a model of how they follow each other. It knows of agreement between unseen words."""
     # Newest first and without the space. A word that is no longer than an ending is marked as whole by a 0.

@@ -10,7 +10,7 @@ from typing import IO, Callable, List, NamedTuple, Optional, Sequence, Tuple
 import numpy as np
 
 from deepspeech_training.errors import UserError
-from deepspeech_training.io.storage import replacing
+from deepspeech_training.io.storage import check_destinations, replacing
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.decoding.kenlm_layout import SIGNATURE, WORD_STRINGS_FLAG, read_layout
 from deepspeech_training.runtime.decoding.ngram_lookup import UNKNOWN_WORD, is_sound, log10_probability, map_ngrams
@@ -31,7 +31,7 @@ from deepspeech_training.runtime.decoding.vocabulary import serialize_vocabulary
 from deepspeech_training.runtime.files import read_head
 from deepspeech_training.runtime.settings import given_or
 from deepspeech_training.scorers.arpa import read_arpa
-from deepspeech_training.scorers.corpus import Corpus, read_corpus, read_dev, sampled_corpus, word_model
+from deepspeech_training.scorers.corpus import TextCorpus, read_corpus, read_dev, sampled_corpus, word_model
 from deepspeech_training.scorers.coverage import advice_on_unknown_words, describe_share
 from deepspeech_training.scorers.ngram_model import NgramModel, write_trie
 from deepspeech_training.scorers.open_models import build_open_vocabulary
@@ -54,12 +54,12 @@ class BuiltScorer(NamedTuple):
     unknown_share: Optional[float] = None  # of the dev files' words, those outside the vocabulary
 
 
-class _Source(NamedTuple):
+class _WordModel(NamedTuple):
     counts: Sequence[int]
     words: Sequence[str]
     write: Callable[[IO[bytes]], None]  # writes the KenLM binary
     unigram: Callable[[str], Tuple[int, float]]  # a word's id and probability
-    corpus: Optional[Corpus] = None
+    corpus: Optional[TextCorpus] = None
 
 
 def build_scorer(settings: ScorerSettings, alphabet: Alphabet) -> BuiltScorer:
@@ -126,7 +126,7 @@ def _report_unknown_words(dev: Sequence[Sequence[str]], units: Sequence[str], se
     return unknown / total
 
 
-def _foresee_unknown_words(corpus: Corpus, settings: ScorerSettings) -> None:
+def _foresee_unknown_words(corpus: TextCorpus, settings: ScorerSettings) -> None:
     share = corpus.new_word_share
     advice = advice_on_unknown_words(share, False)
     if advice:
@@ -136,7 +136,11 @@ def _foresee_unknown_words(corpus: Corpus, settings: ScorerSettings) -> None:
 
 
 def _open_vocabulary(
-    settings: ScorerSettings, alphabet: Alphabet, source: _Source, units: Sequence[str], dev: Sequence[Sequence[str]]
+    settings: ScorerSettings,
+    alphabet: Alphabet,
+    source: _WordModel,
+    units: Sequence[str],
+    dev: Sequence[Sequence[str]],
 ) -> OpenVocabulary:
     unigrams = {unit: source.unigram(unit) for unit in units}
     corpus = source.corpus or sampled_corpus(units, np.array([unigrams[unit][1] for unit in units]), dev)
@@ -147,14 +151,9 @@ def _open_vocabulary(
 
 def _check_output(settings: ScorerSettings) -> None:
     output = settings.output
-    if not os.path.basename(output) or (os.path.exists(output) and not os.path.isfile(output)):
-        raise UserError(f"--output {output} is not a file. Give a file name, such as kenlm.scorer.")
-    if not os.path.exists(output):
-        return
-    inputs = filter(os.path.exists, (*settings.text, *settings.words, *settings.dev_files, settings.lm, settings.vocab))
-    if any(os.path.samefile(path, output) for path in inputs):
-        raise UserError(f"--output {output} is also an input. Give another name.")
-    if os.path.getsize(output) and not (output.endswith(".scorer") or _is_scorer(output)):
+    inputs = (*settings.text, *settings.words, *settings.dev_files, settings.lm, settings.vocab)
+    check_destinations([(output, "--output")], inputs)
+    if os.path.exists(output) and os.path.getsize(output) and not (output.endswith(".scorer") or _is_scorer(output)):
         raise UserError(f"--output {output} exists and is not a scorer. Give another name, or delete it.")
 
 
@@ -166,16 +165,16 @@ def _is_scorer(path: str) -> bool:
     return True
 
 
-def _in_memory(model: NgramModel, words: Sequence[str]) -> _Source:
+def _in_memory(model: NgramModel, words: Sequence[str]) -> _WordModel:
     ids = {word: index for index, word in enumerate(model.words)}
 
     def unigram(word: str) -> Tuple[int, float]:
         return ids[word], 10 ** float(model.levels[0].probabilities[ids[word]])
 
-    return _Source([len(level.keys) for level in model.levels], words, partial(write_trie, model), unigram)
+    return _WordModel([len(level.keys) for level in model.levels], words, partial(write_trie, model), unigram)
 
 
-def _estimate(settings: ScorerSettings, alphabet: Alphabet, dev: Sequence[Sequence[str]]) -> _Source:
+def _estimate(settings: ScorerSettings, alphabet: Alphabet, dev: Sequence[Sequence[str]]) -> _WordModel:
     if len(settings.text) > 1 and not dev:
         log.info("The texts are pooled. With --dev_files, each would get the weight that suits those.")
     if set(map(os.path.realpath, settings.text)) & set(map(os.path.realpath, settings.dev_files)):
@@ -189,7 +188,7 @@ def _estimate(settings: ScorerSettings, alphabet: Alphabet, dev: Sequence[Sequen
     return _in_memory(model, corpus.words)._replace(corpus=corpus)
 
 
-def _existing_model(settings: ScorerSettings, alphabet: Alphabet) -> _Source:
+def _existing_model(settings: ScorerSettings, alphabet: Alphabet) -> _WordModel:
     path = settings.lm
     if os.path.exists(path) and not os.path.isfile(path):
         raise UserError(f"--lm {path} is a folder or a pipe. Give the model as a file; an ARPA file may be gzipped.")
@@ -228,7 +227,7 @@ def _existing_model(settings: ScorerSettings, alphabet: Alphabet) -> _Source:
         index = word_id(ngrams, word.encode("utf-8"))
         return index, 10 ** log10_probability(ngrams, np.array([index], np.int32), 1)
 
-    return _Source(layout.counts, words, copy, unigram)
+    return _WordModel(layout.counts, words, copy, unigram)
 
 
 def _listed_words(settings: ScorerSettings, alphabet: Alphabet, is_known: Callable[[str], bool]) -> List[str]:

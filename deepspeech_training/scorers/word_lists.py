@@ -25,7 +25,7 @@ _HEADING = re.compile(r"words?|tokens?|terms?|vocabulary|word ?list", re.IGNOREC
 _FORM = "Give one word to a line, with or without a count before or after it."
 
 
-class _Row(NamedTuple):
+class _ListRow(NamedTuple):
     line: int
     cells: List[str]
 
@@ -61,13 +61,13 @@ def _has_commas_of_its_own(line: str) -> bool:
     return bool(_SPACED_DECIMAL.fullmatch(line) or _NUMBERED_AFFIXES.fullmatch(line))
 
 
-def _rows(path: str) -> List[_Row]:
+def _rows(path: str) -> List[_ListRow]:
     lines = [(number, line.strip("\r\n")) for number, line in read_lines(path)]
     lines = [(number, line) for number, line in lines if line.strip(_SEPARATORS + ' "`') and line.lstrip()[:1] != "#"]
     sample = [line for _, line in lines[-_SAMPLED_ROWS:] if not _has_commas_of_its_own(line)]
     most = len(lines[-_SAMPLED_ROWS:]) / 2
     separator = next((mark for mark in _SEPARATORS if sum(mark in line for line in sample) > most), "")
-    return [_Row(number, _cells(line, separator)) for number, line in lines]
+    return [_ListRow(number, _cells(line, separator)) for number, line in lines]
 
 
 def _cells(line: str, separator: str) -> List[str]:
@@ -86,7 +86,7 @@ def _cells(line: str, separator: str) -> List[str]:
     return [cell.strip() for cell in cells]
 
 
-def _count_column(rows: Sequence[_Row], path: str) -> Optional[int]:
+def _count_column(rows: Sequence[_ListRow], path: str) -> Optional[int]:
     sample = rows[-_SAMPLED_ROWS:]
     numbers = Counter(column for row in sample for column, cell in enumerate(row.cells) if _NUMBER.fullmatch(cell))
     columns = [column for column, count in sorted(numbers.items()) if 2 * count >= len(sample)]
@@ -104,12 +104,12 @@ def _is_numbering(cells: Sequence[str]) -> bool:
     return len(numbers) > 2 and all(later == earlier + 1 for earlier, later in zip(numbers, numbers[1:]))
 
 
-def _without_headings(rows: List[_Row], column: Optional[int], path: str) -> List[_Row]:
+def _without_headings(rows: List[_ListRow], column: Optional[int], path: str) -> List[_ListRow]:
     """A heading has no count. Where nothing has, it is a usual name of the column, or a title above single words."""
     sample = rows[-_SAMPLED_ROWS:]
     has_single_words = 2 * sum(" " not in " ".join(row.cells).strip() for row in sample) > len(sample)
 
-    def is_title(row: _Row) -> bool:
+    def is_title(row: _ListRow) -> bool:
         if column is not None:
             return not _NUMBER.fullmatch(row.cell(column))
         return has_single_words and " " in " ".join(row.cells).strip() and len(rows) > _MOST_HEADINGS
@@ -127,7 +127,7 @@ def _without_headings(rows: List[_Row], column: Optional[int], path: str) -> Lis
     return rows[count:]
 
 
-def _counts(rows: Sequence[_Row], column: int, path: str) -> List[float]:
+def _counts(rows: Sequence[_ListRow], column: int, path: str) -> List[float]:
     cells = [_GROUPING.sub("", row.cell(column)) for row in rows]
     decimal_marks = {mark for cell in cells for mark in ".," if mark in cell and not _THOUSANDS.fullmatch(cell)}
     counts = []

@@ -14,7 +14,7 @@ _SPELLING = "་༌׳״՚၌၍၎၏۽۾"  # Tibetan's syllable dot, Hebrew's a
 _INSIDE_WORDS = "՛՜՞"  # Armenian puts these over a word's stressed vowel.
 
 
-class Kind(Enum):
+class CharKind(Enum):
     """What the cleaner takes a character for."""
 
     LETTER = 1
@@ -24,23 +24,23 @@ class Kind(Enum):
 
 
 @lru_cache(maxsize=None)
-def kind_of(character: str) -> Kind:
+def kind_of(character: str) -> CharKind:
     group = category(character)
     is_variation_selector = "\ufe00" <= character <= "\ufe0f" or "\U000e0100" <= character <= "\U000e01ef"
     if group == "Cf" or is_variation_selector or character in _INSIDE_WORDS:
-        return Kind.SILENT
+        return CharKind.SILENT
     is_tone_letter = group == "Sk" and "\u02b0" <= character <= "\uabff"
     # Fonts for small languages have letters for private use, and this Python may not know the newest.
     if group[0] in "LM" or group in ("Co", "Cn") or is_tone_letter or character in _SPELLING:
-        return Kind.LETTER
+        return CharKind.LETTER
     if group[0] == "N" or character in _SPOKEN_SIGNS or (group in ("Sc", "Sm") and character not in "<>|~～｜"):
-        return Kind.SIGN
-    return Kind.PUNCTUATION
+        return CharKind.SIGN
+    return CharKind.PUNCTUATION
 
 
 def is_letter(character: str) -> bool:
-    return kind_of(character) is Kind.LETTER
+    return kind_of(character) is CharKind.LETTER
 
 
 def is_said(character: str) -> bool:
-    return kind_of(character) in (Kind.LETTER, Kind.SIGN)
+    return kind_of(character) in (CharKind.LETTER, CharKind.SIGN)

@@ -8,7 +8,7 @@ from typing import Dict, Iterable, List, Optional
 
 from deepspeech_training.runtime.alphabet import Alphabet, describe_character
 from deepspeech_training.runtime.files import shell_quote
-from deepspeech_training.text.characters import Kind, is_letter, kind_of
+from deepspeech_training.text.characters import CharKind, is_letter, kind_of
 from deepspeech_training.text.corpus_rules import Rejected, Rule, apply_rule, to_ascii, unspeakable
 from deepspeech_training.text.letters import (
     DIGITS,
@@ -203,11 +203,11 @@ class Cleaner:
         unknown = UNKNOWN_SPEECH.search(words)
         if unknown:
             raise Rejected(f"it has {unknown[0]!r}, which stands for words that are not known")
-        if all(kind_of(each) is not Kind.SIGN for each in set(words)):
+        if all(kind_of(each) is not CharKind.SIGN for each in set(words)):
             return
         for word in words.split(" "):
             has_letter = any(map(is_letter, word))
             for sign in self._alphabet.unknown_characters(word) if self._alphabet else word:
-                if kind_of(sign) is Kind.SIGN and not (sign in self._letters and has_letter):
+                if kind_of(sign) is CharKind.SIGN and not (sign in self._letters and has_letter):
                     marks = DIGITS if sign.isdecimal() else sign
                     raise unspeakable(sign, f"; if it is a letter, give {self._flag_with(marks)}" * has_letter)

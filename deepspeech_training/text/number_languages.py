@@ -6,7 +6,7 @@ from typing import Dict, NamedTuple, Optional, Tuple
 from deepspeech_training.errors import UserError
 
 
-class Language(NamedTuple):
+class Numerals(NamedTuple):
     """How a language writes and reads numbers, and how far num2words can be trusted with it."""
 
     names: str  # in English, and by ISO 639-3
@@ -16,7 +16,7 @@ class Language(NamedTuple):
     ordinal_before: str = ""  # a pattern for the words, such as months, before which bare digits may be an ordinal
     ordinal_after: str = ""  # and for those after which they may
     below: int = 10**12  # from here on, num2words has faults or its words were not checked
-    mends: Tuple[Tuple[str, str], ...] = ()  # patterns in its words, and what they should be
+    fixes: Tuple[Tuple[str, str], ...] = ()  # patterns in its words, and what they should be
     converter: str = ""  # num2words's code, if it is another
 
 
@@ -30,84 +30,84 @@ _ENGLISH_MONTHS = (
     "january|february|march|april|may|june|july|august|september|october|november|december"
     r"|(?:jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)\.?"
 )
-_ENGLISH = Language(
+_ENGLISH = Numerals(
     "english eng", ",", years=_ALL_YEARS, ordinal_before=_ENGLISH_MONTHS, ordinal_after=_ENGLISH_MONTHS, converter="en"
 )
-_FRENCH = Language("french fra fre", _DOT, years=_IN_HUNDREDS)
-_REGIONAL_FRENCH = _FRENCH._replace(below=_MILLION, mends=(("cents ", "cent "), ("quatre-vingt$", "quatre-vingts")))
-_PORTUGUESE = Language("portuguese por", _DOT, below=_BILLION)
+_FRENCH = Numerals("french fra fre", _DOT, years=_IN_HUNDREDS)
+_REGIONAL_FRENCH = _FRENCH._replace(below=_MILLION, fixes=(("cents ", "cent "), ("quatre-vingt$", "quatre-vingts")))
+_PORTUGUESE = Numerals("portuguese por", _DOT, below=_BILLION)
 _AFTER_A_YEAR = r"(?<=\d{4}\s)"  # "2 года" is two years, and "2000 года" of the year 2000
 
-LANGUAGES: Dict[str, Language] = {
-    "am": Language("amharic amh", ",", below=1001),  # it fails from 1100, and never returns from some millions
-    "ar": Language("arabic ara", ",٬", below=_MILLION, mends=((" و ", " و"),)),
-    "az": Language("azerbaijani aze", _DOT, below=11_000),
-    "be": Language(
+LANGUAGES: Dict[str, Numerals] = {
+    "am": Numerals("amharic amh", ",", below=1001),  # it fails from 1100, and never returns from some millions
+    "ar": Numerals("arabic ara", ",٬", below=_MILLION, fixes=((" و ", " و"),)),
+    "az": Numerals("azerbaijani aze", _DOT, below=11_000),
+    "be": Numerals(
         "belarusian bel",
         years=_ALL_YEARS,
         ordinal_before="студзеня|лютага|сакавіка|красавіка|мая|траўня|чэрвеня|ліпеня|жніўня|верасня|кастрычніка"
         rf"|лістапада|снежня|годзе|гг?\.|стагодд\w+|{_AFTER_A_YEAR}года?",
     ),
-    "bn": Language("bengali bangla ben", ",", years=_IN_HUNDREDS, below=_BILLION),
-    "ca": Language("catalan cat", _DOT),
-    "ce": Language("chechen che", years=_ALL_YEARS, below=_MILLION),
-    "cs": Language(
+    "bn": Numerals("bengali bangla ben", ",", years=_IN_HUNDREDS, below=_BILLION),
+    "ca": Numerals("catalan cat", _DOT),
+    "ce": Numerals("chechen che", years=_ALL_YEARS, below=_MILLION),
+    "cs": Numerals(
         "czech ces cze",
         _DOT,
         ordinal_dot=True,
         years=_IN_HUNDREDS,
-        mends=(
+        fixes=(
             (r"\bdvěstě", "dvě stě"),
             (r"\b(tři|čtyři)sta", r"\1 sta"),
             (r"(pět|šest|sedm|osm|devět)set", r"\1 set"),
         ),
     ),
-    "cy": Language("welsh cym", ",", below=11),  # two ways of counting are in use above ten
-    "da": Language(
+    "cy": Numerals("welsh cym", ",", below=11),  # two ways of counting are in use above ten
+    "da": Numerals(
         "danish dan",
         _DOT,
         ordinal_dot=True,
         years=_ALL_YEARS,
         below=100_000,
-        mends=(
+        fixes=(
             ("(?<!halv)treds", "tres"),
             (r"tusinde og(?= \w+hundrede)|tusinde", "tusind"),
             (r"\B(hundrede|tusind)", r" \1"),
         ),
     ),
-    "de": Language(
+    "de": Numerals(
         "german deu ger",
         ". '’",
         ordinal_dot=True,
         years=_IN_HUNDREDS,
-        mends=(("einstausend", "eintausend"), ("eins milli", "eine milli")),
+        fixes=(("einstausend", "eintausend"), ("eins milli", "eine milli")),
     ),
     "en": _ENGLISH,
     "en_IN": _ENGLISH._replace(below=_BILLION, converter="en_IN"),
-    "en_US": _ENGLISH._replace(mends=((" and ", " "),)),
-    "eo": Language("esperanto epo"),
-    "es": Language("spanish spa", _DOT, mends=(("veintiuno mil", "veintiún mil"), ("uno mil", "un mil"))),
-    "fa": Language("persian farsi fas", ",٬"),
-    "fi": Language("finnish fin", ordinal_dot=True),
+    "en_US": _ENGLISH._replace(fixes=((" and ", " "),)),
+    "eo": Numerals("esperanto epo"),
+    "es": Numerals("spanish spa", _DOT, fixes=(("veintiuno mil", "veintiún mil"), ("uno mil", "un mil"))),
+    "fa": Numerals("persian farsi fas", ",٬"),
+    "fi": Numerals("finnish fin", ordinal_dot=True),
     "fr": _FRENCH,
     "fr_BE": _REGIONAL_FRENCH,
     "fr_CH": _REGIONAL_FRENCH,
-    "he": Language("hebrew heb", ",", below=_MILLION),
-    "hu": Language("hungarian hun", _DOT, ordinal_dot=True, mends=(("két$", "kettő"),)),
-    "id": Language("indonesian ind", _DOT),
-    "is": Language("icelandic isl", _DOT, ordinal_dot=True, years=_IN_HUNDREDS),
-    "it": Language("italian ita", _DOT, mends=(("dicotto", "diciotto"), (r"\Btre$", "tré"))),
-    "ja": Language("japanese jpn", ","),
-    "kk": Language("kazakh kaz", years=_ALL_YEARS, converter="kz"),
-    "kn": Language("kannada kan", ",", below=21),
-    "ko": Language("korean kor", ","),
-    "lt": Language("lithuanian lit", years=_ALL_YEARS, ordinal_before=rf"[dma]\.|dien[aą]|{_AFTER_A_YEAR}met\w+"),
-    "lv": Language("latvian lav lvs", ordinal_dot=True, years=_ALL_YEARS),
-    "nl": Language("dutch nld dut", _DOT, years=_IN_HUNDREDS, mends=((r"duizend\B", "duizend "), (r"\Béén", "een"))),
-    "no": Language(
-        "norwegian nor nob nb", _DOT, ordinal_dot=True, years=_ALL_YEARS, mends=((r"\ben (hundre|tusen)", r"ett \1"),)
+    "he": Numerals("hebrew heb", ",", below=_MILLION),
+    "hu": Numerals("hungarian hun", _DOT, ordinal_dot=True, fixes=(("két$", "kettő"),)),
+    "id": Numerals("indonesian ind", _DOT),
+    "is": Numerals("icelandic isl", _DOT, ordinal_dot=True, years=_IN_HUNDREDS),
+    "it": Numerals("italian ita", _DOT, fixes=(("dicotto", "diciotto"), (r"\Btre$", "tré"))),
+    "ja": Numerals("japanese jpn", ","),
+    "kk": Numerals("kazakh kaz", years=_ALL_YEARS, converter="kz"),
+    "kn": Numerals("kannada kan", ",", below=21),
+    "ko": Numerals("korean kor", ","),
+    "lt": Numerals("lithuanian lit", years=_ALL_YEARS, ordinal_before=rf"[dma]\.|dien[aą]|{_AFTER_A_YEAR}met\w+"),
+    "lv": Numerals("latvian lav lvs", ordinal_dot=True, years=_ALL_YEARS),
+    "nl": Numerals("dutch nld dut", _DOT, years=_IN_HUNDREDS, fixes=((r"duizend\B", "duizend "), (r"\Béén", "een"))),
+    "no": Numerals(
+        "norwegian nor nob nb", _DOT, ordinal_dot=True, years=_ALL_YEARS, fixes=((r"\ben (hundre|tusen)", r"ett \1"),)
     ),
-    "pl": Language(
+    "pl": Numerals(
         "polish pol",
         _DOT,
         ordinal_dot=True,
@@ -118,33 +118,33 @@ LANGUAGES: Dict[str, Language] = {
     ),
     "pt": _PORTUGUESE,
     "pt_BR": _PORTUGUESE,
-    "ro": Language("romanian ron", _DOT, below=_MILLION),
-    "ru": Language(
+    "ro": Numerals("romanian ron", _DOT, below=_MILLION),
+    "ru": Numerals(
         "russian rus",
         years=_ALL_YEARS,
         ordinal_before="января|февраля|марта|апреля|мая|июня|июля|августа|сентября|октября|ноября|декабря|числа"
         rf"|год(?:у|е|ом)|гг?\.|вв\.|век[аеу]?|класс[ае]?|этаже?|{_AFTER_A_YEAR}года?",
         ordinal_after="глав[аеуы]|часть",
     ),
-    "sk": Language("slovak slk", ordinal_dot=True, years=_IN_HUNDREDS, below=_MILLION),
-    "sl": Language("slovene slovenian slv", _DOT, ordinal_dot=True, years=_IN_HUNDREDS, below=_MILLION),
-    "sr": Language("serbian srp", _DOT, ordinal_dot=True, years=_ALL_YEARS, below=_MILLION),
-    "sv": Language(
+    "sk": Numerals("slovak slk", ordinal_dot=True, years=_IN_HUNDREDS, below=_MILLION),
+    "sl": Numerals("slovene slovenian slv", _DOT, ordinal_dot=True, years=_IN_HUNDREDS, below=_MILLION),
+    "sr": Numerals("serbian srp", _DOT, ordinal_dot=True, years=_ALL_YEARS, below=_MILLION),
+    "sv": Numerals(
         "swedish swe",
         years=_ALL_YEARS,
         ordinal_before="januari|februari|mars|april|maj|juni|juli|augusti|september|oktober|november|december",
-        mends=(("förtio", "fyrtio"), ("ttt", "tt")),
+        fixes=(("förtio", "fyrtio"), ("ttt", "tt")),
     ),
-    "te": Language("telugu tel", ",", below=100),
-    "tet": Language("tetum", _DOT, below=_MILLION),
-    "tg": Language("tajik tgk", years=_ALL_YEARS, below=_MILLION),
-    "th": Language("thai tha", ","),
-    "tr": Language(
+    "te": Numerals("telugu tel", ",", below=100),
+    "tet": Numerals("tetum", _DOT, below=_MILLION),
+    "tg": Numerals("tajik tgk", years=_ALL_YEARS, below=_MILLION),
+    "th": Numerals("thai tha", ","),
+    "tr": Numerals(
         "turkish tur",
         _DOT,
         ordinal_dot=True,
         below=_BILLION,
-        mends=(
+        fixes=(
             (
                 "(bir|iki|üç|dört|beş|altı|yedi|sekiz|dokuz|on|yirmi|otuz|kırk|elli|altmış|yetmiş|seksen|doksan"
                 "|yüz|bin|milyon)",
@@ -152,14 +152,14 @@ LANGUAGES: Dict[str, Language] = {
             ),
         ),
     ),
-    "uk": Language(
+    "uk": Numerals(
         "ukrainian ukr",
         years=_ALL_YEARS,
         ordinal_before="січня|лютого|березня|квітня|травня|червня|липня|серпня|вересня|жовтня|листопада|грудня"
         rf"|року|році|рр?\.|столітт[яі]|клас[іу]?|{_AFTER_A_YEAR}рік",
         ordinal_after="розділ|глава|частина",
     ),
-    "vi": Language("vietnamese vie", _DOT),
+    "vi": Numerals("vietnamese vie", _DOT),
 }
 
 
@@ -175,7 +175,7 @@ def base_language(typed: str) -> str:
     return language_code(typed).partition("_")[0]
 
 
-def number_language(typed: str) -> Optional[Language]:
+def number_language(typed: str) -> Optional[Numerals]:
     """None if there are no number words for it."""
     code, *rest = language_code(typed).split("_")
     for choice in (*(f"{code}_{part}" for part in rest), code):

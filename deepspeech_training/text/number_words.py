@@ -5,8 +5,8 @@ from functools import lru_cache
 from typing import Match, Optional
 from unicodedata import category
 
-from deepspeech_training.text.characters import Kind, kind_of
-from deepspeech_training.text.number_languages import Language, number_language
+from deepspeech_training.text.characters import CharKind, kind_of
+from deepspeech_training.text.number_languages import Numerals, number_language
 from deepspeech_training.text.words import extends_word
 
 _FIXED_SPACES = "\u00a0\u2009\u202f"
@@ -29,7 +29,7 @@ _CYRILLIC = re.compile("[А-я]")
 class NumberWriter:
     """Writes a text's numbers in one language."""
 
-    def __init__(self, language: Language, keeps_hyphens: bool) -> None:
+    def __init__(self, language: Numerals, keeps_hyphens: bool) -> None:
         self._language = language
         self._hyphen = "-" if keeps_hyphens else " "
         self._ordinal_before = re.compile(rf"\s+(?:{language.ordinal_before or '(?!)'})(?!\w)", re.IGNORECASE)
@@ -91,8 +91,8 @@ class NumberWriter:
         from num2words import num2words
 
         words: str = num2words(value, lang=self._language.converter).lower().replace(",", "")
-        for pattern, mended in self._language.mends:
-            words = re.sub(pattern, mended, words)
+        for pattern, fixed in self._language.fixes:
+            words = re.sub(pattern, fixed, words)
         return " ".join(words.replace("-", self._hyphen).split())
 
 
@@ -105,7 +105,7 @@ def roman_number(text: str) -> str:
 def _is_spoken_sign(character: str) -> bool:
     if not character or category(character)[0] == "N":
         return False
-    return kind_of(character) is Kind.SIGN or category(character) == "Sm" or character in "*^"  # beside a number
+    return kind_of(character) is CharKind.SIGN or category(character) == "Sm" or character in "*^"  # beside a number
 
 
 @lru_cache(maxsize=None)

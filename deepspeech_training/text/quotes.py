@@ -3,7 +3,7 @@
 import re
 from typing import List, NamedTuple, Tuple
 
-from deepspeech_training.text.characters import APOSTROPHES, Kind, is_letter, is_said, kind_of
+from deepspeech_training.text.characters import APOSTROPHES, CharKind, is_letter, is_said, kind_of
 
 _APOSTROPHE_OR_STOP = re.compile(rf"[{APOSTROPHES}‚]|[.!?](?=\s)")
 ANY_APOSTROPHE = re.compile(f"[{APOSTROPHES}]")
@@ -25,7 +25,7 @@ def find_quotes(text: str, letters: str = "") -> Quotes:
     def has_word(at: int, step: int) -> bool:
         """On that side of a mark. What is invisible does not count, nor does an exclamation that it closes."""
         at += step
-        while 0 <= at < len(text) and kind_of(text[at]) is Kind.SILENT:
+        while 0 <= at < len(text) and kind_of(text[at]) is CharKind.SILENT:
             at += step
         marks = letters.replace("'", "").replace("!" if step < 0 else "", "")
         return 0 <= at < len(text) and (is_said(text[at]) or text[at] in marks)

@@ -7,7 +7,7 @@ from typing import List, Match, NamedTuple, Optional, Tuple
 
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.spelling import lower_case
-from deepspeech_training.text.characters import APOSTROPHES, JOINERS, Kind, is_letter, is_said, kind_of
+from deepspeech_training.text.characters import APOSTROPHES, JOINERS, CharKind, is_letter, is_said, kind_of
 from deepspeech_training.text.letters import DOTLESS_I, SOUND_MARKS
 from deepspeech_training.text.quotes import ANY_APOSTROPHE, quotation_marks
 from deepspeech_training.text.words import is_unspaced
@@ -94,7 +94,7 @@ class Spelling:
 
     def _is_silent(self, character: str) -> bool:
         is_spelling = character in self._own or (character in JOINERS and not self._alphabet)
-        return kind_of(character) is Kind.SILENT and not is_spelling
+        return kind_of(character) is CharKind.SILENT and not is_spelling
 
     def _in_case(self, token: str) -> str:
         return self._alphabet.normalize(token) if self._alphabet else lower_case(token, DOTLESS_I in self._letters)
@@ -115,7 +115,7 @@ class Spelling:
                 is_inner = 0 < at < len(pieces) - 1 and is_said(pieces[at - 1][0][-1]) and is_said(pieces[at + 1][0][0])
                 kept.append((piece, is_inner or not is_optional))
             else:
-                kept.append((lower_case(piece), kind_of(piece) is not Kind.PUNCTUATION or piece in self._letters))
+                kept.append((lower_case(piece), kind_of(piece) is not CharKind.PUNCTUATION or piece in self._letters))
         return kept
 
     def _is_word(self, word: str) -> bool:

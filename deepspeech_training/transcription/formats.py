@@ -21,7 +21,7 @@ _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f]")
 _SRT_MARKUP = re.compile(r"(?<=[<{\\&])|(?<=--)(?=>)")
 
 
-class Cue(NamedTuple):
+class Subtitle(NamedTuple):
     """One subtitle, with its times in seconds."""
 
     start: float
@@ -42,14 +42,14 @@ def _parts(word: TimedWord) -> Iterator[TimedWord]:
     if len(word.text) <= _LINE_LENGTH and word.end - word.start <= _LONGEST_SECONDS:
         yield word
         return
-    pace = (word.end - word.start) / len(word.text)
+    step = (word.end - word.start) / len(word.text)
     starts = [index for index, character in enumerate(word.text) if not index or category(character)[0] != "M"]
     for first, last in zip(starts, [*starts[1:], len(word.text)]):
-        start, seconds = word.start + first * pace, min((last - first) * pace, _LONGEST_SECONDS)
+        start, seconds = word.start + first * step, min((last - first) * step, _LONGEST_SECONDS)
         yield TimedWord(word.text[first:last], start, start + seconds, word.confidence)
 
 
-def _groups(segment: Segment) -> Iterator[Cue]:
+def _groups(segment: Segment) -> Iterator[Subtitle]:
     """The text is sliced, not joined from words, since some languages put no spaces between them."""
     words: List[TimedWord] = []
     first = position = 0
@@ -60,24 +60,24 @@ def _groups(segment: Segment) -> Iterator[Cue]:
             or word.end - words[0].start > _LONGEST_SECONDS
             or word.start - words[-1].end > _LONGEST_PAUSE
         ):
-            yield Cue(words[0].start, words[-1].end, _lines(segment.text[first:start]))
+            yield Subtitle(words[0].start, words[-1].end, _lines(segment.text[first:start]))
             words, first = [], start
         words.append(word)
         position = start + len(word.text)
     if words:
-        yield Cue(words[0].start, words[-1].end, _lines(segment.text[first:]))
+        yield Subtitle(words[0].start, words[-1].end, _lines(segment.text[first:]))
 
 
-def cues(segment: Segment) -> Iterator[Cue]:
+def cues(segment: Segment) -> Iterator[Subtitle]:
     """In order, without overlap, and within the segment."""
     groups = [group for group in _groups(segment) if group.lines]
     free_from = [segment.start, *(group.end for group in groups)]
     starts = [max(group.start - _LEAD, earliest) for group, earliest in zip(groups, free_from)]
     for group, start, latest in zip(groups, starts, [*starts[1:], segment.end]):
-        yield Cue(start, min(group.end + _LINGER, latest), group.lines)
+        yield Subtitle(start, min(group.end + _LINGER, latest), group.lines)
 
 
-def _span(cue: Cue, decimal_mark: str) -> str:
+def _span(cue: Subtitle, decimal_mark: str) -> str:
     def clock(time: float) -> str:
         seconds, milliseconds = divmod(round(time * 1000), 1000)
         return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{decimal_mark}{milliseconds:03}"

@@ -10,7 +10,7 @@ import tempfile
 from dataclasses import astuple, replace
 from typing import Iterable, Iterator, List, Mapping
 
-from deepspeech_training.data.drafts import Record, is_untouched, make_mark, read_record, write_record
+from deepspeech_training.data.drafts import DraftRecord, is_untouched, make_mark, read_record, write_record
 from deepspeech_training.io.storage import file_digest, free_name, naming_full_disk, replacing, write_file
 from deepspeech_training.runtime.files import exists, read_head
 from deepspeech_training.runtime.transcripts import Segment, TimedWord
@@ -52,17 +52,17 @@ def marks_beside(format_name: str, segment: Segment, model: str) -> List[str]:
 
 def write_draft(path: str, content: bytes, marks: Iterable[str] = (), original: str = "") -> None:
     """The record is written first, and holds for the old file too, so a kill never leaves a draft without one."""
-    new = Record((hashlib.sha256(content).hexdigest(),), original, tuple(marks))
+    new = DraftRecord((hashlib.sha256(content).hexdigest(),), original, tuple(marks))
     old = read_record(path)
-    write_record(path, Record(old.written + new.written, original, old.marks + new.marks))
+    write_record(path, DraftRecord(old.written + new.written, original, old.marks + new.marks))
     write_file(path, content)
-    if old != Record():
+    if old != DraftRecord():
         write_record(path, new)
 
 
 def record_live_draft(path: str, format_name: str, marks: Iterable[str]) -> None:
     if format_name not in FOR_PROGRAMS:
-        write_record(path, Record((file_digest(path),), marks=tuple(marks)))
+        write_record(path, DraftRecord((file_digest(path),), marks=tuple(marks)))
 
 
 def write_segments(segments: Iterable[Segment], drafts: Mapping[str, Draft], force: bool) -> List[str]:

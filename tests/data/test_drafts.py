@@ -2,7 +2,7 @@
 
 import pytest
 
-from deepspeech_training.data.drafts import Marks, Record, make_mark, write_record
+from deepspeech_training.data.drafts import DraftRecord, Marks, make_mark, write_record
 from deepspeech_training.io.storage import file_digest
 from deepspeech_training.jobs.aligning.sources import find_readings
 from tests.data.importers.corpora import lay_out, rows, run_import, sound
@@ -34,7 +34,7 @@ def test_only_the_models_words_in_their_place_are_model_labelled(text, span, is_
 
 def draft(path, text):
     path.write_text(text)
-    write_record(str(path), Record((file_digest(str(path)),), marks=(make_mark("run", "wrong words", (0, 2)),)))
+    write_record(str(path), DraftRecord((file_digest(str(path)),), marks=(make_mark("run", "wrong words", (0, 2)),)))
 
 
 @pytest.mark.parametrize("is_draft, taken, other", [(True, "right words", "1.srt"), (False, "wrong words", "1.txt")])

@@ -121,7 +121,7 @@ def test_corrections_outlast_later_rounds(source, align):
     assert transcripts("out/aligned.csv")[:2] == ["corrected", " ".join(SENTENCES[2:4])]
     with open("out/aligned.csv", "a") as file:
         file.write(",,a row without a clip\n")
-    assert "names no audio file. Mend that" in align(source, "out", status=1)
+    assert "names no audio file. Fix that" in align(source, "out", status=1)
     Path("out/aligned.csv").unlink()
     align(source, "out")
     assert transcripts("out/aligned.csv") == WRITTEN

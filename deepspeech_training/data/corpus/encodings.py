@@ -46,8 +46,8 @@ def restored(written: Rows, present: Rows) -> Optional[Rows]:
 
     page = max(_CODE_PAGES, key=lambda page: matches(partial(_misread, page)))
     if matches(partial(_misread, page)):
-        mend = partial(re.compile(r"[^\0-\x7f]+").sub, partial(_read_rightly, page))
-        return {mend(wav): {name: mend(cell) for name, cell in row.items()} for wav, row in present.items()}
+        repair = partial(re.compile(r"[^\0-\x7f]+").sub, partial(_read_rightly, page))
+        return {repair(wav): {name: repair(cell) for name, cell in row.items()} for wav, row in present.items()}
     damage = max((partial(_with_question_marks, page) for page in ("ascii", *_CODE_PAGES)), key=matches)
     if matches(damage) < 2 or any(damage(cell) != cell for cell in after):  # A person may type one for a doubt.
         return None
@@ -58,12 +58,12 @@ def restored(written: Rows, present: Rows) -> Optional[Rows]:
 
 def _with_words_of(before: Cells, row: Cells, damage: Callable[[str], str]) -> Cells:
     """Several words may have become the same question marks, so those are taken in turn."""
-    mended: Dict[str, str] = {}
+    repaired: Dict[str, str] = {}
     for name, cell in row.items():
-        words, mended_words = before.get(name, "").split(" "), []
+        words, repaired_words = before.get(name, "").split(" "), []
         for word in cell.split(" "):
-            mended_words.append(next((each for each in words if damage(each) == word), word))
+            repaired_words.append(next((each for each in words if damage(each) == word), word))
             with suppress(ValueError):
-                words.remove(mended_words[-1])
-        mended[name] = " ".join(mended_words)
-    return mended
+                words.remove(repaired_words[-1])
+        repaired[name] = " ".join(repaired_words)
+    return repaired

@@ -77,11 +77,11 @@ def split(
                 break
         if not total:
             return None
-    heard = {speaker_key(speaker) for speaker, name in zip(speakers, sets) if name == "train"}
-    if any(name != "train" and speaker_key(speaker) in heard for speaker, name in zip(speakers, sets)):
+    trained_voices = {speaker_key(speaker) for speaker, name in zip(speakers, sets) if name == "train"}
+    if any(name != "train" and speaker_key(speaker) in trained_voices for speaker, name in zip(speakers, sets)):
         log.warning(
             "There are too few speakers of a fitting size to hold out, so some of each voice is held out instead. "
-            "Those clips have voices that training hears, and will flatter the model."
+            "Those clips have voices that are trained on, and will flatter the model."
         )
     return sets
 

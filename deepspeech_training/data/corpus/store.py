@@ -54,7 +54,7 @@ def read_rows(content: bytes, path: Path) -> Optional[Rows]:
     table, malformed, _ = read_table(text, str(path), names)
     if malformed or "transcript" not in table:
         line, _, reason = malformed[0] if malformed else (1, "", "there is no transcript column")
-        raise UserError(f"{path}:{line}: {reason}. Mend that, so that your corrections can be kept.")
+        raise UserError(f"{path}:{line}: {reason}. Fix that, so that your corrections can be kept.")
     columns = [column for column in table if column not in ("line", "audio", "wav_filename")]
     wavs = map(row_key, table["audio"].tolist())
     return {wav: dict(zip(columns, cells)) for wav, *cells in zip(wavs, *(table[each].tolist() for each in columns))}
@@ -93,7 +93,7 @@ def _is_copy_of(earlier: Rows, written: Rows, present: Rows) -> bool:
     return bool(now - new)
 
 
-def _digest(content: bytes) -> str:
+def _version_id(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:20]
 
 
@@ -128,7 +128,7 @@ class Store:
         return UserError(f"{self._memory} is damaged. Put back a copy, or delete it to go on from the manifests.")
 
     def _staged(self, generation: int, name: str) -> Path:
-        return self._memory / f"{generation}-{_digest(os.fsencode(name))}.staged"
+        return self._memory / f"{generation}-{_version_id(os.fsencode(name))}.staged"
 
     @property
     def names(self) -> List[str]:
@@ -161,7 +161,7 @@ class Store:
     def changes(self) -> Iterator[Change]:
         for name, versions in self._versions.items():
             content = self.content(name)
-            if content is None or not versions or _digest(content) == versions[0]:
+            if content is None or not versions or _version_id(content) == versions[0]:
                 continue
             present = self.rows(name)
             if present is not None:
@@ -170,13 +170,13 @@ class Store:
                 yield Change(name, self._base(name, present, written, earlier), present)
 
     def _with_its_letters(self, name: str, written: Rows, present: Rows) -> Rows:
-        mended = restored(written, present)
-        if mended:
+        repaired = restored(written, present)
+        if repaired:
             self.cautions.append(
                 f"{self.folder / name} was opened or saved in another encoding than UTF-8, which spoilt its letters. "
                 'They are taken as they were. Check the words that you changed, and use "CSV UTF-8" from now on.'
             )
-        return mended or present
+        return repaired or present
 
     def _base(self, name: str, present: Rows, written: Rows, earlier: List[Rows]) -> Rows:
         """The version that the user has worked on, which is an earlier one if it was open during a run."""
@@ -218,8 +218,8 @@ class Store:
 
     def _next_versions(self, name: str, content: bytes) -> List[str]:
         present, earlier = self.content(name), self._versions.get(name, [])[1:]
-        read = [] if present in (None, content) else [_digest(present or b"")]
-        return [_digest(content), *read, *(earlier if present is not None else ())][:_VERSIONS_KEPT]
+        read = [] if present in (None, content) else [_version_id(present or b"")]
+        return [_version_id(content), *read, *(earlier if present is not None else ())][:_VERSIONS_KEPT]
 
     def _stage(self, manifests: Mapping[str, bytes], replaced: Mapping[str, bytes], keeps_earlier: bool) -> None:
         for path in self._memory.glob(f"{self.generation + 1}-*.staged"):  # of a commit that never came about
@@ -227,7 +227,7 @@ class Store:
         for name, content in manifests.items():
             present = self.content(name)
             for version in {content} if present is None else {content, present}:
-                path = self._memory / f"{_digest(version)}.copy"
+                path = self._memory / f"{_version_id(version)}.copy"
                 if not path.exists():
                     write_file(str(path), version, durable=True)
         for name, content in replaced.items():

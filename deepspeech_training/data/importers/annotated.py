@@ -8,7 +8,7 @@ from typing import Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequenc
 
 from deepspeech_training.data.importers.audio_files import comparable
 from deepspeech_training.data.importers.elan import ElanFile, MediaLink
-from deepspeech_training.data.importers.microphones import Microphone, Microphones, parse_tier_sources
+from deepspeech_training.data.importers.microphones import Microphones, TierSource, parse_tier_sources
 from deepspeech_training.data.importers.pipeline import Importer
 from deepspeech_training.data.importers.praat import read_textgrid, trigraph_fault
 from deepspeech_training.data.importers.tier_choice import UnclearTiers, choose_tiers, speech_in
@@ -42,7 +42,7 @@ class Passage(NamedTuple):
     text: str
     span: Optional[Tuple[float, float]] = None
     speaker: str = ""
-    microphone: Optional[Microphone] = None
+    microphone: Optional[TierSource] = None
 
 
 class TierOptions(NamedTuple):

@@ -40,7 +40,7 @@ def import_common_voice(source: str, target: str, settings: ImportSettings, audi
     if not tables:
         return _import_spontaneous(_spontaneous_table(release, source), target, settings, audio_dir)
     clips = existing_folder(audio_dir or str(release / "clips"))
-    importer = Importer("common-voice", Path(os.path.abspath(target or clips)), RULES, settings)
+    importer = Importer("common-voice", target or str(clips), RULES, settings)
 
     sets: Dict[str, List[Supervision]] = {}
     for name, table in tables.items():
@@ -79,7 +79,7 @@ def _spontaneous_table(release: Path, source: str) -> Path:
 
 def _import_spontaneous(table: Path, target: str, settings: ImportSettings, audio_dir: str) -> List[Path]:
     clips = existing_folder(audio_dir or str(table.with_name("audios")))
-    importer = Importer("common-voice", Path(os.path.abspath(target or clips)), SPONTANEOUS_RULES, settings)
+    importer = Importer("common-voice", target or str(clips), SPONTANEOUS_RULES, settings)
     sets: Dict[str, List[Utterance]] = defaultdict(list)
     for row in _read_rows(_as_scripted(table), table, importer, "transcription", "split"):
         utterance = _utterance(row, table, clips, importer.folder)

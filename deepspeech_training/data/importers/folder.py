@@ -13,7 +13,7 @@ from deepspeech_training.data.corpus.splits import Shares
 from deepspeech_training.data.drafts import COPY_TAG, read_marks
 from deepspeech_training.data.importers.annotated import ELAN, PRAAT, AnnotationReader, Passage, TierOptions
 from deepspeech_training.data.importers.audio_files import Utterance, comparable, file_name
-from deepspeech_training.data.importers.microphones import Microphone
+from deepspeech_training.data.importers.microphones import TierSource
 from deepspeech_training.data.importers.pipeline import CorpusRules, Importer, ImportSettings, existing_folder
 from deepspeech_training.data.importers.rival_texts import RivalTexts, extension_rank
 from deepspeech_training.data.importers.speaker_names import speaker_in
@@ -61,7 +61,7 @@ def import_folder(
     Files with `text_extension` are preferred to the usual texts.
     """
     root = existing_folder(source)
-    importer = Importer(file_name(root.name), Path(os.path.abspath(target)), RULES, settings, str(root))
+    importer = Importer(file_name(root.name), target, RULES, settings, str(root))
     wavs = importer.folder / f"{importer.name}-wav"
     extensions, channel = with_extension(text_extension, TEXT), channel_index(settings.channel)
     found, strays = _search(root, wavs, importer.skip, extensions)
@@ -75,7 +75,7 @@ def import_folder(
             passages = list(_passages(text, audio, annotations, importer.skip))
             marks = read_marks(str(text))
             for origin, transcript, span, named, microphone in passages:
-                recording, its_channel = microphone or Microphone(audio, channel)
+                recording, its_channel = microphone or TierSource(audio, channel)
                 wav = wav_name(str(wavs / name_below(root, recording)), str(recording), span, its_channel)
                 speaker = named or speakers[audio]
                 utterance = Utterance(origin, str(recording), wav, transcript, speaker, span, its_channel)
@@ -144,7 +144,7 @@ def find_recordings(root: Path, output: Path, skip: Skip, text_extensions: Seque
     """The files in and below `root` that have one of `EXTENSIONS`, in order, less hidden ones and those in `output`.
 
     Of recordings with one name in one folder, the least lossy is taken. `skip` is told of all that is passed over.
-    The clips that another command has written are no recordings: they would be heard twice, those for testing too.
+    The clips that another command has written are no recordings: they would be used twice, those for testing too.
     """
     found, strays = _search(root, output, skip, text_extensions, with_clips=False)
     for texts in strays:

@@ -39,7 +39,7 @@ _DECODERS = [
 ]
 
 
-class _Source(NamedTuple):
+class _ScpLine(NamedTuple):
     """What a line of wav.scp stands for."""
 
     path: str
@@ -47,13 +47,13 @@ class _Source(NamedTuple):
     is_mono: bool = False  # its command leaves one channel, by picking or by mixing
 
 
-class _Segment(NamedTuple):
+class _SegmentsLine(NamedTuple):
     recording: str
     span: Optional[Tuple[float, float]] = None
     channel: Optional[int] = None  # from 0, among those that the line of wav.scp leaves
 
 
-class _Entry(NamedTuple):
+class _KeyedLine(NamedTuple):
     origin: str
     value: str
 
@@ -63,14 +63,14 @@ def import_kaldi(source: str, target: str, settings: ImportSettings, shares: Sha
     for name in ("text", "wav.scp"):
         if not (folder / name).is_file():
             raise UserError(f"{source} has no file named {name}. Give one Kaldi data folder, such as data/train.")
-    importer = Importer(file_name(folder.name), Path(os.path.abspath(target)), RULES, settings, str(folder))
+    importer = Importer(file_name(folder.name), target, RULES, settings, str(folder))
     return importer.import_and_split(_utterances(folder, channel_index(settings.channel), importer), shares)
 
 
-def _read_table(path: Path) -> Dict[str, _Entry]:
-    table: Dict[str, _Entry] = {}
+def _read_table(path: Path) -> Dict[str, _KeyedLine]:
+    table: Dict[str, _KeyedLine] = {}
     for origin, key, value in keyed_lines(path) if path.exists() else ():
-        entry = _Entry(origin, value.rstrip())
+        entry = _KeyedLine(origin, value.rstrip())
         if table.setdefault(key, entry).value != entry.value:
             raise UserError(f"{origin} gives {key} another value than {table[key].origin} does. Remove one.")
     return table
@@ -81,7 +81,7 @@ def _utterances(folder: Path, usual_channel: Optional[int], importer: Importer) 
         _read_table(folder / name) for name in ("text", "wav.scp", "segments", "utt2spk")
     )
     for key, text in texts.items():
-        segment = _parse_segment(segments[key].value) if key in segments else _Segment(key)
+        segment = _parse_segment(segments[key].value) if key in segments else _SegmentsLine(key)
         if segments and key not in segments:
             importer.skip(text.origin, MISSING, f"segments has no {key}")
             continue
@@ -111,7 +111,7 @@ def _utterances(folder: Path, usual_channel: Optional[int], importer: Importer) 
         yield Utterance(text.origin, source.path, str(wav), text.value, speaker, span, channel)
 
 
-def _parse_segment(value: str) -> Optional[_Segment]:
+def _parse_segment(value: str) -> Optional[_SegmentsLine]:
     fields = re.fullmatch(r"(\S+)\s+(\S+)\s+(\S+)(?:\s+([0-9]{1,4}))?", value)
     if not fields:
         return None
@@ -121,13 +121,13 @@ def _parse_segment(value: str) -> Optional[_Segment]:
         return None
     if not (0 <= start < 1e9 and (start < end < 1e9 or end == -1)):
         return None
-    return _Segment(fields[1], (start, math.inf if end == -1 else end), int(fields[4]) if fields[4] else None)
+    return _SegmentsLine(fields[1], (start, math.inf if end == -1 else end), int(fields[4]) if fields[4] else None)
 
 
-def _find_source(value: str, folder: Path) -> Optional[_Source]:
+def _find_source(value: str, folder: Path) -> Optional[_ScpLine]:
     """None for a command that does more than decode one file."""
     if not value.endswith("|"):
-        return _Source(_locate(value, folder))
+        return _ScpLine(_locate(value, folder))
     command = re.sub(r"""("[^"]*"|'[^']*')|\s+""", lambda match: match[1] or " ", value)
     decoder = next(filter(None, (pattern.fullmatch(command) for pattern in _DECODERS)), None)
     if not decoder:
@@ -135,7 +135,7 @@ def _find_source(value: str, folder: Path) -> Optional[_Source]:
     options = decoder.groupdict()
     channel = int(options["channel"]) - 1 if options.get("channel") else None  # the commands count from 1
     is_mono = channel is not None or bool(options.get("mono"))
-    return _Source(_locate(decoder["file"].strip("\"'"), folder), channel, is_mono)
+    return _ScpLine(_locate(decoder["file"].strip("\"'"), folder), channel, is_mono)
 
 
 def _locate(path: str, folder: Path) -> str:

@@ -1,6 +1,5 @@
 """LDC93S1, the one recording that the Linguistic Data Consortium publishes as a sample of TIMIT."""
 
-import os
 from pathlib import Path
 from typing import List
 
@@ -16,7 +15,7 @@ URL = "https://catalog.ldc.upenn.edu/desc/addenda"
 
 def import_ldc93s1(source: str, target: str, settings: ImportSettings) -> List[Path]:
     """`source` is a URL or a folder that has LDC93S1.wav and LDC93S1.txt."""
-    importer = Importer("ldc93s1", Path(os.path.abspath(target)), CorpusRules(plain_sentence), settings)
+    importer = Importer("ldc93s1", target, CorpusRules(plain_sentence), settings)
     wav, text = importer.folder / "LDC93S1.wav", importer.folder / "LDC93S1.txt"
     for path in (wav, text):
         found = path if path.exists() else obtain(source, path.name, importer.folder)

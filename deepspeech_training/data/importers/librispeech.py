@@ -1,7 +1,6 @@
 """LibriSpeech, in its own parts, which share no speaker."""
 
 import logging
-import os
 from pathlib import Path
 from typing import Iterator, List, Sequence
 
@@ -24,7 +23,7 @@ def import_librispeech(source: str, target: str, settings: ImportSettings, parts
     for part in parts:
         if part not in PARTS:
             raise UserError(f"LibriSpeech has no part {part!r}. Its parts are {', '.join(PARTS)}.")
-    importer = Importer("librivox", Path(os.path.abspath(target)), RULES, settings)
+    importer = Importer("librivox", target, RULES, settings)
     corpus = importer.folder / "LibriSpeech"
     homes = [corpus] if is_url(source) else [existing_folder(source), existing_folder(source) / "LibriSpeech", corpus]
 

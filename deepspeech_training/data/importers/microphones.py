@@ -23,7 +23,7 @@ _SILENCE = 1e-10
 _CHANNEL_IN_NAME = re.compile(r"(?<![^\W_])(?:(left)|(right)|ch(?:an(?:nel)?)?[ _-]?([12]))(?![^\W_])", re.IGNORECASE)
 
 
-class Microphone(NamedTuple):
+class TierSource(NamedTuple):
     """A recording, or one channel of it."""
 
     recording: Path
@@ -48,25 +48,25 @@ class Microphones:
     def __init__(self, offsets: Mapping[Path, float], given: Mapping[str, str], channel: Optional[int]) -> None:
         self._offsets, self._given, self._channel = offsets, given, channel
         self._recordings = list(offsets)
-        self._powers: Dict[Microphone, np.ndarray] = {}
+        self._powers: Dict[TierSource, np.ndarray] = {}
 
-    def of(self, tier: Tier) -> Microphone:
+    def of(self, tier: Tier) -> TierSource:
         """The one that the user or a name gives, or else the one that hears the tier's turns best."""
         given = next((source for pattern, source in self._given.items() if is_named(tier, [pattern])), "")
         recording = self._named_recording(tier, given) if given and not given.isdecimal() else self._recording(tier)
         if given.isdecimal():
-            return Microphone(recording, int(given) - 1)
+            return TierSource(recording, int(given) - 1)
         if self._channel is not None:
-            return Microphone(recording, self._channel)
+            return TierSource(recording, self._channel)
         count = audio_info(str(recording)).channels
         if count == 1:
-            return Microphone(recording)
+            return TierSource(recording)
         named = _CHANNEL_IN_NAME.search(tier.name)
-        by_name = Microphone(recording, int(named[3]) - 1 if named[3] else int(bool(named[2]))) if named else None
-        channels = [Microphone(recording, channel) for channel in range(count)]
-        return self._closest(tier, channels) or by_name or Microphone(recording)
+        by_name = TierSource(recording, int(named[3]) - 1 if named[3] else int(bool(named[2]))) if named else None
+        channels = [TierSource(recording, channel) for channel in range(count)]
+        return self._closest(tier, channels) or by_name or TierSource(recording)
 
-    def hears(self, microphone: Microphone, tier: Tier, other: Tier) -> bool:
+    def hears(self, microphone: TierSource, tier: Tier, other: Tier) -> bool:
         """Whether the microphone of `tier` picks up the other speaker, as it does unless their own turns show not."""
         if microphone.channel is None and len(self._recordings) == 1:
             return True
@@ -85,7 +85,7 @@ class Microphones:
         first, *others = self._recordings
         if not others:
             return first
-        whole = [Microphone(recording) for recording in self._recordings]
+        whole = [TierSource(recording) for recording in self._recordings]
         speaker = _words(named_speaker(tier) or speaker_in_name(tier))
         namesakes = [each for each in whole if speaker and speaker <= _words(each.recording.stem)]
         best = namesakes[0] if len(namesakes) == 1 else self._closest(tier, whole)
@@ -101,7 +101,7 @@ class Microphones:
     def _listed(self) -> str:
         return ", ".join(recording.name for recording in self._recordings)
 
-    def _closest(self, tier: Tier, microphones: List[Microphone]) -> Optional[Microphone]:
+    def _closest(self, tier: Tier, microphones: List[TierSource]) -> Optional[TierSource]:
         """Each is compared with itself, so their gains do not matter."""
         rises = {}
         for microphone in microphones:
@@ -111,17 +111,17 @@ class Microphones:
         best, second, *_ = sorted(microphones, key=rises.__getitem__, reverse=True)
         return best if rises[best] >= max(_LEAST_RISE, rises[second] + _LEAST_LEAD) else None
 
-    def _during(self, tier: Tier, microphone: Microphone) -> np.ndarray:
+    def _during(self, tier: Tier, microphone: TierSource) -> np.ndarray:
         during = np.zeros(len(self._power(microphone)), bool)
         for span in covered([tier]):
             first, end = np.clip(np.rint(np.divide(span, STEP_SECONDS)), 0, len(during)).astype(int)
             during[first:end] = True
         return during
 
-    def _level(self, microphone: Microphone, steps: np.ndarray) -> float:
+    def _level(self, microphone: TierSource, steps: np.ndarray) -> float:
         return float(10 * np.log10(self._power(microphone)[steps].mean() + _SILENCE))
 
-    def _power(self, microphone: Microphone) -> np.ndarray:
+    def _power(self, microphone: TierSource) -> np.ndarray:
         """Step by step, in the tiers' time."""
         if microphone not in self._powers:
             rate, rest, parts = 8000, np.zeros(0, np.float32), [np.zeros(0)]

@@ -65,11 +65,12 @@ class CorpusRules:
 
 
 class Importer:
-    """One import into `folder`, from `root` if sources of one name are to add up. `finish` writes the manifests."""
+    """One import into `target`, from `root` if sources of one name are to add up. `finish` writes the manifests."""
 
-    def __init__(self, name: str, folder: Path, rules: CorpusRules, settings: ImportSettings, root: str = "") -> None:
+    def __init__(self, name: str, target: str, rules: CorpusRules, settings: ImportSettings, root: str = "") -> None:
         is_taken = f"{name.lower()}.csv" in (f"{ALIGNED}.csv", f"{LABELLED}.csv", TO_TRANSCRIBE)
-        self.name, self.folder, self._root = name + "-import" * is_taken, folder, root
+        self.name, self._root = name + "-import" * is_taken, root
+        self.folder = folder = Path(os.path.abspath(target))
         self._corpus = Corpus(folder)  # One that cannot be read must not show only after hours.
         labels = (each for each in self._corpus.supervisions if each.source == LABELLED)
         self._labels = {row_key(os.path.join(folder, each.wav)): each.given or each.transcript for each in labels}

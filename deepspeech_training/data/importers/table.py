@@ -63,7 +63,7 @@ def import_table(
         raise UserError(f"{source} is not a file or a folder on this machine.")
     tables = _tables_in(path) if path.is_dir() else {path: _split_of_file(path)}
     name = path.name if path.is_dir() else path.parent.name if _is_named_by_its_folder(path) else path.stem
-    importer = Importer(file_name(name), Path(os.path.abspath(target)), RULES, settings, str(path))
+    importer = Importer(file_name(name), target, RULES, settings, str(path))
     _refuse_replacing(importer, tables)
     folders = [existing_folder(audio_dir)] if audio_dir else []
 

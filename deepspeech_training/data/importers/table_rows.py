@@ -110,7 +110,7 @@ def _json_records(text: str, path: str, columns: Columns, fault: Fault) -> _Reco
         yield f"{path}:{line}", {field: entry.get(names[place]) for field, place in places.items()}
 
 
-def _delimited_records(text: str, path: str, header: tables.Header, columns: Columns, fault: Fault) -> _Records:
+def _delimited_records(text: str, path: str, header: tables.TableHeader, columns: Columns, fault: Fault) -> _Records:
     places = choose_columns(header.names, columns, path)
     # Tables with bars follow LJSpeech in taking a quote for text, and so do most with tabs.
     quoted = header.separator in ",;" or text.startswith('"', header.position)

@@ -22,7 +22,7 @@ _STRAY_SHARE, _STRAY_ANNOTATIONS = 0.15, 3  # A stray tier has so little of the 
 _LISTED = 20
 
 
-class Speech(NamedTuple):
+class TierSpeech(NamedTuple):
     """An annotation of a chosen tier, and why it cannot be used, if it cannot."""
 
     tier: Tier
@@ -30,7 +30,7 @@ class Speech(NamedTuple):
     fault: str
 
 
-class Choice(NamedTuple):
+class TierChoice(NamedTuple):
     """What the tiers of one file are taken for."""
 
     chosen: List[Tier]
@@ -42,7 +42,7 @@ class UnclearTiers(Exception):
     """The tiers that hold the transcript cannot be told. The message lists them and says what to do."""
 
 
-def choose_tiers(tiers: Sequence[Tier], patterns: Sequence[str]) -> Choice:
+def choose_tiers(tiers: Sequence[Tier], patterns: Sequence[str]) -> TierChoice:
     """The tiers that the patterns name or, with none, those that can only be transcripts."""
     filled = [tier for tier in tiers if tier.annotations or tier.untimed]
     if not filled:
@@ -68,10 +68,10 @@ def choose_tiers(tiers: Sequence[Tier], patterns: Sequence[str]) -> Choice:
         for tier in rest
         if tier not in voices and _may_be_another_voice(tier, chosen) and _overlap(tier, chosen) > MAX_OVERLAP_SECONDS
     ]
-    return Choice(chosen, voices, doubts)
+    return TierChoice(chosen, voices, doubts)
 
 
-def speech_in(choice: Choice, is_heard_with: Callable[[Tier, Tier], bool] = lambda *_: True) -> List[Speech]:
+def speech_in(choice: TierChoice, is_heard_with: Callable[[Tier, Tier], bool] = lambda *_: True) -> List[TierSpeech]:
     """The chosen tiers' annotations in order of time. `is_heard_with` says if one tier's audio has another's voice."""
     speech = []
     for tier in choice.chosen:
@@ -86,7 +86,7 @@ def speech_in(choice: Choice, is_heard_with: Callable[[Tier, Tier], bool] = lamb
             fault = "" if _has_length(annotation) else f"it runs from {annotation.start:g} to {annotation.end:g} s"
             if index in overlaps:
                 fault = f"it overlaps speech in tier {heard[overlaps[index]][0].name!r}"
-            speech.append(Speech(tier, annotation, fault))
+            speech.append(TierSpeech(tier, annotation, fault))
     return sorted(speech, key=lambda each: each.annotation.start)
 
 
@@ -177,7 +177,7 @@ def _conflict(chosen: Sequence[Tier], is_guess: bool) -> str:
         if is_guess and not (are_alike or _are_named_apart(one, other)):
             return f"{names} may not both be transcripts"
     if is_guess and len(chosen) > 1 and not all(map(named_speaker, chosen)):
-        speech = speech_in(Choice(list(chosen), [], []))
+        speech = speech_in(TierChoice(list(chosen), [], []))
         if sum(bool(each.fault) for each in speech) > _MOSTLY * len(speech):
             return "its tiers overlap too much to be one speaker's each"
     return ""

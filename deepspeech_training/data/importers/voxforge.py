@@ -17,13 +17,13 @@ from deepspeech_training.text.corpus_rules import letters_only
 URL = "http://www.repository.voxforge1.org/downloads/SpeechCorpus/Trunk/Audio/Main/16kHz_16bit"
 SHARES = Shares(dev=0.01, test=0.01)
 MOST_DEAD_IN_A_ROW = 20
-# A faster pace means a cut-off clip.
+# A higher speaking rate means a cut-off clip.
 RULES = CorpusRules(letters_only, max_seconds=20.0, min_seconds=0.5, min_seconds_per_character=0.04375)
 
 
 def import_voxforge(source: str, target: str, settings: ImportSettings, shares: Shares = SHARES) -> List[Path]:
     """`source` is the URL of a page that links the .tgz archives, or a folder of them."""
-    importer = Importer("voxforge", Path(os.path.abspath(target)), RULES, settings)
+    importer = Importer("voxforge", target, RULES, settings)
     utterances: List[Utterance] = []
     for sitting, archive in _sittings(source, importer):
         try:

@@ -13,7 +13,9 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from deepspeech_training.runtime.alphabet import Alphabet, describe_character
-from deepspeech_training.text.characters import Kind, is_said, kind_of
+from deepspeech_training.runtime.decoding.scorer import space_label
+from deepspeech_training.runtime.settings import given_or
+from deepspeech_training.text.characters import CharKind, is_said, kind_of
 from deepspeech_training.text.cleaner import Cleaner, TextSettings
 from deepspeech_training.text.corpus_rules import Rejected, unspeakable
 from deepspeech_training.text.markup import without_markup
@@ -87,9 +89,8 @@ class Script:
         return digest.hexdigest()
 
 
-def space_label(alphabet: Alphabet) -> int:
-    """Its index, or else the blank's."""
-    return alphabet.encode(" ")[0] if " " in alphabet.labels else alphabet.size
+def space_or_blank(alphabet: Alphabet) -> int:
+    return given_or(space_label(alphabet), alphabet.size)
 
 
 def _token_spans(text: str) -> List[Span]:
@@ -129,7 +130,7 @@ class _Spelling:
     """Gives a token's form in a transcript, and its labels."""
 
     def __init__(self, settings: TextSettings, alphabet: Alphabet) -> None:
-        self._alphabet, self._space = alphabet, space_label(alphabet)
+        self._alphabet, self._space = alphabet, space_or_blank(alphabet)
         self.cleaner = Cleaner(settings.for_model(alphabet))
         self._as_asked = Cleaner(settings)  # for a word with letters that the model lacks
         self._letters = settings.letters or ""
@@ -151,7 +152,7 @@ class _Spelling:
     def _labels(self, text: str) -> Tuple[int, ...]:
         alphabet, labels = self._alphabet, []
         for piece, is_spelt in alphabet.pieces(alphabet.normalize(text)):
-            if kind_of(piece[0]) is Kind.SIGN and not is_spelt and piece not in self._letters:  # from a validator
+            if kind_of(piece[0]) is CharKind.SIGN and not is_spelt and piece not in self._letters:  # from a validator
                 raise unspeakable(piece)
             if is_spelt:
                 labels += [label for label in alphabet.encode(piece) if label != self._space]

@@ -18,7 +18,7 @@ import numpy as np
 
 from deepspeech_training.jobs.aligning.hearing import Block
 from deepspeech_training.jobs.aligning.places import Hits, TextIndex, likely_offsets, surprisals
-from deepspeech_training.jobs.aligning.script import Ending, Script, space_label
+from deepspeech_training.jobs.aligning.script import Ending, Script, space_or_blank
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.jit import entry_compiler
 
@@ -150,7 +150,7 @@ class Search:
 
     def __init__(self, script: Script, alphabet: Alphabet) -> None:
         self.script, self.alphabet = script, alphabet
-        self._labels, self._blank, self._space = script.labels, alphabet.size, space_label(alphabet)
+        self._labels, self._blank, self._space = script.labels, alphabet.size, space_or_blank(alphabet)
         self._index = TextIndex(script.labels)
         is_known = script.labels < alphabet.size
         self.earnings = is_known * np.minimum(surprisals(script.labels), _MOST_EARNED)

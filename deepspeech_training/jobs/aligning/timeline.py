@@ -7,7 +7,7 @@ from typing import Dict, List, NamedTuple, Optional, Tuple
 import numpy as np
 
 from deepspeech_training.jobs.aligning.hearing import LEVELS_A_SECOND
-from deepspeech_training.jobs.aligning.script import Ending, space_label
+from deepspeech_training.jobs.aligning.script import Ending, space_or_blank
 from deepspeech_training.jobs.aligning.search import OFF_TEXT, Frames
 from deepspeech_training.runtime.alphabet import Alphabet
 
@@ -75,7 +75,7 @@ class Timeline:
     """A recording's pauses, and its events: the labels of the text and, off the text, those of the model's reading."""
 
     def __init__(self, frames: Frames, levels: np.ndarray, alphabet: Alphabet) -> None:
-        is_letter = (frames.reading != alphabet.size) & (frames.reading != space_label(alphabet))
+        is_letter = (frames.reading != alphabet.size) & (frames.reading != space_or_blank(alphabet))
         is_loud, self._depths = _loudness(levels)
         self.delay = _delay(frames.times[is_letter], is_loud)
         self.event_frames = np.flatnonzero(np.where(frames.places == OFF_TEXT, is_letter, frames.is_onset))

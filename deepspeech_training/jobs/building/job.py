@@ -50,7 +50,7 @@ log = logging.getLogger(__name__)
 
 _ALPHABET = "the alphabet"
 _TUNING = "the scorer's weights"
-_WIDEST_TUNING_BEAM = 256  # A wider one hears nearly the same words, and takes longer in proportion.
+_WIDEST_TUNING_BEAM = 256  # A wider one finds nearly the same words, and takes longer in proportion.
 
 
 class _Stages:

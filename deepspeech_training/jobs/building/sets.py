@@ -64,7 +64,7 @@ def contents(clips: ClipSet) -> str:
 
 
 def choose_sets(build: Build, record: Record) -> ChosenSets:
-    return _Choice(build).run(record)
+    return _SetChooser(build).run(record)
 
 
 def _source_folder(build: Build) -> str:
@@ -75,7 +75,7 @@ def _source_folder(build: Build) -> str:
     return "" if Folder(folder).is_same(Folder(build.output.checkpoints)) else folder
 
 
-class _Choice:
+class _SetChooser:
     """All the clips of one build. `_homes` has the number of each one's manifest, or `_NOWHERE`."""
 
     def __init__(self, build: Build) -> None:
@@ -227,11 +227,10 @@ class _Choice:
                 voices = set(map(speaker_key, self._clips.columns["speaker"][members])) - {""}
                 earlier = held_out.get(name, {}).get("spans", [])  # in case DATA was named by mistake
                 held_out[name] = {"spans": earlier, "voices": sorted(voices), "fraction": self._build.fractions[name]}
-            heard = set(
-                map(speaker_key, self._clips.columns["speaker"][self._in("train") & ~self._clips.model_labelled])
-            )
+            is_trained_on = self._in("train") & ~self._clips.model_labelled
+            trained = set(map(speaker_key, self._clips.columns["speaker"][is_trained_on]))
             for name in fresh:
-                held_out[name]["voices"] = [voice for voice in held_out[name]["voices"] if voice not in heard]
+                held_out[name]["voices"] = [voice for voice in held_out[name]["voices"] if voice not in trained]
         is_trained = self._overlapping(np.isin(np.arange(len(self._homes)), list(moves)), list(self._trained.spans))
         for index, manifest in moves.items():
             if manifest.startswith("train") or not is_trained[index]:
@@ -255,7 +254,7 @@ class _Choice:
         return same | near & ~self._overlapping(near, self._spans_of(same))
 
     def _split(self, names: Sequence[str], held_out: Dict[str, Dict[str, Any]]) -> Dict[str, np.ndarray]:
-        """Out of the clips that no weights have heard, and that no other set has."""
+        """Out of the clips that no weights were trained on, and that no other set has."""
         taken = [span for name, each in held_out.items() if name not in names for span in spans_in(each)]
         free = self._in("train") & (self._clips.durations > 0)
         free &= ~self._overlapping(free, [*self._trained.spans, *taken, *self._spans_of(self._in(*HELD_OUT))])

@@ -1,4 +1,4 @@
-"""A build's tests. They differ in their decoders, so the network hears each set only once."""
+"""A build's tests. They differ in their decoders, so each set gets only one forward pass."""
 
 import os
 from dataclasses import replace
