@@ -7,13 +7,12 @@ import shutil
 import sqlite3
 import threading
 import zlib
-from contextlib import suppress
 from typing import Optional
 
 import numpy as np
 
 from deepspeech_training.errors import UserError
-from deepspeech_training.runtime.files import is_remote, read_head, refuse_other_kind
+from deepspeech_training.runtime.files import is_remote
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +21,7 @@ RESERVED_BYTES = 4 << 30  # left free on the disk, for checkpoints
 _APPLICATION_ID = int.from_bytes(b"DSfc", "big")
 
 
-def _digest(text: str) -> bytes:
+def _row_key(text: str) -> bytes:
     return hashlib.blake2b(text.encode("utf-8", "surrogatepass"), digest_size=16).digest()
 
 
@@ -62,8 +61,6 @@ class FeatureCache:
             os.makedirs(os.path.dirname(self.path), exist_ok=True)
             self._database = _connect(self.path)
         except (OSError, sqlite3.Error) as error:
-            with suppress(OSError):
-                refuse_other_kind(read_head(self.path), self.path, "a feature cache")
             raise UserError(
                 f"Cannot use {self.path} as the feature cache: {error}. "
                 "Give --feature_cache another path or, if that file is a damaged cache, delete it."
@@ -78,7 +75,7 @@ class FeatureCache:
         query = "SELECT crc, data FROM arrays WHERE slot = ? AND version = ?"
         try:
             with self._lock:
-                rows = self._database.execute(query, (_digest(slot), _digest(version))).fetchall()
+                rows = self._database.execute(query, (_row_key(slot), _row_key(version))).fetchall()
         except sqlite3.Error as error:
             self._warn(f"cannot be read ({error}); if that lasts, delete it")
             return None
@@ -89,7 +86,7 @@ class FeatureCache:
 
     def put(self, slot: str, version: str, array: np.ndarray) -> None:
         data = array.astype("<f4", copy=False).tobytes()
-        row = (_digest(slot), _digest(version), zlib.crc32(data), data)
+        row = (_row_key(slot), _row_key(version), zlib.crc32(data), data)
         try:
             if shutil.disk_usage(os.path.dirname(self.path)).free < RESERVED_BYTES:
                 self._warn(f"has stopped growing, to leave {RESERVED_BYTES >> 30} GB of its disk free")

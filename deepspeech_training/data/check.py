@@ -1,14 +1,13 @@
 """Finding what is wrong with a data set."""
 
-import operator
 from collections import Counter
 from dataclasses import dataclass
-from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Dict, Iterator, List, Optional, Sequence, Tuple
 from unicodedata import normalize
 
 import numpy as np
 
-from deepspeech_training.data.clips import ClipSet, Finding
+from deepspeech_training.data.clips import ClipSet, Finding, UnknownCharacter, frames_needed
 from deepspeech_training.data.manifests import read_manifest
 from deepspeech_training.data.measure import MEASURED_COLUMNS, Limit, Shortlist, measure
 from deepspeech_training.data.settings import CheckSettings
@@ -26,25 +25,17 @@ UNKNOWN_CHARACTERS = "outside the alphabet"
 # These are only remarked on.
 DUPLICATE = "duplicate"
 SHARED = "shared"
-ODD_PACE = "odd pace"
+ODD_PACE = "odd pace"  # an unusual speaking rate
 REMARKS = frozenset((DUPLICATE, SHARED, ODD_PACE))
 
 SILENCE_PEAK = 10 ** (-70 / 20)  # About ten steps of 16-bit audio.
-# A pace is odd at this factor from the set's median, if that is also far outside the set's own spread.
-_PACE_FACTOR = 2.0
-_PACE_DEVIATIONS = 4.0
-_MIN_CLIPS_FOR_PACE = 20
+# A speaking rate is odd at this factor from the set's median, if that is also far outside the set's own spread.
+_RATE_FACTOR = 2.0
+_RATE_DEVIATIONS = 4.0
+_MIN_CLIPS_FOR_RATES = 20
 _ALWAYS_DECODED = 32  # A set of no more clips takes no time, so a limit on it goes by their true lengths.
 
 _Fault = Tuple[int, str, str]  # Clip index, kind and reason.
-
-
-class UnknownCharacter(NamedTuple):
-    """A character of the transcripts that no label covers."""
-
-    character: str
-    occurrences: int
-    first_place: str
 
 
 @dataclass(frozen=True)
@@ -67,11 +58,6 @@ class CheckResult:
     @property
     def unusable_count(self) -> int:
         return self.row_count - int(self.usable.sum()) - self.unchecked_count
-
-
-def frames_needed(labels: Sequence[int]) -> int:
-    """CTC needs a frame for each label, and one more for the blank between two that are equal."""
-    return len(labels) + sum(map(operator.eq, labels, labels[1:]))
 
 
 def check_set(
@@ -104,7 +90,7 @@ def check_set(
 
     findings += audio_findings + [clips.finding(*fault) for fault in text_faults + length_faults]
     repeats = _find_duplicates(clips, findings)
-    findings += _odd_paces(clips.select(usable))
+    findings += _odd_speaking_rates(clips.select(usable))
     order = {path: index for index, path in enumerate(paths)}
     findings.sort(key=lambda finding: (order[finding.manifest], finding.line))
     unchecked_count = int((well_written & ~chosen).sum())
@@ -212,21 +198,17 @@ def _find_duplicates(clips: ClipSet, findings: List[Finding]) -> np.ndarray:
     return repeats
 
 
-def characters_per_second(clips: ClipSet) -> np.ndarray:
-    return np.fromiter(map(len, clips.transcripts), np.float64, len(clips)) / clips.durations
-
-
-def _odd_paces(clips: ClipSet) -> List[Finding]:
+def _odd_speaking_rates(clips: ClipSet) -> List[Finding]:
     """Clips whose text is far too long or too short for their audio, which is how a wrong transcript shows."""
-    if len(clips) < _MIN_CLIPS_FOR_PACE:
+    if len(clips) < _MIN_CLIPS_FOR_RATES:
         return []
-    paces = characters_per_second(clips)
-    median = np.median(paces)
-    distances = np.abs(np.log(paces / median))
+    rates = clips.characters_per_second
+    median = np.median(rates)
+    distances = np.abs(np.log(rates / median))
     deviation = 1.4826 * np.median(distances)  # The standard deviation, were they normal, unmoved by the outliers.
-    odd = np.flatnonzero(distances > max(np.log(_PACE_FACTOR), _PACE_DEVIATIONS * deviation))
+    odd = np.flatnonzero(distances > max(np.log(_RATE_FACTOR), _RATE_DEVIATIONS * deviation))
     return [
-        clips.finding(index, ODD_PACE, f"{paces[index]:.1f} characters a second; the median is {median:.1f}")
+        clips.finding(index, ODD_PACE, f"{rates[index]:.1f} characters a second; the median is {median:.1f}")
         for index in odd.tolist()
     ]
 

@@ -14,7 +14,7 @@ import zlib
 from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple
 from urllib.parse import quote, unquote
 
-from deepspeech_training.io.storage import file_digest, replacing
+from deepspeech_training.io.storage import file_digest, write_file
 from deepspeech_training.runtime.files import exists, open_file
 
 MARKS_NAME = "deepspeech-draft"  # of the ELAN property and of the Praat tier that hold the marks
@@ -69,7 +69,7 @@ class Marks:
         return reached.get(len(words), "")
 
 
-class Record(NamedTuple):
+class DraftRecord(NamedTuple):
     """What the hidden file beside a draft says of it. It is empty for a person's own file."""
 
     written: Tuple[str, ...] = ()  # the file's digest as it was written; while it is being replaced, there are two
@@ -82,27 +82,26 @@ def _record_path(path: str) -> str:
     return f"{path[: len(path) - len(name)]}.{name}.draft"
 
 
-def read_record(path: str) -> Record:
+def read_record(path: str) -> DraftRecord:
     if not exists(_record_path(path)):
-        return Record()
+        return DraftRecord()
     with open_file(_record_path(path)) as file:
         lines = [line.split() for line in file.read().decode("ascii", "replace").splitlines()]
 
     def values(key: str) -> Tuple[str, ...]:
         return tuple(line[1] for line in lines if len(line) == 2 and line[0] == key)
 
-    return Record(values("written"), "".join(values("original")), values("mark"))
+    return DraftRecord(values("written"), "".join(values("original")), values("mark"))
 
 
-def write_record(path: str, record: Record) -> None:
+def write_record(path: str, record: DraftRecord) -> None:
     lines: Iterable[str] = (
         "# This tells what a model wrote from what a person corrected. Keep it beside its draft.",
         *(f"written {each}" for each in record.written),
         *([f"original {record.original}"] if record.original else []),
         *(f"mark {each}" for each in record.marks),
     )
-    with replacing(_record_path(path)) as file:
-        file.write("".join(f"{line}\n" for line in lines).encode("ascii"))
+    write_file(_record_path(path), "".join(f"{line}\n" for line in lines).encode("ascii"))
 
 
 def is_untouched(path: str) -> bool:

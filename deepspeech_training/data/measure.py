@@ -18,8 +18,11 @@ import numpy as np
 import pandas as pd
 
 from deepspeech_training.data.clips import ClipSet, Finding
+from deepspeech_training.data.manifests import read_manifest
+from deepspeech_training.data.report import counted, first_few
+from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import counting
-from deepspeech_training.io.storage import absolute, cache_folder, replacing
+from deepspeech_training.io.storage import absolute, cache_folder, write_file
 from deepspeech_training.runtime.audio.faults import MISSING, TRUNCATED, AudioError, unreadable_file
 from deepspeech_training.runtime.cores import usable_cores
 from deepspeech_training.runtime.files import file_size, file_stamp, is_remote
@@ -47,9 +50,9 @@ def measure(clips: ClipSet, is_part: bool = False) -> Tuple[ClipSet, List[Findin
     """The clips of one manifest with their measurements, and what is wrong with their audio.
 
     A clip that cannot be read has the duration 0. Only sound clips are cached, so a fault is never remembered
-    after it has been mended. With `is_part`, what is cached of the manifest's other clips stays.
+    after it has been fixed. With `is_part`, what is cached of the manifest's other clips stays.
     """
-    cache = cache_folder() / "checks" / f"{_digest(f'{_CACHE_VERSION}:{absolute(clips.name)}'):016x}.npy"
+    cache = cache_folder() / "checks" / f"{_cache_key(f'{_CACHE_VERSION}:{absolute(clips.name)}'):016x}.npy"
     table = np.zeros(len(clips), _MEASUREMENT)
     faults: Faults = {}
     table["key"] = _keys(clips, faults)
@@ -63,7 +66,22 @@ def measure(clips: ClipSet, is_part: bool = False) -> Tuple[ClipSet, List[Findin
     return measured, [clips.finding(index, *faults[index]) for index in sorted(faults)]
 
 
-def _digest(text: str) -> int:
+def readable_clips(path: str, labelled: bool = False) -> ClipSet:
+    """The measured clips of one manifest, less those whose audio cannot be read, which get a warning."""
+    listed, malformed = read_manifest(path, labelled)
+    measured, faults = measure(listed)
+    clips = measured.select(measured.durations > 0)
+    kept_lines = set(clips.columns["line"].tolist())
+    lost = malformed + [finding for finding in faults if finding.line not in kept_lines]
+    listing = "".join(f"\n{line}" for line in first_few(lost))
+    if not len(clips):
+        raise UserError(f"{path} has no audio that can be read.{listing}")
+    if lost:
+        log.warning("Leaving out %s of %s:%s", counted(len(lost), "unreadable row"), path, listing)
+    return clips
+
+
+def _cache_key(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode("utf-8", "surrogateescape"), digest_size=8).digest(), "little")
 
 
@@ -73,7 +91,7 @@ def _keys(clips: ClipSet, faults: Faults) -> np.ndarray:
 
     def file_key(path: str) -> int:
         try:
-            return _digest(f"{path}:{file_stamp(path)}")
+            return _cache_key(f"{path}:{file_stamp(path)}")
         except OSError as error:
             errors[path] = unreadable_file(path, error)
         except ValueError as error:
@@ -190,8 +208,7 @@ def _remember(cache: Path, table: np.ndarray, others: np.ndarray) -> None:
     try:
         content = io.BytesIO()  # NumPy's own writing hides why a write failed.
         np.save(content, sound[np.argsort(sound["key"])])
-        with replacing(str(cache)) as file:
-            file.write(content.getbuffer())
+        write_file(str(cache), content.getvalue())
     except OSError as error:
         log.warning("Cannot keep the check's results in %s (%s). Set XDG_CACHE_HOME.", cache.parent, error.strerror)
 

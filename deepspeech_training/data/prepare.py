@@ -19,7 +19,7 @@ from deepspeech_training.data.check import (
 )
 from deepspeech_training.data.clips import ClipSet, Finding
 from deepspeech_training.data.manifests import read_manifest
-from deepspeech_training.data.measure import Limit, measure
+from deepspeech_training.data.measure import Limit, readable_clips
 from deepspeech_training.data.settings import CheckSettings
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import HEADLINE
@@ -58,7 +58,7 @@ def prepare_training_set(
             raise UserError(f"{headline}: {details}")
         if settings.bad_clips == "stop" or (settings.bad_clips == "auto" and 100 * bad > AUTO_SKIP_PERCENT * total):
             rule = "allows none" if settings.bad_clips == "stop" else f"allows {AUTO_SKIP_PERCENT}%"
-            advice = f"--bad_clips {settings.bad_clips} {rule}. Mend them, or leave them out with --bad_clips skip."
+            advice = f"--bad_clips {settings.bad_clips} {rule}. Fix them, or leave them out with --bad_clips skip."
             raise UserError(f"{headline}: {details}\n{advice}")
         log.warning("%s and will be skipped: %s", headline, details)
     _log_remarks(result, settings)
@@ -93,20 +93,9 @@ def prepare_test_set(
     return _arrange(clips, limit, reverse), unreadable
 
 
-def read_clips(paths: Sequence[str], labelled: bool = False, read_buffer: int = 1 << 20) -> ClipSet:
+def read_clips(paths: Sequence[str], labelled: bool = False) -> ClipSet:
     """Every clip whose audio can be read, shortest first, with its transcript (if any) as written and unchecked."""
-    parts = []
-    for path in paths:
-        clips, malformed = read_manifest(path, labelled, read_buffer)
-        clips, faults = measure(clips)
-        parts.append(clips.select(clips.durations > 0))
-        kept_lines = set(parts[-1].columns["line"].tolist())
-        lost = malformed + [finding for finding in faults if finding.line not in kept_lines]
-        listing = "".join(f"\n{line}" for line in report.first_few(lost))
-        if not len(parts[-1]):
-            raise UserError(f"{path} has no audio that can be read.{listing}")
-        if lost:
-            log.warning("Leaving out %s of %s:%s", report.counted(len(lost), "unreadable row"), path, listing)
+    parts = [readable_clips(path, labelled) for path in paths]
     return ClipSet.concatenate(",".join(paths), parts).shortest_first()
 
 

@@ -10,7 +10,7 @@ import pytest
 from praatio.textgrid import openTextgrid
 
 from benchmarks.aligning import Sentence, measure
-from deepspeech_training.data.corpus import find_corpus
+from deepspeech_training.data.corpus.finding import find_corpus
 from deepspeech_training.data.importers.subtitles import parse_subtitles
 from deepspeech_training.jobs.aligning.forward_pass import LEVELS_A_SECOND, ForwardPass
 from deepspeech_training.runtime.audio.reading import read_audio
@@ -121,7 +121,7 @@ def test_corrections_outlast_later_rounds(source, align):
     assert transcripts("out/aligned.csv")[:2] == ["corrected", " ".join(SENTENCES[2:4])]
     with open("out/aligned.csv", "a") as file:
         file.write(",,a row without a clip\n")
-    assert "names no audio file. Mend that" in align(source, "out", status=1)
+    assert "names no audio file. Fix that" in align(source, "out", status=1)
     Path("out/aligned.csv").unlink()
     align(source, "out")
     assert transcripts("out/aligned.csv") == WRITTEN

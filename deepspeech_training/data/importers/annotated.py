@@ -8,7 +8,7 @@ from typing import Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequenc
 
 from deepspeech_training.data.importers.audio_files import comparable
 from deepspeech_training.data.importers.elan import ElanFile, MediaLink
-from deepspeech_training.data.importers.microphones import Microphone, Microphones, parse_tier_sources
+from deepspeech_training.data.importers.microphones import Microphones, TierSource, parse_tier_sources
 from deepspeech_training.data.importers.pipeline import Importer
 from deepspeech_training.data.importers.praat import read_textgrid, trigraph_fault
 from deepspeech_training.data.importers.tier_choice import UnclearTiers, choose_tiers, speech_in
@@ -26,6 +26,7 @@ from deepspeech_training.data.report import first_few
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.audio.faults import MISSING, AudioError
 from deepspeech_training.runtime.audio.reading import VIDEO_EXTENSIONS
+from deepspeech_training.runtime.files import read_file
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +42,7 @@ class Passage(NamedTuple):
     text: str
     span: Optional[Tuple[float, float]] = None
     speaker: str = ""
-    microphone: Optional[Microphone] = None
+    microphone: Optional[TierSource] = None
 
 
 class TierOptions(NamedTuple):
@@ -189,12 +190,7 @@ class AnnotationReader:
     def _content(self, path: Path) -> bytes:
         if path.suffix.lower() == ELAN:
             self._refuse_outside(path, path)
-        try:
-            if path.stat().st_size > MAX_FILE_BYTES:
-                raise UserError(f"{path} is over {MAX_FILE_BYTES >> 20} MB, the limit for a file of its kind.")
-            return path.read_bytes()
-        except OSError as error:
-            raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+        return read_file(str(path), "annotations", MAX_FILE_BYTES)
 
     def _refuse_outside(self, path: Path, elan_file: Path) -> None:
         if self._root.resolve() not in path.resolve().parents:

@@ -14,7 +14,8 @@ from typing import Callable, Dict, Iterable, List, Optional, Sequence, Tuple
 import numpy as np
 from tqdm import tqdm
 
-from deepspeech_training.data.check import TOO_SHORT, frames_needed
+from deepspeech_training.data.check import TOO_SHORT
+from deepspeech_training.data.clips import frames_needed
 from deepspeech_training.data.corpus.delivery import Delivery, deliver, source_name
 from deepspeech_training.data.corpus.folder import Corpus
 from deepspeech_training.data.corpus.splits import Shares
@@ -24,12 +25,11 @@ from deepspeech_training.data.importers.audio_files import Outcome, Utterance, W
 from deepspeech_training.data.report import printable
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import clock_time, counting
-from deepspeech_training.io.storage import replacing
+from deepspeech_training.io.storage import write_file
 from deepspeech_training.runtime.audio.faults import TOO_LONG, AudioError
 from deepspeech_training.runtime.audio.reading import MAX_CLIP_SECONDS
 from deepspeech_training.runtime.cores import usable_cores
 from deepspeech_training.runtime.features import Framing
-from deepspeech_training.runtime.files import read_head, refuse_other_kind
 from deepspeech_training.text.cleaner import Cleaner, TextSettings
 from deepspeech_training.text.corpus_rules import Rejected, Rule
 
@@ -65,11 +65,12 @@ class CorpusRules:
 
 
 class Importer:
-    """One import into `folder`, from `root` if sources of one name are to add up. `finish` writes the manifests."""
+    """One import into `target`, from `root` if sources of one name are to add up. `finish` writes the manifests."""
 
-    def __init__(self, name: str, folder: Path, rules: CorpusRules, settings: ImportSettings, root: str = "") -> None:
+    def __init__(self, name: str, target: str, rules: CorpusRules, settings: ImportSettings, root: str = "") -> None:
         is_taken = f"{name.lower()}.csv" in (f"{ALIGNED}.csv", f"{LABELLED}.csv", TO_TRANSCRIBE)
-        self.name, self.folder, self._root = name + "-import" * is_taken, folder, root
+        self.name, self._root = name + "-import" * is_taken, root
+        self.folder = folder = Path(os.path.abspath(target))
         self._corpus = Corpus(folder)  # One that cannot be read must not show only after hours.
         labels = (each for each in self._corpus.supervisions if each.source == LABELLED)
         self._labels = {row_key(os.path.join(folder, each.wav)): each.given or each.transcript for each in labels}
@@ -167,8 +168,7 @@ class Importer:
         report = self.folder / f"{self.name}-skipped.log"
         lines = []
         if self._skips:
-            with replacing(str(report)) as file:
-                file.write("".join(f"{line}\n" for line in self._skips).encode("utf-8"))
+            write_file(str(report), "".join(f"{line}\n" for line in self._skips).encode("utf-8"))
             counts = ", ".join(f"{count} {kind}" for kind, count in self._kinds.most_common())
             lines = [f"Skipped {len(self._skips)} ({counts}). All are in {report}.", *self._skips[:SHOWN_SKIPS]]
         elif report.exists():
@@ -221,7 +221,7 @@ def _write_in_parallel(recordings: List[List[Utterance]], write: _Write, progres
 
 def existing_folder(path: str) -> Path:
     if os.path.isfile(path):
-        refuse_other_kind(read_head(path), path, "a folder")
+        raise UserError(f"{path} is a file, not a folder. Give its folder or, if it is an archive, unpack it first.")
     if not os.path.isdir(path):
-        raise UserError(f"{path} is not a folder on this machine." + " Unpack it first." * os.path.isfile(path))
+        raise UserError(f"{path} is not a folder on this machine.")
     return Path(os.path.abspath(path))

@@ -23,10 +23,9 @@ from deepspeech_training.data.importers.table_columns import (
     name_unread,
     read_span,
 )
-from deepspeech_training.data.importers.text_files import read_text
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.audio.reading import MAX_RATE, MIN_RATE
-from deepspeech_training.runtime.files import PARQUET, file_kind, read_head
+from deepspeech_training.runtime.files import PARQUET, file_kind, read_head, read_text
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +69,7 @@ def read_rows(path: Path, columns: Columns, fault: Fault) -> Iterator[TableRow]:
     elif head.startswith((b"ARROW1", b"\xff\xff\xff\xff")):
         raise UserError(f"{path} is an Arrow file. Write the data set with its `to_parquet` method, and import that.")
     else:
-        records = _text_records(read_text(path), str(path), columns, fault)
+        records = _text_records(read_text(str(path)), str(path), columns, fault)
     for origin, record in records:
         try:
             yield _row(origin, record)
@@ -111,7 +110,7 @@ def _json_records(text: str, path: str, columns: Columns, fault: Fault) -> _Reco
         yield f"{path}:{line}", {field: entry.get(names[place]) for field, place in places.items()}
 
 
-def _delimited_records(text: str, path: str, header: tables.Header, columns: Columns, fault: Fault) -> _Records:
+def _delimited_records(text: str, path: str, header: tables.TableHeader, columns: Columns, fault: Fault) -> _Records:
     places = choose_columns(header.names, columns, path)
     # Tables with bars follow LJSpeech in taking a quote for text, and so do most with tabs.
     quoted = header.separator in ",;" or text.startswith('"', header.position)
