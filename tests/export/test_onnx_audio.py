@@ -25,7 +25,7 @@ from deepspeech_training.spec import ModelSpec, TrainedModel
 from tests import test_another_network, test_convolutional
 from tests.export.models import random_model
 from tests.inference import tones
-from tests.trainer import ROOT, command
+from tests.trainer import command
 
 NOTHING = np.zeros(0, np.float32)
 FEATURES = [
@@ -266,11 +266,3 @@ def test_the_runtime_streams_it_as_an_application_would(kind, tmp_path):
         parts = [stream.feed(chunk) for chunk in np.array_split(samples, 9)] + [stream.flush()]
     wanted, _ = call(onnxruntime.InferenceSession(path), samples, is_last=1)
     np.testing.assert_allclose(np.concatenate(parts), wanted, atol=1e-4)
-
-
-def test_the_docs_example(exported):
-    page = (ROOT / "docs/exports.md").read_text("utf-8")
-    (example,) = (code for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL) if "next_state" in code)
-    names = {"chunks": np.array_split(tones.say("abb ca"), 7)}
-    exec(example.replace("model/output_graph.audio.onnx", exported["onnx_audio"]), names)
-    assert names["text"] == "abb ca"

@@ -27,7 +27,7 @@ def row_for(hours):
 
 
 def test_the_manual_has_the_sizes_that_are_chosen():
-    rows = re.findall(r"^\| (\d+) (minutes|hours?) \|(.*)\|$", (ROOT / "docs/recipes.md").read_text("utf-8"), re.M)
+    rows = re.findall(r"^\| (\d+) (minutes|hours?) \|(.*)\|$", (ROOT / "docs/training.md").read_text("utf-8"), re.M)
     assert len(rows) >= 4
     for count, unit, cells in rows:
         hours = int(count) / (60 if unit == "minutes" else 1)
