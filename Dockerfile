@@ -1,4 +1,4 @@
-# Two images, each with exactly one TensorFlow distribution. docs/gpu.md shows how to run them.
+# Two images, each with exactly one TensorFlow distribution. docs/hardware.md shows how to run them.
 #
 #   docker build --target tf1 --tag deepspeech-training:tf1 .    cards up to Turing
 #   docker build --target tf2 --tag deepspeech-training:tf2 .    Pascal and newer

@@ -251,5 +251,19 @@ def test_every_link_leads_to_a_file_and_a_heading():
             anchors = {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
             if not target.exists() or (heading and heading not in anchors):
                 broken.append(f"{page.name}: {path}#{heading}")
-    broken = [link for link in broken if not link.endswith("flags.md#")]  # Delete this line once docs/flags.md exists.
+    broken = [link for link in broken if not link.endswith("flags.md#")]  # DELETE THIS LINE once flags.md exists.
     assert broken == []
+
+
+def test_every_page_that_the_code_mentions_exists():
+    folders = "deepspeech_training", "benchmarks", "bin", "examples", "tests"
+    files = [
+        path for folder in folders for kind in ("py", "flags", "sh") for path in (ROOT / folder).rglob(f"*.{kind}")
+    ]
+    mentions = {
+        (str(path.relative_to(ROOT)), page)
+        for path in (*files, ROOT / "Dockerfile")
+        for page in re.findall(r"docs/[\w-]+\.md", path.read_text("utf-8"))
+    }
+    missing = {(path, page) for path, page in mentions if not (ROOT / page).exists()}
+    assert len(mentions) > 5 and missing == set()

@@ -90,7 +90,7 @@ class RunState:
         return TrainingSpeech(frozenset(self.speakers.split()), self.train_seconds, bool(self.source))
 
 
-# docs/checkpoints.md lists what each version adds. A field that an older file lacks takes its default.
+# docs/architecture.md lists what each version adds. A field that an older file lacks takes its default.
 FORMAT_VERSION = 5
 
 _Record = TypeVar("_Record", Geometry, FeatureSettings, RunState)

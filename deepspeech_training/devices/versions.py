@@ -1,4 +1,4 @@
-"""Which CUDA each TensorFlow release and each DeepSpeech client needs. docs/gpu.md names the sources."""
+"""Which CUDA each TensorFlow release and each DeepSpeech client needs. docs/hardware.md names the sources."""
 
 import re
 from dataclasses import dataclass, replace

@@ -1,6 +1,6 @@
 """Two plain sentences from a test's figures: what the model is good for, and what would help most.
 
-The thresholds are rules of thumb. docs/transcription.md lists them.
+The thresholds are rules of thumb. docs/recognition.md gives the main ones.
 """
 
 from typing import Collection, Optional, Sequence, Tuple

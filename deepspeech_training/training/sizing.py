@@ -1,6 +1,6 @@
 """--size_from_data: a width, a length and a batch that suit the hours of speech. No TensorFlow.
 
-The rules were set on 1.3 hours, and follow powers of the hours from there. docs/recipes.md has the table.
+The rules were set on 1.3 hours, and follow powers of the hours from there. docs/training.md has the table.
 """
 
 import logging

@@ -54,7 +54,7 @@ def ending_of(tree, word):
 
 
 def documented_score(scorer, words, boosts):
-    """The sum in docs/scorers.md, for a whole sentence at once."""
+    """The sum in docs/recognition.md, for a whole sentence at once."""
     opened, history, model = scorer.open_vocabulary, ["<s>"], 0.0
     tables, end, start = opened.tables, TINY.size, TINY.size + 1
     for word in words:

@@ -1,4 +1,4 @@
-"""The compiled language-model terms of a search with an open vocabulary. docs/scorers.md gives their sum.
+"""The compiled language-model terms of a search with an open vocabulary. docs/recognition.md gives their sum.
 
 A unit's probability is that of its n-gram, plus the chance of an unknown unit times that of its spelling. While it is
 unfinished, it is charged in advance for the probability of all the units, known or not, that begin with its labels.
