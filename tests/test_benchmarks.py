@@ -10,7 +10,6 @@ import soundfile
 
 from benchmarks import condition_sets, conditions, corpora, races, speed
 from benchmarks.sides import Measurement
-from benchmarks.step_profile import Op, frame_flops, seconds_by
 from benchmarks.streaming import widened
 from benchmarks.workloads import chosen_clips
 from deepspeech_training.backends.native.model import NativeModel
@@ -50,17 +49,6 @@ def test_rows_share_runs_alternate_and_outlive_a_failure():
     results = speed.run_rounds(rows, {"large": SimpleNamespace(measure=measure, title="")}, {}, rounds=2)
     assert calls == ["tf1", "coqui", "tf2", "torch", "tf2", "coqui", "tf1"]
     assert {side.environment: len(runs) for (_, side), runs in results.items()} == {"tf1": 2, "coqui": 2, "tf2": 2}
-
-
-def test_ops_that_run_at_once_share_the_time():
-    ops = [Op("a", "MatMul", 0, 4), Op("tower_0/recurrence_1", "PyFunc", 2, 5), Op("c", "_MklMatMul", 7, 8)]
-    assert seconds_by(lambda op: op.kind, ops) == {"MatMul": 4, "recurrence (compiled)": 2}
-
-
-def test_flops_count_every_matrix_of_the_model():
-    geometry = Geometry(n_hidden=8)
-    sizes = {name: np.prod(shape) for name, shape in geometry.shapes.items() if len(shape) == 2}
-    assert frame_flops(8, geometry.n_classes) == 6 * sum(sizes.values()) - 2 * sizes["layer_1/weights"]
 
 
 @pytest.mark.parametrize("layer_norm", [False, True])

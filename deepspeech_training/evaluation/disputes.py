@@ -1,11 +1,14 @@
 """How far a model disputes each transcript of a set.
 
-A transcript's cost is how unlikely the best path that spells it is. That alone ranks long and hard clips first, so it
-is set against the cost of a decoy: the same labels in another order. For a wrong transcript the two are alike.
+A transcript's cost is the negative log probability of its forced alignment. That alone ranks long and hard clips first,
+so it is divided by the cost of a decoy: the same labels in another order. For a wrong transcript the two are alike.
 
-A model that was trained on the set knows many wrong transcripts by heart, but only for the sound that it has heard. So
-each clip is also heard slowed, in two other voices. What the model knows of the language outlasts that better.
-Words that a transcript leaves out it learns to pass over in any voice, so those are looked for in the sound itself.
+A model that was trained on the set has memorised many wrong transcripts, but only for the exact audio. So each clip is
+also run slowed, in two other voices. Missing words cost little in any voice, so they are looked for in the features.
+
+A clip's score is the highest of three: the whole clip's cost, its worst stretch's cost, and its unwritten speech. The
+constants are empirical, and `benchmarks.wrong_transcripts` measures the result. There, the loss for each character
+ranks swapped transcripts as well, but finds fewer of those with a few words too many.
 """
 
 import logging
@@ -31,15 +34,15 @@ from deepspeech_training.runtime.model import AcousticModel
 
 log = logging.getLogger(__name__)
 
-# Each goes beyond what the recipes' augmentation lets a model hear.
-_HEARINGS = (
+# Each goes beyond what the recipes' augmentation lets a model see.
+_PERTURBATIONS = (
     (),
     ("tempo[factor=0.7,domain=features]", "vtlp[factor=1.17,domain=features]"),
     ("tempo[factor=0.7,domain=features]", "vtlp[factor=0.85,domain=features]"),
 )
 _STRETCH_SECONDS = 1.2  # two or three words
-# These two are turned into labels at the set's pace, so that they suit any script.
-_SECONDS_TAKEN_ON_TRUST = 0.5  # added to each clip as if heard right, since a word or two may fit badly by chance
+# These two are turned into labels at the set's label rate, so that they suit any script.
+_SECONDS_TAKEN_ON_TRUST = 0.5  # added to each clip as if right, since a word or two may fit badly by chance
 _SECONDS_IN_A_WRONG_STRETCH = 1.5  # A stretch scores 1 if it costs as much as a decoy of this length.
 _ALLOWANCE = 0.5  # of the cost elsewhere in the clip, which a hard clip has in every stretch
 _UNWRITTEN_SECONDS = 0.8  # A stretch also scores 1 if it has this much speech that no label is near.
@@ -60,7 +63,7 @@ class Dispute:
     score: float  # near 0 if the model agrees; about 1 if it is no better than a decoy; infinite if it cannot fit
     stretch: Optional[Tuple[float, float]]  # in seconds, if the score is that of a part of the clip
     heard: str
-    is_heard_altered: bool  # the model repeats the transcript on hearing the clip as it is
+    is_heard_altered: bool  # for the clip as it is, the model repeats the transcript
 
 
 class Ranking(NamedTuple):
@@ -70,7 +73,7 @@ class Ranking(NamedTuple):
     disputes: List[Dispute]
 
 
-class _Hearing(NamedTuple):
+class _Alignment(NamedTuple):
     """One run of the network over a clip, set against its transcript. Costs are negative log probabilities."""
 
     text: str
@@ -123,14 +126,14 @@ def _label_frames(path: np.ndarray, alphabet: Alphabet) -> np.ndarray:
     return np.flatnonzero((np.diff(path, prepend=-1) != 0) & (path != alphabet.size))
 
 
-def _hear(probabilities: np.ndarray, labels: np.ndarray, alphabet: Alphabet) -> _Hearing:
+def _align(probabilities: np.ndarray, labels: np.ndarray, alphabet: Alphabet) -> _Alignment:
     costs = -np.log(np.maximum(probabilities, _LEAST_PROBABILITY))
     frames = np.arange(len(costs))
     likeliest = costs.argmin(axis=1)
     least = costs[frames, likeliest]
     own = best_path(costs, labels)
     decoy = best_path(costs, _decoy(labels, alphabet))
-    return _Hearing(
+    return _Alignment(
         text=greedy_text(likeliest, alphabet).strip(" "),
         label_count=len(_label_frames(likeliest, alphabet)),
         least_cost=float(least.sum()),
@@ -170,11 +173,11 @@ def _unwritten_speech(features: np.ndarray, label_frames: np.ndarray, frame_rate
 
 
 class _Judge:
-    """A model, with the pace of a set in labels a second."""
+    """A model, with a set's usual number of labels a second."""
 
-    def __init__(self, network: AcousticModel, pace: float) -> None:
-        self._network, self._pace = network, pace
-        self._augmenters = [Augmenter(parse_augmentations(specs), seed=0) for specs in _HEARINGS]
+    def __init__(self, network: AcousticModel, label_rate: float) -> None:
+        self._network, self._label_rate = network, label_rate
+        self._augmenters = [Augmenter(parse_augmentations(specs), seed=0) for specs in _PERTURBATIONS]
         self._frame_rate = 1000 / network.features.step_ms
 
     def judge(self, batch: Batch, indices: np.ndarray, clips: ClipSet) -> Iterator[Dispute]:
@@ -192,34 +195,36 @@ class _Judge:
                 heard = greedy_text(outputs[0].argmax(axis=1), alphabet)
                 yield Dispute(index, clips[index], math.inf, None, heard, False)
                 continue
-            hearings = [_hear(probabilities, labels, alphabet) for probabilities in outputs]
-            shown = next((each for each in hearings if each.text != batch.clips[place].transcript), hearings[0])
-            score, stretch = self._score(hearings, features[place])
-            yield Dispute(index, clips[index], score, stretch, shown.text, shown is not hearings[0])
+            alignments = [_align(probabilities, labels, alphabet) for probabilities in outputs]
+            shown = next((each for each in alignments if each.text != batch.clips[place].transcript), alignments[0])
+            score, stretch = self._score(alignments, features[place])
+            yield Dispute(index, clips[index], score, stretch, shown.text, shown is not alignments[0])
 
-    def _score(self, hearings: Sequence[_Hearing], features: np.ndarray) -> Tuple[float, Optional[Tuple[float, float]]]:
+    def _score(
+        self, alignments: Sequence[_Alignment], features: np.ndarray
+    ) -> Tuple[float, Optional[Tuple[float, float]]]:
         """That of the whole clip, or that of its worst stretch if it is higher, with the stretch."""
-        label_frames, frames = hearings[0].label_frames, len(features)
-        size = max(len(label_frames), sum(each.label_count for each in hearings) / len(hearings))
-        least = sum(each.least_cost for each in hearings)
-        running = np.sum([_running_sum(each.excesses, frames) for each in hearings], axis=0)
+        label_frames, frames = alignments[0].label_frames, len(features)
+        size = max(len(label_frames), sum(each.label_count for each in alignments) / len(alignments))
+        least = sum(each.least_cost for each in alignments)
+        running = np.sum([_running_sum(each.excesses, frames) for each in alignments], axis=0)
         excess = float(running[-1])
-        decoy_excess = max(excess, sum(each.decoy_excess for each in hearings))  # By chance, it may be what is said.
+        decoy_excess = max(excess, sum(each.decoy_excess for each in alignments))  # By chance, it may be what is said.
         if not decoy_excess:  # Nothing is written, and nothing is heard.
             return 0.0, None
-        whole = (least + excess) / (least + decoy_excess) * size / (size + _SECONDS_TAKEN_ON_TRUST * self._pace)
+        whole = (least + excess) / (least + decoy_excess) * size / (size + _SECONDS_TAKEN_ON_TRUST * self._label_rate)
 
         length = min(max(1, round(_STRETCH_SECONDS * self._frame_rate)), frames)
-        dear_start, dearest = _heaviest_stretch(running, length)
-        usual = (excess - dearest) * length / max(frames - length, length)
-        decoy_stretch = decoy_excess / size * _SECONDS_IN_A_WRONG_STRETCH * self._pace
-        dear = (dearest - _ALLOWANCE * usual) / decoy_stretch
+        costly_start, stretch_cost = _heaviest_stretch(running, length)
+        cost_elsewhere = (excess - stretch_cost) * length / max(frames - length, length)  # of a stretch as long
+        cost_if_wrong = decoy_excess / size * _SECONDS_IN_A_WRONG_STRETCH * self._label_rate
+        costly = (stretch_cost - _ALLOWANCE * cost_elsewhere) / cost_if_wrong
 
         speech = _unwritten_speech(features, label_frames, self._frame_rate)
         unwritten_start, count = _heaviest_stretch(_running_sum(speech, frames), length)
         unwritten = count / self._frame_rate / _UNWRITTEN_SECONDS
 
-        part, start = max((dear, dear_start), (unwritten, unwritten_start))
+        part, start = max((costly, costly_start), (unwritten, unwritten_start))
         if part <= whole:
             return whole, None
         return part, (start / self._frame_rate, (start + length) / self._frame_rate)
@@ -239,15 +244,15 @@ def _as_the_model_spells(clips: ClipSet, alphabet: Alphabet) -> ClipSet:
     return clips.with_columns(transcript=np.array(spelt, object))
 
 
-def _pace(clips: ClipSet, alphabet: Alphabet) -> float:
+def _label_rate(clips: ClipSet, alphabet: Alphabet) -> float:
     counts = np.array([len(alphabet.encode(text)) for text in clips.transcripts])
     return float(np.median((counts / clips.durations)[counts > 0]))
 
 
 def rank_disputes(network: AcousticModel, clips: ClipSet) -> Ranking:
-    """The clips' audio must be readable. A clip's score depends on the others only through the set's pace."""
+    """The clips' audio must be readable. A clip's score depends on the others only through the set's label rate."""
     spelt = _as_the_model_spells(clips, network.alphabet)
-    judge = _Judge(network, _pace(spelt, network.alphabet))
+    judge = _Judge(network, _label_rate(spelt, network.alphabet))
     plan = plan_epoch(clips.durations, PlanSettings(batch_seconds=_BATCH_SECONDS, order="sorted"), epoch=0)
     disputes: List[Dispute] = []
     with Loader(spelt, network.alphabet, network.features) as loader, counting("Listening", len(clips)) as progress:

@@ -1,4 +1,8 @@
-"""The languages whose numbers can be written out, and what each one's digits leave open."""
+"""The languages whose numbers can be written out, and what each one's digits leave open.
+
+The limits and repairs come from comparing num2words with ICU on 841 numbers. That left out bn, ce, kn, te,
+tet and tg.
+"""
 
 import re
 from typing import Dict, NamedTuple, Optional, Tuple

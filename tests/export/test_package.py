@@ -17,7 +17,6 @@ from packaging.utils import parse_wheel_filename
 from websockets.sync.client import connect
 from wheel.wheelfile import WheelFile
 
-from benchmarks.package import from_stock_program, run
 from deepspeech_training import api
 from deepspeech_training.errors import UserError
 from deepspeech_training.export import package, package_trial, wheel
@@ -27,6 +26,7 @@ from deepspeech_training.export.package_name import package_name
 from deepspeech_training.export.settings import ExportSettings
 from deepspeech_training.runtime.alphabet import Alphabet
 from tests.export.models import SENTENCE, SMOKE, random_model
+from tests.export.outside import from_stock_program, run
 from tests.export.packages import write_unchecked
 from tests.trainer import ROOT, command, train
 

@@ -13,7 +13,7 @@ import soundfile
 
 from deepspeech_training.data.manifests import read_manifest
 from deepspeech_training.jobs.labelling import job
-from deepspeech_training.jobs.labelling.labeller import Labeller, Reading
+from deepspeech_training.jobs.labelling.labeller import Hypothesis, Labeller
 from tests.inference import tones
 
 SENTENCE = "Good morning to all."
@@ -21,7 +21,7 @@ SPEECH = "abcabcabca"  # two seconds of it
 
 
 class ScriptedTeacher(Labeller):
-    """It gives its readings in turn, and then SENTENCE. An exception among them is raised."""
+    """It gives its hypotheses in turn, and then SENTENCE. An exception among them is raised."""
 
     name = identity = "scripted"
     min_confidence = 0.4
@@ -29,13 +29,13 @@ class ScriptedTeacher(Labeller):
     def __init__(self):
         self.script, self.heard = [], 0
 
-    def read(self, clips):
-        readings = [self.script.pop(0) if self.script else Reading(SENTENCE, 0.9) for _ in clips]
-        for reading in readings:
-            if isinstance(reading, BaseException):
-                raise reading
+    def transcribe(self, clips):
+        hypotheses = [self.script.pop(0) if self.script else Hypothesis(SENTENCE, 0.9) for _ in clips]
+        for hypothesis in hypotheses:
+            if isinstance(hypothesis, BaseException):
+                raise hypothesis
         self.heard += len(clips)
-        return readings
+        return hypotheses
 
 
 @pytest.fixture
@@ -109,50 +109,50 @@ def test_an_own_model_is_less_sure_of_what_its_scorer_does_not_know(run, exports
 
 
 @pytest.mark.parametrize(
-    "reading, reason",
+    "hypothesis, reason",
     [
-        (Reading("Thanks for watching!", 0.9, no_speech=0.8), "no speech"),
-        (Reading("...", 0.9), "no speech"),
-        (Reading(SENTENCE, 0.9, is_unfinished=True), "loop"),
-        (Reading("and so on " * 5, 0.9), "loop"),
-        (Reading(SENTENCE, 0.9, right_language=0.02, likeliest_language="de"), "another language"),
-        (Reading(SENTENCE, 0.3), "low confidence"),
-        (Reading("Oh.", 0.9), "odd pace"),
-        (Reading("The quick brown fox jumps over the lazy dog, and runs away.", 0.9), "odd pace"),
-        (Reading("Good (laughs) morning", 0.9), "rejected transcript"),
-        (Reading("Good \ufffd morning", 0.9), "rejected transcript"),
-        (Reading("Good morning, Louis XIV", 0.9), "rejected transcript"),
-        (Reading("=good + morning", 0.9), "rejected transcript"),
-        (Reading("Good утро to all", 0.9), "another script"),
+        (Hypothesis("Thanks for watching!", 0.9, no_speech=0.8), "no speech"),
+        (Hypothesis("...", 0.9), "no speech"),
+        (Hypothesis(SENTENCE, 0.9, is_unfinished=True), "loop"),
+        (Hypothesis("and so on " * 5, 0.9), "loop"),
+        (Hypothesis(SENTENCE, 0.9, right_language=0.02, likeliest_language="de"), "another language"),
+        (Hypothesis(SENTENCE, 0.3), "low confidence"),
+        (Hypothesis("Oh.", 0.9), "odd pace"),
+        (Hypothesis("The quick brown fox jumps over the lazy dog, and runs away.", 0.9), "odd pace"),
+        (Hypothesis("Good (laughs) morning", 0.9), "rejected transcript"),
+        (Hypothesis("Good \ufffd morning", 0.9), "rejected transcript"),
+        (Hypothesis("Good morning, Louis XIV", 0.9), "rejected transcript"),
+        (Hypothesis("=good + morning", 0.9), "rejected transcript"),
+        (Hypothesis("Good утро to all", 0.9), "another script"),
     ],
 )
-def test_an_invention_is_dropped_and_listed(label, teacher, tmp_path, reading, reason):
+def test_an_invention_is_dropped_and_listed(label, teacher, tmp_path, hypothesis, reason):
     source = record(tmp_path, 12)
-    teacher.script = [Reading(SENTENCE, 0.9), reading]
+    teacher.script = [Hypothesis(SENTENCE, 0.9), hypothesis]
     assert f"Dropped, {reason}: 1 clip, 0:00:02" in label()
     assert transcripts(tmp_path) == ["good morning to all"] * 11
     (line,) = skipped(tmp_path)
-    assert line.startswith(f"{source} 0:00:04-0:00:06: {reason}: ") and repr(reading.text) in line
+    assert line.startswith(f"{source} 0:00:04-0:00:06: {reason}: ") and repr(hypothesis.text) in line
     assert (tmp_path / "out" / line.rpartition(": ")[2]).is_file()
 
 
 def test_a_phrase_that_stands_for_noise_elsewhere_is_dropped_everywhere(label, teacher, tmp_path):
     record(tmp_path, 5)
-    teacher.script = [Reading("Thanks for watching!", 0.9, no_speech=chance) for chance in (0.9, 0.1, 0.2)]
+    teacher.script = [Hypothesis("Thanks for watching!", 0.9, no_speech=chance) for chance in (0.9, 0.1, 0.2)]
     assert "Dropped, stock phrase: 2 clips" in label()
     assert transcripts(tmp_path) == ["good morning to all"] * 2
 
 
 def test_half_a_transcript_is_dropped(label, teacher, tmp_path):
     record(tmp_path, 11, speech=SPEECH * 3)
-    teacher.script = [Reading("The quick brown fox jumps over the lazy dog, and then runs away.", 0.9)] * 10
+    teacher.script = [Hypothesis("The quick brown fox jumps over the lazy dog, and then runs away.", 0.9)] * 10
     assert "Dropped, odd pace: 1 clip" in label()
 
 
 @pytest.mark.parametrize("text", ["今日はいい天気ですね、カメラ", "สวัสดีครับทุกคน", "नमस्ते आप कैसे हैं", "col·legi d'art"])
 def test_other_ways_of_writing_pass(label, teacher, tmp_path, text):
     record(tmp_path, 11)
-    teacher.script = [Reading(text, 0.9)] * 11
+    teacher.script = [Hypothesis(text, 0.9)] * 11
     label()
     assert transcripts(tmp_path) == [text.replace("、", "")] * 11
 
@@ -160,14 +160,14 @@ def test_other_ways_of_writing_pass(label, teacher, tmp_path, text):
 def test_a_language_that_whisper_takes_for_its_neighbour_is_kept_with_a_warning(label, teacher, tmp_path, monkeypatch):
     monkeypatch.setattr(job, "plain_language", str)
     record(tmp_path, 11)
-    teacher.script = [Reading(SENTENCE, 0.9, right_language=0.03, likeliest_language="nl")] * 11
+    teacher.script = [Hypothesis(SENTENCE, 0.9, right_language=0.03, likeliest_language="nl")] * 11
     assert "takes most of these clips for nl, not en" in label() and len(rows(tmp_path)) == 11
 
 
 def test_a_confidence_with_no_scale_is_held_to_the_other_clips(label, teacher, tmp_path):
     record(tmp_path, 12)
     teacher.min_confidence = None
-    teacher.script = [Reading(SENTENCE, confidence) for confidence in [0.03] * 7 + [0.11] + [0.3] * 4]
+    teacher.script = [Hypothesis(SENTENCE, confidence) for confidence in [0.03] * 7 + [0.11] + [0.3] * 4]
     assert "Dropped, low confidence: 7 clips" in label()
     assert "Dropped" not in label("--min_confidence", 0) and teacher.heard == 12
 
@@ -176,7 +176,7 @@ def test_labels_are_cleaned_to_the_users_alphabet(label, teacher, tmp_path):
     record(tmp_path, 3)
     (tmp_path / "alphabet.txt").write_text("\n".join(" абвгдежзийклмнопрстуфхцчшщъыьэюя"), "utf-8")
     (tmp_path / "table.csv").write_text("т.е.,то есть\n", "utf-8")
-    teacher.script = [Reading(text, 0.9) for text in ("Ёлка, т.е. мой «дом»!", "Это мой iPhone.", "Он — её брат…")]
+    teacher.script = [Hypothesis(text, 0.9) for text in ("Ёлка, т.е. мой «дом»!", "Это мой iPhone.", "Он — её брат…")]
     output = label("--filter_alphabet", tmp_path / "alphabet.txt", "--replace", tmp_path / "table.csv")
     assert transcripts(tmp_path) == ["елка то есть мой дом", "он ее брат"]
     assert "ё as е" in output and "the alphabet has no 'i'" in skipped(tmp_path)[0]
@@ -184,7 +184,7 @@ def test_labels_are_cleaned_to_the_users_alphabet(label, teacher, tmp_path):
 
 def test_a_run_goes_on_within_a_recording(label, teacher, tmp_path):
     record(tmp_path, 5)
-    teacher.script = [Reading("The first of them.", 0.9)] * 2 + [KeyboardInterrupt()]
+    teacher.script = [Hypothesis("The first of them.", 0.9)] * 2 + [KeyboardInterrupt()]
     label("--batch_size", 2, status=130)
     (journal,) = (tmp_path / "out/labelled-work").glob("readings-*")
     with journal.open("a") as file:
@@ -215,7 +215,7 @@ def test_corrections_outlast_another_teacher_and_other_cuts(label, teacher, tmp_
     label()
     first, second, third, fourth = rows(tmp_path)
     save(tmp_path, [{**first, "transcript": "dobré ráno"}, {**third, "labelled_by": ""}, fourth], **form)
-    teacher.identity, teacher.script = "another", [Reading("A better label.", 0.9)] * 2
+    teacher.identity, teacher.script = "another", [Hypothesis("A better label.", 0.9)] * 2
     for flags in [], ["--vad_aggressiveness", 2]:
         assert "changed or added 2 rows, and removed 1" in label(*flags)
         assert transcripts(tmp_path) == ["dobré ráno", "good morning to all", "a better label"]
@@ -232,8 +232,8 @@ def test_corrections_outlast_another_teacher_and_other_cuts(label, teacher, tmp_
 def test_the_clips_most_worth_transcribing_are_listed_and_corrected_there(label, teacher, tmp_path):
     record(tmp_path, 4, "in/anna/talk.wav")
     record(tmp_path, 2, "in/ben/talk.wav", SPEECH[::-1])
-    teacher.script = [Reading(SENTENCE, confidence) for confidence in (0.5, 0.2, 0.6, 0.1, 0.9, 0.8)]
-    teacher.script[3] = Reading("...", 0.1)
+    teacher.script = [Hypothesis(SENTENCE, confidence) for confidence in (0.5, 0.2, 0.6, 0.1, 0.9, 0.8)]
+    teacher.script[3] = Hypothesis("...", 0.1)
     label("--to_transcribe", 3)
     path = tmp_path / "out/to-transcribe.csv"
     listed = list(csv.DictReader(path.read_text().splitlines()))
@@ -255,7 +255,7 @@ def test_a_correction_made_during_a_run_is_kept(label, teacher, tmp_path):
 
     def read(clips):
         save(tmp_path, [{**rows(tmp_path)[0], "transcript": "mine"}])
-        return [Reading("A better label.", 0.9)]
+        return [Hypothesis("A better label.", 0.9)]
 
     teacher.identity, teacher.read = "another", read
     label()

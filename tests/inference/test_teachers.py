@@ -115,22 +115,22 @@ def test_a_ctc_teacher_reads_as_transformers_does(tmp_path):
     model = save_ctc(tmp_path)
     assert (tmp_path / "model.safetensors.index.json").exists()
     expected = [as_transformers_reads(model, tmp_path, clip) for clip in CLIPS]
-    assert [reading.text for reading in load(tmp_path).read(CLIPS)] == expected and len(expected[0]) > 5
+    assert [hypothesis.text for hypothesis in load(tmp_path).transcribe(CLIPS)] == expected and len(expected[0]) > 5
 
 
 def test_mms_takes_the_languages_adapter_and_labels(mms):
     model = transformers.Wav2Vec2ForCTC.from_pretrained(mms, use_kernels=False)
     model.load_adapter("rus", use_safetensors=True)
-    (reading,) = load(mms, "ru").read(CLIPS[:1])
-    assert reading.text == as_transformers_reads(model, mms, CLIPS[0], target_lang="rus")
-    assert set(reading.text) & set("абвгд") and load(mms, "ru").identity != load(mms, "en").identity
+    (hypothesis,) = load(mms, "ru").transcribe(CLIPS[:1])
+    assert hypothesis.text == as_transformers_reads(model, mms, CLIPS[0], target_lang="rus")
+    assert set(hypothesis.text) & set("абвгд") and load(mms, "ru").identity != load(mms, "en").identity
 
 
 def test_an_adapters_blank_is_its_own_padding_token(mms):
-    expected = load(mms, "ru").read(CLIPS)
+    expected = load(mms, "ru").transcribe(CLIPS)
     vocabulary = json.loads((mms / "vocab.json").read_text())["rus"]
     change(mms / "config.json", pad_token_id=vocabulary[expected[0].text.replace("\ufffd", "").strip()[0]])
-    assert load(mms, "ru").read(CLIPS) == expected
+    assert load(mms, "ru").transcribe(CLIPS) == expected
 
 
 def test_omnilingual_asr_reads_as_transformers_does(tmp_path):
@@ -151,7 +151,7 @@ def test_omnilingual_asr_reads_as_transformers_does(tmp_path):
     tokenizer = transformers.ParakeetTokenizer(tokenizer_object=labels, bos_token="<s>", pad_token="<pad>")
     best = model(**features(CLIPS[0], sampling_rate=16000, return_tensors="pt")).logits[0].argmax(-1)
     expected = " ".join(tokenizer.decode(best, skip_special_tokens=True).split())
-    assert load(tmp_path, "mdw").read(CLIPS[:1])[0].text == expected and len(expected) > 5
+    assert load(tmp_path, "mdw").transcribe(CLIPS[:1])[0].text == expected and len(expected) > 5
 
 
 @pytest.mark.parametrize("capability, device", [((6, 1), "cpu"), ((7, 5), "cuda"), ((12, 1), "cuda")])
@@ -178,21 +178,26 @@ def test_a_teacher_that_was_tuned_under_another_code(run, ctc, tmp_path):
 def test_capitals_become_an_ordinary_transcript(run, tmp_path):
     save_ctc(tmp_path / "ctc", ["<pad>", *"|ABCDEFG"])
     source = tones.record(tmp_path / "talk.wav", "abcabc")
-    (reading,) = load(tmp_path / "ctc").read([read_audio(str(source), 16000)])
+    (hypothesis,) = load(tmp_path / "ctc").transcribe([read_audio(str(source), 16000)])
     flags = ["--language", "cy", "--min_confidence", 0, "--teacher_precision", "float32", "--threads", 1]
     assert "cannot be checked" in run("label", "--teacher", tmp_path / "ctc", *flags, source, tmp_path / "out")
     with open(tmp_path / "out/labelled.csv") as file:
         (row,) = csv.DictReader(file)
-    assert reading.text.isupper() and (row["transcript"], row["labelled_by"]) == (reading.text.lower(), "model:ctc")
+    assert hypothesis.text.isupper() and (row["transcript"], row["labelled_by"]) == (
+        hypothesis.text.lower(),
+        "model:ctc",
+    )
 
 
 def test_a_clip_is_read_alike_alone_and_in_a_batch(whisper):
     teacher = load(whisper)
-    together = teacher.read(CLIPS)
-    alone = [teacher.read([clip])[0] for clip in CLIPS]
-    assert [reading.text for reading in together] == [reading.text for reading in alone]
-    assert [reading.confidence for reading in together] == pytest.approx([each.confidence for each in alone], abs=1e-4)
-    assert len({len(reading.text) for reading in together}) > 1  # so some left the batch before others
+    together = teacher.transcribe(CLIPS)
+    alone = [teacher.transcribe([clip])[0] for clip in CLIPS]
+    assert [hypothesis.text for hypothesis in together] == [hypothesis.text for hypothesis in alone]
+    assert [hypothesis.confidence for hypothesis in together] == pytest.approx(
+        [each.confidence for each in alone], abs=1e-4
+    )
+    assert len({len(hypothesis.text) for hypothesis in together}) > 1  # so some left the batch before others
     assert together[1].is_unfinished and len(together[1].text) <= 45 * 0.4
 
 
@@ -234,13 +239,13 @@ def test_pickles_are_not_opened(ctc, mms):
 
 
 def test_code_that_a_teacher_names_is_not_run(ctc):
-    expected = load(ctc).read(CLIPS)
+    expected = load(ctc).transcribe(CLIPS)
     (ctc / "own.py").write_text("raise SystemExit('it ran')")
     classes = dict.fromkeys(("AutoConfig", "AutoModelForCTC", "AutoFeatureExtractor"), "own.Thing")
     change(ctc / "preprocessor_config.json", auto_map=classes)
     change(ctc / "config.json", auto_map=classes, transformers_weights="adapter_model.bin")
     change(ctc / "config.json", attn_implementation="some/kernel", _attn_implementation_internal="some/kernel")
-    assert load(ctc).read(CLIPS) == expected
+    assert load(ctc).transcribe(CLIPS) == expected
 
 
 def test_a_damaged_or_unfit_teacher_is_named(ctc):

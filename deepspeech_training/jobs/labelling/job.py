@@ -23,7 +23,7 @@ from deepspeech_training.io.progress import Forecast, Progress, clock_time
 from deepspeech_training.io.storage import check_destinations, replacing
 from deepspeech_training.jobs.labelling.cutting import Clip, Cutter, find_sources
 from deepspeech_training.jobs.labelling.journal import Journal
-from deepspeech_training.jobs.labelling.labeller import Labeller, Reading
+from deepspeech_training.jobs.labelling.labeller import Hypothesis, Labeller
 from deepspeech_training.jobs.labelling.next_clips import most_worth
 from deepspeech_training.jobs.labelling.own_model import OwnModel
 from deepspeech_training.jobs.labelling.screening import SHORTEST_SECONDS, Label, Screening
@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 
 MANIFEST, SKIPPED = "labelled.csv", "labelled-skipped.log"
 WORK = "labelled-work"  # a folder, so that `build` does not take its files for manifests
-_VERSION = 1  # of what is kept there, and of how a model's readings are found
+_VERSION = 1  # of what is kept there, and of how a model's hypotheses are found
 _LONGEST_QUOTE = 200
 _RARE_SHARE = 0.01  # of the clips
 
@@ -111,24 +111,26 @@ class _Job:
             log.info("Done already: %s.", _amount(clip for clip in long_enough if clip.key in journal.entries))
         if new:
             log.info("To label: %s.", _amount(new))
-            self._read(new, labeller, journal)
+            self._transcribe_clip(new, labeller, journal)
         return [
-            Label(clip, Reading(*journal.entries[clip.key]))
+            Label(clip, Hypothesis(*journal.entries[clip.key]))
             if clip.span.seconds >= SHORTEST_SECONDS
-            else Label(clip, Reading("", 0.0), fault=("too short", f"it lasts under {SHORTEST_SECONDS} s"))
+            else Label(clip, Hypothesis("", 0.0), fault=("too short", f"it lasts under {SHORTEST_SECONDS} s"))
             for clip in clips
         ]
 
-    def _read(self, clips: Sequence[Clip], labeller: Labeller, journal: Journal) -> None:
+    def _transcribe_clip(self, clips: Sequence[Clip], labeller: Labeller, journal: Journal) -> None:
         left = sum(clip.span.seconds for clip in clips)
         forecast, size = Forecast(work="labelling"), self._settings.batch_size
         forecast.note(left)
         with Progress("Labelling", left, shown=True) as progress:
             for batch in (clips[start : start + size] for start in range(0, len(clips), size)):
-                readings = labeller.read([read_audio(str(self._target / clip.wav), SAMPLE_RATE) for clip in batch])
-                journal.add({clip.key: reading for clip, reading in zip(batch, readings)})
+                hypotheses = labeller.transcribe(
+                    [read_audio(str(self._target / clip.wav), SAMPLE_RATE) for clip in batch]
+                )
+                journal.add({clip.key: hypothesis for clip, hypothesis in zip(batch, hypotheses)})
                 if batch[0] is clips[0]:  # A wrong language or model shows at once.
-                    log.info("It begins: %s", printable(shortened(readings[0].text, _LONGEST_QUOTE)))
+                    log.info("It begins: %s", printable(shortened(hypotheses[0].text, _LONGEST_QUOTE)))
                 seconds = sum(clip.span.seconds for clip in batch)
                 left -= seconds
                 progress.step(seconds)
@@ -138,7 +140,7 @@ class _Job:
         clip, audio = label.clip, str(label.clip.source.audio)
         size = (self._target / clip.wav).stat().st_size
         cells = {"wav_filesize": str(size), "transcript": label.transcript, "speaker": clip.source.speaker}
-        cells.update(labelled_by=f"model:{labeller}", confidence=f"{label.reading.confidence:.3f}", recording=audio)
+        cells.update(labelled_by=f"model:{labeller}", confidence=f"{label.hypothesis.confidence:.3f}", recording=audio)
         cells.update(start=f"{clip.span.start:.3f}", end=f"{clip.span.end:.3f}")
         return Supervision(clip.wav, clip.span, cells, audio, MANIFEST)
 
@@ -151,11 +153,11 @@ class _Job:
         account = list(self._account(labels))
         if not (kept or settled or most_worth(labels, self._settings.to_transcribe)):  # An earlier manifest stays.
             raise UserError("\n".join(["No clip could be labelled.", *account]))
-        confidence = f", median confidence {median(label.reading.confidence for label in kept):.2f}" if kept else ""
+        confidence = f", median confidence {median(label.hypothesis.confidence for label in kept):.2f}" if kept else ""
         log.info("Model-labelled: %s%s", _amount(label.clip for label in kept), confidence)
         for reason in settled.keys() - {IS_HELD_OUT}:  # The corpus counts those, and so does `build`.
             log.info("Not labelled, as %s: %s.", reason, _amount(settled[reason]))
-        held_out = [Label(clip, Reading("", 0.0)) for clip in settled.get(IS_HELD_OUT, ())]
+        held_out = [Label(clip, Hypothesis("", 0.0)) for clip in settled.get(IS_HELD_OUT, ())]
         rows = {label.clip: self._supervision(label, labeller) for label in (*kept, *held_out)}
         for label in most_worth(labels, self._settings.to_transcribe):
             draft = self._supervision(replace(label, transcript=label.transcript or label.words), labeller)
@@ -181,7 +183,9 @@ class _Job:
     def _advise(self, labels: Sequence[Label], screening: Screening, labeller: Labeller) -> None:
         kept = [label for label in labels if not label.fault]
         language = self._settings.teacher_language or self._settings.language
-        languages = Counter(label.reading.likeliest_language for label in kept if label.reading.likeliest_language)
+        languages = Counter(
+            label.hypothesis.likeliest_language for label in kept if label.hypothesis.likeliest_language
+        )
         for likeliest, count in languages.most_common(1):
             if 2 * count > len(kept) and plain_language(likeliest) != plain_language(language):
                 log.warning(
@@ -205,4 +209,4 @@ def _dropped(labels: Sequence[Label]) -> Iterator[str]:
         if label.fault:
             source, span, _ = label.clip
             place = f"{source.audio} {clock_time(span.start)}-{clock_time(span.end)}"
-            yield f"{place}: {': '.join(label.fault)}: {shortened(label.reading.text, 500)!r}: {label.clip.wav}"
+            yield f"{place}: {': '.join(label.fault)}: {shortened(label.hypothesis.text, 500)!r}: {label.clip.wav}"

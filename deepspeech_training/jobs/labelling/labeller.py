@@ -9,7 +9,7 @@ from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.model import Closable
 
 
-class Reading(NamedTuple):
+class Hypothesis(NamedTuple):
     """What a model heard in one clip, before any cleaning. Only Whisper has the fields with defaults."""
 
     text: str
@@ -24,12 +24,12 @@ class Labeller(Closable):
     """A loaded model: a teacher, or the user's own."""
 
     name: str  # for the manifest
-    identity: str  # differs wherever its readings may
+    identity: str  # differs wherever its hypotheses may
     min_confidence: Optional[float] = None  # None if its confidence has no fixed scale
     alphabet: Optional[Alphabet] = None  # if its text is spelt with the user's labels already
 
     @abstractmethod
-    def read(self, clips: Sequence[np.ndarray]) -> List[Reading]:
+    def transcribe(self, clips: Sequence[np.ndarray]) -> List[Hypothesis]:
         """Each clip is mono, at 16 kHz."""
 
     def close(self) -> None:

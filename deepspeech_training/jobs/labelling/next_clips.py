@@ -12,7 +12,7 @@ def most_worth(labels: Sequence[Label], count: int) -> List[Label]:
     speech = [label for label in labels if not label.fault or label.fault[0] == LOW_CONFIDENCE]
     taken: Counter = Counter()
     turns: List[Tuple[int, int, Label]] = []
-    for label in sorted(speech, key=lambda label: label.reading.confidence):
+    for label in sorted(speech, key=lambda label: label.hypothesis.confidence):
         voice = speaker_key(label.clip.source.speaker)
         taken[voice] += 1
         turns.append((taken[voice], len(turns), label))

@@ -9,7 +9,7 @@ import numpy as np
 
 from deepspeech_training.data.corpus.clip_files import SAMPLE_RATE
 from deepspeech_training.io.storage import digest, file_digest
-from deepspeech_training.jobs.labelling.labeller import Labeller, Reading
+from deepspeech_training.jobs.labelling.labeller import Hypothesis, Labeller
 from deepspeech_training.loading import ModelSource, model_digest, open_recognizer
 from deepspeech_training.runtime.audio.reading import resample
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
@@ -36,16 +36,17 @@ class OwnModel(Labeller):
         resampled = [resample(clip, SAMPLE_RATE, network.features.sample_rate) for clip in clips]
         return network.run_on_audio(resampled)
 
-    def read(self, clips: Sequence[np.ndarray]) -> List[Reading]:
-        return [_reading(best) for (best,) in self._recognizer.decoder.transcribe_batch(self._probabilities(clips))]
+    def transcribe(self, clips: Sequence[np.ndarray]) -> List[Hypothesis]:
+        return [_hypothesis(best) for (best,) in self._recognizer.decoder.transcribe_batch(self._probabilities(clips))]
 
     def close(self) -> None:
         self._recognizer.close()
 
 
-def _reading(transcript: Transcript) -> Reading:
-    """The confidence is the logistic of the search's score for each character, which the scorer's bonuses can lift
-    above 0. The network's own probabilities rank clips far worse: a weak one is as sure of its mistakes as of the rest.
+def _hypothesis(transcript: Transcript) -> Hypothesis:
+    """The confidence is the beam search's score per character, squeezed into 0 to 1 by a sigmoid.
+
+    The network's own probabilities rank clips far worse: a weak one is as sure of its mistakes as of the rest.
     """
     text = " ".join(transcript.text.split())
-    return Reading(text, (1 + math.tanh(transcript.score / len(text) / 2)) / 2 if text else 0.0)
+    return Hypothesis(text, (1 + math.tanh(transcript.score / len(text) / 2)) / 2 if text else 0.0)

@@ -10,7 +10,7 @@ import numpy as np
 
 from deepspeech_training.data.label_census import from_other_scripts
 from deepspeech_training.jobs.labelling.cutting import Clip
-from deepspeech_training.jobs.labelling.labeller import Labeller, Reading
+from deepspeech_training.jobs.labelling.labeller import Hypothesis, Labeller
 from deepspeech_training.jobs.labelling.settings import LabelSettings
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.text.cleaner import Cleaner
@@ -32,8 +32,8 @@ _FEWEST_TO_COMPARE = 10  # clips
 # Speech has about 12 bytes of UTF-8 a second in any script, or more, where a second of Chinese has 4 characters.
 _LEAST_BYTES_A_SECOND = 2
 _MOST_CHARACTERS_A_SECOND = 35
-_PACE_FACTOR = 2.5
-_SECONDS_FOR_A_PACE = 4  # The margins of a shorter clip can halve its pace.
+_RATE_FACTOR = 2.5
+_SECONDS_FOR_A_RATE = 4  # The margins of a shorter clip can halve its speaking rate.
 _RUN = 6  # characters
 _LEAST_NEW_RUNS = 0.4  # A sentence that is said twice has 0.5.
 _SHORTEST_LOOP = 24
@@ -47,15 +47,15 @@ class Label:
     """A clip, what was heard in it, and the verdict."""
 
     clip: Clip
-    reading: Reading
+    hypothesis: Hypothesis
     transcript: str = ""
     fault: Optional[Fault] = None
 
     def __post_init__(self) -> None:
-        self.words = " ".join(letters_only(self.reading.text).split())  # whatever the user's cleaning makes of them
+        self.words = " ".join(letters_only(self.hypothesis.text).split())  # whatever the user's cleaning makes of them
 
     @property
-    def pace(self) -> float:
+    def speaking_rate(self) -> float:
         return len(self.words) / self.clip.span.seconds
 
 
@@ -64,7 +64,7 @@ class Screening:
 
     def __init__(self, labels: Sequence[Label], settings: LabelSettings, labeller: Labeller) -> None:
         self._labels, self._settings, self._labeller = labels, settings, labeller
-        texts = (label.reading.text for label in labels)
+        texts = (label.hypothesis.text for label in labels)
         self._text = settings.text.for_corpus(settings.target, texts, labeller.alphabet).for_model(labeller.alphabet)
         self._cleaner = Cleaner(self._text)
         self.min_confidence = 0.0
@@ -74,7 +74,7 @@ class Screening:
         self._test(_as_speech)
         self._test_language()
         self._test_confidence()
-        self._test_pace()
+        self._test_speaking_rate()
         self._test_stock_phrases()
         self._test(self._clean)
         if not (self._text.alphabet or self._text.validator):
@@ -101,30 +101,33 @@ class Screening:
     def _test_language(self) -> None:
         """Whisper translates a foreign voice into the language that it is given, and puts words to music."""
         # It takes many small languages for their neighbours, so the clips are compared with one another.
-        least = self._settings.min_language * (self._usual(lambda label: label.reading.right_language, 75) or 1)
+        least = self._settings.min_language * (self._usual(lambda label: label.hypothesis.right_language, 75) or 1)
         for label in self.passed:
-            if label.reading.right_language < least:
-                label.fault = OTHER_LANGUAGE, f"if it is speech, it is most like {label.reading.likeliest_language!r}"
+            if label.hypothesis.right_language < least:
+                label.fault = (
+                    OTHER_LANGUAGE,
+                    f"if it is speech, it is most like {label.hypothesis.likeliest_language!r}",
+                )
 
     def _test_confidence(self) -> None:
         least = self._settings.min_confidence
         least = self._labeller.min_confidence if least is None else least
         if least is None:  # The upper quartile is still speech where most of a recording is music.
-            least = (self._usual(lambda label: label.reading.confidence, 75) or 0) / 3
+            least = (self._usual(lambda label: label.hypothesis.confidence, 75) or 0) / 3
         self.min_confidence = least
         for label in self.passed:
-            if label.reading.confidence < least:
-                label.fault = LOW_CONFIDENCE, f"{label.reading.confidence:.3f} is below {least:.3f}"
+            if label.hypothesis.confidence < least:
+                label.fault = LOW_CONFIDENCE, f"{label.hypothesis.confidence:.3f} is below {least:.3f}"
 
-    def _test_pace(self) -> None:
+    def _test_speaking_rate(self) -> None:
         """Too few characters mean that speech was left out, or that most of the clip is none."""
-        usual = self._usual(lambda label: label.pace)
+        usual = self._usual(lambda label: label.speaking_rate)
         if usual is None:
             return
         for label in self.passed:
-            is_slow = label.pace < usual / _PACE_FACTOR and label.clip.span.seconds >= _SECONDS_FOR_A_PACE
-            if is_slow or label.pace > usual * _PACE_FACTOR:
-                label.fault = ODD_PACE, f"{label.pace:.1f} characters a second, where {usual:.1f} is usual"
+            is_slow = label.speaking_rate < usual / _RATE_FACTOR and label.clip.span.seconds >= _SECONDS_FOR_A_RATE
+            if is_slow or label.speaking_rate > usual * _RATE_FACTOR:
+                label.fault = ODD_PACE, f"{label.speaking_rate:.1f} characters a second, where {usual:.1f} is usual"
 
     def _test_stock_phrases(self) -> None:
         """A model has a few phrases for all that is no speech. A prompt that many read passes the other tests."""
@@ -137,7 +140,7 @@ class Screening:
                 label.fault = STOCK_PHRASE, f"{count} clips have this text, and {failed} of them fail other tests"
 
     def _clean(self, label: Label) -> Optional[Fault]:
-        text = label.reading.text
+        text = label.hypothesis.text
         # Whisper writes these for centuries, and now and then for the digits that it is denied.
         roman = not text.isupper() and roman_number(self._cleaner.spoken(text))
         if roman:
@@ -169,21 +172,21 @@ class Screening:
                 label.fault = OTHER_SCRIPT, f"{stranger!r} is {strangers[stranger]}"
 
     def _keep_the_surest(self) -> None:
-        ranked = sorted(self.passed, key=lambda label: -label.reading.confidence)
+        ranked = sorted(self.passed, key=lambda label: -label.hypothesis.confidence)
         for label in ranked[math.ceil(round(self._settings.keep_fraction * len(ranked), 6)) :]:
-            label.fault = LOW_CONFIDENCE, f"{label.reading.confidence:.3f} is outside --keep_fraction"
+            label.fault = LOW_CONFIDENCE, f"{label.hypothesis.confidence:.3f} is outside --keep_fraction"
 
 
 def _as_speech(label: Label) -> Optional[Fault]:
-    reading, words, seconds = label.reading, label.words, label.clip.span.seconds
-    if reading.no_speech > _MOST_NO_SPEECH:
+    hypothesis, words, seconds = label.hypothesis, label.words, label.clip.span.seconds
+    if hypothesis.no_speech > _MOST_NO_SPEECH:
         return NO_SPEECH, "the teacher takes it for another sound"
-    if not any(map(str.isalnum, reading.text)):
+    if not any(map(str.isalnum, hypothesis.text)):
         return NO_SPEECH, "no word was heard"
-    if reading.is_unfinished or _is_repetitive(words):
+    if hypothesis.is_unfinished or _is_repetitive(words):
         return LOOP, "the text repeats itself, or does not end"
-    if len(words.encode()) < _LEAST_BYTES_A_SECOND * seconds or label.pace > _MOST_CHARACTERS_A_SECOND:
-        return ODD_PACE, f"{label.pace:.1f} characters a second"
+    if len(words.encode()) < _LEAST_BYTES_A_SECOND * seconds or label.speaking_rate > _MOST_CHARACTERS_A_SECOND:
+        return ODD_PACE, f"{label.speaking_rate:.1f} characters a second"
     return None
 
 

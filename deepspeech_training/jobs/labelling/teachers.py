@@ -16,7 +16,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from deepspeech_training.data.corpus.clip_files import SAMPLE_RATE
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.storage import digest, file_digest
-from deepspeech_training.jobs.labelling.labeller import Labeller, Reading
+from deepspeech_training.jobs.labelling.labeller import Hypothesis, Labeller
 from deepspeech_training.jobs.labelling.teacher_files import OMNILINGUAL, WHISPER, TeacherFiles, first_line, read_json
 from deepspeech_training.runtime.cores import usable_cores
 
@@ -141,7 +141,7 @@ class WhisperTeacher(_Teacher):
         self._figures = torch.tensor([bool(_FIGURES.search(text)) for text in texts] + [False], device=self._device)
 
     @torch.inference_mode()
-    def read(self, clips: Sequence[np.ndarray]) -> List[Reading]:
+    def transcribe(self, clips: Sequence[np.ndarray]) -> List[Hypothesis]:
         encoded = torch.cat([self._encode(clip) for clip in clips])
         prompts = torch.tensor([self._prompt] * len(clips), device=self._device)
         output = self._model.get_decoder()(input_ids=prompts, encoder_hidden_states=encoded, use_cache=True)
@@ -150,7 +150,7 @@ class WhisperTeacher(_Teacher):
         room = self._model.config.max_target_positions - len(self._prompt)
         limits = [min(room, math.ceil(_MOST_TOKENS_A_SECOND * len(clip) / SAMPLE_RATE)) for clip in clips]
         written = self._write(output, encoded, limits)
-        return [self._reading(opening, *each) for opening, each in zip(openings, written)]
+        return [self._hypothesis(opening, *each) for opening, each in zip(openings, written)]
 
     def _encode(self, clip: np.ndarray) -> torch.Tensor:
         features = self._features(clip, sampling_rate=SAMPLE_RATE, return_tensors="pt").input_features
@@ -191,19 +191,19 @@ class WhisperTeacher(_Teacher):
         is_looping = len(last) == _LOOP_TOKENS and len(set(zip(last, last[1:], last[2:]))) <= _LOOP_TOKENS // 3
         return tokens[-1] != self._end and len(tokens) < limit and not is_looping
 
-    def _reading(self, opening: torch.Tensor, tokens: List[int], scores: List[float]) -> Reading:
+    def _hypothesis(self, opening: torch.Tensor, tokens: List[int], scores: List[float]) -> Hypothesis:
         text = self._tokenizer.decode([token for token in tokens if token != self._end]).strip()
-        reading = Reading(
+        hypothesis = Hypothesis(
             text=text,
             confidence=math.exp(sum(scores) / len(scores)),
             is_unfinished=tokens[-1] != self._end,
             no_speech=1.0 if _is_caption(text) else opening.softmax(-1)[self._no_speech].item(),
         )
         if not self._languages:  # It knows English alone.
-            return reading
+            return hypothesis
         chances = dict(zip(self._languages, opening[list(self._languages.values())].softmax(-1).tolist()))
         likeliest = max(chances, key=chances.__getitem__)
-        return reading._replace(right_language=chances[self._language], likeliest_language=likeliest)
+        return hypothesis._replace(right_language=chances[self._language], likeliest_language=likeliest)
 
 
 def _is_caption(text: str) -> bool:
@@ -246,18 +246,18 @@ class CtcTeacher(_Teacher):
         return vocabulary, next(padding, config.pad_token_id)
 
     @torch.inference_mode()
-    def read(self, clips: Sequence[np.ndarray]) -> List[Reading]:
+    def transcribe(self, clips: Sequence[np.ndarray]) -> List[Hypothesis]:
         # One at a time, since many of these models take no mask, and padding changes what they hear.
-        return [self._read(clip) for clip in clips]
+        return [self._transcribe_clip(clip) for clip in clips]
 
-    def _read(self, clip: np.ndarray) -> Reading:
+    def _transcribe_clip(self, clip: np.ndarray) -> Hypothesis:
         features = self._features(clip, sampling_rate=SAMPLE_RATE, return_tensors="pt")
         logits = self._model(**features.to(device=self._device, dtype=self._type)).logits[0]
         scores, best = logits.float().log_softmax(-1).max(-1)
         indices, lengths = best.unique_consecutive(return_counts=True)
         labels = [self._labels.get(index, "") for index in indices.tolist()]
         peaks = [run.max().item() for label, run in zip(labels, scores.split(lengths.tolist())) if label]
-        return Reading(" ".join("".join(labels).split()), math.exp(sum(peaks) / len(peaks)) if peaks else 0.0)
+        return Hypothesis(" ".join("".join(labels).split()), math.exp(sum(peaks) / len(peaks)) if peaks else 0.0)
 
 
 def _written_form(label: str) -> str:

@@ -1,4 +1,7 @@
-"""Hot words and phrases, turned into the automaton that the search follows."""
+"""Hot words and phrases, turned into the automaton that the search follows.
+
+As in the stock clients, a boost counts once for each n-gram that holds the word: up to three times with a 3-gram.
+"""
 
 import logging
 import math

@@ -3,6 +3,8 @@
 A unit's probability is that of its n-gram, plus the chance of an unknown unit times that of its spelling. While it is
 unfinished, it is charged in advance for the probability of all the units, known or not, that begin with its labels.
 That charge is repaid when it ends, so it decides which hypotheses are kept but is in no final score.
+
+A blank penalty, a temperature, label priors and longer n-grams gave no steady gain on dev, and are not used.
 """
 
 import math
