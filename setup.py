@@ -28,6 +28,7 @@ setup(
         'onnxruntime<1.11; python_version == "3.7"',  # the last for TensorFlow 1.15's NumPy
         'onnxruntime; python_version > "3.7"',
         "absl-py",
+        "aiohttp>=3.8.6",
         "defusedxml",
         "filelock",
         "flatbuffers>=2",
@@ -56,7 +57,6 @@ setup(
         "soxr",
         "tflite>=2.18",
         "tqdm",
-        "websockets>=11",
     ],
     extras_require={
         "gpu": ['tensorflow[and-cuda]; python_version > "3.7" and sys_platform == "linux"'],
@@ -66,7 +66,16 @@ setup(
             'transformers>=5.27,<6; python_version >= "3.11"',
             'langcodes>=3.5; python_version >= "3.11"',
         ],
-        "test": ["hypothesis", "pympi-ling", "pytest", "pytest-xdist", "setuptools>=64", "sounddevice>=0.4.6", "wheel"],
+        "test": [
+            "hypothesis",
+            "pympi-ling",
+            "pytest",
+            "pytest-xdist",
+            "setuptools>=64",
+            "sounddevice>=0.4.6",
+            "websockets>=11",
+            "wheel",
+        ],
         "lint": ["import-linter", "mypy", "ruff"],
     },
     entry_points={"console_scripts": ["deepspeech-training = deepspeech_training.cli.main:main"]},

@@ -41,14 +41,14 @@ MOST_STREAMS = 500
 CORES = 2
 
 
-class Heard(NamedTuple):
+class Replies(NamedTuple):
     """What one stream got back."""
 
     results: List[Any]
     lags: List[float]
     is_whole: bool = True  # or it gave up, far behind
 
-    def differs_from(self, alone: "Heard") -> bool:
+    def differs_from(self, alone: "Replies") -> bool:
         return self.results != (alone.results if self.is_whole else alone.results[: len(self.results)])
 
 
@@ -105,7 +105,7 @@ def serving(flags: Sequence[str]) -> Iterator[Tuple[int, int]]:
             server.wait()
 
 
-async def speak(port: int, audio: bytes, interval: float, delay: float = 0.0) -> Heard:
+async def speak(port: int, audio: bytes, interval: float, delay: float = 0.0) -> Replies:
     """A message every `interval` seconds, whether or not the last has been answered."""
     size = 2 * int(MESSAGE_SECONDS * RATE)
     messages: List[Any] = [*(audio[start : start + size] for start in range(0, len(audio), size)), '{"eof" : 1}']
@@ -121,17 +121,17 @@ async def speak(port: int, audio: bytes, interval: float, delay: float = 0.0) ->
                 await websocket.send(message)
 
         sending = asyncio.ensure_future(send())
-        heard = Heard([], [])
+        replies = Replies([], [])
         for moment in due:
             reply = json.loads(await websocket.recv())
-            heard.lags.append(time.monotonic() - moment)
-            if interval and heard.lags[-1] > HOPELESS_SECONDS:
+            replies.lags.append(time.monotonic() - moment)
+            if interval and replies.lags[-1] > HOPELESS_SECONDS:
                 sending.cancel()
-                return heard._replace(is_whole=False)
+                return replies._replace(is_whole=False)
             if "partial" not in reply:
-                heard.results.append(reply)
+                replies.results.append(reply)
         await sending
-        return heard
+        return replies
 
 
 def cpu_seconds(process: int) -> float:
@@ -143,19 +143,19 @@ def peak_megabytes(process: int) -> float:
     return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text())[0]) / 1024
 
 
-def run_trial(port: int, process: int, voices: Sequence[Tuple[bytes, Heard]], count: int, is_calm: bool) -> Trial:
+def run_trial(port: int, process: int, voices: Sequence[Tuple[bytes, Replies]], count: int, is_calm: bool) -> Trial:
     chosen = list(itertools.islice(itertools.cycle(voices), count))
     chance = random.Random(count)
 
-    async def speak_all() -> List[Heard]:
+    async def speak_all() -> List[Replies]:
         return await asyncio.gather(*(speak(port, audio, MESSAGE_SECONDS, 3 * chance.random()) for audio, _ in chosen))
 
     began, used = time.monotonic(), cpu_seconds(process)
     with contextlib.nullcontext() if is_calm else making_trouble(port):
-        heard = asyncio.run(speak_all())
+        replies = asyncio.run(speak_all())
     cores_used = (cpu_seconds(process) - used) / (time.monotonic() - began)
-    differing = sum(together.differs_from(alone) for together, (_, alone) in zip(heard, chosen))
-    trial = Trial(count, np.concatenate([each.lags for each in heard]), differing, cores_used)
+    differing = sum(together.differs_from(alone) for together, (_, alone) in zip(replies, chosen))
+    trial = Trial(count, np.concatenate([each.lags for each in replies]), differing, cores_used)
     print(f"{trial}; {peak_megabytes(process):.0f} MB so far", flush=True)
     return trial
 

@@ -37,7 +37,7 @@ REQUIREMENTS = (
     "soundfile>=0.13",
     "soxr>=0.3.7",
 )
-EXTRAS = {"serve": "websockets>=11", "microphone": "sounddevice>=0.4.6", "media": "imageio-ffmpeg>=0.5.1"}
+EXTRAS = {"serve": "aiohttp>=3.8.6", "microphone": "sounddevice>=0.4.6", "media": "imageio-ffmpeg>=0.5.1"}
 
 _RUNTIME = Path(runtime.__file__).parent
 _LICENCE = "LICENSE.txt"

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import socket
-import struct
 import threading
 import time
 from http.client import HTTPConnection
@@ -16,7 +15,7 @@ from deepspeech_training.runtime.serving.server import Server
 from deepspeech_training.runtime.serving.settings import ServerSettings
 from tests.inference.tones import RATE, say
 
-PATIENCE = 60  # seconds; only a failure waits so long
+TIMEOUT = 60  # seconds; only a failure waits so long
 EOF, RESET = '{"eof" : 1}', '{"reset" : 1}'
 
 
@@ -32,11 +31,11 @@ def serving(recognizer, name="tones", stop_seconds=0, **settings):
         finally:
             with contextlib.suppress(RuntimeError):  # The test has stopped it.
                 server.stop()
-            thread.join(PATIENCE)
+            thread.join(TIMEOUT)
             assert not thread.is_alive()
 
 
-def eventually(condition, seconds=PATIENCE):
+def eventually(condition, seconds=TIMEOUT):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline
@@ -48,7 +47,7 @@ def pcm(*parts, rate=RATE):
 
 
 def dial(port):
-    return socket.create_connection(("127.0.0.1", port), PATIENCE)
+    return socket.create_connection(("127.0.0.1", port), TIMEOUT)
 
 
 @contextlib.contextmanager
@@ -56,7 +55,7 @@ def connect(port, path="/", **config):
     """With a config only if there is something to say."""
     client = dial(port)
     client.settimeout(None)
-    with connect_websocket(f"ws://127.0.0.1:{port}{path}", sock=client, open_timeout=PATIENCE) as websocket:
+    with connect_websocket(f"ws://127.0.0.1:{port}{path}", sock=client, open_timeout=TIMEOUT) as websocket:
         if config:
             websocket.send(json.dumps({"config": config}))
         yield websocket
@@ -64,7 +63,7 @@ def connect(port, path="/", **config):
 
 def ask(websocket, message):
     websocket.send(message)
-    return json.loads(websocket.recv(PATIENCE))
+    return json.loads(websocket.recv(TIMEOUT))
 
 
 def speak(websocket, audio, size=8000):
@@ -76,7 +75,7 @@ def rest_of(websocket):
     replies = []
     while True:
         try:
-            replies.append(json.loads(websocket.recv(PATIENCE)))
+            replies.append(json.loads(websocket.recv(TIMEOUT)))
         except ConnectionClosed as closed:
             return replies, closed.rcvd
 
@@ -100,16 +99,10 @@ def read_all(client):
     return received
 
 
-def close_code(client):
-    received = read_all(client)
-    assert received[0] == 0x88
-    return struct.unpack_from(">H", received, 2)[0]
-
-
-def get(port, path, **headers):
+def get(port, path, method="GET", body=None, **headers):
     """The response, with its `text`."""
-    with contextlib.closing(HTTPConnection("127.0.0.1", port, PATIENCE)) as client:
-        client.request("GET", path, headers=headers)
+    with contextlib.closing(HTTPConnection("127.0.0.1", port, TIMEOUT)) as client:
+        client.request(method, path, body, headers)
         response = client.getresponse()
         response.text = response.read().decode()
         return response

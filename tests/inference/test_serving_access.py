@@ -2,17 +2,18 @@
 
 import json
 import logging
+import socket
 from types import SimpleNamespace
 
 import pytest
 
-from benchmarks.troublemakers import shake_hands
+from benchmarks.troublemakers import CLOSE, TEXT, frame, request, shake_hands
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.endpointing import EndpointSettings
 from deepspeech_training.runtime.serving import server as server_module
 from deepspeech_training.runtime.serving.access import Access
 from deepspeech_training.runtime.serving.settings import TOKEN_VARIABLE, ServerSettings
-from tests.inference.servers import dial, get, pcm, results, serving, texts
+from tests.inference.servers import EOF, dial, get, pcm, read_all, results, serving, texts
 
 TOKEN = "s3cr+t/="
 
@@ -40,7 +41,6 @@ def status(port, path="/", **headers):
         {"Origin": "https://app.example"},  # through a proxy that names its upstream
         {"Origin": "https://app.example", "Host": "app.example"},  # and through one that does not
         {"Host": "127.0.0.1"},
-        {"Content-Length": "0"},  # as Java sends
     ],
 )
 def test_clients_and_our_own_pages_are_let_in(port, headers):
@@ -62,7 +62,6 @@ def test_clients_and_our_own_pages_are_let_in(port, headers):
         {"Origin": "http://other.example:{port}", "Host": "other.example:{port}"},  # DNS rebinding
         {"Host": "other.example:{port}"},
         {"Host": "localhost.other.example"},
-        {"Host": ""},
     ],
 )
 def test_other_sites_are_refused(port, headers):
@@ -75,6 +74,50 @@ def test_the_page_and_the_status_are_guarded_too(port):
     assert json.loads(get(port, "/status").text)["model"] == "tones"
     assert [get(port, path, Host="other.example").status for path in ("/", "/status")] == [403, 403]
     assert get(port, "/../server.py").status == 404
+
+
+def test_a_request_without_a_host_is_refused(port):
+    assert status(port, Host="") in (400, 403)  # Newer releases of aiohttp refuse it themselves.
+
+
+@pytest.mark.parametrize(
+    "headers", [{"Content-Length": "0"}, {"Sec-WebSocket-Protocol": "ws"}], ids=["Java", "a subprotocol"]
+)
+def test_other_clients_handshakes_work_and_log_nothing(port, headers, caplog):
+    with dial(port) as client:
+        client.sendall(request(port, headers=headers) + frame(TEXT, EOF.encode()) + frame(CLOSE))
+        received = read_all(client)
+    assert received.startswith(b"HTTP/1.1 101") and b'"text" : ""' in received and not caplog.text
+
+
+@pytest.mark.parametrize(
+    "method, path, size, expected",
+    [("HEAD", "/", 0, 200), ("POST", "/", 9, 405), ("OPTIONS", "/status", 0, 405), ("POST", "/v1", 8_000_000, 404)],
+)
+def test_any_plain_request_gets_an_answer(port, method, path, size, expected):
+    response = get(port, path, method, bytes(size))
+    assert response.status == expected and response.will_close and response.headers["Cache-Control"] == "no-store"
+
+
+@pytest.mark.parametrize(
+    "sent, expected",
+    [
+        (b"GET /status HTTP/1.0\r\nHost: localhost\r\n\r\n", 200),
+        (b"GET /status HTTP/1.1\r\nHost: localhost\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n", 200),
+        (request(1, headers={"Sec-WebSocket-Key": ""}), 400),
+        (b"GET /?token=secret and more HTTP/1.1\r\n\r\n", 400),
+        (b"hello\n\n", 400),
+        (request(1, headers={"Sec-WebSocket-Key": "é"}), 400),
+    ],
+    ids=["HTTP 1.0", "HTTP 2", "no key", "a space", "no request", "not ASCII"],
+)
+def test_an_odd_request_gets_an_answer_and_is_not_logged(port, sent, expected, caplog):
+    caplog.set_level(logging.DEBUG, "deepspeech_training")
+    with dial(port) as client:
+        client.sendall(sent)
+        client.shutdown(socket.SHUT_WR)  # as netcat does
+        assert int(read_all(client).split()[1]) == expected
+    assert not caplog.text
 
 
 def test_an_open_server_answers_to_the_names_of_its_network():

@@ -4,14 +4,17 @@ import asyncio
 import contextlib
 import copy
 import gc
+import logging
 import random
 import re
 import signal
 import socket
+import struct
 import subprocess
 import sys
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -30,15 +33,14 @@ from benchmarks.troublemakers import (
     request,
     shake_hands,
 )
-from deepspeech_training.runtime.serving import conversation
+from deepspeech_training.runtime.serving import conversation, vosk
 from deepspeech_training.runtime.serving import server as server_module
-from deepspeech_training.runtime.serving.connection import Connection
-from deepspeech_training.runtime.serving.sharing import Share, Workers
+from deepspeech_training.runtime.serving.limits import Connection
+from deepspeech_training.runtime.serving.scheduler import Share, Workers
 from tests.inference.servers import (
     EOF,
-    PATIENCE,
+    TIMEOUT,
     ask,
-    close_code,
     connect,
     dial,
     eventually,
@@ -51,11 +53,18 @@ from tests.inference.servers import (
     stream_count,
     texts,
 )
-from tests.inference.tones import RATE
+from tests.inference.tones import LETTER, RATE
 
 
-def hears(port):
+def transcribes(port):
     return texts(results(port, pcm(0.5, "ab"), sample_rate=RATE)) == ["ab"]
+
+
+def faults(caplog):
+    def is_fault(record):
+        return record.name == "asyncio" or record.levelno >= logging.ERROR or "failed" in record.getMessage()
+
+    return list(filter(is_fault, caplog.records))
 
 
 def is_closed_after(client, content, port):
@@ -65,10 +74,10 @@ def is_closed_after(client, content, port):
 
 
 @pytest.fixture
-def patient(monkeypatch):
+def no_hurry(monkeypatch):
     """A server that is stopping waits for the test, however slow the machine is."""
     for module in server_module, conversation:
-        monkeypatch.setattr(module, "PATIENCE_WHEN_STOPPING", PATIENCE)
+        monkeypatch.setattr(module, "TIMEOUT_WHEN_STOPPING", TIMEOUT)
 
 
 def test_streams_get_what_they_get_alone_while_others_make_trouble(recognizer, caplog):
@@ -80,7 +89,7 @@ def test_streams_get_what_they_get_alone_while_others_make_trouble(recognizer, c
             together = list(pool.map(lambda audio: results(server.port, audio, sample_rate=RATE), audios))
         eventually(lambda: stream_count(server.port) == 0)
     assert together == alone and texts(alone[2]) == ["abc", "cba"]
-    assert "failed" not in caplog.text and not [record for record in caplog.records if record.name == "asyncio"]
+    assert not faults(caplog)
 
 
 def test_damaged_sessions_raise_nothing_in_the_server(recognizer, caplog):
@@ -101,9 +110,13 @@ def test_damaged_sessions_raise_nothing_in_the_server(recognizer, caplog):
                 client.sendall(b"".join(parts))
                 client.settimeout(0.03)
                 read_all(client)
-        assert hears(server.port)
+        for sent in b"GET http://[ HTTP/1.1\r\n\r\n", b"GET / HTTP/1.1\r\nHost: localhost\r\nExpect: \xff\r\n\r\n":
+            with dial(server.port) as client:
+                client.sendall(sent)
+                read_all(client)
+        assert transcribes(server.port)
     gc.collect()  # A task's exception is logged when the task is freed.
-    assert "failed" not in caplog.text and not [record for record in caplog.records if record.name == "asyncio"]
+    assert not faults(caplog)
 
 
 def test_a_speaker_goes_before_any_number_of_floods():
@@ -125,16 +138,22 @@ def test_a_speaker_goes_before_any_number_of_floods():
 
 
 @pytest.mark.parametrize(
-    "flood, most_per_second",
-    [(frame(PING, bytes(125)), 1000), (frame(TEXT, b'{"config": {}}'.ljust(125)), 100)],
-    ids=["pings", "configs"],
+    "flood, owner, step, most_per_second",
+    [
+        (frame(PING, bytes(125)), Connection, "_forward_bytes", 1000),
+        (frame(CONTINUATION, is_last=False) * 20, Connection, "_forward_bytes", 1000),
+        (frame(TEXT, b'{"config": {}}'.ljust(125)), vosk, "read_command", 100),
+    ],
+    ids=["pings", "fragments", "configs"],
 )
-def test_a_flood_is_read_no_faster_than_its_limit(recognizer, monkeypatch, flood, most_per_second):
-    seen, assemble = [], Connection._assemble
-    monkeypatch.setattr(Connection, "_assemble", lambda self, frame: seen.append(assemble(self, frame)))
+def test_a_flood_is_read_no_faster_than_its_limit(recognizer, monkeypatch, flood, owner, step, most_per_second):
+    seen, original = [], getattr(owner, step)
+    monkeypatch.setattr(owner, step, lambda *arguments: seen.append(1) or original(*arguments))
     with serving(recognizer) as server, dial(server.port) as client:
         shake_hands(client)
         began = time.monotonic()
+        if flood[0] == CONTINUATION:
+            client.sendall(frame(BINARY, is_last=False))
         client.settimeout(0.5)
         with pytest.raises(socket.timeout):
             client.sendall(flood * 500_000)
@@ -153,7 +172,7 @@ def test_a_failure_in_recognition_ends_one_connection(recognizer, caplog):
     with serving(faulty) as server, connect(server.port, sample_rate=44100) as websocket:
         websocket.send(bytes(44100))
         _, closing = rest_of(websocket)
-        assert closing.code == 1011 and "private" not in closing.reason and hears(server.port)
+        assert closing.code == 1011 and "private" not in closing.reason and transcribes(server.port)
     assert "MemoryError: /a/private/path" in caplog.text
 
 
@@ -162,14 +181,14 @@ def test_the_limit_on_connections(recognizer):
         with connect(server.port), dial(server.port) as client:
             assert shake_hands(client).startswith("HTTP/1.1 503")
         eventually(lambda: stream_count(server.port) == 1)
-        assert hears(server.port)
+        assert transcribes(server.port)
 
 
 def test_connections_without_a_request_make_room(recognizer, monkeypatch):
     monkeypatch.setattr(server_module, "MOST_WAITING", 5)
     with serving(recognizer, max_connections=1, handshake_seconds=3600) as server, contextlib.ExitStack() as stack:
         silent = [stack.enter_context(dial(server.port)) for _ in range(8)]
-        assert hears(server.port) and read_all(silent[0]) == b""
+        assert transcribes(server.port) and read_all(silent[0]) == b""
 
 
 @pytest.mark.parametrize(
@@ -179,14 +198,30 @@ def test_connections_without_a_request_make_room(recognizer, monkeypatch):
         (frame(BINARY, bytes(1000), is_last=False) + frame(CONTINUATION, bytes(25)), 1009),
         (frame(BINARY | COMPRESSED, bytes(9)), 1002),
         (b"garbage" * 99, 1002),
+        (frame(TEXT, b"\xff"), 1007),
     ],
-    ids=["huge", "fragments", "compressed", "garbage"],
+    ids=["huge", "fragments", "compressed", "garbage", "not UTF-8"],
 )
 def test_frames_that_are_refused(recognizer, sent, code):
     with serving(recognizer, max_message_bytes=1024) as server, dial(server.port) as client:
         assert "deflate" not in shake_hands(client, headers={"Sec-WebSocket-Extensions": "permessage-deflate"})
         client.sendall(sent)
-        assert close_code(client) == code
+        closing = read_all(client)
+    assert closing[:4] == struct.pack(">BBH", 0x88, len(closing) - 2, code) and closing.endswith(b".")
+
+
+def test_a_message_may_be_as_large_as_the_limit(recognizer):
+    with serving(recognizer, max_message_bytes=1024) as server, connect(server.port) as websocket:
+        assert ask(websocket, bytes(1024)) == ask(websocket, [bytes(1000), bytes(24)]) == {"partial": ""}
+        websocket.send(bytes(1025))
+        assert rest_of(websocket)[1].code == 1009
+
+
+def test_a_client_that_is_still_sending_gets_the_reason(recognizer):
+    with serving(recognizer) as server, dial(server.port) as client:
+        shake_hands(client)
+        client.sendall(frame(TEXT, b"hello") + frame(BINARY, bytes(1_000_000)) * 20 + frame(CLOSE))
+        assert read_all(client).endswith(b"Send audio as binary messages.")
 
 
 def test_a_request_may_not_be_slow_or_long(recognizer):
@@ -198,20 +233,30 @@ def test_a_request_may_not_be_slow_or_long(recognizer):
         assert read_all(long) == b""
 
 
-def test_an_idle_client_gets_its_words_and_is_closed(recognizer):
-    """The limit is lowered only once it has spoken."""
-    with serving(recognizer) as server, connect(server.port, sample_rate=RATE) as websocket:
-        assert "partial" in ask(websocket, pcm(0.5, "ab"))
-        (connection,) = server._streams
-        server._loop.call_soon_threadsafe(connection.set_patience, 0.5)
-        replies, closing = rest_of(websocket)
-    assert texts(replies) == ["ab"] and (closing.code, closing.reason) == (1001, "The connection was idle for 0.5 s.")
+def test_a_client_that_answers_no_ping_gets_its_words_and_is_closed(recognizer):
+    with serving(recognizer, idle_seconds=1, sample_rate=RATE) as server, dial(server.port) as client:
+        client.sendall(request(server.port) + frame(BINARY, pcm(0.5, "ab")))
+        received = read_all(client)
+    assert received.count(b"\x89\0") == 1  # the ping
+    assert received.endswith(b'"text" : "ab"\n}\x88\x22\x03\xe9The connection was idle for 1 s.')
 
 
-def test_pings_do_not_keep_a_place(recognizer):
-    with serving(recognizer, idle_seconds=1) as server, dial(server.port) as client:
-        assert shake_hands(client).startswith("HTTP/1.1 101")
-        eventually(lambda: is_closed_after(client, frame(PING), server.port))
+def test_a_silent_client_that_answers_pings_stays_and_its_search_is_freed(recognizer):
+    streams = weakref.WeakSet()
+
+    def listen(rate, endpointing):
+        stream = recognizer.listen(rate, endpointing)
+        streams.add(stream)
+        return stream
+
+    watched = copy.copy(recognizer)
+    watched.listen = listen
+    with serving(watched, idle_seconds=3) as server, connect(server.port, sample_rate=RATE) as websocket:
+        assert "partial" in ask(websocket, pcm(0.5, "ab")) and streams
+        eventually(lambda: not streams)
+        first, last = ask(websocket, pcm(0.5, "ca")), ask(websocket, EOF)
+    assert texts([first, last]) == ["ab", "ca"]
+    assert last["result"][0]["start"] == pytest.approx(1.0 + 2 * LETTER, abs=0.1)
 
 
 def test_a_client_that_does_not_read_is_closed(recognizer, monkeypatch):
@@ -223,10 +268,10 @@ def test_a_client_that_does_not_read_is_closed(recognizer, monkeypatch):
         assert len(read_all(client)) < 30e6
 
 
-@pytest.mark.parametrize("more", [b"", frame(BINARY, bytes(100_000))], ids=["caught up", "ahead"])
+@pytest.mark.parametrize("more", [b"", frame(BINARY, bytes(600_000))], ids=["caught up", "ahead"])
 def test_no_more_is_computed_for_a_client_that_has_gone(recognizer, monkeypatch, more):
-    jobs, has_gone, hear = [], threading.Event(), server_module.Session.hear
-    monkeypatch.setattr(server_module.Session, "hear", lambda self: (jobs.append(1), has_gone.wait(), hear(self)))
+    jobs, has_gone, advance = [], threading.Event(), server_module.Session.advance
+    monkeypatch.setattr(server_module.Session, "advance", lambda self: (jobs.append(1), has_gone.wait(), advance(self)))
     with serving(recognizer) as server:
         with dial(server.port) as client:
             shake_hands(client)
@@ -238,9 +283,9 @@ def test_no_more_is_computed_for_a_client_that_has_gone(recognizer, monkeypatch,
     assert len(jobs) < 10  # of 250
 
 
-def test_stopping_lets_a_speaker_end_the_utterance(recognizer, patient):
+def test_stopping_lets_a_speaker_end_the_utterance(recognizer, no_hurry):
     audio = pcm(0.5, "abc", 0.1)
-    with serving(recognizer, stop_seconds=PATIENCE) as server, connect(server.port, sample_rate=RATE) as websocket:
+    with serving(recognizer, stop_seconds=TIMEOUT) as server, connect(server.port, sample_rate=RATE) as websocket:
         speak(websocket, audio[:28_000])
         server.stop()
         eventually(lambda: server._listener.fileno() < 0)
@@ -250,7 +295,7 @@ def test_stopping_lets_a_speaker_end_the_utterance(recognizer, patient):
     assert texts(replies) == ["abc"] and closing.code == 1000
 
 
-def test_at_the_deadline_the_words_come_as_a_reply(recognizer, patient):
+def test_at_the_deadline_the_words_come_as_a_reply(recognizer, no_hurry):
     with serving(recognizer, stop_seconds=0) as server, connect(server.port, sample_rate=RATE) as websocket:
         reply = speak(websocket, pcm(0.5, "abc"))[-1]
         server.stop()
@@ -263,7 +308,7 @@ def test_at_the_deadline_the_words_come_as_a_reply(recognizer, patient):
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_the_command_sends_the_words_in_hand_at_a_signal(checkpoint, recognizer, number):
     command = [sys.executable, "-m", "deepspeech_training", "serve", "--model", checkpoint, "--port", "0"]
-    command += ["--stop_seconds", str(PATIENCE)]
+    command += ["--stop_seconds", str(TIMEOUT)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
         try:
             line = next(line for line in process.stdout if line.startswith("Listening"))
@@ -273,7 +318,7 @@ def test_the_command_sends_the_words_in_hand_at_a_signal(checkpoint, recognizer,
                 assert not texts(speak(websocket, pcm(0.5, "abc")))
                 process.send_signal(number)
                 replies, closing = rest_of(websocket)
-                assert process.wait(PATIENCE) == 0
+                assert process.wait(TIMEOUT) == 0
             assert (texts(replies), closing.code) == (["abc"], 1001)
             assert process.stdout.read() == "I Stopping. Streams in hand: 2.\n"
         finally:

@@ -16,7 +16,7 @@ from deepspeech_training.runtime.decoding.settings import DecoderSettings
 from deepspeech_training.runtime.serving import vosk
 from deepspeech_training.runtime.serving.pcm import PcmBuffer
 from deepspeech_training.runtime.transcripts import Segment, TimedWord
-from tests.inference.servers import EOF, PATIENCE, RESET, ask, connect, pcm, rest_of, results, serving, speak, texts
+from tests.inference.servers import EOF, RESET, TIMEOUT, ask, connect, pcm, rest_of, results, serving, speak, texts
 from tests.inference.tones import LETTER, RATE, say
 
 SPEECH = 0.5, "ab c", 1.5, "cab", 0.1
@@ -104,7 +104,7 @@ def test_reset_ends_the_utterance_and_goes_on(port):
     assert word["word"] == "ca" and word["start"] == pytest.approx(0.6 + 2 * LETTER, abs=0.1)
 
 
-def test_reset_hears_all_the_audio_as_eof_does(port):
+def test_reset_decodes_all_the_audio_as_eof_does(port):
     audio = pcm(0.5, "abc", rate=22050)[:-3000]
     with connect(port, sample_rate=22050) as websocket:
         speak(websocket, audio)
@@ -175,16 +175,16 @@ def test_without_words_and_without_speech(port):
 
 def test_alternatives(port):
     (result,) = results(port, pcm(0.5, "abc"), sample_rate=RATE, max_alternatives=3)
-    best, *others = readings = result.pop("alternatives")
-    assert not result and len({reading["text"] for reading in readings}) == 3
+    best, *others = hypotheses = result.pop("alternatives")
+    assert not result and len({hypothesis["text"] for hypothesis in hypotheses}) == 3
     assert best["text"] == "abc" and list(best["result"][0]) == ["end", "start", "word"]
     assert best["confidence"] > others[0]["confidence"] >= others[1]["confidence"]
 
 
 @given(st.lists(st.lists(st.integers(-99, 0), min_size=1, max_size=5), min_size=1, max_size=3), st.integers(1, 8))
 def test_the_alternatives_of_several_utterances_are_the_best_combinations(scores, count):
-    readings = [[Segment(0, 1, "a", score=score) for score in sorted(each, reverse=True)] for each in scores]
-    utterances = [Segment(0, 1, "a", alternatives=tuple(each)) for each in readings]
+    hypotheses = [[Segment(0, 1, "a", score=score) for score in sorted(each, reverse=True)] for each in scores]
+    utterances = [Segment(0, 1, "a", alternatives=tuple(each)) for each in hypotheses]
     found = json.loads(vosk.result_message(utterances, vosk.Config(max_alternatives=count)))["alternatives"]
     assert [each["confidence"] for each in found] == sorted(map(sum, itertools.product(*scores)), reverse=True)[:count]
 
@@ -201,7 +201,7 @@ def test_a_phrase_list_sways_only_its_own_client(checkpoint, scorer, caplog):
 
         def margin(**config):
             (result,) = results(server.port, pcm(0.5, "ab"), sample_rate=RATE, max_alternatives=50, **config)
-            scores = {reading["text"]: reading["confidence"] for reading in result["alternatives"]}
+            scores = {hypothesis["text"]: hypothesis["confidence"] for hypothesis in result["alternatives"]}
             return scores["abc"] - scores["ab"]
 
         plain = margin()
@@ -245,4 +245,4 @@ def test_a_bad_message_closes_its_connection_with_the_reason(port, message, reas
 
 def test_pings_are_answered(port):
     with connect(port) as websocket:
-        assert websocket.ping().wait(PATIENCE)
+        assert websocket.ping().wait(TIMEOUT)

@@ -1,1 +1,1 @@
-"""A server that speaks Vosk's WebSocket protocol, and a page to try it. It needs the `websockets` package."""
+"""A server that speaks Vosk's WebSocket protocol, and a page to try it. It needs aiohttp."""

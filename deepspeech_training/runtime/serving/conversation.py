@@ -4,18 +4,37 @@ import asyncio
 import logging
 import math
 import time
-from typing import Callable, Dict
+from typing import Any, Callable, Dict, Tuple, Union
+
+from aiohttp import WSCloseCode, WSMsgType, web
 
 from . import vosk
-from .connection import GOING_AWAY, INTERNAL_ERROR, INVALID_DATA, NORMAL, Connection
+from .limits import TOO_BIG, Connection, RateLimit
+from .scheduler import Share
 from .session import Session
-from .sharing import Share
 
 log = logging.getLogger(__name__)
 
-PATIENCE_WHEN_STOPPING = 1.0
-_GLANCE_SECONDS = 0.02
+TIMEOUT_WHEN_STOPPING = 1.0
+_POLL_SECONDS = 0.5  # how soon a stream that waits sees that the server is stopping, or that its client has gone
+_PEEK_SECONDS = 0.02
 _SECONDS_BETWEEN_NOTICES = 60
+_TEXT_COST = 1 / 100  # see RateLimit
+_TEXT_BYTE_COST = 1 / (32 << 10)
+_MAX_REASON_BYTES = 123  # what a closing frame holds
+_REASONS: Dict[int, bytes] = {
+    WSCloseCode.PROTOCOL_ERROR: b"These are not WebSocket frames, or they are compressed.",
+    WSCloseCode.INVALID_TEXT: b"Text must be UTF-8. Send audio as binary messages.",
+    WSCloseCode.MESSAGE_TOO_BIG: TOO_BIG,
+}
+
+
+class WebSocket(web.WebSocketResponse):
+    """It gives a reason where aiohttp closes with a code alone."""
+
+    async def close(self, *, code: int = WSCloseCode.OK, message: bytes = b"", **options: Any) -> bool:
+        reason = message[:_MAX_REASON_BYTES] or _REASONS.get(code, b"")
+        return await super().close(code=code, message=reason, **options)
 
 
 class Notices:
@@ -43,7 +62,7 @@ class Stopping:
         return self.deadline < math.inf
 
     def begin(self, seconds: float) -> None:
-        self.earliest = time.monotonic() + PATIENCE_WHEN_STOPPING
+        self.earliest = time.monotonic() + TIMEOUT_WHEN_STOPPING
         self.deadline = time.monotonic() + seconds
 
     def hurry(self) -> None:
@@ -51,75 +70,123 @@ class Stopping:
         if time.monotonic() > self.earliest:
             self.deadline = min(self.deadline, time.monotonic())
 
+    def shorten(self, timeout: float) -> float:
+        """No wait for a client is long once the server is stopping."""
+        return min(timeout, TIMEOUT_WHEN_STOPPING) if self.has_begun else timeout
+
 
 class Conversation:
     """One client's stream. A config gets no reply, and every other message exactly one."""
 
     def __init__(
-        self, connection: Connection, session: Session, share: Share, stopping: Stopping, notices: Notices
+        self,
+        websocket: WebSocket,
+        connection: Connection,
+        session: Session,
+        share: Share,
+        stopping: Stopping,
+        notices: Notices,
+        idle_seconds: float,
     ) -> None:
+        self._websocket = websocket
         self._connection = connection
         self._session = session
         self._share = share
         self._stopping = stopping
         self._notices = notices
+        self._idle_seconds = idle_seconds
+        self._text_limit = RateLimit()
+        self._message: Union[str, bytes, None] = None  # received, and not yet answered
 
-    async def run(self) -> None:
-        """Whatever goes wrong ends this connection alone."""
+    async def run(self) -> Tuple[int, str]:
+        """Returns the code and the reason to close with. Whatever goes wrong ends this connection alone."""
         try:
-            while await self._has_message():
-                await self._answer(*self._connection.take_message())
-            if self._connection.is_open:
-                await self._end_early(is_reply=False)
+            return await self._answer_all()
+        except ConnectionError:
+            return WSCloseCode.OK, ""
         except vosk.BadMessage as mistake:
             self._notices.give(str(mistake), f"Closed a client's connection: {mistake}")
-            self._connection.end(INVALID_DATA, str(mistake))
+            return WSCloseCode.INVALID_TEXT, str(mistake)
         except asyncio.CancelledError:  # an Exception on Python 3.7
             raise
         except Exception as error:
             self._notices.give("failure", f"Recognition failed for a client: {type(error).__name__}: {error}")
-            self._connection.end(INTERNAL_ERROR, "Recognition failed. The server's log says why.")
+            return WSCloseCode.INTERNAL_ERROR, "Recognition failed. The server's log says why."
 
-    async def _has_message(self) -> bool:
-        is_in_time = time.monotonic() < self._stopping.deadline + PATIENCE_WHEN_STOPPING
-        return is_in_time and await self._connection.has_message()
+    async def _answer_all(self) -> Tuple[int, str]:
+        while time.monotonic() < self._stopping.deadline + TIMEOUT_WHEN_STOPPING and await self._has_message():
+            message, self._message = self._message or b"", None
+            if isinstance(message, str) or vosk.is_eof(message):
+                if await self._obey(message.encode() if isinstance(message, str) else message) == vosk.EOF:
+                    return WSCloseCode.OK, ""
+                continue
+            await self._recognize(message)
+            if await self._is_time_to_stop():
+                return await self._end_early(is_reply=True)
+            await self._send(self._session.reply())
+        return await self._end_early(is_reply=False)
+
+    async def _has_message(self, timeout: float = math.inf) -> bool:
+        """Wait for one, for as long as the client answers pings: Asterisk never connects a second time.
+
+        aiohttp's own heartbeat would drop a client without its last words.
+        """
+        began = last_frame = time.monotonic()
+        pinged = math.inf
+        while self._message is None and time.monotonic() < began + self._stopping.shorten(timeout):
+            self._check_open()
+            try:
+                frame = await self._websocket.receive(min(timeout, _POLL_SECONDS))
+            except asyncio.TimeoutError:
+                if time.monotonic() >= pinged + self._idle_seconds / 2:
+                    break
+                if pinged == math.inf and time.monotonic() >= last_frame + self._idle_seconds / 2:
+                    await self._websocket.ping()
+                    pinged = time.monotonic()
+                continue
+            last_frame, pinged = time.monotonic(), math.inf
+            if frame.type in (WSMsgType.TEXT, WSMsgType.BINARY):
+                self._message = frame.data
+            elif frame.type is WSMsgType.PING:
+                await self._websocket.pong(frame.data)
+            if self._message is None and last_frame >= began + self._idle_seconds and self._session.is_decoding:
+                await self._compute(self._session.finish)  # It frees the search. The words wait for the next reply.
+        return self._message is not None
+
+    def _check_open(self) -> None:
+        if self._websocket.closed or self._connection.is_closing():
+            raise ConnectionResetError
+
+    async def _send(self, text: str) -> None:
+        await self._websocket.send_str(text.encode("utf-8", "replace").decode())
 
     async def _compute(self, job: Callable[[], None]) -> None:
+        self._check_open()
         await self._share.run(job, self._session.next_seconds)
 
-    async def _answer(self, is_text: bool, content: bytes) -> None:
-        if not (is_text or vosk.is_eof(content)):
-            await self._hear(content)
-            return
+    async def _obey(self, content: bytes) -> str:
+        """Returns which command it was."""
+        if len(content) <= vosk.MOST_TEXT_BYTES:  # Longer text is refused unread.
+            self._text_limit.charge(_TEXT_COST + len(content) * _TEXT_BYTE_COST)
+        while self._text_limit.delay:
+            await asyncio.sleep(min(self._text_limit.delay, _POLL_SECONDS))
+            self._check_open()
         command, value = vosk.read_command(content)
         if command == vosk.CONFIG:
             self._session.configure(value)
-            return
-        await self._compute(self._session.finish)
-        self._connection.send(self._session.result())
-        if command == vosk.EOF:
-            self._connection.end(NORMAL)
+        else:
+            await self._compute(self._session.finish)
+            await self._send(self._session.result())
+        return command
 
-    async def _hear(self, audio: bytes) -> None:
+    async def _recognize(self, audio: bytes) -> None:
         session = self._session
         session.add_audio(audio)
-        if session.has_work:
-            self._review_rate()
+        if session.has_work and not session.stated_rate:  # A wrong rate gives nonsense for words, and no error.
+            text = f"A client gave no sample_rate, so {session.rate} Hz is assumed. See --sample_rate."
+            self._notices.give("no rate", text)
         while session.has_work and time.monotonic() < self._stopping.deadline:
-            await self._compute(session.hear)
-            self._connection.notice_if_gone()
-            if not self._connection.is_open:
-                return
-        if await self._is_time_to_stop():
-            await self._end_early(is_reply=True)
-        else:
-            self._connection.send(session.reply())
-
-    def _review_rate(self) -> None:
-        """A wrong rate gives nonsense for words, and no error."""
-        rate = self._session.rate
-        if not self._session.stated_rate:
-            self._notices.give("no rate", f"A client gave no sample_rate, so {rate} Hz is assumed. See --sample_rate.")
+            await self._compute(session.advance)
 
     async def _is_time_to_stop(self) -> bool:
         """Until the deadline, a client goes on while it is in an utterance, or has more on the way."""
@@ -128,14 +195,13 @@ class Conversation:
             return True
         if now < self._stopping.earliest or self._session.is_in_utterance:
             return False
-        return not await self._connection.has_message(within=_GLANCE_SECONDS)
+        return not await self._has_message(_PEEK_SECONDS)
 
-    async def _end_early(self, is_reply: bool) -> None:
+    async def _end_early(self, is_reply: bool) -> Tuple[int, str]:
         """The last words go as a reply if they can: a client that waits for each reply reads nothing else."""
         await self._compute(self._session.finish)
         if is_reply or self._session.has_result:
-            self._connection.send(self._session.result())
+            await self._send(self._session.result())
         if self._stopping.has_begun:
-            self._connection.end(GOING_AWAY, "The server is stopping.")
-        else:
-            self._connection.end(GOING_AWAY, f"The connection was idle for {self._connection.patience:g} s.")
+            return WSCloseCode.GOING_AWAY, "The server is stopping."
+        return WSCloseCode.GOING_AWAY, f"The connection was idle for {self._idle_seconds:g} s."

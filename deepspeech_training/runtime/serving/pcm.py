@@ -13,7 +13,7 @@ from ..audio.wav_header import audio_chunk
 from .vosk import BadMessage
 
 _WAV = re.compile(rb"RIFF.{4}WAVE", re.DOTALL)
-_SPHERE = b"NIST"  # It is text and then samples, which Vosk hears well enough.
+_SPHERE = b"NIST"  # It is text and then samples, which Vosk recognises well enough.
 _PCM, _EXTENSIBLE = 1, 0xFFFE
 _SAMPLE_BYTES = 2
 _MOST_CHANNELS = 8
@@ -21,7 +21,7 @@ _MOST_HEADER_BYTES = 256 << 10
 
 
 class PcmBuffer:
-    """16-bit samples that have arrived and are not heard yet. A WAV header gives their rate and their channels."""
+    """16-bit samples that have arrived and are not decoded yet. A WAV header gives their rate and their channels."""
 
     def __init__(self) -> None:
         self.header_rate: Optional[int] = None

@@ -1,11 +1,11 @@
-"""A client's `phrase_list`. Vosk hears nothing but its words, in any order; here they become hot words."""
+"""A client's `phrase_list`. Vosk recognises nothing but its words, in any order; here they become hot words."""
 
 import copy
 from typing import Sequence
 
 from ..recognizer import Recognizer
 
-BOOST = 1.0  # From 3, the words are heard where they were not said.
+BOOST = 1.0  # From 3, the words appear where they were not said.
 
 
 def favouring(recognizer: Recognizer, phrases: Sequence[str]) -> Recognizer:

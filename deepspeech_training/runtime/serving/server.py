@@ -1,19 +1,18 @@
-"""The server: it accepts connections, judges their requests, and stops in good order."""
+"""The server: it accepts connections for aiohttp, checks and routes their requests, and stops in good order."""
 
 import asyncio
 import contextlib
 import errno
-import json
 import logging
 import signal
 import socket
 import threading
 import time
-from http import HTTPStatus
 from pathlib import PurePath
-from typing import Dict, Iterator, Set
+from typing import Awaitable, Callable, Dict, Iterator, Set, cast
 
-from websockets.http11 import Request, Response
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from ..cores import usable_cores
 from ..endpointing import EndpointSettings
@@ -22,18 +21,21 @@ from ..live_command import stop_signals
 from ..model import Closable
 from ..recognizer import Recognizer
 from .access import ANY_ORIGIN, Access, is_loopback
-from .connection import Connection
-from .conversation import PATIENCE_WHEN_STOPPING, Conversation, Notices, Stopping
+from .conversation import TIMEOUT_WHEN_STOPPING, Conversation, Notices, Stopping, WebSocket
+from .limits import Connection, RateLimit
 from .page import read_page
+from .scheduler import Share, Workers
 from .session import Session
 from .settings import TOKEN_VARIABLE, ServerSettings
-from .sharing import Pace, Share, Workers
 
 log = logging.getLogger(__name__)
+_MALFORMED = HttpProcessingError, UnicodeError  # aiohttp would log each such request, with any token in it.
+log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], _MALFORMED)))
 
 MOST_WAITING = 256  # connections that are no streams: before their request, or closing
 _BACKLOG = 1024
-_CONNECTION_COST = 1 / 200  # see Pace
+_CONNECTION_COST = 1 / 200  # see RateLimit
+_CLOSING_SECONDS = 10.0
 _SECONDS_TO_SEND_RESULTS = 3.0  # after --stop_seconds
 
 
@@ -62,9 +64,8 @@ class Server(Closable):
         shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
         self.address = f"[{shown}]:{self.port}" if ":" in shown else f"{shown}:{self.port}"
         self._page, self._page_headers = read_page()
-        self._waiting: Dict[Connection, None] = {}  # oldest first
+        self._waiting: Dict[Connection, asyncio.Handle] = {}  # with their timeouts, oldest first
         self._streams: Set[Connection] = set()
-        self._tasks: Set[asyncio.Future[None]] = set()
         self._notices = Notices()
         self._stopping = Stopping()
         self.is_listening = threading.Event()
@@ -81,8 +82,9 @@ class Server(Closable):
         with _explaining_faults(self._settings):
             self._listener.listen(_BACKLOG)
         self._listener.setblocking(False)
-        self._workers = Workers(usable_cores())
-        asyncio.run(self._serve())
+        logging.getLogger("aiohttp.websocket").setLevel(logging.ERROR)  # It warns of each client with a subprotocol.
+        with contextlib.closing(Workers(usable_cores())) as self._workers:
+            asyncio.run(self._serve())
 
     def stop(self) -> None:
         """From any thread, while it serves. A second call cuts short the time that speakers are given."""
@@ -90,21 +92,24 @@ class Server(Closable):
 
     async def _serve(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._accepting = asyncio.ensure_future(self._accept())
+        application = web.Application(middlewares=[self._guard])
+        application.add_routes([web.get("/", self._show_page), web.get("/status", self._show_status)])
+        application.on_response_prepare.append(_close_after)
+        runner = web.AppRunner(application, logger=log, access_log=None, lingering_time=0)  # A Connection lingers.
+        await runner.setup()
+        self._accepting = asyncio.ensure_future(self._accept(cast(web.Server, runner.server)))
         self._take_signals()
         print(f"Listening on ws://{self.address}. Try it at http://{self.address}/", flush=True)
         self.is_listening.set()
-        try:
-            with contextlib.suppress(asyncio.CancelledError):
-                await self._accepting
-            self.close()
-            while self._tasks and time.monotonic() < self._stopping.deadline + _SECONDS_TO_SEND_RESULTS:
-                await asyncio.wait(self._tasks, timeout=0.1)
-        finally:
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.gather(*self._tasks, return_exceptions=True)
-            self._workers.close()
+        with contextlib.suppress(asyncio.CancelledError):
+            await self._accepting
+        self.close()
+        while self._streams or self._waiting:
+            if time.monotonic() >= self._stopping.deadline + _SECONDS_TO_SEND_RESULTS:
+                break
+            await asyncio.sleep(0.02)
+        for connection in [*self._streams, *self._waiting]:
+            connection.abort()
 
     def _take_signals(self) -> None:
         for number in stop_signals():
@@ -119,89 +124,77 @@ class Server(Closable):
             return
         self._stopping.begin(self._settings.stop_seconds)
         self._accepting.cancel()
-        for connection in [*self._streams, *self._waiting]:
-            connection.set_patience(PATIENCE_WHEN_STOPPING)
+        for connection in list(self._waiting):
+            self._add_waiting(connection, TIMEOUT_WHEN_STOPPING)
         log.info("Stopping. Streams in hand: %d.", len(self._streams))
 
-    async def _accept(self) -> None:
-        pace = Pace()
+    async def _accept(self, aiohttp: web.Server) -> None:
+        """aiohttp's sites accept at any rate, so a burst of clients would push each other out of `_waiting`."""
+        rate_limit = RateLimit()
+
+        def connect() -> Connection:
+            connection = Connection(aiohttp(), self._settings.max_message_bytes, self._remove_waiting)
+            self._add_waiting(connection, self._settings.handshake_seconds)
+            return connection
+
         while True:
-            pace.charge(_CONNECTION_COST)
-            await asyncio.sleep(pace.delay)
+            rate_limit.charge(_CONNECTION_COST)
+            await asyncio.sleep(rate_limit.delay)
             try:
                 client, _ = await self._loop.sock_accept(self._listener)
+                await self._loop.connect_accepted_socket(connect, client)
             except OSError as error:
                 if error.errno in (errno.EMFILE, errno.ENFILE):
                     self._notices.give("files", "There are too many open files to accept a client. Raise `ulimit -n`.")
                     await asyncio.sleep(0.1)
-                continue
-            task = asyncio.ensure_future(self._attend(client))
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
 
-    async def _attend(self, client: socket.socket) -> None:
-        patience = PATIENCE_WHEN_STOPPING if self._stopping.has_begun else self._settings.handshake_seconds
-        connection = Connection(self._settings.max_message_bytes, patience)
-        try:
-            await self._loop.connect_accepted_socket(lambda: connection, client)
-        except OSError:
-            client.close()
-            return
-        try:
-            self._add_waiting(connection)
-            request = await connection.request()
-            if request:
-                connection.respond(self._response(connection, request))
-                if connection.is_open:
-                    await self._stream(connection)
-                await connection.linger()
-        except UnicodeError:
-            pass  # websockets 11 cannot quote a malformed header that is not ASCII, and so cannot refuse it.
-        finally:
-            self._waiting.pop(connection, None)
-            connection.abort()
-
-    def _add_waiting(self, connection: Connection) -> None:
+    def _add_waiting(self, connection: Connection, timeout: float) -> None:
         """The oldest makes room, so that connections which say nothing cannot keep others out."""
-        self._waiting[connection] = None
+        self._remove_waiting(connection)
+        if not connection.is_lost:
+            self._waiting[connection] = self._loop.call_later(self._stopping.shorten(timeout), connection.abort)
         if len(self._waiting) > MOST_WAITING:
             oldest = next(iter(self._waiting))
-            del self._waiting[oldest]
+            self._remove_waiting(oldest)
             oldest.abort()
 
-    def _response(self, connection: Connection, request: Request) -> Response:
-        def header(name: str) -> str:
-            return ", ".join(request.headers.get_all(name))
+    def _remove_waiting(self, connection: Connection) -> None:
+        if connection in self._waiting:
+            self._waiting.pop(connection).cancel()
 
-        path, _, query = request.path.partition("?")
+    @web.middleware
+    async def _guard(
+        self, request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
+    ) -> web.StreamResponse:
+        """Every route but the page needs the token. A WebSocket may have any path."""
+
+        def header(name: str) -> str:
+            return ", ".join(request.headers.getall(name, ()))
+
         host, origin = header("Host"), header("Origin")
-        is_websocket = "websocket" in header("Upgrade").lower()
+        is_websocket = request.method == "GET" and "websocket" in header("Upgrade").lower()
         if not self._access.allows_host(host, is_browser=bool(origin) or not is_websocket):
             self._notices.give("host", f"Refused the name {host[:100]!a}. If it is yours, give it to --allow_origin.")
-            text = "This server does not answer to that name. Start it with --allow_origin and this site's address."
-            return connection.plain_response(HTTPStatus.FORBIDDEN, text)
+            text = "This server does not answer to that name. Start it with --allow_origin and this site's address.\n"
+            raise web.HTTPForbidden(text=text)
         if origin and not self._access.allows_origin(origin, host):
             self._notices.give("origin", f"Refused a page of {origin[:100]!a}. To let it in, use --allow_origin.")
-            text = "Pages of other sites may not use this server, unless it is started with --allow_origin."
-            return connection.plain_response(HTTPStatus.FORBIDDEN, text)
-        if not is_websocket and path == "/":
-            return connection.plain_response(HTTPStatus.OK, self._page, self._page_headers)
-        if not is_websocket and path != "/status":
-            return connection.plain_response(HTTPStatus.NOT_FOUND, "There is only the page at /, and /status.")
-        if not self._access.has_token(query, header("Authorization")):
+            text = "Pages of other sites may not use this server, unless it is started with --allow_origin.\n"
+            raise web.HTTPForbidden(text=text)
+        if not is_websocket and (request.path == "/" or request.match_info.http_exception is not None):
+            return await handler(request)
+        if not self._access.has_token(request.raw_path.partition("?")[2], header("Authorization")):
             self._notices.give("token", "Refused a client without the token.")
-            text = "This server needs its token. Add ?token=... to the address."
-            return connection.plain_response(HTTPStatus.UNAUTHORIZED, text, {"WWW-Authenticate": "Bearer"})
+            text = "This server needs its token. Add ?token=... to the address.\n"
+            raise web.HTTPUnauthorized(text=text, headers={"WWW-Authenticate": "Bearer"})
         if self._stopping.has_begun:
-            return connection.plain_response(HTTPStatus.SERVICE_UNAVAILABLE, "The server is stopping.")
-        if not is_websocket:
-            return connection.plain_response(HTTPStatus.OK, self._status(), {"Content-Type": "application/json"})
-        if len(self._streams) >= self._settings.max_connections:
-            self._notices.give("full", f"Refused a client, as --max_connections is {self._settings.max_connections}.")
-            return connection.plain_response(HTTPStatus.SERVICE_UNAVAILABLE, "The server is full. Try again later.")
-        return connection.websocket.accept(request)
+            raise web.HTTPServiceUnavailable(text="The server is stopping.\n")
+        return await (self._stream if is_websocket else handler)(request)
 
-    def _status(self) -> str:
+    async def _show_page(self, request: web.Request) -> web.Response:
+        return web.Response(text=self._page, headers=self._page_headers)
+
+    async def _show_status(self, request: web.Request) -> web.Response:
         status = {
             "model": self._name,
             "sample_rate": self._recognizer.sample_rate,
@@ -209,18 +202,41 @@ class Server(Closable):
             "max_connections": self._settings.max_connections,
             "max_message_bytes": self._settings.max_message_bytes,
         }
-        return json.dumps(status)
+        return web.json_response(status)
 
-    async def _stream(self, connection: Connection) -> None:
-        del self._waiting[connection]
+    async def _stream(self, request: web.Request) -> web.StreamResponse:
+        settings, connection = self._settings, cast(Connection, request.transport)
+        if len(self._streams) >= settings.max_connections:
+            self._notices.give("full", f"Refused a client, as --max_connections is {settings.max_connections}.")
+            raise web.HTTPServiceUnavailable(text="The server is full. Try again later.\n")
+        if not connection:  # It has gone.
+            raise web.HTTPRequestTimeout()
+        # aiohttp refuses a message of exactly its limit.
+        websocket = WebSocket(autoping=False, compress=False, max_msg_size=settings.max_message_bytes + 1)
+        session = Session(self._recognizer, self._endpointing, settings.sample_rate)
+        conversation = Conversation(
+            websocket, connection, session, Share(self._workers), self._stopping, self._notices, settings.idle_seconds
+        )
+        self._remove_waiting(connection)
         self._streams.add(connection)
-        connection.set_patience(self._settings.idle_seconds)
-        session = Session(self._recognizer, self._endpointing, self._settings.sample_rate)
         try:
-            await Conversation(connection, session, Share(self._workers), self._stopping, self._notices).run()
+            await websocket.prepare(request)
+            connection.start_frames()
+            code, reason = await conversation.run()
+        except (ValueError, ConnectionError):  # aiohttp raises the first for a header that is not ASCII.
+            raise web.HTTPBadRequest(text="The WebSocket handshake is malformed.\n") from None
         finally:
             self._streams.discard(connection)
-            self._add_waiting(connection)
+            self._add_waiting(connection, min(_CLOSING_SECONDS, settings.idle_seconds))
+        await websocket.close(code=code, message=reason.encode("ascii", "replace"))
+        return websocket
+
+
+async def _close_after(request: web.Request, response: web.StreamResponse) -> None:
+    """A `Connection` carries one request."""
+    if not isinstance(response, WebSocket):
+        response.force_close()
+        response.headers.update({"Connection": "close", "Cache-Control": "no-store"})
 
 
 def _bind(settings: ServerSettings) -> socket.socket:

@@ -1,4 +1,4 @@
-"""One client's speech: its audio goes to a live stream in short jobs, and what is heard becomes replies."""
+"""One client's speech: its audio goes to a live stream in short jobs, and the results become replies."""
 
 from dataclasses import replace
 from typing import Any, List, Optional, Tuple
@@ -16,7 +16,7 @@ _MOST_SECONDS = 0.25  # in one job, so that others do not wait behind a long mes
 
 
 class Session:
-    """The state behind one connection. `hear` and `finish` compute, so they belong in a worker."""
+    """The state behind one connection. `advance` and `finish` compute, so they belong in a worker."""
 
     def __init__(self, recognizer: Recognizer, endpointing: EndpointSettings, default_rate: int) -> None:
         self._recognizer = self._favouring = recognizer
@@ -28,7 +28,7 @@ class Session:
         self._stream_rate = 0
         self._phrases: Tuple[str, ...] = ()
         self._stream_start = 0.0
-        self._seconds_heard = 0.0
+        self._seconds_fed = 0.0
         self._ended: List[Segment] = []
         self._partial = ""
 
@@ -50,6 +50,10 @@ class Session:
         return self._audio.sample_count >= _LEAST_SECONDS * self.rate
 
     @property
+    def is_decoding(self) -> bool:
+        return self._stream is not None
+
+    @property
     def is_in_utterance(self) -> bool:
         return bool(self._partial)
 
@@ -63,14 +67,14 @@ class Session:
     def add_audio(self, content: bytes) -> None:
         self._audio.add(content)
 
-    def hear(self) -> None:
-        """The next piece of the audio."""
+    def advance(self) -> None:
+        """Decode the next piece of the audio."""
         self._feed()
         if self._stream and not self.has_work:
             self._partial = self._stream.partial().text
 
     def finish(self) -> None:
-        """End the utterance in hand. Any audio that follows is heard as on a new connection."""
+        """End the utterance in hand. Any audio that follows is decoded as on a new connection."""
         self._feed()
         self._finish_stream()
 
@@ -90,7 +94,7 @@ class Session:
             return
         stream = self._current_stream()
         samples = self._audio.take(int(_MOST_SECONDS * self.rate))
-        self._seconds_heard += len(samples) / self.rate
+        self._seconds_fed += len(samples) / self.rate
         self._keep(stream.feed(samples))
 
     def _current_stream(self) -> LiveStream:
@@ -104,7 +108,7 @@ class Session:
             self._stream = self._favouring.listen(self.rate, self._endpointing)
             self._stream.max_alternatives = self._config.max_alternatives
             self._stream_rate = self.rate
-            self._stream_start = self._seconds_heard
+            self._stream_start = self._seconds_fed
         return self._stream
 
     def _finish_stream(self) -> None:

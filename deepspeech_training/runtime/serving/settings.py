@@ -34,7 +34,7 @@ class ServerSettings(Settings):
     )
     max_connections: int = setting(100, "streams at once; more are refused", (1, 10_000), common=True)
     max_message_bytes: int = setting(1 << 20, "a larger message ends its connection", (1 << 10, 1 << 27))
-    idle_seconds: float = setting(60.0, "a client that sends or reads nothing for so long is closed", (1, 1e7))
+    idle_seconds: float = setting(60.0, "a client that answers no ping and is silent so long is closed", (1, 1e7))
     handshake_seconds: float = setting(10.0, "the time that a new connection has to send its request", (1, 3600))
     stop_seconds: float = setting(5.0, "after SIGTERM or Ctrl-C, the time left to end an utterance", (0, 3600))
 

@@ -97,12 +97,12 @@ def partial_message(text: str) -> str:
 def result_message(utterances: Sequence[Segment], config: Config) -> str:
     """One result for any number of utterances, since a message gets one reply however many it ends."""
     if not config.max_alternatives:
-        return _as_vosk_writes(_reading(utterances, config.words, with_confidence=True))
-    readings = [
-        {"confidence": round(_score(parts), 6) if parts else 1.0, **_reading(parts, config.words, False)}
+        return _as_vosk_writes(_hypothesis(utterances, config.words, with_confidence=True))
+    hypotheses = [
+        {"confidence": round(_score(parts), 6) if parts else 1.0, **_hypothesis(parts, config.words, False)}
         for parts in _best_combinations(utterances, config.max_alternatives)
     ]
-    return _as_vosk_writes({"alternatives": readings})
+    return _as_vosk_writes({"alternatives": hypotheses})
 
 
 def _score(parts: Sequence[Segment]) -> float:
@@ -113,13 +113,13 @@ def _best_combinations(utterances: Sequence[Segment], count: int) -> List[List[S
     best: List[List[Segment]] = [[]]
     for utterance in utterances:
         # No pair is among the best if its two ranks multiply to more than `count`.
-        readings = utterance.alternatives or (utterance,)
-        longer = ([*parts, each] for rank, parts in enumerate(best, 1) for each in readings[: count // rank])
+        hypotheses = utterance.alternatives or (utterance,)
+        longer = ([*parts, each] for rank, parts in enumerate(best, 1) for each in hypotheses[: count // rank])
         best = sorted(longer, key=_score, reverse=True)[:count]
     return best
 
 
-def _reading(parts: Sequence[Segment], with_words: bool, with_confidence: bool) -> Dict[str, Any]:
+def _hypothesis(parts: Sequence[Segment], with_words: bool, with_confidence: bool) -> Dict[str, Any]:
     """Clients take "result" as the sign that there are words, so it is never empty."""
     words = []
     for word in (word for part in parts for word in part.words) if with_words else ():

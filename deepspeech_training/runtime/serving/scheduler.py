@@ -1,4 +1,4 @@
-"""How clients share the machine: turns on the cores, and a pace for what holds up Python's other threads."""
+"""How clients share the cores: the earliest deadline goes first. With a plain pool, files would delay speakers."""
 
 import asyncio
 import itertools
@@ -8,24 +8,8 @@ import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Callable, Tuple
 
-_BURST_SECONDS = 1.0
 _LIVE_SPEED = 1.1  # a little over real time, so that a speaker who was held up gets back to the front
 _MOST_SECONDS_AHEAD = 5.0
-
-
-class Pace:
-    """A limit on a rate. Each event is charged some seconds, and what passes the clock by a burst has to wait."""
-
-    def __init__(self, first_burst: float = _BURST_SECONDS) -> None:
-        self._resumes_at = time.monotonic() - first_burst
-
-    def charge(self, seconds: float) -> None:
-        self._resumes_at = max(self._resumes_at, time.monotonic() - _BURST_SECONDS) + seconds
-
-    @property
-    def delay(self) -> float:
-        return max(0.0, self._resumes_at - time.monotonic())
-
 
 _Turn = Tuple[float, int, Callable[[], None], "Future[None]"]  # when it is due, and its arrival, give the order
 
