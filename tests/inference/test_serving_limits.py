@@ -80,6 +80,7 @@ def no_hurry(monkeypatch):
         monkeypatch.setattr(module, "TIMEOUT_WHEN_STOPPING", TIMEOUT)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="under Wine, nothing interrupts a flooding client's send")
 def test_streams_get_what_they_get_alone_while_others_make_trouble(recognizer, caplog, monkeypatch):
     monkeypatch.setattr(server_module, "_CLOSING_SECONDS", 0.5)  # so that those who are thrown out soon come back
     audios = [pcm(0.5, text, 1.0, text[::-1]) for text in ("ab", "ca", "abc", "b c")]
