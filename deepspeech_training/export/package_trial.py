@@ -7,7 +7,7 @@ import importlib
 import os
 import sys
 
-_ABSENT = ("deepspeech_training", "tensorflow", "pandas", "absl", "librosa", "onnx", "fsspec", "tqdm")
+_ABSENT = ("deepspeech_training", "tensorflow", "pandas", "absl", "onnx", "fsspec", "tqdm")
 
 
 def main(site: str, name: str, clip: str, results: str) -> None:

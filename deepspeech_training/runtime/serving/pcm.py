@@ -1,15 +1,13 @@
 """A client's binary messages as samples. Many clients send a WAV file as it is, and cut it at any byte."""
 
-import io
 import re
-import struct
 from typing import Optional
 
 import numpy as np
 
 from ..audio.piped import is_audio_file
 from ..audio.reading import MAX_RATE, MIN_RATE
-from ..audio.wav_header import audio_chunk
+from ..audio.wav_header import read_header
 from .vosk import BadMessage
 
 _WAV = re.compile(rb"RIFF.{4}WAVE", re.DOTALL)
@@ -57,15 +55,14 @@ class PcmBuffer:
 
     def _read_header(self, header: bytearray) -> bytes:
         """Gives what follows it. Its stated length is ignored, since a recorder that streams cannot know that."""
-        chunk = audio_chunk(io.BytesIO(header), bytes(header[:12]))
-        if not chunk:
+        stated = read_header(lambda position, count: bytes(header[position : position + count]))
+        if not stated:
             if len(header) > _MOST_HEADER_BYTES:
                 raise BadMessage(f"The WAV header is damaged, or over {_MOST_HEADER_BYTES >> 10} KiB.")
             return b""
-        position = header.find(b"fmt ", 0, chunk.start)
-        if not 0 <= position <= chunk.start - 32:
+        if not stated.format:
             raise BadMessage("The WAV header does not give the format of its audio.")
-        tag, channels, rate, _, _, bits = struct.unpack_from("<HHIIHH", header, position + 8)
+        tag, channels, rate, _, _, bits, _, _ = stated.format
         if tag not in (_PCM, _EXTENSIBLE) or bits != 8 * _SAMPLE_BYTES:
             raise BadMessage("A WAV file must have 16-bit PCM samples.")
         if not (1 <= channels <= _MOST_CHANNELS and MIN_RATE <= rate <= MAX_RATE):
@@ -74,4 +71,4 @@ class PcmBuffer:
         self._channels = channels
         self._header = None
         del self._bytes[self.sample_count * _SAMPLE_BYTES * channels :]  # Part of a sample would shift all the rest.
-        return bytes(header[chunk.start :])
+        return bytes(header[stated.audio_start :])

@@ -17,9 +17,9 @@ from aiohttp.http import HttpProcessingError
 from ..cores import usable_cores
 from ..endpointing import EndpointSettings
 from ..errors import UserError
-from ..live_command import stop_signals
 from ..model import Closable
 from ..recognizer import Recognizer
+from ..signals import stop_signals
 from .access import ANY_ORIGIN, Access, is_loopback
 from .conversation import TIMEOUT_WHEN_STOPPING, Conversation, Notices, Stopping, WebSocket
 from .limits import Connection, RateLimit
