@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, Callable, Collection, Iterator, List, Map
 
 from deepspeech_training.errors import UserError
 from deepspeech_training.flags import building, importing, recordings, table, wiring
+from deepspeech_training.flags.command import Command, Groups, by_name
 from deepspeech_training.flags.parser import flags_from_keywords
-from deepspeech_training.flags.table import Command, Groups
 from deepspeech_training.flags.values import Flags, at_home, review
 from deepspeech_training.io.progress import reports_to_the_logger
 from deepspeech_training.jobs.checking.settings import CheckOptions
@@ -59,14 +59,14 @@ def _takes(groups: Groups, without: Collection[str] = ()) -> Callable[[_Function
         signature = inspect.signature(function)
         parameters = list(signature.parameters.values())[:-1]
         left_out = {*without, *signature.parameters}
-        flags = [flag for name, flag in table.by_name(groups).items() if name not in left_out]
+        flags = [flag for name, flag in by_name(groups).items() if name not in left_out]
         for flag in flags:
             kind = Sequence[str] if isinstance(flag.default, tuple) else type(flag.default)
             parameters.append(
                 inspect.Parameter(flag.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Optional[kind])
             )
         function.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-        lines = (f"{flag.name}: {table.describe_flag(flag)}" for flag in flags)
+        lines = (f"{flag.name}: {flag.description}" for flag in flags)
         function.__doc__ = "\n".join([inspect.getdoc(function) or "", "", *lines])
         return function
 
@@ -96,14 +96,6 @@ def _call(command: Command, given: Mapping[str, Any]) -> Iterator[Flags]:
         yield flags
 
 
-@contextlib.contextmanager
-def _data_call(groups: Groups, given: Mapping[str, Any]) -> Iterator[Flags]:
-    """The same for a command that takes none of the trainer's flags."""
-    flags = flags_from_keywords(given, table.by_name(groups))
-    with _reporting(flags):
-        yield flags
-
-
 def _path(path: object) -> str:
     if not isinstance(path, (str, os.PathLike, type(None))):
         raise UserError(f"{path!r} is not a path.")
@@ -119,48 +111,55 @@ def _run(command: Command, needed: str, given: Mapping[str, Any]) -> "JobResult"
         return run_job(wiring.job_from_flags(flags))
 
 
-_OUTPUT = {"Output": [table.by_name(table.GROUPS)[name] for name in ("log_level", "show_progressbar")]}
+_OUTPUT = [table.TRAINING.table[name] for name in ("log_level", "show_progressbar")]
 _IMPORTING, _ALIGNING, _LABELLING, _CHECKING = (
-    {**groups, **_OUTPUT} for groups in (importing.IMPORTING, recordings.ALIGNING, recordings.LABELLING, table.CHECKING)
+    command._replace(groups={**command.groups, "Output": _OUTPUT})
+    for command in (importing.IMPORTING, recordings.ALIGNING, recordings.LABELLING, table.CHECKING)
+)
+# One dictionary of the trainer's keywords may be handed to this too.
+_SCORING = Command(
+    {**table.SCORING.groups, "Output": _OUTPUT[:1]},
+    trainers=table.TRAINING.trainers,
+    unused=by_name(table.GROUPS).keys() - table.SCORING.table.keys() - {flag.name for flag in _OUTPUT},
 )
 
 
-@_takes(_IMPORTING)
+@_takes(_IMPORTING.groups)
 def import_corpus(
     kind: str, source: Optional[_Path] = None, target: Optional[_Path] = None, **flags: "Unpack[keywords.ImportCorpus]"
 ) -> List[str]:
     """Import a "folder", a "table" or a public corpus into the folder `target`. Gives the paths of the manifests."""
-    with _data_call(_IMPORTING, flags) as given:
+    with _call(_IMPORTING, flags) as given:
         run = importing.importer_call(importing.kind_named(kind), _path(source), _path(target), given)
         return list(map(str, run()))
 
 
-@_takes(_ALIGNING)
+@_takes(_ALIGNING.groups)
 def align(source: _Path, target: _Path, **flags: "Unpack[keywords.Align]") -> str:
     """Cut long recordings into clips by their running text, with `model`. Gives the path of the manifest."""
     from deepspeech_training.jobs.aligning.job import align_recordings  # It imports pandas.
 
-    with _data_call(_ALIGNING, flags) as given:
+    with _call(_ALIGNING, flags) as given:
         return str(align_recordings(recordings.align_settings(_path(source), _path(target), given)))
 
 
-@_takes(_LABELLING)
+@_takes(_LABELLING.groups)
 def label(source: _Path, target: _Path, **flags: "Unpack[keywords.Label]") -> str:
     """Have a `teacher` or your own `model` transcribe recordings as clips. Gives the path of the manifest."""
     from deepspeech_training.jobs.labelling.job import label_recordings  # It imports pandas.
 
-    with _data_call(_LABELLING, flags) as given:
+    with _call(_LABELLING, flags) as given:
         return str(label_recordings(recordings.label_settings(_path(source), _path(target), given)))
 
 
-@_takes(_CHECKING)
+@_takes(_CHECKING.groups)
 def check(*sets: Union[_Path, Sequence[_Path]], **flags: "Unpack[keywords.Check]") -> "List[CheckResult]":
     """Decode every clip of these manifests, and find what cannot be trained on. Gives a result for each."""
     from deepspeech_training.jobs.checking.job import check_sets  # It imports pandas.
 
     lists = (each if isinstance(each, Sequence) and not isinstance(each, str) else [each] for each in sets)
     paths = [_path(path) for each in lists for path in each]
-    with _data_call(_CHECKING, flags) as given:
+    with _call(_CHECKING, flags) as given:
         return check_sets(paths, given.make(CheckOptions))
 
 
@@ -202,12 +201,12 @@ def export(model: Optional[_Path] = None, **flags: "Unpack[keywords.Export]") ->
     return _run(table.EXPORTING, "export_dir", {**flags, "model": model}).exported
 
 
-@_takes(table.BUILDING_A_SCORER.groups)
+@_takes(_SCORING.groups)
 def build_scorer(**flags: "Unpack[keywords.BuildScorer]") -> "BuiltScorer":
     """Write a scorer to `output`, from `text` or from the language model `lm`. Gives its size."""
     from deepspeech_training.scorers import package  # It imports pandas, which a recogniser does without.
 
-    with _call(table.BUILDING_A_SCORER, flags) as given:
+    with _call(_SCORING, flags) as given:
         return package.build_scorer(*wiring.scorer_settings(given))
 
 

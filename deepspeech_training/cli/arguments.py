@@ -1,23 +1,44 @@
-"""The parser of the commands that use argparse, and the empty arguments that people's scripts put in a command line."""
+"""What every command does first: it shows its help, or reads its flags and warns of those that have no effect."""
 
-import argparse
-from itertools import dropwhile
-from typing import List, Sequence
+import os
+from typing import Sequence
+
+from deepspeech_training.cli.console import start_logging
+from deepspeech_training.errors import UserError
+from deepspeech_training.flags.command import Command
+from deepspeech_training.flags.parser import parse_command_line
+from deepspeech_training.flags.values import Flags, UsageError, review
+
+# Each with whether it asks for every flag.
+HELP_FLAGS = {"-h": False, "--help": False, "-help": False, "--helpshort": False, "--helpfull": True, "-helpfull": True}
 
 
-def without_leading_empties(argv: Sequence[str]) -> List[str]:
-    """No option comes before these, so none of them is a value."""
-    return list(dropwhile(lambda argument: not argument, argv))
+class HelpShown(Exception):
+    """Ends a command that was asked only for its help."""
 
 
-class Parser(argparse.ArgumentParser):
-    """Leaves out the empty arguments that a script's unset "$6" becomes. One that is an option's value stays."""
+def parse(argv: Sequence[str], command: Command) -> Flags:
+    if HELP_FLAGS.keys() & argv:
+        print("\n".join(command.help_lines(full=any(map(HELP_FLAGS.get, argv)))), flush=True)
+        raise HelpShown
+    try:
+        return parse_command_line(argv, command)
+    except UsageError as error:
+        if command.is_tool:
+            raise
+        raise UserError(str(error)) from None  # The trainer ends every mistake with status 1, as DeepSpeech does.
 
-    def read(self, argv: Sequence[str], intermixed: bool = False) -> argparse.Namespace:
-        words = [word for before, word in zip(["", *argv], argv) if word or self._takes_a_value(before)]
-        return self.parse_intermixed_args(words) if intermixed else self.parse_args(words)
 
-    def _takes_a_value(self, word: str) -> bool:
-        valued = [name for action in self._actions if action.nargs not in (0, "?") for name in action.option_strings]
-        is_abbreviated = len(word) > 2 and any(name.startswith(word) for name in valued)
-        return word in valued or is_abbreviated
+def accept(flags: Flags, command: Command) -> None:
+    """Once the log is set up."""
+    if flags.given.get("log_level") == 0:
+        os.environ["TF_CPP_MIN_LOG_LEVEL"] = "0"
+    review(flags, command)
+
+
+def read_flags(argv: Sequence[str], command: Command) -> Flags:
+    flags = parse(argv, command)
+    if "log_level" in flags.given:
+        start_logging(flags.log_level)
+    accept(flags, command)
+    return flags

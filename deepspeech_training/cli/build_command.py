@@ -1,25 +1,19 @@
 """`deepspeech-training build`: its command line, and the figures and the commands that it ends with."""
 
+import contextlib
 import os
-from itertools import dropwhile
 from typing import TYPE_CHECKING, Iterator, List
 
-from deepspeech_training.cli.arguments import without_leading_empties
+from deepspeech_training.cli.arguments import HELP_FLAGS, accept, parse
 from deepspeech_training.cli.build_console import build_console
-from deepspeech_training.cli.trainer_commands import (
-    accept,
-    asks_for_full_help,
-    asks_for_help,
-    help_text,
-    keep_freed_memory,
-    without_help,
-)
+from deepspeech_training.cli.trainer_commands import keep_freed_memory
 from deepspeech_training.errors import UserError
 from deepspeech_training.export.clients import STOCK_CLIENTS
 from deepspeech_training.export.package_name import package_usage
 from deepspeech_training.export.wheel import is_wheel
-from deepspeech_training.flags.building import BUILDING, build_from_flags, default_recipe, groups_under
-from deepspeech_training.flags.parser import parse_flags
+from deepspeech_training.flags.building import BUILDING, NEW_LANGUAGE, build_from_flags, default_recipe, groups_under
+from deepspeech_training.flags.command import Command
+from deepspeech_training.flags.parser import over_recipe, parse_command_line
 from deepspeech_training.io.progress import RULE
 from deepspeech_training.runtime.files import shell_quote
 from deepspeech_training.training.best import before_and_after, lack_of_gain
@@ -27,9 +21,6 @@ from deepspeech_training.training.best import before_and_after, lack_of_gain
 if TYPE_CHECKING:  # It imports pandas, which --help does without.
     from deepspeech_training.jobs.building.plan import BuildResult
 
-_USAGE = """usage: deepspeech-training build DATA OUTPUT [--recipe NAME] [--text FILE]... [FLAGS]
-Trains on the manifests in the folder DATA, builds and tunes a scorer, tests, and exports, all into the folder OUTPUT.
-Run it again to go on after an interruption. The full log goes to OUTPUT/build.log."""
 _DECODINGS = {
     "without-scorer": "no scorer",
     "with-scorer": "the scorer",
@@ -82,36 +73,27 @@ def summary_lines(result: "BuildResult") -> List[str]:
     return [RULE, *_table(result), *fine_tuning, f"The reports are in {result.folder}", "", *_commands(result)]
 
 
-def _help(arguments: List[str]) -> str:
-    """With the defaults of the recipe that these arguments would use."""
-    try:
-        flags = parse_flags(
-            [*dropwhile(lambda word: not word.startswith("-"), without_help(arguments))], BUILDING.table
-        )
-    except UserError:
-        flags = parse_flags([], BUILDING.table)
-    recipe = flags.recipe_name or default_recipe(flags)
-    usage = f"{_USAGE}\nThe defaults in brackets are those with --recipe {recipe}."
-    return help_text(usage, groups_under(recipe), asks_for_full_help(arguments))
+def _for_help(argv: List[str]) -> Command:
+    """With the defaults of the recipe that the rest of the command line would use."""
+    recipe = NEW_LANGUAGE
+    with contextlib.suppress(UserError):
+        flags = parse_command_line(argv, BUILDING._replace(arguments="[DATA] [OUTPUT]"))
+        recipe = flags.recipe_name or default_recipe(flags)
+    usage = f"{BUILDING.usage}\nThe defaults in brackets are those with --recipe {recipe}."
+    return BUILDING._replace(groups=groups_under(recipe), usage=usage)
 
 
-def main(argv: List[str]) -> int:
-    argv = without_leading_empties(argv)
-    folders, arguments = argv[:2], argv[2:]
-    if asks_for_help(argv):
-        print(_help(argv))
-        return 0
-    if len(folders) < 2 or any(folder.startswith("-") for folder in folders):
-        raise UserError(f"`build` takes two folders first, and then any flags.\n{_USAGE}")
-    recipe = default_recipe(parse_flags(arguments, BUILDING.table))
-    flags = parse_flags(["--recipe", recipe, *arguments], BUILDING.table)
+def run_build(argv: List[str]) -> None:
+    rest = [argument for argument in argv if argument not in HELP_FLAGS]
+    flags = parse(argv, BUILDING if rest == argv else _for_help(rest))
+    flags = over_recipe(flags, default_recipe(flags))
     with build_console(argv, flags.given.get("log_level")) as console:
         accept(flags, BUILDING)
-        build = build_from_flags(folders[0], folders[1], flags)
+        data, output = flags.arguments
+        build = build_from_flags(data, output, flags)
         keep_freed_memory()
-        from deepspeech_training.jobs.building.job import run_build
+        from deepspeech_training.jobs.building import job
 
-        summary = "\n".join(summary_lines(run_build(build, console.open_file)))
+        summary = "\n".join(summary_lines(job.run_build(build, console.open_file)))
         console.record(summary)
         print(summary)
-    return 0

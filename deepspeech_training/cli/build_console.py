@@ -63,12 +63,13 @@ class BuildConsole(PrefixedLines):
                 self.show(text, is_warning)
             self._shown.add(text)
 
-    def finish(self) -> None:
+    def close(self) -> None:
         if self._path:
             with contextlib.suppress(OSError):
                 self._file.close()
             self._file = self._held
             self.show(f"The full log is in {self._path}")
+            self._path = ""  # `logging` closes its handlers again at exit.
 
 
 @contextlib.contextmanager

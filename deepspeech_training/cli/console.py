@@ -15,6 +15,7 @@ LEVELS = (logging.DEBUG, logging.INFO, logging.WARNING, logging.ERROR)
 class _Stream:
     """A standard stream that may fail: its reader may leave, its disk fill, or its terminal close.
 
+    `logging` cannot do this job: progress and reports are printed, and it would hide the loss of a result.
     Unless `is_needed`, what cannot be written is dropped. Each write is tried, since a full disk can be emptied.
     """
 
@@ -120,14 +121,10 @@ class PrefixedLines(logging.Handler):
         if is_warning and isinstance(sys.stdout, _Stream) and sys.stdout.failure:
             print(text, file=sys.stderr, flush=True)
 
-    def finish(self) -> None:
-        """After the command's last line."""
-
 
 def end_logging() -> None:
     for handler in logging.getLogger("deepspeech_training").handlers:
-        if isinstance(handler, PrefixedLines):
-            handler.finish()
+        handler.close()
 
 
 def start_logging(log_level: int = 1, to_standard_error: bool = False) -> None:

@@ -4,27 +4,29 @@ import json
 from dataclasses import asdict
 from typing import Iterator, List, Sequence, Tuple
 
-from deepspeech_training.cli.arguments import Parser
+from deepspeech_training.cli.arguments import read_flags
 from deepspeech_training.devices.diagnosis import diagnose, usable_cards
 from deepspeech_training.devices.facts import Card, Distribution, Facts
 from deepspeech_training.devices.probe import gather_facts
 from deepspeech_training.devices.versions import tensorflow_needs
+from deepspeech_training.flags.command import Command
+from deepspeech_training.runtime.settings import Flag
+
+DIAGNOSING = Command(
+    {"The doctor": [Flag("json", False, "print the facts, the findings and the verdict as JSON")]},
+    """deepspeech-training doctor [--json]
+Says whether training can use a GPU here and, if not, what to run to fix it.
+The exit status is 1 when TensorFlow cannot be imported, or a card is present but unusable.""",
+)
 
 
-def main(argv: List[str]) -> int:
-    parser = Parser(
-        prog="deepspeech-training doctor",
-        description="Say whether training can use a GPU here and, if not, what to run to mend it.",
-        epilog="The exit status is 1 when TensorFlow cannot be imported, or a card is present but unusable.",
-    )
-    parser.add_argument("--json", action="store_true", help="print the facts, the findings and the verdict as JSON")
-    arguments = parser.read(argv)
-
+def run_doctor(argv: List[str]) -> int:
+    flags = read_flags(argv, DIAGNOSING)
     facts = gather_facts()
     findings = diagnose(facts)
     cards = usable_cards(facts, findings)
     verdict = _verdict(facts, cards)
-    if arguments.json:
+    if flags.json:
         report = {
             "verdict": verdict,
             "usable_gpus": [card.name for card in cards],

@@ -11,17 +11,32 @@ from typing import Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequenc
 from deepspeech_training.backends.exports import is_export
 from deepspeech_training.checkpoints import names
 from deepspeech_training.checkpoints.load import load_checkpoint
-from deepspeech_training.cli.arguments import Parser
+from deepspeech_training.cli.arguments import read_flags
 from deepspeech_training.cli.descriptions import describe_checkpoint, describe_export, describe_package, describe_scorer
 from deepspeech_training.errors import UserError
 from deepspeech_training.export.facts import read_export_facts
 from deepspeech_training.export.wheel import is_wheel, unpack_data
+from deepspeech_training.flags.command import Command
 from deepspeech_training.io.storage import names_in, writing
 from deepspeech_training.runtime.alphabet import Alphabet, read_alphabet
 from deepspeech_training.runtime.decoding.kenlm_layout import SIGNATURE
 from deepspeech_training.runtime.decoding.scorer import Scorer, check_alphabet, read_scorer
 from deepspeech_training.runtime.files import is_file, is_folder, join, open_file, read_head
 from deepspeech_training.runtime.packaged import Contents
+from deepspeech_training.runtime.settings import Flag
+
+_FLAGS = [
+    Flag("load", "auto", "which checkpoint of a folder", choices=("auto", "best", "last")),
+    Flag("model", "", "one more PATH: the model that a scorer should fit"),
+    Flag("alphabet_config_path", "", "an alphabet that a scorer should fit"),
+]
+INSPECTING = Command(
+    {"Inspecting": _FLAGS},
+    """deepspeech-training inspect PATH... [FLAGS]
+Tells what a checkpoint, an export or a scorer is, and what runs it. A PATH may be a folder or an archive of them.
+Each scorer is checked against each model. The exit status is 1 if one does not fit.""",
+    "PATH...",
+)
 
 _SCORER = ".scorer"
 _LANGUAGE_MODELS = (_SCORER, ".arpa")  # The second gets the scorer's advice on packaging it.
@@ -146,20 +161,10 @@ def _inspect(items: Sequence[_Item], which: str, given_alphabets: Dict[str, Alph
     return all_fit
 
 
-def main(argv: List[str]) -> int:
-    parser = Parser(
-        "deepspeech-training inspect",
-        description="Tell what a checkpoint, an export or a scorer is, and what runs it.",
-        epilog="Each scorer is checked against each model. The exit status is 1 if one does not fit.",
-    )
-    add = parser.add_argument
-    add("paths", metavar="PATH", nargs="+", help="a checkpoint, an export or a scorer, or a folder or archive of them")
-    add("--load", choices=("auto", "best", "last"), default="auto", help="which checkpoint of a folder")
-    add("--model", "--checkpoint_dir", metavar="PATH", help="one more PATH: the model that a scorer should fit")
-    add("--alphabet_config_path", metavar="FILE", help="an alphabet that a scorer should fit")
-    options = parser.read(argv, intermixed=True)
-    alphabet_path = options.alphabet_config_path
+def run_inspect(argv: List[str]) -> int:
+    flags = read_flags(argv, INSPECTING)
+    alphabet_path = flags.alphabet_config_path
     alphabets = {alphabet_path: read_alphabet(alphabet_path)} if alphabet_path else {}
     with contextlib.ExitStack() as cleanup:
-        items = [item for path in filter(None, [*options.paths, options.model]) for item in _items(path, cleanup)]
-        return 0 if _inspect(items, options.load, alphabets) else 1
+        items = [item for path in filter(None, [*flags.arguments, flags.model]) for item in _items(path, cleanup)]
+        return 0 if _inspect(items, flags.load, alphabets) else 1

@@ -1,6 +1,5 @@
 """DeepSpeech's bin/play.py and bin/compare_samples.py, with their arguments and exit statuses."""
 
-import argparse
 import itertools
 import logging
 import math
@@ -16,7 +15,7 @@ from typing import IO, Callable, Iterator, List
 
 import numpy as np
 
-from deepspeech_training.cli.arguments import Parser
+from deepspeech_training.cli.arguments import HELP_FLAGS, read_flags
 from deepspeech_training.cli.main import run_command
 from deepspeech_training.data.augment import parse_augmentations
 from deepspeech_training.data.augment.augmenter import AugmentedAudio
@@ -24,6 +23,8 @@ from deepspeech_training.data.augment.effects import FULL_SCALE_DB
 from deepspeech_training.data.clips import Clip, ClipSet
 from deepspeech_training.data.manifests import read_manifest
 from deepspeech_training.errors import UserError
+from deepspeech_training.flags.command import Command
+from deepspeech_training.flags.values import Flags
 from deepspeech_training.io.storage import naming_full_disk, writing
 from deepspeech_training.runtime.audio.faults import AudioError
 from deepspeech_training.runtime.audio.reading import (
@@ -35,6 +36,7 @@ from deepspeech_training.runtime.audio.reading import (
     wav_bytes,
 )
 from deepspeech_training.runtime.files import file_size
+from deepspeech_training.runtime.settings import ANY, Flag
 
 log = logging.getLogger(__name__)
 
@@ -49,60 +51,75 @@ _PLAYERS = {
 _WITHOUT_A_PLAYER = "Write one clip with --pipe >clip.wav, or several with `deepspeech-training convert --limit N`."
 _MOST_UNREADABLE_IN_A_ROW = 10
 
+_PLAY_FLAGS = [
+    Flag("start", 0, "the first clip: 0 is the smallest, and -1 the largest", limits=ANY),
+    Flag("number", -1, "how many to play; -1 goes round until Ctrl-C", limits=ANY),
+    Flag("random", False, "pick each clip by chance"),
+    Flag("augment", (), "as in training; repeatable", repeats=True),
+    Flag("clock", 0.5, "for a:b ranges, from 0 to 1, the end of training", limits=ANY),
+    Flag("seed", 0, "of the random draws; by default a new one each time", limits=ANY),
+    Flag("pipe", False, "write the first clip to standard output as a WAV file, and play nothing"),
+    Flag("quiet", False, "do not print each clip's name and transcript"),
+]
+_PLAYING = Command(
+    {"Playing": _PLAY_FLAGS},
+    "play.py SOURCE [FLAGS]\nPlays the clips of a manifest, an SDB or an audio file, as they are or augmented.",
+    "SOURCE",
+)
+_COMPARE_FLAGS = [
+    Flag("threshold", -60.0, "the loudest difference that counts as none, in dBFS", limits=ANY),
+    Flag("if_differ", False, "succeed if they differ in sound, but not in format or length"),
+    Flag("no_success_output", False, "print only failures"),
+]
+_COMPARING = Command(
+    {"Comparing": _COMPARE_FLAGS},
+    "compare_samples.py FILE1 FILE2 [FLAGS]\nSucceeds if two audio files of the same format and length sound alike.",
+    "FILE1 FILE2",
+)
+
+
+def _run(tool: Callable[[Flags], None], command: Command, argv: List[str]) -> int:
+    """Messages go to standard error, since standard output may be the audio."""
+    with redirect_stdout(sys.stdout if HELP_FLAGS.keys() & argv else sys.stderr):
+        return run_command(lambda: tool(read_flags(argv, command)))
+
 
 def play(argv: List[str]) -> int:
-    """Messages go to standard error, since standard output may be the audio."""
-    options = _read_play_options(argv)
-    audio_output = sys.stdout.buffer
-    with redirect_stdout(sys.stderr):
-        return run_command(lambda: _play(options, audio_output))
+    return _run(partial(_play, sys.stdout.buffer), _PLAYING, argv)
 
 
-def _read_play_options(argv: List[str]) -> argparse.Namespace:
-    parser = Parser(prog="play.py", description="Play clips, as they are or augmented.")
-    add = parser.add_argument
-    add("source", help="a manifest of any kind, an SDB, or an audio file")
-    add("--start", type=int, default=0, metavar="I", help="the first clip: 0 is the smallest, and -1 the largest")
-    add("--number", type=int, default=-1, metavar="N", help="how many to play (default: round and round until Ctrl-C)")
-    add("--random", action="store_true", help="pick each clip by chance")
-    add("--augment", action="append", default=[], metavar="SPEC", help="as in training; repeatable")
-    add("--clock", type=float, default=0.5, help="for a:b ranges, from 0 to 1, the end of training (%(default)s)")
-    add("--seed", type=int, default=random.getrandbits(32), help="of the random draws (default: a new one each time)")
-    add("--pipe", action="store_true", help="write the first clip to standard output as a WAV file, and play nothing")
-    add("--quiet", action="store_true", help="do not print each clip's name and transcript")
-    return parser.read(argv)
-
-
-def _play(options: argparse.Namespace, audio_output: IO[bytes]) -> None:
-    if options.pipe and audio_output.isatty():
+def _play(audio_output: IO[bytes], flags: Flags) -> None:
+    (source,) = flags.arguments
+    flags.given.setdefault("seed", random.getrandbits(32))
+    if flags.pipe and audio_output.isatty():
         raise UserError("--pipe writes a WAV file. Send it somewhere, as with >clip.wav.")
-    if options.quiet:
+    if flags.quiet:
         logging.getLogger("deepspeech_training").setLevel(logging.WARNING)
-    augmentations = parse_augmentations(options.augment)
-    clips = _read_source(options.source)
-    augment = AugmentedAudio(augmentations, options.seed, options.clock, clips=clips)
-    output = partial(_pipe, audio_output) if options.pipe else _find_player()
+    augmentations = parse_augmentations(flags.augment)
+    clips = _read_source(source)
+    augment = AugmentedAudio(augmentations, flags.seed, flags.clock, clips=clips)
+    output = partial(_pipe, audio_output) if flags.pipe else _find_player()
     unreadable = 0
-    for number, clip in enumerate(_clips_to_play(clips, options)):
+    for number, clip in enumerate(_clips_to_play(clips, flags)):
         try:
             recording = clip.source.decode()
         except AudioError as error:
             unreadable += 1
-            if options.pipe or options.number == 1 or is_audio_file(options.source):
+            if flags.pipe or flags.number == 1 or is_audio_file(source):
                 raise
             if unreadable == _MOST_UNREADABLE_IN_A_ROW:
-                raise UserError(f"{error}\nTo list what is wrong: deepspeech-training check {options.source}") from None
+                raise UserError(f"{error}\nTo list what is wrong: deepspeech-training check {source}") from None
             log.warning("%s", error)
             continue
         unreadable = 0
         if recording.truncation:
             warn_of_damage(clip.id, recording.truncation)
-        if not options.quiet:
+        if not flags.quiet:
             print(f'Sample "{clip.id}"' + f'\n  "{clip.transcript}"' * bool(clip.transcript), flush=True)
         rate = augment.sample_rate or recording.rate
         samples = augment(number, clip.transcript, resample(recording.samples, recording.rate, rate), rate)
         output(wav_bytes(samples, rate))
-        if options.pipe:
+        if flags.pipe:
             return
 
 
@@ -112,17 +129,17 @@ def _pipe(audio_output: IO[bytes], wav: bytes) -> None:
         audio_output.flush()
 
 
-def _clips_to_play(clips: ClipSet, options: argparse.Namespace) -> Iterator[Clip]:
-    if not -len(clips) <= options.start < len(clips):
-        raise UserError(f"--start is {options.start}, and {options.source} has clips 0 to {len(clips) - 1}.")
-    numbers = itertools.count() if options.number < 0 else range(options.number)
-    if options.random:
-        chance = random.Random(options.seed)
+def _clips_to_play(clips: ClipSet, flags: Flags) -> Iterator[Clip]:
+    if not -len(clips) <= flags.start < len(clips):
+        raise UserError(f"--start is {flags.start}, and {flags.arguments[0]} has clips 0 to {len(clips) - 1}.")
+    numbers = itertools.count() if flags.number < 0 else range(flags.number)
+    if flags.random:
+        chance = random.Random(flags.seed)
         return (clips[chance.randrange(len(clips))] for _ in numbers)
     # DeepSpeech's order, for which no clip has to be decoded. The clips of an SDB keep theirs.
     sizes = {path: _size_or_last(path) for path in set(clips.columns["path"])}
     order = np.argsort([sizes[path] for path in clips.columns["path"]], kind="stable")
-    return (clips[order[(options.start + number) % len(clips)]] for number in numbers)
+    return (clips[order[(flags.start + number) % len(clips)]] for number in numbers)
 
 
 def _read_source(source: str) -> ClipSet:
@@ -162,22 +179,11 @@ def _find_player() -> Callable[[bytes], None]:
 
 
 def compare_samples(argv: List[str]) -> int:
-    parser = Parser(prog="compare_samples.py", description="Succeed if two audio files sound alike.")
-    add = parser.add_argument
-    add("sample1", help="an audio file")
-    add("sample2", help="another, of the same format and length")
-    add(
-        "--threshold", type=float, default=-60.0, metavar="DB", help="the loudest difference that is none (%(default)g)"
-    )
-    add("--if-differ", action="store_true", help="succeed if they differ in sound, but not in format or length")
-    add("--no-success-output", action="store_true", help="print only failures")
-    options = parser.read(argv)
-    with redirect_stdout(sys.stderr):
-        return run_command(lambda: _compare(options))
+    return _run(_compare, _COMPARING, argv)
 
 
-def _compare(options: argparse.Namespace) -> None:
-    paths = options.sample1, options.sample2
+def _compare(flags: Flags) -> None:
+    paths = flags.arguments
     formats = [f"{info.rate} Hz, {info.channels} x {info.subtype}" for info in map(audio_info, paths)]
     if formats[0] != formats[1]:
         raise UserError(f"The files differ in format: {formats[0]} and {formats[1]}.")
@@ -190,9 +196,9 @@ def _compare(options: argparse.Namespace) -> None:
         raise UserError(f"The files differ in length: {len(one)} and {len(other)} samples.")
     power = np.mean(np.square(one - other, dtype=np.float64))
     decibels = 10 * math.log10(max(power, 1e-32)) + FULL_SCALE_DB
-    differ = decibels > options.threshold
+    differ = decibels > flags.threshold
     verdict = f"The files {'differ in sound' if differ else 'sound alike'}: their difference is at {decibels:.2f} dBFS."
-    if differ != options.if_differ:
+    if differ != flags.if_differ:
         raise UserError(verdict)
-    if not options.no_success_output:
+    if not flags.no_success_output:
         log.info("%s", verdict)

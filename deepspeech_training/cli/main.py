@@ -8,19 +8,21 @@ import logging
 import os
 import signal
 import sys
+from itertools import dropwhile
 from typing import Callable, List, NoReturn, Optional
 
 from deepspeech_training import __version__
-from deepspeech_training.cli.arguments import without_leading_empties
-from deepspeech_training.cli.console import end_logging, guarded_streams, need_output
+from deepspeech_training.cli.arguments import HelpShown
+from deepspeech_training.cli.console import end_logging, guarded_streams, need_output, start_logging
 from deepspeech_training.devices import tensorflow_import
 from deepspeech_training.errors import Interrupted, Terminated, UserError, WorkerFailed
+from deepspeech_training.flags.values import UsageError
 from deepspeech_training.io.storage import end_writing
 from deepspeech_training.signals import stopping_as_for_ctrl_c
 
 log = logging.getLogger(__name__)
 
-# Each is a function from a command line to an exit status, whose module is imported only when it is asked for.
+# Each is a function run_NAME from a command line to an exit status. Its module is imported only when it is asked for.
 COMMANDS = {
     "build": "A folder of manifests to a model, a tuned scorer, reports and exports",
     "train": "Train, then test, then export, as the flags ask",
@@ -37,7 +39,10 @@ COMMANDS = {
     "convert": "Between CSV and SDB, with optional augmentation",
     "scorer": "Text to a .scorer",
 }
-_TRAINER_COMMANDS = ("train", "evaluate", "transcribe", "tune")
+_MODULES = {
+    **dict.fromkeys(("train", "evaluate", "transcribe", "serve", "tune"), "trainer_commands"),
+    **dict.fromkeys(("check", "import", "align", "label", "scorer"), "data_commands"),
+}
 
 
 def _usage() -> str:
@@ -45,8 +50,8 @@ def _usage() -> str:
     return "\n".join(["usage: deepspeech-training COMMAND [--help] ...", "", *commands])
 
 
-def _dispatch(argv: List[str]) -> int:
-    argv = without_leading_empties(argv)
+def _dispatch(argv: List[str]) -> Optional[int]:
+    argv = list(dropwhile(lambda argument: not argument, argv))  # a script's unset "$1"
     if not argv or argv[0] in ("-h", "--help", "help"):
         print(_usage())
         return 0
@@ -61,9 +66,8 @@ def _dispatch(argv: List[str]) -> int:
         raise UserError(f"There is no command {name!r}.{guess}\n{_usage()}")
     if name in ("train", "build"):
         need_output(False)  # Its work is in files, and hours of it must not end with the log's reader or disk.
-    module, function = ("trainer_commands", name) if name in _TRAINER_COMMANDS else (f"{name}_command", "main")
-    command = getattr(importlib.import_module(f"deepspeech_training.cli.{module}"), function)
-    status: int = command(argv[1:])
+    module = importlib.import_module(f"deepspeech_training.cli.{_MODULES.get(name, f'{name}_command')}")
+    status: Optional[int] = getattr(module, f"run_{name}")(argv[1:])
     return status
 
 
@@ -80,6 +84,12 @@ def run_command(command: Callable[[], Optional[int]]) -> int:
     with guarded_streams():
         try:
             return _run_until_stopped(command)
+        except HelpShown:
+            return 0
+        except UsageError as error:  # Status 1 is an answer in `check`, `inspect`, `doctor` and compare_samples.py.
+            start_logging(to_standard_error=True)
+            log.error("%s", error)
+            return 2
         except UserError as error:
             log.error("%s", error)
         except BrokenPipeError:

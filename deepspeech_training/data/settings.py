@@ -26,7 +26,7 @@ ORDERS = ("auto", "sorted")
 MOST_WORKERS = 64
 MOST_WEIGHT = 100
 DEFAULT_SEED = 4568
-HELD_OUT_SEED = 3_141_592_653  # augments dev and test sets, with made-up sounds that training has not heard
+HELD_OUT_SEED = 3_141_592_653  # augments dev and test sets, with made-up sounds that training has not seen
 
 
 def _parse_size(text: str) -> int:
@@ -129,12 +129,12 @@ class DataSettings(Settings):
     plan: PlanSettings = PlanSettings()
     dev_batch_size: int = setting(1, "clips in a dev or metrics batch, on each tower", POSITIVE, needs=SCORED)
     limit_train: int = setting(0, "use only the N shortest training clips, judged by their sizes")
-    limit_dev: int = setting(0, "the same for each dev and metrics set", needs="dev_files|metrics_files")
+    limit_dev: int = setting(0, "as --limit_train, for each dev and metrics set", needs="dev_files|metrics_files")
     reverse_dev: bool = setting(False, "longest dev and metrics clips first", needs=SCORED)
     check: CheckSettings = CheckSettings()
     loader: LoaderSettings = LoaderSettings()
     train_weights: Tuple[str, ...] = setting(
-        (), "for each of --train_files, how often its clips are heard in an epoch, as in 3,0.5"
+        (), "for each of --train_files, how often its clips are used in an epoch, as in 3,0.5"
     )
     dev_augment: Tuple[str, ...] = setting(
         (), "as --augment; the dev sets are scored under these too, with one fixed draw", needs=DEV, repeats=True

@@ -30,7 +30,7 @@ class EvaluationSettings(Settings):
     output_file: str = setting("", "JSON file for every test clip's result", flag="test_output_file", common=True)
     show_progress: bool = True
     html_file: str = setting(
-        "", "HTML report, with aligned errors and the worst clips to hear", flag="test_html_file", common=True
+        "", "HTML report, with aligned errors and the audio of the worst clips", flag="test_html_file", common=True
     )
     augment: Tuple[str, ...] = ()  # the condition to test under. It is no flag of the trainer, whose --augment trains.
     ignore_marks: Tuple[str, ...] = setting((), MARKS_HELP)

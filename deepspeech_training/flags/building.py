@@ -9,8 +9,9 @@ from deepspeech_training.errors import UserError
 from deepspeech_training.evaluation.settings import TuningSettings
 from deepspeech_training.export.settings import FORMATS_HELP
 from deepspeech_training.flags import wiring
+from deepspeech_training.flags.command import Groups
 from deepspeech_training.flags.parser import parse_flags
-from deepspeech_training.flags.table import GROUPS, SCORER_GROUPS, Command, Groups, by_name
+from deepspeech_training.flags.table import GROUPS, SCORING, TRAINING
 from deepspeech_training.flags.values import Flags, at_home
 from deepspeech_training.jobs.building.settings import BuildOptions, Output
 from deepspeech_training.runtime.files import is_remote
@@ -37,7 +38,6 @@ _OF_SCORER = (
     *("text", "words", "open_vocabulary", "order", "top_k", "prune", "units"),
     *("language", "replace", "text_layout"),
 )
-_FORMATS = ("pbmm", "tflite", "onnx")
 _CHANGES: Dict[str, Dict[str, Any]] = {
     "text": {
         "help": "more text for the scorer, as prose or a sentence to a line (.gz too); repeatable",
@@ -54,9 +54,10 @@ _CHANGES: Dict[str, Dict[str, Any]] = {
     "load_checkpoint_dir": {"help": "a checkpoint to fine-tune"},
     "summary_dir": {"help": "TensorBoard folder; by default OUTPUT/summaries"},
     "export_dir": {"help": "folder for the exports; by default OUTPUT/model", "common": False},
-    "export_format": {"help": f"{FORMATS_HELP}; by default {','.join(_FORMATS)}"},
+    "export_format": {"help": FORMATS_HELP, "default": ("pbmm", "tflite", "onnx")},
     "test_batch_size": {"default": 16},
     "resume": {"default": True, "common": False},
+    "train_cudnn": {"common": False},
     "n_hidden": {"help": "width of the hidden layers"},
     "log_level": {"help": "1 prints the whole log too, 0 with TensorFlow's; 2 only warnings, 3 errors"},
     "show_progressbar": {"help": "a bar with the time left and the latest dev figure, or a few lines in a file"},
@@ -64,14 +65,19 @@ _CHANGES: Dict[str, Dict[str, Any]] = {
 }
 _ALL_GROUPS = {
     BuildOptions.GROUP: list(BuildOptions.declared_flags().values()),
-    "The scorer": [flag for name, flag in by_name(SCORER_GROUPS).items() if name in _OF_SCORER],
+    "The scorer": [flag for name, flag in SCORING.table.items() if name in _OF_SCORER],
     **{title: flags for title, flags in GROUPS.items() if title != ClusterSettings.GROUP},
 }
-BUILDING = Command(
-    {
+BUILDING = TRAINING._replace(
+    groups={
         title: [flag._replace(**_CHANGES.get(flag.name, {})) for flag in flags if flag.name not in _REFUSED]
         for title, flags in _ALL_GROUPS.items()
     },
+    usage="""deepspeech-training build DATA OUTPUT [--recipe NAME] [--text FILE]... [FLAGS]
+Trains on the manifests in the folder DATA, builds and tunes a scorer, tests, and exports, all into the folder OUTPUT.
+Run it again to go on after an interruption. The full log goes to OUTPUT/build.log.""",
+    arguments="DATA OUTPUT",
+    unused=(),
     implied=(TRAIN, "dev_files", TEST, EXPORT, "scorer_path", "open_vocabulary"),
 )
 
@@ -120,7 +126,7 @@ def _scorer_flags(flags: Flags, corpus: "CorpusFiles", output: Output) -> Flags:
     given.update(text=tuple(texts.values()), output=output.untuned_scorer, dev_files=corpus.dev)
     letters = remembered_letters(corpus.folder)
     given.update({} if letters is None else {"letters": letters})
-    return Flags(by_name(SCORER_GROUPS), given)
+    return Flags(SCORING.table, given)
 
 
 def build_from_flags(data: str, output_folder: str, flags: Flags) -> "Build":
@@ -139,7 +145,6 @@ def build_from_flags(data: str, output_folder: str, flags: Flags) -> "Build":
         **{name: changes["default"] for name, changes in _CHANGES.items() if "default" in changes},
         "summary_dir": output.summaries,
         "export_dir": output.model,
-        "export_format": _FORMATS,
     }
     if corpus.alphabet and not flags.bytes_output_mode:
         defaults["alphabet_config_path"] = corpus.alphabet
@@ -147,7 +152,7 @@ def build_from_flags(data: str, output_folder: str, flags: Flags) -> "Build":
     given["load_checkpoint_dir"] = flags.load_checkpoint_dir or output.checkpoints
     flags = Flags(flags.table, given, from_recipe=flags.from_recipe)
     # The trainer stores its flags in flags.txt, which `train --flagfile` must be able to read.
-    trainers = {name: value for name, value in given.items() if name in Command(GROUPS).table}
+    trainers = {name: value for name, value in given.items() if name in TRAINING.trainers}
     job = wiring.job_from_flags(Flags(flags.table, trainers, from_recipe=flags.from_recipe))
     if job.cluster:
         raise UserError("`build` runs on one machine, and TF_CONFIG lists several. Unset it, or use `train`.")

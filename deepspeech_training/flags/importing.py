@@ -7,7 +7,7 @@ from typing import Callable, List
 from deepspeech_training.data.importers.microphones import TIER_SOURCE_HELP
 from deepspeech_training.data.importers.speaker_names import SPEAKER_PATTERN_HELP
 from deepspeech_training.errors import UserError
-from deepspeech_training.flags.table import Groups
+from deepspeech_training.flags.command import Command
 from deepspeech_training.flags.text import TEXT_GROUPS, text_settings
 from deepspeech_training.flags.values import Flags
 from deepspeech_training.runtime.audio.channels import ChannelSettings
@@ -30,12 +30,7 @@ _SHARE_HELP = "if TARGET has no sets yet (0.1; VoxForge 0.01; Kaldi 0)"
 
 # Each with the kinds that take it. The importers check the numbers.
 _FLAGS = [
-    (
-        Flag(
-            "audio_dir", "", "the folder from which the table's paths start (its own; Common Voice's clips or audios)"
-        ),
-        "common_voice table",
-    ),
+    (Flag("audio_dir", "", "where the table's paths start (its folder; Common Voice's clips)"), "common_voice table"),
     (Flag("parts", (), "parts such as train-clean-100 and dev-other, with commas between (all)"), "librispeech"),
     (
         Flag("tier", (), "an ELAN or Praat tier to read, or a pattern such as 'tx@*'; repeatable", repeats=True),
@@ -59,7 +54,7 @@ _FLAGS = [
         " ".join(KINDS),
     ),
 ]
-IMPORTING = {"Importing": [flag for flag, _ in _FLAGS], **TEXT_GROUPS}  # of all kinds
+IMPORTING = Command({"Importing": [flag for flag, _ in _FLAGS], **TEXT_GROUPS})  # of all kinds
 
 
 def kind_named(name: str) -> str:
@@ -70,11 +65,17 @@ def kind_named(name: str) -> str:
     return kind
 
 
-def groups_of(kind: str) -> Groups:
-    return {"Importing": [flag for flag, kinds in _FLAGS if kind in kinds.split()], **TEXT_GROUPS}
+def command_of(kind: str) -> Command:
+    arguments, note = "SOURCE TARGET", "SOURCE is what to read, and TARGET the folder to write."
+    if _address_of(kind):
+        arguments, note = "[SOURCE] TARGET", f"SOURCE is a mirror or a folder, by default {_address_of(kind)}"
+    elif kind == "common_voice":
+        arguments, note = "SOURCE [TARGET]", "TARGET is the folder to write, by default that of the MP3 files."
+    groups = {"Importing": [flag for flag, kinds in _FLAGS if kind in kinds.split()], **TEXT_GROUPS}
+    return Command(groups, f"deepspeech-training import {kind} {arguments} [FLAGS]\n{KINDS[kind]}.\n{note}", arguments)
 
 
-def address_of(kind: str) -> str:
+def _address_of(kind: str) -> str:
     """Where a public corpus is downloaded from, if it can be."""
     from deepspeech_training.data.importers import ldc93s1, librispeech, voxforge  # They import pandas.
 
@@ -95,14 +96,14 @@ def importer_call(kind: str, source: str, target: str, flags: Flags) -> Callable
             raise UserError(f"--{flag.name} is not for {kind}, but for {' and '.join(kinds.split())}.")
     if is_remote(target) or not (target or kind == "common_voice"):
         raise UserError(f"TARGET must be a folder on this machine, not {target!r}.")
-    source = source or address_of(kind)
+    source = source or _address_of(kind)
     if not source:
         raise UserError(f"The importer {kind} needs a SOURCE.")
     given = flags.given.get
     job = (
         source,
         target,
-        ImportSettings(text_settings(flags), given("max_seconds"), given("channel"), flags.speaker_pattern),
+        ImportSettings(text_settings(flags), given("max_seconds"), given("channel"), given("speaker_pattern", "")),
     )
 
     def shares(usual: Shares) -> Shares:

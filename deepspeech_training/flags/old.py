@@ -1,11 +1,16 @@
 """Flags of DeepSpeech 0.5 to 0.9 and Coqui STT that have another name here, no effect, or a replacement."""
 
 from dataclasses import dataclass
-from typing import Any, Dict, Iterator, Mapping, Tuple, Union
+from typing import Any, Collection, Dict, Iterator, Mapping, Tuple, Union
 
 from deepspeech_training.errors import UserError
+from deepspeech_training.runtime.settings import ANY, TRAIN, Flag
 
-ALIASES = {
+OLD_GROUP = "Older releases, and other spellings"
+NO_EFFECT = "no effect: "  # starts the help of a flag that is accepted, with a warning
+RETIRED = "retired. "  # starts the help of one that is refused, because going on would not do what was asked
+
+_ALIASES = {
     "scorer": "scorer_path",
     "use_cudnn_rnn": "train_cudnn",
     "cudnn_checkpoint": "load_checkpoint_dir",
@@ -13,33 +18,29 @@ ALIASES = {
     "utf8": "bytes_output_mode",
     "export_min_stt_version": "export_min_ds_version",
     "export_max_stt_version": "export_max_ds_version",
-}
-
-# Accepted, with a line that says why they do nothing: default, reason.
-WITHOUT_EFFECT: Dict[str, Tuple[Any, str]] = {
-    "load_cudnn": (False, "every checkpoint loads on every kernel without it"),
-    "dropout_rate4": (0.0, "the LSTM has no dropout, as in DeepSpeech"),
-    "dropout_rate5": (0.0, "layer 5 takes --dropout_rate6, as in DeepSpeech"),
-    "use_seq_length": (True, "a .pb always has a length input, and a .tflite never"),
-    "shuffle_buffer": (1000, "the whole epoch is shuffled"),
-    "normalize_sample_rate": (True, "audio is always converted to the model's rate"),
-    "vocab_file": ("", "it belongs to Coqui's Flashlight decoder; a scorer has its own vocabulary"),
+    "checkpoint_dir": "model",
+    "random_seed": "seed",
+    "csv": "csv_files",
+    "alpha": "alphabet_format",
+    "unicode": "disable_unicode_variants",
 }
 
 _USE_A_SCORER = "Make a .scorer of the language model with `deepspeech-training scorer`, and give it as --scorer_path."
-
-# Refused, because going on would not do what was asked: default, what to do.
-RETIRED: Dict[str, Tuple[Any, str]] = {
-    "lm_binary_path": ("", _USE_A_SCORER),
-    "lm": ("", _USE_A_SCORER),
-    "lm_trie_path": ("", _USE_A_SCORER),
-    "trie": ("", _USE_A_SCORER),
-    "es_steps": (4, "Use --early_stop with --es_epochs, the stalled epochs that stop a run."),
-    "es_mean_th": (0.5, "Use --early_stop with --es_min_delta, the least gain that counts."),
-    "es_std_th": (0.5, "Early stopping now has only --es_epochs and --es_min_delta."),
-    "auto_input_dataset": ("", "Use --train_files with --dev_split; `deepspeech-training check` writes an alphabet."),
-    "export_savedmodel": (False, "No client loads a SavedModel. Use --export_dir alone, for a frozen graph."),
-}
+_WITHOUT_SUCCESSORS = [
+    Flag("load_cudnn", False, f"{NO_EFFECT}every checkpoint loads on every kernel without it"),
+    Flag("dropout_rate4", 0.0, f"{NO_EFFECT}the LSTM has no dropout, as in DeepSpeech"),
+    Flag("dropout_rate5", 0.0, f"{NO_EFFECT}layer 5 takes --dropout_rate6, as in DeepSpeech"),
+    Flag("use_seq_length", True, f"{NO_EFFECT}a .pb always has a length input, and a .tflite never"),
+    Flag("shuffle_buffer", 1000, f"{NO_EFFECT}the whole epoch is shuffled"),
+    Flag("normalize_sample_rate", True, f"{NO_EFFECT}audio is always converted to the model's rate"),
+    Flag("vocab_file", "", f"{NO_EFFECT}it belongs to Coqui's Flashlight decoder; a scorer has its own vocabulary"),
+    *(Flag(name, "", RETIRED + _USE_A_SCORER) for name in ("lm_binary_path", "lm", "lm_trie_path", "trie")),
+    Flag("es_steps", 4, f"{RETIRED}Use --early_stop with --es_epochs, the stalled epochs that stop a run."),
+    Flag("es_mean_th", 0.5, f"{RETIRED}Use --early_stop with --es_min_delta, the least gain that counts."),
+    Flag("es_std_th", 0.5, f"{RETIRED}Early stopping now has only --es_epochs and --es_min_delta."),
+    Flag("auto_input_dataset", "", f"{RETIRED}Use --train_files with --dev_split, and `check --write_alphabet`."),
+    Flag("export_savedmodel", False, f"{RETIRED}No client loads a SavedModel. Use --export_dir alone, for a .pb."),
+]
 
 # DeepSpeech's flags.txt lists its libraries' flags too, and people give that file as --flagfile.
 LIBRARY_FLAGS = frozenset(
@@ -68,7 +69,7 @@ _SPLINE_FLAGS = {
     f"{_WARP}_num_boundary_points": 1,
 }
 # Names and defaults. A flag's type is that of its default.
-OLD_AUGMENTATION_FLAGS: Dict[str, Union[bool, int, float]] = {
+_AUGMENTATION: Dict[str, Union[bool, int, float]] = {
     _ADD: 0.0,
     _MULTIPLY: 0.0,
     _KEEP: 1.0,
@@ -88,6 +89,20 @@ OLD_AUGMENTATION_FLAGS: Dict[str, Union[bool, int, float]] = {
     f"{_SCALING}_max_tempo": 1.2,
 }
 _TYPICAL_FRAMES = 250  # 0.6.1 warps by a number of frames, and `warp` by a fraction of the clip
+
+OLD_FLAGS = [
+    flag._replace(limits=ANY, group=OLD_GROUP)
+    for flag in (
+        *_WITHOUT_SUCCESSORS,
+        *(Flag(name, default, "becomes part of an --augment", TRAIN) for name, default in _AUGMENTATION.items()),
+        Flag("shuffle_batches", True, "false is --batch_order sorted", TRAIN),
+    )
+]
+
+
+def aliases_in(names: Collection[str]) -> Dict[str, str]:
+    """The other spellings of a command's flags. A flag of its own wins over one."""
+    return {old: new for old, new in _ALIASES.items() if new in names and old not in names}
 
 
 @dataclass(frozen=True)
@@ -138,8 +153,8 @@ def translate_old_augmentation(given: Mapping[str, Any], step_ms: float = 20) ->
     # Imported here since --help needs this module, and should not wait for pandas.
     from deepspeech_training.data.augment import parse_augmentations
 
-    old = {name: value for name, value in given.items() if name in OLD_AUGMENTATION_FLAGS}
-    flags = {**OLD_AUGMENTATION_FLAGS, **old}
+    old = {name: value for name, value in given.items() if name in _AUGMENTATION}
+    flags = {**_AUGMENTATION, **old}
     augment, notes = [], []
     for flag, spec, difference in _successors(flags, step_ms):
         try:

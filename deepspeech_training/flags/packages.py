@@ -1,17 +1,43 @@
-"""`--model X.whl`: a package stands for its model, its scorer and its settings, under the flags that are given."""
+"""The model that flags name, which may be a package, and the formats that they ask for."""
 
 import atexit
 import os
 import shutil
 import tempfile
-from typing import Any, Collection, Dict
+from typing import Any, Collection, Dict, Tuple
 
 from deepspeech_training.errors import UserError
+from deepspeech_training.export.settings import PACKAGE, ExportSettings, format_names
 from deepspeech_training.export.wheel import is_wheel, unpack_data
+from deepspeech_training.flags.command import Command, by_name
+from deepspeech_training.flags.values import Flags
 
 
-def expand_package(given: Dict[str, Any], own_flags: Collection[str]) -> None:
-    """Its files last as long as the process, since a scorer is memory-mapped."""
+def export_formats(flags: Flags) -> Tuple[str, ...]:
+    tflite = ("tflite",) if flags.export_tflite or flags.export_zip else ()
+    return format_names(flags.export_format + tflite or ExportSettings.formats)
+
+
+def exports_a_package(flags: Flags) -> bool:
+    return bool(flags.export_dir) and PACKAGE in export_formats(flags)
+
+
+def resolve_model(flags: Flags, command: Command) -> None:
+    """Make --checkpoint_dir name the model, wherever --model does."""
+    _expand_package(flags.given, by_name(command.groups))
+    model = flags.given.get("model")
+    if model:
+        for name in ("checkpoint_dir", "load_checkpoint_dir", "save_checkpoint_dir"):
+            if getattr(flags, name) not in ("", model):
+                raise UserError(f"--model and --{name} name two models. Leave one of them out.")
+        flags.given["checkpoint_dir"] = model
+
+
+def _expand_package(given: Dict[str, Any], own_flags: Collection[str]) -> None:
+    """A package stands for its model, its scorer and its settings, under the flags that are given.
+
+    Its files last as long as the process, since a scorer is memory-mapped.
+    """
     flag = "model" if given.get("model") else "checkpoint_dir"
     path = given.get(flag, "")
     if not is_wheel(path) or os.path.isdir(path):

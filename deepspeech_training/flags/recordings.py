@@ -3,10 +3,12 @@
 from typing import List, Type
 
 from deepspeech_training.errors import UserError
+from deepspeech_training.flags.command import Command
 from deepspeech_training.flags.text import TEXT_GROUPS, text_settings
 from deepspeech_training.flags.values import Flags
 from deepspeech_training.jobs.aligning.settings import AlignSettings
 from deepspeech_training.jobs.labelling.settings import LabelSettings
+from deepspeech_training.jobs.labelling.teacher_files import RECOMMENDED
 from deepspeech_training.loading import ModelSource
 from deepspeech_training.runtime.alphabet import read_alphabet
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
@@ -23,16 +25,25 @@ def _declared(*kinds: Type[Settings]) -> List[Flag]:
     return [flag for kind in kinds for flag in kind.declared_flags().values()]
 
 
-ALIGNING = {"Aligning": [*_MODEL, *_declared(AlignSettings)], **TEXT_GROUPS}
-LABELLING = {
-    "Labelling": _declared(LabelSettings),
-    **TEXT_GROUPS,
-    "Your own model, for a language that no teacher knows": [
-        *_MODEL,
-        Flag("checkpoint_dir", "", "the same as --model"),
-        *_declared(ModelSource, DecoderSettings),
-    ],
-}
+ALIGNING = Command(
+    {"Aligning": [*_MODEL, *_declared(AlignSettings)], **TEXT_GROUPS},
+    """deepspeech-training align --model M [FLAGS] SOURCE TARGET
+Cuts long recordings into clips by their running text, and writes TARGET/aligned.csv. What does not match is listed.
+SOURCE is a folder of recordings with a .txt beside each, or one recording.
+Run it again to go on after an interruption, or with a better model.""",
+    "SOURCE TARGET",
+)
+_OWN_MODEL = [*_MODEL, Flag("checkpoint_dir", "", "the same as --model"), *_declared(ModelSource, DecoderSettings)]
+LABELLING = Command(
+    {"Labelling": _declared(LabelSettings), **TEXT_GROUPS, "Your own model, in place of a teacher": _OWN_MODEL},
+    f"""deepspeech-training label (--teacher NAME --language L | --model M --scorer_path FILE) [FLAGS] SOURCE TARGET
+Cuts untranscribed recordings at pauses, has a model transcribe the clips, and writes TARGET/labelled.csv.
+SOURCE is a folder of recordings, or one recording. What looks invented is dropped and listed.
+Run it again to go on after an interruption, or with other settings; your corrections stay.
+A teacher's name on Hugging Face, such as {RECOMMENDED}, asks for its download.""",
+    "SOURCE TARGET",
+    implied=["one_shot_infer"],
+)
 
 
 def _model(path: str, flags: Flags) -> ModelSource:

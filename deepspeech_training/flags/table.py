@@ -2,16 +2,19 @@
 
 import math
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Collection, Dict, List, Mapping, NamedTuple, Optional, Sequence, Type
+from typing import Collection, Dict, Optional, Sequence
 
 from deepspeech_training.backends.compute import ComputeSettings
 from deepspeech_training.cluster.config import ClusterSettings
 from deepspeech_training.data.settings import CheckSettings, DataSettings, LoaderSettings, PlanSettings
 from deepspeech_training.evaluation.settings import EvaluationSettings, TuningSettings
 from deepspeech_training.export.card import ModelCard
-from deepspeech_training.export.settings import ExportSettings
-from deepspeech_training.flags.old import OLD_AUGMENTATION_FLAGS, RETIRED, WITHOUT_EFFECT
+from deepspeech_training.export.settings import AUDIO_FORMATS, PACKAGE, ExportSettings
+from deepspeech_training.flags.command import Command, Groups, Idle, by_name, grouped
+from deepspeech_training.flags.old import NO_EFFECT, OLD_FLAGS
+from deepspeech_training.flags.packages import export_formats
+from deepspeech_training.flags.parser import RECIPES
+from deepspeech_training.flags.values import Flags
 from deepspeech_training.jobs.checking.settings import CheckOptions
 from deepspeech_training.loading import ModelSource
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
@@ -19,17 +22,12 @@ from deepspeech_training.runtime.endpointing import EndpointSettings
 from deepspeech_training.runtime.live_command import DisplaySettings
 from deepspeech_training.runtime.live_sources import SourceSettings
 from deepspeech_training.runtime.segmentation import CuttingSettings
-from deepspeech_training.runtime.settings import ANY, EXPORT, FRACTION, TEST, TRAIN, Flag, Settings, setting
+from deepspeech_training.runtime.serving.settings import ServerSettings
+from deepspeech_training.runtime.settings import EXPORT, FRACTION, TEST, TRAIN, Flag, Settings, setting
 from deepspeech_training.scorers.settings import ScorerSettings
 from deepspeech_training.spec import ModelRequest
 from deepspeech_training.training.settings import CheckpointSettings, ScheduleSettings, StepSettings, TrainSettings
-from deepspeech_training.transcription.settings import FileSettings, OneShotSettings
-
-_RECIPE_FOLDER = Path(__file__).parent.parent / "recipes"
-RECIPES = {path.stem: path for path in sorted(_RECIPE_FOLDER.glob("*.flags"))}
-
-
-Groups = Mapping[str, Sequence[Flag]]
+from deepspeech_training.transcription.settings import FileSettings, OneShotSettings, is_live_source
 
 RATE_OR_UNSET = (-math.inf, FRACTION[1])
 
@@ -72,6 +70,8 @@ class Shorthands(Settings):
 class ScorerLabels(Settings):
     """The flags that say which labels and units a scorer is for."""
 
+    GROUP = "The scorer's labels"
+
     alphabet_config_path: str = setting("", "the acoustic model's alphabet; by default as in training")
     bytes_output_mode: bool = setting(False, "for an acoustic model that outputs UTF-8 bytes")
     checkpoint_dir: str = setting("", "take the alphabet, and the spelling that it learnt, from this model")
@@ -80,19 +80,7 @@ class ScorerLabels(Settings):
     )
 
 
-def _grouped(*kinds: Type[Settings]) -> Dict[str, List[Flag]]:
-    groups: Dict[str, List[Flag]] = {kind.GROUP: [] for kind in kinds if kind.GROUP}
-    for kind in kinds:
-        for flag in kind.declared_flags().values():
-            groups.setdefault(flag.group, []).append(flag)
-    return groups
-
-
-def by_name(groups: Groups) -> Dict[str, Flag]:
-    return {flag.name: flag for group in groups.values() for flag in group}
-
-
-GROUPS = _grouped(
+GROUPS = grouped(
     *(Shorthands, DataSettings, CheckSettings, LoaderSettings, ScheduleSettings, PlanSettings, TrainSettings, Dropouts),
     *(StepSettings, ModelRequest, CheckpointSettings, ModelSource, ComputeSettings, ClusterSettings),
     *(EvaluationSettings, DecoderSettings, OneShotSettings, ExportSettings, ModelCard, TuningSettings),
@@ -101,86 +89,149 @@ GROUPS = _grouped(
 
 def trainer_flags() -> Dict[str, Flag]:
     """Ours, and those of older releases."""
-    old = [Flag(name, default, why, limits=ANY) for name, (default, why) in {**WITHOUT_EFFECT, **RETIRED}.items()]
-    old += [Flag(name, default, "", TRAIN, ANY) for name, default in OLD_AUGMENTATION_FLAGS.items()]
-    old.append(Flag("shuffle_batches", True, "Coqui's spelling; false is --batch_order sorted", TRAIN))
-    return by_name({**GROUPS, "old": old})
+    return {**by_name(GROUPS), **{flag.name: flag for flag in OLD_FLAGS}}
 
 
-class Command(NamedTuple):
-    """The flags of a command, or of a function of the API."""
-
-    groups: Groups  # what its help lists
-    unused: Collection[str] = ()  # trainer's flags that it drops with a warning, so that one flag file serves all
-    implied: Collection[str] = ()  # stages that it runs with no flag, such as `test_files` for any decoding
-
-    @property
-    def table(self) -> Dict[str, Flag]:
-        flags = {**trainer_flags(), **by_name(self.groups)}
-        return {name: flag for name, flag in flags.items() if name != "recipe" or name not in self.unused}
+def _reads_no_sdb(flags: Flags) -> bool:
+    manifests = (*flags.train_files, *flags.dev_files, *flags.metrics_files, *flags.test_files)
+    return bool(manifests) and not any(path.lower().endswith(".sdb") for path in manifests)
 
 
+def _exports(flags: Flags, *formats: str) -> bool:
+    return bool(set(formats) & set(export_formats(flags)))
+
+
+_IDLE = [
+    Idle(["alphabet_config_path"], "with --bytes_output_mode", lambda flags: flags.bytes_output_mode),
+    Idle(["read_buffer"], "without an SDB to read", _reads_no_sdb),
+    Idle(["train_batch_size"], "with --train_batch_seconds", lambda flags: flags.train_batch_seconds),
+    Idle(
+        ["shuffle_start"],
+        "with --batch_order sorted",
+        lambda flags: flags.batch_order == "sorted" or not flags.shuffle_batches,
+    ),
+    Idle(
+        ["checkpoint_dir"],
+        "beside both --load_checkpoint_dir and --save_checkpoint_dir",
+        lambda flags: flags.train_files and flags.load_checkpoint_dir and flags.save_checkpoint_dir,
+    ),
+    Idle(
+        ["export_quantize"],
+        "without a .tflite. For ONNX in 8 bits, the format is onnx_audio_int8",
+        lambda flags: not _exports(flags, "tflite"),
+    ),
+    Idle(["n_steps"], "on a .onnx, which takes any length", lambda flags: not _exports(flags, "pb", "pbmm", "tflite")),
+    Idle(["export_batch_size"], "on a .onnx that takes samples", lambda flags: _exports(flags, *AUDIO_FORMATS)),
+    Idle(
+        ["export_file_name", "export_batch_size"],
+        "on a package, which is named by --export_model_name and runs one stream",
+        lambda flags: export_formats(flags) == (PACKAGE,),
+    ),
+    Idle(
+        ["lm_alpha", "lm_beta"],
+        "on the zipped scorer; `deepspeech-training tune` can store it",
+        lambda flags: flags.export_dir and flags.export_zip,
+    ),
+]
+_TRAINER = by_name(GROUPS)
 _TUNING = GROUPS[TuningSettings.GROUP]
+TRAINING = Command(
+    GROUPS,
+    """python DeepSpeech.py FLAGS    (or: deepspeech-training train FLAGS)
+Trains if there are --train_files, then tests if there are --test_files, then exports if there is an --export_dir.""",
+    idle=_IDLE,
+    trainers=trainer_flags(),
+    unused=[flag.name for flag in _TUNING],
+)
+
 _OTHER_JOBS = ("train_files", "test_files", "export_dir", "write_graph", "one_shot_infer", "recipe")
 _MODEL = [
     Flag("checkpoint_dir", "", "a checkpoint's folder, prefix or .tar.gz, or an exported file", common=True),
-    Flag("model", "", "the same, as in: --model output_graph.pbmm (or .pb, .tflite, .onnx)", common=True),
+    Flag("model", "", "the same as --checkpoint_dir, as in: --model output_graph.pbmm", common=True),
     Flag("load_checkpoint_dir", "", "the same as --checkpoint_dir"),
-    Flag("save_checkpoint_dir", "", "the same, if neither is given"),
+    Flag("save_checkpoint_dir", "", "the same as --checkpoint_dir, if that is not given"),
 ]
+# The trainer's flags that --help shows in a command that only runs a model.
+_MAIN = ("scorer_path", "beam_width", "hot_words", "test_output_file", "test_html_file", "ignore_marks", "channel")
 
 
-def running_a_model(own: Groups, stage: str, without: Collection[str] = ()) -> Command:
+def _running_a_model(
+    own: Groups, stage: str, usage: str = "", without: Collection[str] = (), idle: Sequence[Idle] = ()
+) -> Command:
     """A command with its `own` flags, and those of the trainer's to which `stage` gives an effect."""
     groups = {**own, "What to run": _MODEL}
-    hidden = {*by_name(groups), *without, *_OTHER_JOBS, *(flag.name for flag in _TUNING)}
+    hidden = {*by_name(groups), *without, *_OTHER_JOBS, *TRAINING.unused}
     stages = {"", stage, "scorer_path", "export_zip"}
     for title, group in GROUPS.items():
-        groups[title] = [flag for flag in group if flag.name not in hidden and stages & set(flag.needs.split("|"))]
-    return Command(groups, by_name(GROUPS).keys() - by_name(groups).keys(), implied=(stage,))
+        taken = [flag for flag in group if flag.name not in hidden and stages & set(flag.needs.split("|"))]
+        groups[title] = [flag._replace(common=flag.name in _MAIN) for flag in taken]
+    unused = _TRAINER.keys() - by_name(groups).keys()
+    return TRAINING._replace(groups=groups, usage=usage, idle=[*_IDLE, *idle], unused=unused, implied=(stage,))
 
+
+_CONDITION = Flag("augment", (), "change the clips first, as in training; repeatable", common=True, repeats=True)
+EVALUATING = _running_a_model(
+    {"What to test on": [_TRAINER[TEST], _CONDITION]},
+    TEST,
+    """python evaluate.py --checkpoint_dir DIR --test_files FILES    (or: deepspeech-training evaluate ...)
+Reports the WER, CER and loss of a checkpoint or an export, and where its errors lie.""",
+)
+EXPORTING = _running_a_model({"Where to": [_TRAINER[EXPORT]]}, EXPORT)
+RECOGNIZING = _running_a_model(grouped(CuttingSettings), "one_shot_infer", without=("channel",))
+
+_LIVE = grouped(SourceSettings, EndpointSettings, DisplaySettings)
+_FOR_RECORDINGS = ["recursive", "resume", "tier", "tier_source", "recording", *by_name(grouped(CuttingSettings))]
+_OUTLIERS = [
+    Flag(name, default, f"{NO_EFFECT}--batch_seconds bounds a batch")
+    for name, default in (("outlier_duration_ms", 10000), ("outlier_batch_size", 1))
+]
+TRANSCRIBING = _running_a_model(
+    {**grouped(FileSettings, CuttingSettings), **_LIVE, "DeepSpeech's": _OUTLIERS},
+    "one_shot_infer",
+    """python transcribe.py --checkpoint_dir DIR --src AUDIO    (or: deepspeech-training transcribe ...)
+Cuts audio of any length at its silences, and writes its text, word times, subtitles or a draft to correct.
+With an .eaf or a .TextGrid as --src, it fills the empty annotations, in a copy.
+With --src - (a pipe) or --src microphone, it prints each utterance as it ends.""",
+    idle=[
+        Idle(_FOR_RECORDINGS, "on live audio: it is for recordings", lambda flags: is_live_source(flags.src)),
+        Idle(by_name(_LIVE), "on recordings: it is for live audio", lambda flags: not is_live_source(flags.src)),
+    ],
+)
+SERVING = _running_a_model(
+    grouped(ServerSettings, EndpointSettings),
+    "one_shot_infer",
+    """deepspeech-training serve --model M [--port P] [--scorer_path FILE]
+Transcribes live audio for Vosk's WebSocket clients, and serves a page on which to speak or drop a file.""",
+    without=("show_progressbar",),
+)
 
 _SETS_TO_TUNE_ON = [
     Flag("dev_files", (), "manifests to tune on, separated by commas", common=True),
-    Flag("test_files", (), "the same, as DeepSpeech names it; --dev_files wins"),
+    Flag("test_files", (), "DeepSpeech's name for --dev_files, which wins"),
     Flag("dev_augment", (), "as --augment, but tune on the clips both as recorded and so changed", repeats=True),
     Flag("write_scorer", False, "store the best weights in the scorer, for every client to use", common=True),
 ]
-OUTLIERS = [
-    Flag("outlier_duration_ms", 10000, "no effect: --batch_seconds bounds a batch, whatever its pieces"),
-    Flag("outlier_batch_size", 1, "no effect: --batch_seconds bounds a batch, whatever its pieces"),
-]
-
-TRAINING = Command(GROUPS, unused=[flag.name for flag in _TUNING])
-_CONDITION = Flag(
-    "augment",
-    (),
-    "change the clips first, as NAME[key=value,...] does in training; repeatable",
-    common=True,
-    repeats=True,
-)
-EVALUATING = running_a_model({"What to test on": [by_name(GROUPS)[TEST], _CONDITION]}, TEST)
-EXPORTING = running_a_model({"Where to": [by_name(GROUPS)[EXPORT]]}, EXPORT)
-RECOGNIZING = running_a_model(_grouped(CuttingSettings), "one_shot_infer", without=("channel",))
-LIVE_GROUPS = _grouped(SourceSettings, EndpointSettings, DisplaySettings)
-TRANSCRIBING = running_a_model(
-    {**_grouped(FileSettings, CuttingSettings), **LIVE_GROUPS, "DeepSpeech's": OUTLIERS}, "one_shot_infer"
-)
-TUNING = running_a_model(
+TUNING = _running_a_model(
     {"Tuning": [*_SETS_TO_TUNE_ON, _CONDITION, *(flag._replace(common=True) for flag in _TUNING)]},
     TEST,
+    """python lm_optimizer.py --checkpoint_dir DIR --scorer_path FILE --dev_files FILES
+    (or: deepspeech-training tune ...)
+Finds the weights with which a scorer makes the fewest errors on a dev set.""",
     without=("test_output_file", "test_html_file", "report_count", "ignore_marks"),
+    idle=[Idle(["test_files"], "beside --dev_files, so that the test stays fair", lambda flags: flags.dev_files)],
 )
-CHECKING = _grouped(CheckOptions)
-SCORER_GROUPS = _grouped(ScorerSettings, ScorerLabels)
-_SCORING = {**SCORER_GROUPS, "Output": [by_name(GROUPS)["log_level"]]}
-BUILDING_A_SCORER = Command(_SCORING, unused=by_name(GROUPS).keys() - by_name(_SCORING).keys() - {"show_progressbar"})
 
-
-def describe_flag(flag: Flag) -> str:
-    choices = f" ({', '.join(flag.choices)})" if flag.choices else ""
-    default = (
-        f"{flag.default:g}" if isinstance(flag.default, float) else "true" if flag.default is True else flag.default
-    )
-    default = " ".join(default) if isinstance(default, tuple) else default
-    return flag.help + choices + (f" [{default}]" if flag.default else "")
+CHECKING = Command(
+    grouped(CheckOptions),
+    """deepspeech-training check MANIFEST... [FLAGS]
+Decodes every clip, reports what cannot be trained on, and describes the rest.
+A MANIFEST is CSV, Common Voice TSV, JSON Lines or SDB; a,b is one set of two.
+The exit status is 1 if a set has unusable rows and --write_clean has not cleaned it.""",
+    "MANIFEST...",
+)
+SCORING = Command(
+    grouped(ScorerSettings, ScorerLabels),
+    """deepspeech-training scorer --text train.csv books.txt.gz --output kenlm.scorer [FLAGS]
+Builds a scorer that --scorer_path and the DeepSpeech clients load.""",
+    required=["output"],
+)

@@ -3,13 +3,12 @@
 import difflib
 import logging
 import os
-from typing import Any, Collection, Dict, Iterator, List, Mapping, Sequence, Type, TypeVar
+from dataclasses import dataclass
+from typing import Any, Collection, Dict, Iterator, List, Mapping, Sequence, Tuple, Type, TypeVar
 
 from deepspeech_training.errors import UserError
-from deepspeech_training.export.settings import PACKAGE, format_names
-from deepspeech_training.flags.old import ALIASES, RETIRED, WITHOUT_EFFECT
-from deepspeech_training.flags.packages import expand_package
-from deepspeech_training.flags.table import Command, by_name
+from deepspeech_training.flags.command import Command
+from deepspeech_training.flags.old import NO_EFFECT, RETIRED, aliases_in
 from deepspeech_training.runtime.settings import TRAIN, Flag, Settings
 
 log = logging.getLogger(__name__)
@@ -18,12 +17,16 @@ _Settings = TypeVar("_Settings", bound=Settings)
 _TRAINING_ONLY = ("train_files", "epochs", "learning_rate", "train_batch_size", "train_batch_seconds", "dropout_rate")
 
 
-class UnknownFlag(UserError, TypeError):
+class UsageError(UserError):
+    """A command line that cannot be parsed, as opposed to a value that is out of range."""
+
+
+class UnknownFlag(UsageError, TypeError):
     """A flag or a keyword that does not exist."""
 
 
 def unknown_flag(name: str, table: Mapping[str, Flag], otherwise: str) -> UnknownFlag:
-    near = difflib.get_close_matches(name.lower(), [*table, *ALIASES], 3, 0.7)
+    near = difflib.get_close_matches(name.lower(), [*table, *aliases_in(table)], 3, 0.7)
     guesses = " or --".join(near or [each for each in table if each.endswith(f"_{name}")][:3])
     return UnknownFlag(f"There is no flag --{name}. " + (f"Did you mean --{guesses}?" if guesses else otherwise))
 
@@ -35,28 +38,17 @@ def at_home(value: Any) -> Any:
     return os.path.expanduser(value) if isinstance(value, str) and value.startswith("~/") else value
 
 
+@dataclass(frozen=True)
 class Flags:
-    """The flags of one command. `given` holds the values that were asked for; any other attribute is a flag's value.
+    """The flags of one command. Any attribute besides these is a flag's value."""
 
-    `ignored` names the flags of libraries, and `unquoted` those whose value was put together from several words.
-    `from_recipe` names those whose value is the recipe's: the user never gave them, and gets no warning about them.
-    """
-
-    def __init__(
-        self,
-        table: Mapping[str, Flag],
-        given: Dict[str, Any],
-        ignored: Sequence[str] = (),
-        unquoted: Sequence[str] = (),
-        recipe_name: str = "",
-        from_recipe: Sequence[str] = (),
-    ) -> None:
-        self.table = table
-        self.given = given
-        self.ignored = ignored
-        self.unquoted = unquoted
-        self.recipe_name = recipe_name
-        self.from_recipe = tuple(from_recipe)
+    table: Mapping[str, Flag]
+    given: Dict[str, Any]  # the values that were asked for
+    arguments: Sequence[str] = ()  # the positional ones
+    ignored: Sequence[str] = ()  # the flags of libraries
+    unquoted: Collection[str] = ()  # the flags whose value was put together from several words
+    recipe_name: str = ""
+    from_recipe: Tuple[str, ...] = ()  # The user never gave these, and gets no warning about them.
 
     def __getattr__(self, name: str) -> Any:
         return self.given.get(name, self.table[name].default)
@@ -83,23 +75,27 @@ class Flags:
 def _is_in_effect(flags: Flags, name: str, implied: Collection[str]) -> bool:
     needs = flags.table[name].needs
     return not needs or any(
-        need in implied or (getattr(flags, need) and _is_in_effect(flags, need, implied)) for need in needs.split("|")
+        need in implied or (flags.given.get(need) and _is_in_effect(flags, need, implied)) for need in needs.split("|")
     )
 
 
-def _idle_flags(flags: Flags, implied: Collection[str]) -> Iterator[str]:
-    idle: Dict[str, List[str]] = {}
+def _idle_flags(flags: Flags, command: Command, implied: Collection[str]) -> Iterator[str]:
+    """One line for each flag that has no effect, or for all that lack the same other flag."""
+    lacking: Dict[str, List[str]] = {}
     if flags.recipe_name and not (flags.train_files or TRAIN in implied):
-        idle[TRAIN] = ["--recipe"]
+        lacking[TRAIN] = ["--recipe"]
     for name in flags.changed():
-        if name in WITHOUT_EFFECT:
-            yield f"--{name} has no effect: {WITHOUT_EFFECT[name][1]}."
-        elif not _is_in_effect(flags, name, implied):
+        if flags.table[name].help.startswith(NO_EFFECT):
+            yield f"--{name} has {flags.table[name].help}."
+        elif _is_in_effect(flags, name, implied):
+            reasons = [case.reason for case in command.idle if name in case.names and case.applies(flags)]
+            yield from (f"--{name} has no effect {reason}." for reason in reasons[:1])
+        else:
             need = flags.table[name].needs.split("|")[0]
-            while getattr(flags, need) and flags.table[need].needs:
+            while flags.given.get(need) and flags.table[need].needs:
                 need = flags.table[need].needs.split("|")[0]
-            idle.setdefault(need, []).append(f"--{name}")
-    for need, names in idle.items():
+            lacking.setdefault(need, []).append(f"--{name}")
+    for need, names in lacking.items():
         yield f"{', '.join(names)} {'has' if len(names) == 1 else 'have'} no effect without --{need}."
     if flags.ignored:
         yield f"absl's and TensorFlow's own flags have no effect: --{', --'.join(flags.ignored)}."
@@ -117,29 +113,22 @@ def _drop_training_augment(flags: Flags, command: Command) -> None:
 
 def review(flags: Flags, command: Command) -> None:
     """Refuse retired flags, drop those that the command does not use, and warn of all that have no effect."""
-    own = by_name(command.groups)  # the scorer's --lm is not the trainer's retired one
-    retired = [
-        f"--{name} is retired. {RETIRED[name][1]}" for name in flags.changed() if name in RETIRED and name not in own
-    ]
+    retired = [name for name in flags.changed() if flags.table[name].help.startswith(RETIRED)]
     if retired:
-        raise UserError("\n".join(retired))
+        raise UserError("\n".join(f"--{name} is {flags.table[name].help}" for name in retired))
     _drop_training_augment(flags, command)
     for name in flags.changed():
         if name in command.unused:
             log.warning("--%s has no effect in this command.", name)
             del flags.given[name]
-    for name in flags.unquoted:
-        if name in flags.given:
+        elif name in flags.unquoted:
             log.warning("--%s is taken as %r. Put quotes round a value with spaces.", name, flags.given[name])
-    expand_package(flags.given, own)
-    implied = [*command.implied, TRAIN] if flags.write_graph else list(command.implied)
-    if flags.export_dir and PACKAGE in format_names(flags.export_format):
-        implied.append("export_zip")  # A package takes a scorer as a zip does.
-    for line in _idle_flags(flags, implied):
+    implied = [*command.implied, TRAIN] if flags.given.get("write_graph") else list(command.implied)
+    if not command.is_tool:
+        from deepspeech_training.flags import packages  # It needs NumPy, which `doctor` does without.
+
+        packages.resolve_model(flags, command)
+        if packages.exports_a_package(flags):
+            implied.append("export_zip")  # A package takes a scorer as a zip does.
+    for line in _idle_flags(flags, command, implied):
         log.warning("%s", line)
-    model = flags.given.get("model")
-    if model:
-        for name in ("checkpoint_dir", "load_checkpoint_dir", "save_checkpoint_dir"):
-            if getattr(flags, name) not in ("", model):
-                raise UserError(f"--model and --{name} name two models. Leave one of them out.")
-        flags.given["checkpoint_dir"] = model

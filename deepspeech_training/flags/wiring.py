@@ -13,9 +13,10 @@ from deepspeech_training.data.settings import CheckSettings, DataSettings, Loade
 from deepspeech_training.errors import UserError
 from deepspeech_training.evaluation.settings import EvaluationSettings, TuningSettings
 from deepspeech_training.export.card import ModelCard
-from deepspeech_training.export.settings import AUDIO_FORMATS, PACKAGE, ExportSettings
-from deepspeech_training.flags.old import WITHOUT_EFFECT, translate_old_augmentation
-from deepspeech_training.flags.table import Dropouts, ScorerLabels, Shorthands
+from deepspeech_training.export.settings import PACKAGE, ExportSettings
+from deepspeech_training.flags.old import NO_EFFECT, translate_old_augmentation
+from deepspeech_training.flags.packages import export_formats
+from deepspeech_training.flags.table import ScorerLabels
 from deepspeech_training.flags.values import Flags
 from deepspeech_training.loading import ModelSource
 from deepspeech_training.runtime.alphabet import Alphabet, read_alphabet
@@ -38,9 +39,11 @@ if TYPE_CHECKING:  # It imports pandas, which a recogniser does without.
 log = logging.getLogger(__name__)
 
 # What a machine may set for itself. The clips, the towers and the precision are compared once they are known.
-_GROUPS_THAT_MAY_DIFFER = (ClusterSettings.GROUP, TuningSettings.GROUP, "Devices", "Testing", "Export", "General")
+_GROUPS_THAT_MAY_DIFFER = {
+    *(kind.GROUP for kind in (ClusterSettings, ComputeSettings, TuningSettings, EvaluationSettings, DecoderSettings)),
+    *("Export", "General"),
+}
 _MAY_DIFFER = {
-    *WITHOUT_EFFECT,
     *("train_files", "dev_files", "metrics_files", "test_files", "alphabet_config_path", "source_alphabet"),
     *("feature_cache", "loader_workers", "read_buffer", "checkpoint_secs", "max_to_keep", "load_evaluate"),
     *("load_checkpoint_dir", "save_checkpoint_dir", "scratch_gb"),
@@ -53,8 +56,8 @@ def data_home(name: str) -> str:
 
 def model_request(flags: Flags) -> ModelRequest:
     fields = flags.fields_of(ModelRequest)
-    if fields.get("bytes_output_mode") and fields.pop("alphabet", ""):
-        log.warning("--alphabet_config_path has no effect with --bytes_output_mode.")
+    if flags.bytes_output_mode:
+        fields.pop("alphabet", None)
     return ModelRequest(**fields, network_is_a_default="network" in flags.from_recipe)
 
 
@@ -62,7 +65,7 @@ def compute_settings(flags: Flags) -> ComputeSettings:
     settings = flags.make(ComputeSettings)
     if "automatic_mixed_precision" in flags.from_recipe:
         settings = replace(settings, warns_of_float32=False)
-    wants_cudnn = flags.make(Shorthands).train_cudnn
+    wants_cudnn = flags.given.get("train_cudnn")
     if settings.lstm_kernel != "auto" and wants_cudnn not in (None, settings.lstm_kernel == "cudnn"):
         switch = "--train_cudnn" if wants_cudnn else "--notrain_cudnn"
         raise UserError(f"{switch} contradicts --lstm_kernel {settings.lstm_kernel}. Leave one of them out.")
@@ -89,60 +92,42 @@ def model_source(flags: Flags) -> ModelSource:
     )
 
 
-def check_settings(flags: Flags) -> CheckSettings:
-    settings = flags.make(CheckSettings)
-    manifests = (*flags.train_files, *flags.dev_files, *flags.metrics_files, *flags.test_files)
-    if settings.read_buffer != CheckSettings.read_buffer and not any(
-        path.lower().endswith(".sdb") for path in manifests
-    ):
-        log.warning("--read_buffer has no effect without an SDB to read.")
-    return settings
-
-
-def _data_settings(flags: Flags, check: CheckSettings) -> DataSettings:
+def _data_settings(flags: Flags) -> DataSettings:
     plan = flags.make(PlanSettings)
     if not flags.shuffle_batches:
         plan = replace(plan, order="sorted")
-    if plan.order == "sorted" and "shuffle_start" in flags.changed():
-        log.warning("--shuffle_start has no effect with --batch_order sorted.")
-    if plan.batch_seconds and "train_batch_size" in flags.changed():
-        log.warning("--train_batch_size has no effect with --train_batch_seconds.")
     translation = translate_old_augmentation(flags.given, flags.feature_win_step)
     for note in translation.notes:
         log.warning("%s", note)
     loader = flags.make(LoaderSettings)
     loader = replace(loader, augment=loader.augment + translation.augment)
-    return DataSettings(**flags.fields_of(DataSettings), plan=plan, check=check, loader=loader)
+    return DataSettings(**flags.fields_of(DataSettings), plan=plan, check=flags.make(CheckSettings), loader=loader)
 
 
 def step_settings(flags: Flags) -> StepSettings:
-    given = flags.make(Dropouts)
-    own_rates = (given.dropout_rate2, given.dropout_rate3, given.dropout_rate6)
-    second, third, fourth = (rate if rate >= 0 else given.dropout_rate for rate in own_rates)
-    return replace(flags.make(StepSettings), dropout_rates=(given.dropout_rate, second, third, fourth))
+    own_rates = (flags.dropout_rate, flags.dropout_rate2, flags.dropout_rate3, flags.dropout_rate6)
+    first, second, third, fourth = (rate if rate >= 0 else flags.dropout_rate for rate in own_rates)
+    return replace(flags.make(StepSettings), dropout_rates=(first, second, third, fourth))
 
 
 def _checkpoint_settings(flags: Flags) -> CheckpointSettings:
     named = CheckpointSettings(**{"save_dir": "", **flags.fields_of(CheckpointSettings)})
-    both = flags.make(Shorthands).checkpoint_dir
-    if both and named.load_dir and named.save_dir:
-        log.warning("--checkpoint_dir has no effect beside both --load_checkpoint_dir and --save_checkpoint_dir.")
-    source = named.load_dir or both
-    save_dir = named.save_dir or both or data_home("checkpoints")
+    source = named.load_dir or flags.checkpoint_dir
+    save_dir = named.save_dir or flags.checkpoint_dir or data_home("checkpoints")
     must_load = bool(source) and os.path.abspath(source) != os.path.abspath(save_dir)
     if must_load and named.load_train == "init":
         log.warning("%s is not loaded, because of --load_train init.", source)
     return replace(named, save_dir=save_dir, load_dir=source or data_home("checkpoints"), must_load=must_load)
 
 
-def train_settings(flags: Flags, check: CheckSettings) -> TrainSettings:
+def _train_settings(flags: Flags) -> TrainSettings:
     settings = TrainSettings(
         **flags.fields_of(TrainSettings),
-        data=_data_settings(flags, check),
+        data=_data_settings(flags),
         checkpoints=_checkpoint_settings(flags),
         step=step_settings(flags),
         schedule=flags.make(ScheduleSettings),
-        show_progress=flags.make(Shorthands).show_progressbar,
+        show_progress=flags.show_progressbar,
         flag_lines=flags.as_flagfile(),
         from_recipe=flags.from_recipe,
         given_sizes=tuple(name for name in SIZE_FLAGS if name in flags.given and flags.size_from_data),
@@ -161,19 +146,19 @@ def cluster_settings(flags: Flags) -> Optional[ClusterSettings]:
         return None
     shared = {}
     for name, flag in flags.table.items():
-        if name not in _MAY_DIFFER and flag.group not in _GROUPS_THAT_MAY_DIFFER:
+        if name not in _MAY_DIFFER and flag.group not in _GROUPS_THAT_MAY_DIFFER and NO_EFFECT not in flag.help:
             value = getattr(flags, name)
             shared[f"--{name}"] = str(list(value) if isinstance(value, tuple) else value)
     return replace(cluster, **flags.fields_of(ClusterSettings), flags=shared)
 
 
-def evaluation_settings(flags: Flags, check: CheckSettings) -> EvaluationSettings:
+def evaluation_settings(flags: Flags) -> EvaluationSettings:
     is_for_training = flags.table["augment"].needs == TRAIN  # In `evaluate` and `tune` it is the test's condition.
     return EvaluationSettings(
         **flags.fields_of(EvaluationSettings),
-        check=check,
+        check=flags.make(CheckSettings),
         decoder=flags.make(DecoderSettings),
-        show_progress=flags.make(Shorthands).show_progressbar,
+        show_progress=flags.show_progressbar,
         augment=() if is_for_training else flags.augment,
     )
 
@@ -183,26 +168,15 @@ def one_shot_settings(flags: Flags) -> OneShotSettings:
     return replace(flags.make(OneShotSettings), decoder=flags.make(DecoderSettings), channel=channel)
 
 
-def _idle_export_flags(flags: Flags, settings: ExportSettings) -> Iterator[str]:
-    if "export_quantize" in flags.given and "tflite" not in settings.formats:
-        yield "--export_quantize has no effect without a .tflite. For ONNX in 8 bits, the format is onnx_audio_int8."
-    if "n_steps" in flags.changed() and set(settings.formats) <= {"onnx", *AUDIO_FORMATS, PACKAGE}:
-        yield "--n_steps has no effect on a .onnx, which takes any number of frames."
-    if settings.batch_size != 1 and set(settings.formats) & set(AUDIO_FORMATS):
-        yield "--export_batch_size has no effect on a .onnx that takes samples, which runs one stream in a call."
+def _export_warnings(settings: ExportSettings) -> Iterator[str]:
     if settings.batch_size == -1 and "tflite" in settings.formats:
         yield "--export_batch_size -1 has no effect on a .tflite, whose shapes are fixed: its batch size is 1."
     if settings.zip and not settings.scorer_path:
         yield "--export_zip has no --scorer_path, so the zip will hold the model and its card alone."
-    if settings.zip and settings.scorer_path and {"lm_alpha", "lm_beta"} & set(flags.given):
-        yield "--lm_alpha and --lm_beta have no effect on the zipped scorer; `deepspeech-training tune` can store them."
     if PACKAGE in settings.formats and settings.card.model_name == ModelCard.model_name:
         yield "The package will be called model, and a model.py would hide it. Name it with --export_model_name."
     if PACKAGE in settings.formats and not settings.scorer_path:
         yield "There is no --scorer_path, so the package will decode with no language model."
-    if settings.formats == (PACKAGE,):
-        for name in sorted({"export_file_name", "export_batch_size"}.intersection(flags.changed())):
-            yield f"--{name} has no effect on a package, which is named by --export_model_name and runs one stream."
 
 
 def _package_decoding(flags: Flags) -> Tuple[Tuple[str, Any], ...]:
@@ -217,9 +191,7 @@ def _package_decoding(flags: Flags) -> Tuple[Tuple[str, Any], ...]:
 
 
 def export_settings(flags: Flags) -> ExportSettings:
-    fields = flags.fields_of(ExportSettings)
-    wants_tflite = flags.make(Shorthands).export_tflite or fields.get("zip")
-    fields["formats"] = fields.get("formats", ()) + ("tflite",) * bool(wants_tflite) or ExportSettings.formats
+    fields = {**flags.fields_of(ExportSettings), "formats": export_formats(flags)}
     stem, _, extension = fields.get("file_name", "").rpartition(".")
     if stem and extension.lower() in FORMATS:
         log.warning("The .%s of --export_file_name has no effect: --export_format chooses the formats.", extension)
@@ -231,7 +203,7 @@ def export_settings(flags: Flags) -> ExportSettings:
     settings = ExportSettings(**fields, card=ModelCard(**texts), scorer_path=flags.scorer_path)
     if PACKAGE in settings.formats:
         settings = replace(settings, decoding=_package_decoding(flags))
-    for line in _idle_export_flags(flags, settings):
+    for line in _export_warnings(settings):
         log.warning("%s", line)
     return settings
 
@@ -239,12 +211,11 @@ def export_settings(flags: Flags) -> ExportSettings:
 def job_from_flags(flags: Flags) -> "Job":
     from deepspeech_training.jobs.train import Job
 
-    check = check_settings(flags)
     source = model_source(flags)
     return Job(
         cluster=cluster_settings(flags) if flags.train_files else None,
-        train=train_settings(flags, check) if flags.train_files else None,
-        test=evaluation_settings(flags, check) if flags.test_files else None,
+        train=_train_settings(flags) if flags.train_files else None,
+        test=evaluation_settings(flags) if flags.test_files else None,
         export=export_settings(flags) if flags.export_dir else None,
         one_shot=one_shot_settings(flags) if flags.one_shot_infer else None,
         checkpoint=source.path,

@@ -1,9 +1,5 @@
-"""Printing live speech as it is heard: what `transcribe` and a package's command line do with a pipe or a microphone.
+"""Printing live speech: what `transcribe` and a package's command line do with a pipe or a microphone."""
 
-A package needs only `add_arguments` and `run`.
-"""
-
-import argparse
 import contextlib
 import json
 import logging
@@ -16,19 +12,15 @@ import unicodedata
 from dataclasses import dataclass
 from typing import Callable, Iterator, List, Optional
 
-from .arguments import add_flags, settings_from
-from .audio.channels import ChannelSettings, channel_index
 from .endpointing import EndpointSettings
 from .live import LiveStream
-from .live_sources import MICROPHONE, PIPE, Source, SourceSettings, open_source
+from .live_sources import Source
 from .recognizer import Recognizer
 from .settings import Settings, given_or, setting
-from .transcripts import Segment, json_line, text_line
+from .transcripts import Segment
 
 log = logging.getLogger(__name__)
 
-SOURCES = (PIPE, MICROPHONE)
-_LINE_FORMATS = {"txt": text_line, "jsonl": json_line}
 _ECHO_SECONDS = 1  # `timeout` and other wrappers pass on a signal that has reached this process already
 
 
@@ -168,18 +160,3 @@ def transcribe_live(
         if not source.can_end:
             return 0
     return 128 + signals.received if signals.received else 0
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--output_format", choices=_LINE_FORMATS, default="txt", help="a line for each utterance")
-    add_flags(parser, ChannelSettings, SourceSettings, EndpointSettings, DisplaySettings)
-
-
-def run(source_name: str, load: Callable[[], Recognizer], arguments: argparse.Namespace) -> int:
-    """For one of `SOURCES`. It raises UserError, and BrokenPipeError if the reader of standard output has gone."""
-    endpointing = settings_from(arguments, EndpointSettings)
-    name = arguments.output_format
-    display = Display(_LINE_FORMATS[name], settings_from(arguments, DisplaySettings), is_json_lines=name == "jsonl")
-    channel = channel_index(arguments.channel)
-    with open_source(source_name, settings_from(arguments, SourceSettings), channel) as source:
-        return transcribe_live(source, load, endpointing, display)

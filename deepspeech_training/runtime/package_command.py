@@ -9,51 +9,26 @@ import signal
 import sys
 from typing import Any, Dict, List, Optional, Sequence
 
-from . import live_command, packaged
-from .arguments import settings_from
+from . import packaged
+from .arguments import DECODING, LIVE_SETTINGS, SERVE, parse_arguments, settings_from
 from .audio.channels import ChannelSettings, channel_index
 from .audio.faults import TOO_LONG, AudioError
 from .audio.reading import decode, resample, warn_of_damage
-from .decoding.settings import DecoderSettings
 from .endpointing import EndpointSettings
 from .errors import UserError
-from .live_sources import SourceSettings
-from .serving import command as serving
-from .transcripts import Segment, json_fields, text_line
+from .live_command import Display, DisplaySettings, transcribe_live
+from .live_sources import MICROPHONE, PIPE, SourceSettings, open_source
+from .serving.command import open_server
+from .serving.settings import ServerSettings
+from .transcripts import Segment, json_fields, json_line, text_line
 
 log = logging.getLogger(__name__)
 
 LONGEST_CLIP_SECONDS = 40  # A file up to this long is one utterance, and a longer one is cut at its silences.
 
-_SERVE = "serve"
-_DECODING = ("scorer_path", "beam_width", "hot_words", "lm_alpha", "lm_beta", "vocabulary")
-
-
-def _parser(name: str, is_serving: bool) -> argparse.ArgumentParser:
-    command = f"python -m {name}"
-    if is_serving:
-        text = "Serve Vosk's WebSocket protocol, and a page on which to speak or drop a file."
-        parser = argparse.ArgumentParser(f"{command} {_SERVE}", "%(prog)s [FLAGS]", text, allow_abbrev=False)
-        serving.add_arguments(parser)
-    else:
-        usage = f"{command} (FILE... | - | microphone | {_SERVE}) [FLAGS]"
-        text = f"Print a line of text for each file, or for each utterance of live speech. See also {_SERVE} --help."
-        parser = argparse.ArgumentParser(command, usage, text, allow_abbrev=False)
-        parser.add_argument("sources", nargs="+", metavar="FILE", help="audio; - reads WAV or raw samples from a pipe")
-        parser.add_argument("--version", action="version", version=f"{name} {packaged.read_contents().version}")
-        live_command.add_arguments(parser)
-    add = parser.add_argument_group("the model and its decoder, in place of the package's own").add_argument
-    add("--model", metavar="FILE", help="another .onnx, which has no scorer unless one is given")
-    add("--no_scorer", action="store_const", const="", dest="scorer_path", help="decode with no language model")
-    for flag in (DecoderSettings.declared_flags()[field] for field in _DECODING):
-        convert = type(flag.default)
-        text = flag.help + (f" ({', '.join(flag.choices)})" if flag.choices else "")
-        add(f"--{flag.name}", type=convert, metavar="X" if convert is str else "N", help=text)
-    return parser
-
 
 def _load(arguments: argparse.Namespace) -> packaged.Recognizer:
-    given: Dict[str, Any] = {name: getattr(arguments, name) for name in _DECODING}
+    given: Dict[str, Any] = {name: getattr(arguments, name) for name in DECODING}
     changes = {name: value for name, value in given.items() if value is not None}
     recognizer = packaged.Recognizer(arguments.model, **changes)
     if not recognizer.decoder.scorer:
@@ -62,8 +37,8 @@ def _load(arguments: argparse.Namespace) -> packaged.Recognizer:
     return recognizer
 
 
-def _heard_in(path: str, recognizer: packaged.Recognizer, channel: Optional[int]) -> Segment:
-    """A clip is read and heard exactly as the trainer's `evaluate` does it."""
+def _transcribe_file(path: str, recognizer: packaged.Recognizer, channel: Optional[int]) -> Segment:
+    """A clip is read and decoded exactly as the trainer's `evaluate` does it."""
     if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
         raise UserError(f"{path} is a pipe or a device. To read it, give - in its place: - < {path}")
     try:
@@ -80,7 +55,7 @@ def _heard_in(path: str, recognizer: packaged.Recognizer, channel: Optional[int]
 
 
 def _warn_of_live_flags(arguments: argparse.Namespace) -> None:
-    for kind in SourceSettings, EndpointSettings, live_command.DisplaySettings:
+    for kind in LIVE_SETTINGS:
         for flag in kind.declared_flags().values():
             if getattr(arguments, flag.name) is not None:
                 log.warning("--%s has no effect: it is for live audio.", flag.name)
@@ -94,7 +69,7 @@ def _transcribe_files(paths: Sequence[str], arguments: argparse.Namespace) -> in
     with _load(arguments) as recognizer:
         for path in paths:
             try:
-                segment = _heard_in(path, recognizer, channel)
+                segment = _transcribe_file(path, recognizer, channel)
                 line, fields = text_line(segment), json_fields(segment)
             except UserError as error:
                 log.error("%s", error)
@@ -106,23 +81,33 @@ def _transcribe_files(paths: Sequence[str], arguments: argparse.Namespace) -> in
     return status
 
 
+def _transcribe_live(name: str, arguments: argparse.Namespace) -> int:
+    endpointing = settings_from(arguments, EndpointSettings)
+    is_json_lines = arguments.output_format == "jsonl"
+    render = json_line if is_json_lines else text_line
+    display = Display(render, settings_from(arguments, DisplaySettings), is_json_lines)
+    with open_source(name, settings_from(arguments, SourceSettings), channel_index(arguments.channel)) as source:
+        return transcribe_live(source, lambda: _load(arguments), endpointing, display)
+
+
 def _run(argv: List[str]) -> int:
-    name = packaged.read_contents().name
-    if argv[:1] == [_SERVE]:
-        arguments = _parser(name, is_serving=True).parse_args(argv[1:])
-        with _load(arguments) as recognizer:
-            return serving.run(recognizer, arguments, arguments.model or name)
-    arguments = _parser(name, is_serving=False).parse_intermixed_args(argv)
+    contents = packaged.read_contents()
+    arguments = parse_arguments(argv, contents.name, contents.version)
+    if argv[:1] == [SERVE]:
+        settings = settings_from(arguments, ServerSettings), settings_from(arguments, EndpointSettings)
+        with _load(arguments) as recognizer, open_server(*settings) as server:
+            server.run(recognizer, arguments.model or contents.name)
+        return 0
     sources = arguments.sources
-    if _SERVE in sources:
-        raise UserError(f"{_SERVE} comes first, before its flags. A file of that name is ./{_SERVE}.")
-    live = [source for source in sources if source in live_command.SOURCES]
+    if SERVE in sources:
+        raise UserError(f"{SERVE} comes first, before its flags. A file of that name is ./{SERVE}.")
+    live = [source for source in sources if source in (PIPE, MICROPHONE)]
     if not live:
         _warn_of_live_flags(arguments)
         return _transcribe_files(sources, arguments)
     if len(sources) > 1:
         raise UserError(f"{live[0]} is live speech, so it comes alone. A file of that name is ./{live[0]}.")
-    return live_command.run(live[0], lambda: _load(arguments), arguments)
+    return _transcribe_live(live[0], arguments)
 
 
 def main(argv: List[str]) -> int:

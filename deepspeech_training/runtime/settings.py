@@ -58,6 +58,14 @@ class Flag(NamedTuple):
     parse: Optional[Callable[[str], Any]] = None  # from its text, if the field holds something else
     group: str = ""  # its heading in the help
 
+    @property
+    def description(self) -> str:
+        """Its help, with any choices, and its default unless that is empty or false."""
+        text = self.help + (f" ({', '.join(self.choices)})" if self.choices else "")
+        default = f"{self.default:g}" if isinstance(self.default, float) else self.default
+        default = ",".join(default) if isinstance(default, tuple) else "true" if default is True else default
+        return f"{text} [{default}]" if self.default else text
+
     def checked(self, value: Any) -> Any:
         """The value in the flag's own type. Raises UserError if it is of another, or out of range."""
         if isinstance(self.default, bool):

@@ -25,6 +25,8 @@ def _parse_counts(text: str) -> Tuple[int, ...]:
 class ScorerSettings(Settings):
     """Give `text` to estimate a model, or `lm` to package one. With `characters`, the scorer is in bytes mode."""
 
+    GROUP = "The scorer"
+
     output: str = setting(REQUIRED, "the scorer to write", shown="")
     text: Tuple[str, ...] = setting(
         (), "manifests, running prose, or text with a sentence to a line (.gz too)", repeats=True, group="From text"

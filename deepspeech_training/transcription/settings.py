@@ -47,7 +47,7 @@ class FileSettings(Settings):
     )
     resume: bool = setting(False, "pass over a catalog's finished entries, as a folder's always are")
     tiers: Tuple[str, ...] = setting(
-        (), "an ELAN or Praat tier to fill, or a pattern such as 'tx@*'; repeatable", flag="tier", repeats=True
+        (), "ELAN or Praat tier to fill, or a pattern like 'tx@*'; repeatable", flag="tier", repeats=True, common=True
     )
     tier_sources: Tuple[str, ...] = setting((), TIER_SOURCE_HELP, flag="tier_source", repeats=True)
     recording: str = setting("", "the audio of the .eaf or .TextGrid, if it is not linked or of the same name")

@@ -318,7 +318,7 @@ def test_an_output_that_cannot_be_used(data, tmp_path):
     assert "only read. Name another OUTPUT" in build(data, tmp_path / "link/new", status=1)
     assert digests(data) == before and not (data / "new").exists()
     assert f"Cannot write to {tmp_path}/file" in build(data, tmp_path / "file", status=1)
-    assert "takes two folders first" in command("build", data, "--epochs", 1, status=1)
+    assert "takes DATA OUTPUT before any flags" in command("build", data, "--epochs", 1, status=1)
     (tmp_path / "busy/work").mkdir(parents=True)
     with filelock.FileLock(str(tmp_path / "busy/work/.lock")):
         assert "Another build is writing" in build(data, tmp_path / "busy", status=1)

@@ -8,8 +8,8 @@ from itertools import count
 import pytest
 
 from deepspeech_training.flags.building import BUILDING
+from deepspeech_training.flags.command import by_name
 from deepspeech_training.flags.parser import parse_flags
-from deepspeech_training.flags.table import by_name
 from deepspeech_training.io.progress import Overview, Progress, brief_progress
 from deepspeech_training.jobs.building import job
 from tests.cli.test_build_command import write_corpus

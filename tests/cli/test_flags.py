@@ -140,7 +140,7 @@ def test_a_flagfile_line_with_a_comment_a_second_flag_or_a_tilde(tmp_path):
     assert parse("--flagfile", tmp_path / "flags").given == flags.given
 
 
-def test_the_commands_that_argparse_reads_ignore_an_empty_argument(tones, tmp_path):
+def test_the_tools_ignore_an_empty_argument(tones, tmp_path):
     command("", "check", tones / "dev.csv", "", "--force", "")
     command("scorer", "--text", tones / "train.csv", "", "--lm", "", "--output", tmp_path / "a.scorer", "")
     assert "a.scorer" in command("inspect", tmp_path, "")

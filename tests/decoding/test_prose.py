@@ -6,7 +6,7 @@ import textwrap
 import pytest
 
 from deepspeech_training import api
-from deepspeech_training.cli import scorer_command
+from deepspeech_training.cli.data_commands import run_scorer
 from deepspeech_training.errors import UserError
 from deepspeech_training.jobs.building.texts import HeldOutSentences, without_held_out
 from deepspeech_training.runtime.alphabet import Alphabet
@@ -46,7 +46,7 @@ def test_a_book_gives_the_scorer_of_its_spoken_sentences(write, tmp_path, caplog
     caplog.set_level(logging.INFO)
     book, table = write("book.txt", BOOK), write("table.csv", "Adm.,admiral\n%,per cent\n")
     scorers = [tmp_path / f"{name}.scorer" for name in ("command", "api", "said")]
-    scorer_command.main(["--text", book, "--language", "EN", "--replace", table, "--output", str(scorers[0])])
+    run_scorer(["--text", book, "--language", "EN", "--replace", table, "--output", str(scorers[0])])
     assert "book.txt: split running prose into 4 sentences." in caplog.text
     api.build_scorer(text=book, language="en", replace=table, output=scorers[1])
     api.build_scorer(text=write("said.txt", SAID), output=scorers[2])
@@ -110,4 +110,4 @@ def test_the_layout_can_be_stated_and_a_manifest_is_never_split(write):
 )
 def test_a_language_that_can_do_nothing_is_refused(tmp_path, flags, message):
     with pytest.raises(UserError, match=message):
-        scorer_command.main([*flags.split(), "--output", str(tmp_path / "a.scorer")])
+        run_scorer([*flags.split(), "--output", str(tmp_path / "a.scorer")])

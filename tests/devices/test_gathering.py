@@ -46,7 +46,7 @@ class Environment:
         for each in (self.site, self.bin, self.lib):
             each.mkdir()
         backports = ("importlib_metadata", "zipp", "typing_extensions") if sys.version_info < (3, 8) else ()
-        for name in ("deepspeech_training", "tqdm", *backports):
+        for name in ("deepspeech_training", "absl", "tqdm", *backports):
             module = __import__(name)
             source = Path(getattr(module, "__path__", [module.__file__])[0])
             (self.site / source.name).symlink_to(source.resolve())

@@ -65,7 +65,7 @@ def parse_hot_words(text: str) -> Tuple[Tuple[str, float], ...]:
 class DecoderSettings(Settings):
     """The beam search and its scorer. `hot_words` pairs a phrase with a boost."""
 
-    GROUP = "Testing"
+    GROUP = "Decoding"
     NEEDS = DECODE
 
     decoder: str = setting("auto", "which beam search", choices=DECODERS)
