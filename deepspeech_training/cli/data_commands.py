@@ -1,6 +1,6 @@
 """The commands that prepare data: `check`, `import`, `align`, `label` and `scorer`.
 
-Each imports its job only after it has read its flags, so that help and a typo do not wait for pandas or numba.
+Each imports what it needs as late as it can, so that help and a typo do not wait for pandas or numba.
 """
 
 import os
@@ -9,7 +9,7 @@ from typing import List
 
 from deepspeech_training.cli.arguments import HELP_FLAGS, read_flags
 from deepspeech_training.cli.console import need_output
-from deepspeech_training.flags import importing, recordings, table, wiring
+from deepspeech_training.flags import table
 from deepspeech_training.jobs.checking.settings import CheckOptions
 
 
@@ -24,6 +24,8 @@ def run_check(argv: List[str]) -> int:
 
 
 def run_import(argv: List[str]) -> None:
+    from deepspeech_training.flags import importing
+
     argv = list(dropwhile(lambda argument: not argument, argv))
     if not argv or argv[0] in HELP_FLAGS:
         kinds = "\n".join(f"  {kind:<14}{description}" for kind, description in importing.KINDS.items())
@@ -38,6 +40,8 @@ def run_import(argv: List[str]) -> None:
 
 
 def run_align(argv: List[str]) -> None:
+    from deepspeech_training.flags import recordings
+
     flags = read_flags(argv, recordings.ALIGNING)
     source, target = flags.arguments
     settings = recordings.align_settings(source, target, flags)
@@ -47,6 +51,8 @@ def run_align(argv: List[str]) -> None:
 
 
 def run_label(argv: List[str]) -> None:
+    from deepspeech_training.flags import recordings
+
     flags = read_flags(argv, recordings.LABELLING)
     source, target = flags.arguments
     settings = recordings.label_settings(source, target, flags)
@@ -59,7 +65,8 @@ def run_label(argv: List[str]) -> None:
 
 
 def run_scorer(argv: List[str]) -> None:
-    settings, alphabet = wiring.scorer_settings(read_flags(argv, table.SCORING))
+    flags = read_flags(argv, table.SCORING)
+    from deepspeech_training.flags.wiring import scorer_settings
     from deepspeech_training.scorers.package import build_scorer
 
-    build_scorer(settings, alphabet)
+    build_scorer(*scorer_settings(flags))

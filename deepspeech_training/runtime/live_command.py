@@ -129,7 +129,7 @@ def _utterances(source: Source, stream: LiveStream, sample_rate: int, display: D
                 if display.shows_partials:
                     display.partial(stream.partial())
     except Exception:
-        yield from stream.finish()  # What was heard before a fault is still given.
+        yield from stream.finish()  # What was transcribed before a fault is still given.
         raise
     yield from stream.finish()
 
