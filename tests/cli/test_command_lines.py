@@ -11,6 +11,8 @@ from deepspeech_training.cli.reference import COMMANDS, reference_lines
 from deepspeech_training.flags.importing import command_of
 from deepspeech_training.flags.parser import parse_command_line
 from deepspeech_training.flags.table import CHECKING, SCORING, TRAINING
+from deepspeech_training.runtime.arguments import parse_arguments, settings_from
+from deepspeech_training.runtime.serving.settings import ServerSettings
 from tests.trainer import ROOT, command
 
 START = {name: [name, "folder"] if name == "import" else [name] for name in entry.COMMANDS}
@@ -126,3 +128,10 @@ def test_a_flag_that_another_makes_idle_gets_one_warning(line, warning, tmp_path
     monkeypatch.chdir(tmp_path)
     (found,) = (each for each in command(*line.split(), status=1).splitlines() if each.startswith("W "))
     assert warning in found
+
+
+def test_a_packages_parser_takes_the_servers_flags_only_when_it_serves():
+    arguments = parse_arguments(["serve", "--port", "0", "--no_scorer", "--endpoint_pause_ms", "300"], "name", "1")
+    assert (settings_from(arguments, ServerSettings).port, arguments.scorer_path, arguments.beam_width) == (0, "", None)
+    with pytest.raises(SystemExit, match="^2$"):
+        parse_arguments(["clip.wav", "--port", "0"], "name", "1")
