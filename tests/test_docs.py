@@ -251,7 +251,6 @@ def test_every_link_leads_to_a_file_and_a_heading():
             anchors = {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
             if not target.exists() or (heading and heading not in anchors):
                 broken.append(f"{page.name}: {path}#{heading}")
-    broken = [link for link in broken if not link.endswith("flags.md#")]  # DELETE THIS LINE once flags.md exists.
     assert broken == []
 
 
