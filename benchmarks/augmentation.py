@@ -19,11 +19,11 @@ import soundfile
 
 from benchmarks.environments import add_python_options, find_pythons
 from benchmarks.races import ROOT, spread
-from deepspeech_training.data.augment import Augmenter, Draw, parse_augmentations
-from deepspeech_training.data.augment.effects import SAMPLE, SIGNAL
-from deepspeech_training.data.augment.sounds import made_up_sound
-from deepspeech_training.data.augment.surroundings import made_up_response
-from deepspeech_training.data.prepare import read_clips
+from deepspeech_training.corpus.prepare import read_clips
+from deepspeech_training.feeding.augment import Augmenter, Draw, parse_augmentations
+from deepspeech_training.feeding.augment.effects import SAMPLE, SIGNAL
+from deepspeech_training.feeding.augment.sounds import made_up_sound
+from deepspeech_training.feeding.augment.surroundings import made_up_response
 from deepspeech_training.flags.parser import parse_flags
 from deepspeech_training.flags.table import trainer_flags
 

@@ -30,7 +30,7 @@ import soundfile
 from scipy.signal import butter, fftconvolve, sosfilt
 
 from benchmarks.public_sources import RATE, Repository, converted, debian_package
-from deepspeech_training.data.manifests import read_manifest, write_csv
+from deepspeech_training.corpus.manifests import read_manifest, write_csv
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.audio.reading import resample, write_wav
 

@@ -21,8 +21,8 @@ import numpy as np
 from benchmarks.condition_sets import CONDITIONS, SOUND_SECONDS
 from benchmarks.races import print_table
 from deepspeech_training.api import Recognizer, UserError, load_recognizer
-from deepspeech_training.data.clips import ClipSet
-from deepspeech_training.data.manifests import read_manifest
+from deepspeech_training.corpus.clips import ClipSet
+from deepspeech_training.corpus.manifests import read_manifest
 from deepspeech_training.evaluation.results import ErrorCounts, count_errors
 from deepspeech_training.jobs.building.settings import Output
 from deepspeech_training.runtime.audio.reading import read_audio

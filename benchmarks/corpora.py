@@ -33,7 +33,7 @@ from pathlib import Path
 from typing import Dict, Iterable, Iterator, List, NamedTuple, Optional
 
 from benchmarks.public_sources import RATE, Repository, converted, debian_package
-from deepspeech_training.data.manifests import CSV_COLUMNS, write_csv
+from deepspeech_training.corpus.manifests import CSV_COLUMNS, write_csv
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.audio.reading import write_wav
 

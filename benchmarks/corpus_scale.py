@@ -14,15 +14,15 @@ from typing import Callable, Dict
 
 import numpy as np
 
-from deepspeech_training.data.corpus.delivery import Delivery, deliver
-from deepspeech_training.data.corpus.folder import Corpus
-from deepspeech_training.data.corpus.spans import Span
-from deepspeech_training.data.corpus.splits import Shares
-from deepspeech_training.data.corpus.supervisions import Supervision
-from deepspeech_training.data.importers.folder import import_folder
-from deepspeech_training.data.importers.pipeline import ImportSettings
+from deepspeech_training.corpus.delivery import Delivery, deliver
+from deepspeech_training.corpus.folder import Corpus
+from deepspeech_training.corpus.spans import Span
+from deepspeech_training.corpus.splits import Shares
+from deepspeech_training.corpus.supervisions import Supervision
 from deepspeech_training.flags.building import BUILDING, build_from_flags
 from deepspeech_training.flags.parser import parse_flags
+from deepspeech_training.importers.folder import import_folder
+from deepspeech_training.importers.pipeline import ImportSettings
 from deepspeech_training.jobs.building.record import Record
 from deepspeech_training.jobs.building.sets import choose_sets
 from deepspeech_training.runtime.audio.reading import write_wav

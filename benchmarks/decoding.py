@@ -15,8 +15,8 @@ import numpy as np
 from deepspeech_training.backends.compute import ComputeSettings, choose_compute
 from deepspeech_training.backends.tensorflow.model import TensorFlowModel
 from deepspeech_training.checkpoints.load import load_model
-from deepspeech_training.data.prepare import prepare_test_set
-from deepspeech_training.data.settings import CheckSettings
+from deepspeech_training.corpus.prepare import prepare_test_set
+from deepspeech_training.corpus.settings import CheckSettings
 from deepspeech_training.evaluation.evaluation import run_network
 from deepspeech_training.evaluation.results import ErrorCounts, count_errors
 from deepspeech_training.io.progress import Progress

@@ -16,9 +16,9 @@ import sys
 from pathlib import Path
 from typing import Dict, List, Sequence
 
-from deepspeech_training.data.clips import Clip
-from deepspeech_training.data.manifests import read_manifest, write_csv
-from deepspeech_training.data.prepare import read_clips
+from deepspeech_training.corpus.clips import Clip
+from deepspeech_training.corpus.manifests import read_manifest, write_csv
+from deepspeech_training.corpus.prepare import read_clips
 from deepspeech_training.io.storage import digest
 
 

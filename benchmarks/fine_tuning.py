@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Dict, List, Sequence, Tuple
 
 from benchmarks.races import MAIN, ROOT, print_table, timed
-from deepspeech_training.runtime.cores import usable_cores
+from deepspeech_training.runtime.base.cores import usable_cores
 
 Flags = Sequence[object]
 CHANNEL = ("reverb[delay=30,decay=8]", "resample[rate=8000]", "codec[bitrate=12000]")

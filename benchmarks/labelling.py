@@ -23,8 +23,8 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from benchmarks.races import Failure, print_table
-from deepspeech_training.data.corpus.clip_files import SAMPLE_RATE
-from deepspeech_training.data.manifests import read_manifest
+from deepspeech_training.corpus.clip_files import SAMPLE_RATE
+from deepspeech_training.corpus.manifests import read_manifest
 from deepspeech_training.io.storage import replacing
 from deepspeech_training.runtime.audio.reading import wav_bytes
 

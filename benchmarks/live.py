@@ -18,14 +18,14 @@ import numpy as np
 
 from deepspeech_training.cli.main import run_command
 from deepspeech_training.cli.trainer_commands import transcription_settings
-from deepspeech_training.data.prepare import read_clips
+from deepspeech_training.corpus.prepare import read_clips
 from deepspeech_training.evaluation.results import ErrorCounts, count_errors
 from deepspeech_training.flags import table
 from deepspeech_training.flags.parser import parse_flags
 from deepspeech_training.flags.values import review
 from deepspeech_training.loading import open_recognizer
 from deepspeech_training.runtime.audio.reading import to_pcm16
-from deepspeech_training.runtime.endpointing import EndpointSettings
+from deepspeech_training.runtime.live.endpointing import EndpointSettings
 from deepspeech_training.runtime.recognizer import Recognizer
 from deepspeech_training.runtime.transcripts import Segment, TimedWord
 

@@ -19,12 +19,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Dict, Tuple
 
-from deepspeech_training.data.augment.grammar import KINDS
-from deepspeech_training.data.clips import ClipSet
-from deepspeech_training.data.loader import Loader
-from deepspeech_training.data.plan import plan_epoch
-from deepspeech_training.data.prepare import prepare_training_set
-from deepspeech_training.data.settings import CheckSettings, LoaderSettings, PlanSettings
+from deepspeech_training.corpus.clips import ClipSet
+from deepspeech_training.corpus.prepare import prepare_training_set
+from deepspeech_training.corpus.settings import CheckSettings
+from deepspeech_training.feeding.augment.grammar import KINDS
+from deepspeech_training.feeding.loader import Loader
+from deepspeech_training.feeding.plan import plan_epoch
+from deepspeech_training.feeding.settings import LoaderSettings, PlanSettings
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.features import FeatureSettings, Framing
 

@@ -18,7 +18,7 @@ from pyctcdecode import Alphabet as PeerAlphabet
 from pyctcdecode import BeamSearchDecoderCTC, LanguageModel
 
 from deepspeech_training.backends.interfaces import MeasurableModel
-from deepspeech_training.data.settings import CheckSettings
+from deepspeech_training.corpus.settings import CheckSettings
 from deepspeech_training.evaluation.evaluation import read_test_set, run_network
 from deepspeech_training.evaluation.evolution import evolve
 from deepspeech_training.evaluation.results import ErrorCounts, count_errors

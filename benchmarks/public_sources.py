@@ -8,8 +8,8 @@ from typing import NamedTuple, Optional
 import imageio_ffmpeg
 import numpy as np
 
-from deepspeech_training.data.importers.download import download, unpack
 from deepspeech_training.errors import UserError
+from deepspeech_training.importers.download import download, unpack
 from deepspeech_training.io.storage import staged
 
 RATE = 16000

@@ -22,7 +22,7 @@ from benchmarks.environments import add_python_options, find_pythons
 from benchmarks.races import ROOT, spread
 from deepspeech_training.backends.compute import choose_compute
 from deepspeech_training.cli.trainer_commands import keep_freed_memory
-from deepspeech_training.data.loader import Batch
+from deepspeech_training.feeding.loader import Batch
 from deepspeech_training.flags.parser import parse_flags
 from deepspeech_training.flags.table import trainer_flags
 from deepspeech_training.flags.wiring import job_from_flags

@@ -29,7 +29,7 @@ import websockets
 
 from benchmarks.troublemakers import TROUBLEMAKERS, making_trouble
 from deepspeech_training.cli.main import run_command
-from deepspeech_training.data.prepare import read_clips
+from deepspeech_training.corpus.prepare import read_clips
 
 RATE = 16000
 MESSAGE_SECONDS = 0.1

@@ -22,11 +22,11 @@ import numpy as np
 
 from benchmarks.races import Failure, print_table, spread
 from deepspeech_training.checkpoints.load import load_model
-from deepspeech_training.data.prepare import read_clips
+from deepspeech_training.corpus.prepare import read_clips
 from deepspeech_training.export.card import ModelCard
 from deepspeech_training.export.settings import PACKAGE, ExportSettings
 from deepspeech_training.network import DEEPSPEECH, Hidden, Lstm
-from deepspeech_training.runtime import packaged
+from deepspeech_training.runtime.package import packaged
 from deepspeech_training.spec import ModelRequest, TrainedModel
 
 WIDE = 2048

@@ -19,8 +19,8 @@ from typing import List, Tuple
 
 import soundfile
 
-from deepspeech_training.data.clips import Clip, ClipSet
-from deepspeech_training.data.prepare import read_clips
+from deepspeech_training.corpus.clips import Clip, ClipSet
+from deepspeech_training.corpus.prepare import read_clips
 from deepspeech_training.evaluation.results import ErrorCounts, count_errors
 
 RATE = 16000

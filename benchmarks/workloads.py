@@ -13,13 +13,14 @@ from typing import Dict, List, Sequence
 
 import numpy as np
 
-from deepspeech_training.data.clips import Clip
-from deepspeech_training.data.loader import Batch, Loader
-from deepspeech_training.data.manifests import write_csv
-from deepspeech_training.data.plan import plan_epoch
-from deepspeech_training.data.prepare import alphabet_from_manifests, prepare_training_set
-from deepspeech_training.data.settings import CheckSettings, PlanSettings
+from deepspeech_training.corpus.clips import Clip
+from deepspeech_training.corpus.manifests import write_csv
+from deepspeech_training.corpus.prepare import alphabet_from_manifests, prepare_training_set
+from deepspeech_training.corpus.settings import CheckSettings
 from deepspeech_training.errors import UserError
+from deepspeech_training.feeding.loader import Batch, Loader
+from deepspeech_training.feeding.plan import plan_epoch
+from deepspeech_training.feeding.settings import PlanSettings
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.audio.reading import write_wav
 from deepspeech_training.runtime.features import FeatureSettings, Framing

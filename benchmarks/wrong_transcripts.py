@@ -18,8 +18,8 @@ from typing import Dict, List, Sequence
 import numpy as np
 import pandas as pd
 
-from deepspeech_training.data.manifests import write_manifest
-from deepspeech_training.data.prepare import read_clips
+from deepspeech_training.corpus.manifests import write_manifest
+from deepspeech_training.corpus.prepare import read_clips
 
 FAULTS = ("swapped", "missing", "extra")
 WORDS = 3  # that are missing or extra

@@ -15,7 +15,8 @@ from deepspeech_training.errors import UserError
 from deepspeech_training.flags import building, importing, recordings, table, wiring
 from deepspeech_training.flags.command import Command, Groups, by_name
 from deepspeech_training.flags.parser import flags_from_keywords
-from deepspeech_training.flags.values import Flags, at_home, review
+from deepspeech_training.flags.review import review
+from deepspeech_training.flags.values import Flags, at_home
 from deepspeech_training.io.progress import reports_to_the_logger
 from deepspeech_training.jobs.checking.settings import CheckOptions
 from deepspeech_training.loading import open_recognizer
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from deepspeech_training import keywords
-    from deepspeech_training.data.check import CheckResult
+    from deepspeech_training.corpus.check import CheckResult
     from deepspeech_training.evaluation.results import SetResult
     from deepspeech_training.jobs.building.plan import BuildResult
     from deepspeech_training.jobs.train import JobResult
@@ -137,7 +138,7 @@ def import_corpus(
 @_takes(_ALIGNING.groups)
 def align(source: _Path, target: _Path, **flags: "Unpack[keywords.Align]") -> str:
     """Cut long recordings into clips by their running text, with `model`. Gives the path of the manifest."""
-    from deepspeech_training.jobs.aligning.job import align_recordings  # It imports pandas.
+    from deepspeech_training.aligning.job import align_recordings  # It imports pandas.
 
     with _call(_ALIGNING, flags) as given:
         return str(align_recordings(recordings.align_settings(_path(source), _path(target), given)))
@@ -146,7 +147,7 @@ def align(source: _Path, target: _Path, **flags: "Unpack[keywords.Align]") -> st
 @_takes(_LABELLING.groups)
 def label(source: _Path, target: _Path, **flags: "Unpack[keywords.Label]") -> str:
     """Have a `teacher` or your own `model` transcribe recordings as clips. Gives the path of the manifest."""
-    from deepspeech_training.jobs.labelling.job import label_recordings  # It imports pandas.
+    from deepspeech_training.labelling.job import label_recordings  # It imports pandas.
 
     with _call(_LABELLING, flags) as given:
         return str(label_recordings(recordings.label_settings(_path(source), _path(target), given)))

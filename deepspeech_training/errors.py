@@ -1,6 +1,6 @@
 """The exceptions that end a command without a traceback."""
 
-from deepspeech_training.runtime.errors import UserError
+from deepspeech_training.runtime.base.errors import UserError
 
 __all__ = ["Interrupted", "Terminated", "UserError", "WorkerFailed"]
 

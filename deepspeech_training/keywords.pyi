@@ -261,6 +261,8 @@ class _Part31(TypedDict, total=False):
 class _Part32(TypedDict, total=False):
     teacher: _Text
     teacher_precision: _Text
+    teacher_device: _Text
+    teacher_language: _Text
     threads: int | None
     min_confidence: float | None
     keep_fraction: float | None

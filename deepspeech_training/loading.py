@@ -13,11 +13,11 @@ from deepspeech_training.backends.interfaces import MeasurableModel
 from deepspeech_training.devices.probe import ask_driver, find_processor, machine_facts
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.storage import digest
+from deepspeech_training.runtime.base.settings import DECODE, EXPORT, Settings, setting
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
 from deepspeech_training.runtime.model import AcousticModel
 from deepspeech_training.runtime.recognizer import Recognizer, recognizer_for
 from deepspeech_training.runtime.segmentation import CuttingSettings
-from deepspeech_training.runtime.settings import DECODE, EXPORT, Settings, setting
 from deepspeech_training.spec import ModelRequest, TrainedModel
 
 log = logging.getLogger(__name__)

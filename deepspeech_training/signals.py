@@ -7,7 +7,7 @@ import sys
 from typing import Callable, Iterable, Iterator, List, TypeVar
 
 from deepspeech_training.errors import Interrupted, Terminated
-from deepspeech_training.runtime.signals import stop_signals
+from deepspeech_training.runtime.base.signals import stop_signals
 
 _SECONDS_BETWEEN_TRIES = 0.5
 

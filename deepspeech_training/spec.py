@@ -14,9 +14,9 @@ from deepspeech_training.network import (
     Geometry,
 )
 from deepspeech_training.runtime.alphabet import Alphabet, read_alphabet
+from deepspeech_training.runtime.base.settings import ABOVE_ZERO, Settings, given_or, setting
 from deepspeech_training.runtime.exports import Metadata
 from deepspeech_training.runtime.features import FeatureSettings, Framing
-from deepspeech_training.runtime.settings import ABOVE_ZERO, Settings, given_or, setting
 from deepspeech_training.voices import TrainingSpeech
 
 

@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+pytest_plugins = ["tests.tone_fixtures"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 
@@ -51,6 +53,14 @@ def tones(tmp_path_factory):
     write_tone_corpus(folder, "train", 11, seed=1)
     write_tone_corpus(folder, "dev", 3, seed=2)
     return folder
+
+
+@pytest.fixture(scope="session")
+def toy_scorer(tmp_path_factory):
+    """A 4-gram of the decoder's data/corpus.txt. Tests must not change it."""
+    from tests.runtime.decoding.helpers import DATA, scorer_from_model
+
+    return scorer_from_model(tmp_path_factory.mktemp("scorer"), DATA / "trie.binary")
 
 
 @pytest.fixture(scope="session")

@@ -17,8 +17,9 @@ import pytest
 
 from deepspeech_training import api
 from deepspeech_training.backends.compute import ComputeSettings
-from deepspeech_training.data.settings import CheckSettings, DataSettings, LoaderSettings, PlanSettings
+from deepspeech_training.corpus.settings import CheckSettings
 from deepspeech_training.errors import Interrupted
+from deepspeech_training.feeding.settings import DataSettings, LoaderSettings, PlanSettings
 from deepspeech_training.flags import table
 from deepspeech_training.io.progress import silenced_standard_error
 from deepspeech_training.jobs.train import Job, run_job
@@ -188,7 +189,7 @@ def test_every_public_class_says_what_it_is():
 
 def test_a_language_model_is_packaged_although_the_trainer_has_a_retired_flag_of_that_name(tmp_path):
     scorer = tmp_path / "a.scorer"
-    built = api.build_scorer(lm=ROOT / "tests/decoding/data/corpus.arpa", output=scorer)
+    built = api.build_scorer(lm=ROOT / "tests/runtime/decoding/data/corpus.arpa", output=scorer)
     assert built.file_bytes == scorer.stat().st_size
     with pytest.raises(api.UserError, match="--lm is retired"):
         api.train(lm="a.arpa", train_files="a.csv")

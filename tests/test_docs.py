@@ -18,10 +18,10 @@ import soundfile
 
 from deepspeech_training import network
 from deepspeech_training.cli.main import COMMANDS, main
-from deepspeech_training.data.augment.grammar import KINDS
 from deepspeech_training.export import package
-from tests.inference import tones
-from tests.inference.readings import printed, prose, with_pauses
+from deepspeech_training.feeding.augment.grammar import KINDS
+from tests import tones
+from tests.aligning.readings import printed, prose, with_pauses
 from tests.trainer import ROOT, write_tone_corpus, write_variables
 
 MANUAL = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -10,7 +10,7 @@ import pytest
 
 from deepspeech_training.errors import UserError
 from deepspeech_training.util import downloader, helpers, importers, text
-from tests.data.importers.conftest import server  # noqa: F401
+from tests.importers.conftest import server  # noqa: F401
 from tests.trainer import ROOT
 
 

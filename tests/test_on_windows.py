@@ -15,7 +15,7 @@ import pytest
 import soundfile
 from websockets.sync.client import connect
 
-from deepspeech_training.data.manifests import read_manifest
+from deepspeech_training.corpus.manifests import read_manifest
 from tests.trainer import write_tone_corpus
 
 pytestmark = pytest.mark.skipif(os.name != "nt", reason="it is for Windows; .ci/wine runs it")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from deepspeech_training.data.manifests import read_manifest
+from deepspeech_training.corpus.manifests import read_manifest
 from deepspeech_training.devices.versions import OLD_CARDS_CUDNN
 
 ROOT = Path(__file__).parents[1]

@@ -4,10 +4,10 @@ import numpy as np
 from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
-from deepspeech_training.data.loader import Loader
-from deepspeech_training.data.manifests import write_csv
-from deepspeech_training.data.prepare import prepare_training_set
-from deepspeech_training.data.settings import CheckSettings
+from deepspeech_training.corpus.manifests import write_csv
+from deepspeech_training.corpus.prepare import prepare_training_set
+from deepspeech_training.corpus.settings import CheckSettings
+from deepspeech_training.feeding.loader import Loader
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.audio.reading import write_wav
 from deepspeech_training.runtime.decoding.scorer import read_scorer
@@ -15,7 +15,7 @@ from deepspeech_training.runtime.features import FeatureSettings
 from deepspeech_training.scorers.package import build_scorer
 from deepspeech_training.scorers.settings import ScorerSettings
 from deepspeech_training.text.cleaner import Cleaner, TextSettings
-from tests.data.sounds import RATE, chirp
+from tests.corpus.sounds import RATE, chirp
 
 # Characters that normalising, folding of case or cleaning would change, in groups that act on one another.
 SCRIPTS = [

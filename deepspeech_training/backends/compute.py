@@ -8,8 +8,8 @@ from deepspeech_training.devices.hardware import Hardware, find_hardware
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import HEADLINE
 from deepspeech_training.network import Geometry
-from deepspeech_training.runtime.cores import usable_cores
-from deepspeech_training.runtime.settings import TRAIN, Settings, setting
+from deepspeech_training.runtime.base.cores import usable_cores
+from deepspeech_training.runtime.base.settings import TRAIN, Settings, setting
 
 log = logging.getLogger(__name__)
 

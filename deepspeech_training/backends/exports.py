@@ -9,11 +9,11 @@ import numpy as np
 from deepspeech_training.backends.interfaces import MeasurableModel
 from deepspeech_training.devices.tensorflow_import import import_tensorflow
 from deepspeech_training.errors import UserError
+from deepspeech_training.runtime.base.files import is_file, is_folder, read_head, refuse_other_kind
 from deepspeech_training.runtime.exports import Engine, ExportedModel, OnnxEngine, export_format, parse_export
-from deepspeech_training.runtime.files import is_file, is_folder, read_head, refuse_other_kind
 
 if TYPE_CHECKING:  # It imports pandas, which transcription does without.
-    from deepspeech_training.data.loader import Batch
+    from deepspeech_training.feeding.loader import Batch
 
 FORMATS = ("pb", "pbmm", "tflite", "onnx")
 

@@ -10,7 +10,7 @@ from deepspeech_training.runtime.model import AcousticModel
 from deepspeech_training.voices import TrainingSpeech
 
 if TYPE_CHECKING:  # It imports pandas, which transcription does without.
-    from deepspeech_training.data.loader import Batch
+    from deepspeech_training.feeding.loader import Batch
 
 
 def _state_widths(geometry: Geometry) -> Dict[int, int]:

@@ -24,7 +24,7 @@ from deepspeech_training.io.folder import Folder
 from deepspeech_training.io.storage import writing
 from deepspeech_training.io.uncached import UncachedFile
 from deepspeech_training.network import Arrays
-from deepspeech_training.runtime.files import other_kind, read_head
+from deepspeech_training.runtime.base.files import other_kind, read_head
 
 _FOOTER_BYTES = 48
 _MAGIC = struct.pack("<Q", 0xDB4775248B80FB57)

@@ -19,7 +19,7 @@ from deepspeech_training.checkpoints.sidecar import DamagedCheckpoint, Sidecar, 
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.folder import Folder
 from deepspeech_training.io.storage import writing
-from deepspeech_training.runtime.files import (
+from deepspeech_training.runtime.base.files import (
     COMPRESSED,
     LFS_POINTER,
     TAR,

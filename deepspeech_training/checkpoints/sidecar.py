@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Optional, Type, TypeVar
 from deepspeech_training.errors import UserError
 from deepspeech_training.network import NETWORKS, Geometry
 from deepspeech_training.runtime.alphabet import Alphabet
+from deepspeech_training.runtime.base.files import other_kind
 from deepspeech_training.runtime.features import FeatureSettings
-from deepspeech_training.runtime.files import other_kind
 from deepspeech_training.spec import ModelSpec
 from deepspeech_training.voices import TrainingSpeech, add_speakers
 

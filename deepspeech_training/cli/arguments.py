@@ -7,7 +7,8 @@ from deepspeech_training.cli.console import start_logging
 from deepspeech_training.errors import UserError
 from deepspeech_training.flags.command import Command
 from deepspeech_training.flags.parser import parse_command_line
-from deepspeech_training.flags.values import Flags, UsageError, review
+from deepspeech_training.flags.review import review
+from deepspeech_training.flags.values import Flags, UsageError
 
 # Each with whether it asks for every flag.
 HELP_FLAGS = {"-h": False, "--help": False, "-help": False, "--helpshort": False, "--helpfull": True, "-helpfull": True}

@@ -15,7 +15,7 @@ from deepspeech_training.flags.building import BUILDING, NEW_LANGUAGE, build_fro
 from deepspeech_training.flags.command import Command
 from deepspeech_training.flags.parser import over_recipe, parse_command_line
 from deepspeech_training.io.progress import RULE
-from deepspeech_training.runtime.files import shell_quote
+from deepspeech_training.runtime.base.files import shell_quote
 from deepspeech_training.training.best import before_and_after, lack_of_gain
 
 if TYPE_CHECKING:  # It imports pandas, which --help does without.

@@ -11,7 +11,7 @@ from deepspeech_training import __version__
 from deepspeech_training.cli.console import LEVELS, PrefixedLines, prefixed
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import brief_progress
-from deepspeech_training.runtime.files import shell_quote
+from deepspeech_training.runtime.base.files import shell_quote
 
 _RESULTS = ("Test on ", "Best params: ")  # how the reports begin whose first line is shown
 

@@ -5,9 +5,7 @@ from typing import List, Tuple
 import numpy as np
 
 from deepspeech_training.cli.arguments import read_flags
-from deepspeech_training.data.augment import parse_augmentations
-from deepspeech_training.data.augment.augmenter import AugmentedAudio
-from deepspeech_training.data.convert import (
+from deepspeech_training.corpus.convert import (
     CSV,
     SDB,
     WAV,
@@ -17,13 +15,15 @@ from deepspeech_training.data.convert import (
     form_of,
     read_sources,
 )
-from deepspeech_training.data.settings import DEFAULT_SEED
 from deepspeech_training.errors import UserError
+from deepspeech_training.feeding.augment import parse_augmentations
+from deepspeech_training.feeding.augment.augmenter import AugmentedAudio
+from deepspeech_training.feeding.settings import DEFAULT_SEED
 from deepspeech_training.flags.command import Command, Idle
 from deepspeech_training.flags.values import Flags, UsageError
 from deepspeech_training.runtime.audio.channels import ChannelSettings, channel_index
-from deepspeech_training.runtime.files import exists
-from deepspeech_training.runtime.settings import ANY, Flag
+from deepspeech_training.runtime.base.files import exists
+from deepspeech_training.runtime.base.settings import ANY, Flag
 
 _FLAGS = [
     Flag("sources", (), "Coqui STT's way to give SRC", repeats=True),

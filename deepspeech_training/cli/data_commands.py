@@ -45,7 +45,7 @@ def run_align(argv: List[str]) -> None:
     flags = read_flags(argv, recordings.ALIGNING)
     source, target = flags.arguments
     settings = recordings.align_settings(source, target, flags)
-    from deepspeech_training.jobs.aligning.job import align_recordings
+    from deepspeech_training.aligning.job import align_recordings
 
     align_recordings(settings)
 
@@ -56,7 +56,7 @@ def run_label(argv: List[str]) -> None:
     flags = read_flags(argv, recordings.LABELLING)
     source, target = flags.arguments
     settings = recordings.label_settings(source, target, flags)
-    from deepspeech_training.jobs.labelling.job import label_recordings
+    from deepspeech_training.labelling.job import label_recordings
 
     if settings.teacher:  # PyTorch's threads spin as they wait, and on a busy machine then all but stop each other.
         os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")

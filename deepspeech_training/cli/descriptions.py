@@ -13,7 +13,7 @@ from deepspeech_training.runtime.decoding.scorer import Scorer
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
 from deepspeech_training.runtime.features import FeatureSettings
 from deepspeech_training.runtime.narrow_band import is_wide_band
-from deepspeech_training.runtime.packaged import Contents
+from deepspeech_training.runtime.package.packaged import Contents
 from deepspeech_training.training.best import describe_best
 
 _FORMATS = {

@@ -10,7 +10,7 @@ from deepspeech_training.devices.facts import Card, Distribution, Facts
 from deepspeech_training.devices.probe import gather_facts
 from deepspeech_training.devices.versions import tensorflow_needs
 from deepspeech_training.flags.command import Command
-from deepspeech_training.runtime.settings import Flag
+from deepspeech_training.runtime.base.settings import Flag
 
 DIAGNOSING = Command(
     {"The doctor": [Flag("json", False, "print the facts, the findings and the verdict as JSON")]},

@@ -10,8 +10,8 @@ from deepspeech_training.flags.command import Command
 from deepspeech_training.flags.old import NO_EFFECT
 from deepspeech_training.io.storage import check_destinations, replacing
 from deepspeech_training.loading import open_exported_model
+from deepspeech_training.runtime.base.settings import Flag
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
-from deepspeech_training.runtime.settings import Flag
 
 log = logging.getLogger(__name__)
 

@@ -19,11 +19,11 @@ from deepspeech_training.export.wheel import is_wheel, unpack_data
 from deepspeech_training.flags.command import Command
 from deepspeech_training.io.storage import names_in, writing
 from deepspeech_training.runtime.alphabet import Alphabet, read_alphabet
+from deepspeech_training.runtime.base.files import is_file, is_folder, join, open_file, read_head
+from deepspeech_training.runtime.base.settings import Flag
 from deepspeech_training.runtime.decoding.kenlm_layout import SIGNATURE
 from deepspeech_training.runtime.decoding.scorer import Scorer, check_alphabet, read_scorer
-from deepspeech_training.runtime.files import is_file, is_folder, join, open_file, read_head
-from deepspeech_training.runtime.packaged import Contents
-from deepspeech_training.runtime.settings import Flag
+from deepspeech_training.runtime.package.packaged import Contents
 
 _FLAGS = [
     Flag("load", "auto", "which checkpoint of a folder", choices=("auto", "best", "last")),

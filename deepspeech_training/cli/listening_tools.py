@@ -17,12 +17,12 @@ import numpy as np
 
 from deepspeech_training.cli.arguments import HELP_FLAGS, read_flags
 from deepspeech_training.cli.main import run_command
-from deepspeech_training.data.augment import parse_augmentations
-from deepspeech_training.data.augment.augmenter import AugmentedAudio
-from deepspeech_training.data.augment.effects import FULL_SCALE_DB
-from deepspeech_training.data.clips import Clip, ClipSet
-from deepspeech_training.data.manifests import read_manifest
+from deepspeech_training.corpus.clips import Clip, ClipSet
+from deepspeech_training.corpus.manifests import read_manifest
 from deepspeech_training.errors import UserError
+from deepspeech_training.feeding.augment import parse_augmentations
+from deepspeech_training.feeding.augment.augmenter import AugmentedAudio
+from deepspeech_training.feeding.augment.effects import FULL_SCALE_DB
 from deepspeech_training.flags.command import Command
 from deepspeech_training.flags.values import Flags
 from deepspeech_training.io.storage import naming_full_disk, writing
@@ -35,8 +35,8 @@ from deepspeech_training.runtime.audio.reading import (
     warn_of_damage,
     wav_bytes,
 )
-from deepspeech_training.runtime.files import file_size
-from deepspeech_training.runtime.settings import ANY, Flag
+from deepspeech_training.runtime.base.files import file_size
+from deepspeech_training.runtime.base.settings import ANY, Flag
 
 log = logging.getLogger(__name__)
 

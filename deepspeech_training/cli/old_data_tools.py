@@ -5,13 +5,13 @@ from typing import Callable, List, Set
 
 from deepspeech_training.cli.arguments import read_flags
 from deepspeech_training.cli.main import run_command
-from deepspeech_training.data.manifests import read_manifest
-from deepspeech_training.data.prepare import read_clips
+from deepspeech_training.corpus.manifests import read_manifest
+from deepspeech_training.corpus.prepare import read_clips
 from deepspeech_training.errors import UserError
 from deepspeech_training.flags.command import Command
 from deepspeech_training.flags.old import NO_EFFECT
-from deepspeech_training.runtime.files import file_size
-from deepspeech_training.runtime.settings import Flag
+from deepspeech_training.runtime.base.files import file_size
+from deepspeech_training.runtime.base.settings import Flag
 
 _MANIFESTS = Flag("csv_files", (), "manifests of any kind, separated by commas")
 _FORMAT_FLAGS = [

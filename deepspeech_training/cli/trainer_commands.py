@@ -19,9 +19,9 @@ from deepspeech_training.jobs.listen import ListeningSettings, listen
 from deepspeech_training.jobs.transcribe import TranscriptionSettings, transcribe_files
 from deepspeech_training.loading import open_recognizer
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
-from deepspeech_training.runtime.endpointing import EndpointSettings
-from deepspeech_training.runtime.live_command import DisplaySettings
-from deepspeech_training.runtime.live_sources import MICROPHONE, SourceSettings
+from deepspeech_training.runtime.live.command import DisplaySettings
+from deepspeech_training.runtime.live.endpointing import EndpointSettings
+from deepspeech_training.runtime.live.sources import MICROPHONE, SourceSettings
 from deepspeech_training.runtime.segmentation import CuttingSettings
 from deepspeech_training.runtime.serving.command import open_server
 from deepspeech_training.runtime.serving.settings import ServerSettings

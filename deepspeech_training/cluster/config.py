@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Dict, Mapping, NamedTuple, Optional, Tuple
 
 from deepspeech_training.errors import UserError
-from deepspeech_training.runtime.settings import TRAIN, Settings, setting
+from deepspeech_training.runtime.base.settings import TRAIN, Settings, setting
 
 log = logging.getLogger(__name__)
 

@@ -20,7 +20,7 @@ from deepspeech_training.cluster.meeting import (
     resolve,
 )
 from deepspeech_training.errors import Interrupted, UserError, WorkerFailed
-from deepspeech_training.runtime.signals import stop_signals
+from deepspeech_training.runtime.base.signals import stop_signals
 from deepspeech_training.signals import handling
 
 log = logging.getLogger(__name__)

@@ -22,7 +22,7 @@ from typing import Any, List, Sequence, Tuple
 
 from deepspeech_training.devices.facts import Card, Distribution, Facts, Library
 from deepspeech_training.devices.versions import client_needs, numbers, tensorflow_needs
-from deepspeech_training.runtime.cores import usable_cores
+from deepspeech_training.runtime.base.cores import usable_cores
 
 NVIDIA_PCI_VENDOR = "0x10de"
 DISPLAY_PCI_CLASS = "0x03"  # a card's audio and USB functions have the same vendor

@@ -3,8 +3,8 @@
 import math
 from typing import Iterator, Sequence
 
-from deepspeech_training.data.manifests import write_csv
-from deepspeech_training.data.report import counted, shortened
+from deepspeech_training.corpus.manifests import write_csv
+from deepspeech_training.corpus.report import counted, shortened
 from deepspeech_training.evaluation import html_parts
 from deepspeech_training.evaluation.disputes import Dispute, Ranking
 

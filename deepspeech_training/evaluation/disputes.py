@@ -19,17 +19,17 @@ from typing import Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 
-from deepspeech_training.data.augment import Augmenter, Draw, parse_augmentations
-from deepspeech_training.data.augment.effects import FEATURES
-from deepspeech_training.data.clips import Clip, ClipSet, frames_needed
-from deepspeech_training.data.loader import Batch, Loader
-from deepspeech_training.data.plan import plan_epoch
-from deepspeech_training.data.settings import PlanSettings
+from deepspeech_training.corpus.clips import Clip, ClipSet, frames_needed
 from deepspeech_training.errors import UserError
 from deepspeech_training.evaluation.results import greedy_text
+from deepspeech_training.feeding.augment import Augmenter, Draw, parse_augmentations
+from deepspeech_training.feeding.augment.effects import FEATURES
+from deepspeech_training.feeding.loader import Batch, Loader
+from deepspeech_training.feeding.plan import plan_epoch
+from deepspeech_training.feeding.settings import PlanSettings
 from deepspeech_training.io.progress import counting
 from deepspeech_training.runtime.alphabet import Alphabet
-from deepspeech_training.runtime.jit import entry_compiler
+from deepspeech_training.runtime.base.jit import entry_compiler
 from deepspeech_training.runtime.model import AcousticModel
 
 log = logging.getLogger(__name__)

@@ -10,11 +10,9 @@ import numpy as np
 
 from deepspeech_training.backends.compute import Compute
 from deepspeech_training.backends.interfaces import MeasurableModel
-from deepspeech_training.data.clips import Clip, ClipSet, Finding
-from deepspeech_training.data.loader import Loader
-from deepspeech_training.data.plan import plan_epoch
-from deepspeech_training.data.prepare import prepare_test_set, warn_if_model_labelled
-from deepspeech_training.data.settings import HELD_OUT_SEED, CheckSettings, LoaderSettings, PlanSettings
+from deepspeech_training.corpus.clips import Clip, ClipSet, Finding
+from deepspeech_training.corpus.prepare import prepare_test_set, warn_if_model_labelled
+from deepspeech_training.corpus.settings import CheckSettings
 from deepspeech_training.evaluation.analysis import analyse
 from deepspeech_training.evaluation.html_report import write_html
 from deepspeech_training.evaluation.marks import IgnoredMarks
@@ -23,6 +21,9 @@ from deepspeech_training.evaluation.report import analysis_lines, report_lines, 
 from deepspeech_training.evaluation.results import ClipResult, SetResult, count_errors
 from deepspeech_training.evaluation.settings import EvaluationSettings
 from deepspeech_training.evaluation.unknown_words import count_unknown_words
+from deepspeech_training.feeding.loader import Loader
+from deepspeech_training.feeding.plan import plan_epoch
+from deepspeech_training.feeding.settings import HELD_OUT_SEED, LoaderSettings, PlanSettings
 from deepspeech_training.io.cautions import collected_cautions
 from deepspeech_training.io.progress import Progress, say
 from deepspeech_training.loading import network_on

@@ -11,8 +11,8 @@ from typing import Callable, Iterable, Sequence
 import soundfile
 import soxr
 
-from deepspeech_training.data.clips import AudioSource
-from deepspeech_training.evaluation.analysis import Pair, align
+from deepspeech_training.corpus.clips import AudioSource
+from deepspeech_training.evaluation.edits import Pair, align
 from deepspeech_training.io.storage import replacing
 from deepspeech_training.runtime.audio.faults import AudioError
 

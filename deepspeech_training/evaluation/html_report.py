@@ -6,13 +6,14 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from typing import Iterator, List, Optional, Sequence, Tuple
 
-from deepspeech_training.data.report import counted, first_few, length_of_audio
+from deepspeech_training.corpus.report import counted, first_few, length_of_audio
 from deepspeech_training.evaluation import html_parts
-from deepspeech_training.evaluation.analysis import Analysis, Interval, Pair
+from deepspeech_training.evaluation.analysis import Analysis, Interval
+from deepspeech_training.evaluation.edits import Pair
 from deepspeech_training.evaluation.results import ClipResult, SetResult, describe_condition
 from deepspeech_training.evaluation.speakers import speaker_rows, why_voices_are_not_known
 from deepspeech_training.evaluation.verdict import verdict
-from deepspeech_training.runtime.cores import usable_cores
+from deepspeech_training.runtime.base.cores import usable_cores
 from deepspeech_training.voices import TrainingSpeech
 
 # The first two are for the whole page, and are shared among its sets.

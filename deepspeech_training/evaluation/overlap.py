@@ -3,8 +3,8 @@
 import logging
 from typing import Iterable, Iterator, NamedTuple, Sequence, Set, Tuple
 
-from deepspeech_training.data.check import find_shared_clips
-from deepspeech_training.data.clips import ClipSet
+from deepspeech_training.corpus.check import find_shared_clips
+from deepspeech_training.corpus.clips import ClipSet
 
 log = logging.getLogger(__name__)
 

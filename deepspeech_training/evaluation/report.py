@@ -5,8 +5,9 @@ import math
 from dataclasses import asdict
 from typing import Dict, Iterator, Optional, Sequence
 
-from deepspeech_training.data.report import printable, shortened
-from deepspeech_training.evaluation.analysis import Analysis, Interval, Pair
+from deepspeech_training.corpus.report import printable, shortened
+from deepspeech_training.evaluation.analysis import Analysis, Interval
+from deepspeech_training.evaluation.edits import Pair
 from deepspeech_training.evaluation.results import ClipResult, SetResult, describe_condition
 from deepspeech_training.evaluation.speakers import speaker_rows, why_voices_are_not_known
 from deepspeech_training.io.progress import RULE

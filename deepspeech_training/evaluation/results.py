@@ -3,18 +3,18 @@
 import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Optional, Sequence, Tuple
-from unicodedata import normalize
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-from deepspeech_training.data.clips import AudioSource
+from deepspeech_training.corpus.clips import AudioSource
+from deepspeech_training.evaluation.edits import comparable
 from deepspeech_training.evaluation.overlap import Overlap
 from deepspeech_training.runtime.alphabet import Alphabet
-from deepspeech_training.runtime.files import shell_quote
+from deepspeech_training.runtime.base.files import shell_quote
 from deepspeech_training.voices import NOT_KNOWN, TrainingSpeech
 
-if TYPE_CHECKING:  # It imports this module.
+if TYPE_CHECKING:  # It loads the decoder.
     from deepspeech_training.evaluation.unknown_words import UnknownWords
 
 
@@ -49,11 +49,6 @@ def greedy_text(path: np.ndarray, alphabet: Alphabet) -> str:
     """What each frame's likeliest class spells, once repeats are merged and blanks dropped."""
     merged = path[np.diff(path, prepend=-1) != 0]
     return alphabet.decode(merged[merged != alphabet.size].tolist())
-
-
-def comparable(text: str) -> str:
-    """The form (NFC) in which canonically equivalent texts are equal."""
-    return normalize("NFC", text)
 
 
 def count_errors(reference: str, hypothesis: str) -> ErrorCounts:

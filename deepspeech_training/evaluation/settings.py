@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from typing import Optional, Tuple
 
-from deepspeech_training.data.settings import CheckSettings, check_augmentations
+from deepspeech_training.corpus.settings import CheckSettings
 from deepspeech_training.evaluation.marks import MARKS_HELP, IgnoredMarks
+from deepspeech_training.feeding.settings import check_augmentations
+from deepspeech_training.runtime.base.settings import POSITIVE, REQUIRED, TEST, Settings, setting
 from deepspeech_training.runtime.decoding.settings import LARGEST_WEIGHT, DecoderSettings
-from deepspeech_training.runtime.settings import POSITIVE, REQUIRED, TEST, Settings, setting
 
 FIRST_RANGE = 5.0  # of the grid on which alpha and beta are first tried
 

@@ -11,9 +11,9 @@ from deepspeech_training.errors import UserError
 from deepspeech_training.evaluation.evolution import evolve
 from deepspeech_training.evaluation.results import ErrorCounts, count_errors
 from deepspeech_training.evaluation.settings import FIRST_RANGE, TuningSettings
+from deepspeech_training.runtime.base.settings import given_or
 from deepspeech_training.runtime.decoding.decoder import Decoder
 from deepspeech_training.runtime.decoding.settings import LARGEST_WEIGHT, OpenWeights
-from deepspeech_training.runtime.settings import given_or
 
 _GRID_SIDE = 5
 _BELOW_THE_GRID = (0.2, 0.6)  # negative betas, as shares of its range

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Dict, Iterable
 
-from deepspeech_training.evaluation.analysis import align
+from deepspeech_training.evaluation.edits import align
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.decoding.scorer import Scorer
 from deepspeech_training.scorers.coverage import advice_on_unknown_words, describe_share, vocabulary_test

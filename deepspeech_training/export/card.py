@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Sequence
 
-from deepspeech_training.runtime.settings import EXPORT, Settings, setting
+from deepspeech_training.runtime.base.settings import EXPORT, Settings, setting
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import Dict, List, Mapping
 
 from deepspeech_training.io.folder import Folder
 from deepspeech_training.io.storage import absolute, copy_file, file_digest, remove, set_aside
+from deepspeech_training.runtime.base.files import exists, is_folder, join
 from deepspeech_training.runtime.exports import RECORD
-from deepspeech_training.runtime.files import exists, is_folder, join
 
 log = logging.getLogger(__name__)
 

@@ -17,8 +17,8 @@ from deepspeech_training.export.package_name import package_name, package_usage
 from deepspeech_training.export.settings import AUDIO_FORMATS, PACKAGE, ExportSettings, file_ending
 from deepspeech_training.export.verify import FLOAT_TOLERANCE, QUANTISED_TOLERANCE, Mismatch, Reference, client_traps
 from deepspeech_training.io.storage import naming_full_disk, writing
+from deepspeech_training.runtime.base.files import is_folder, is_remote
 from deepspeech_training.runtime.decoding.decoder import make_decoder
-from deepspeech_training.runtime.files import is_folder, is_remote
 from deepspeech_training.spec import ModelSpec, TrainedModel
 
 log = logging.getLogger(__name__)

@@ -19,7 +19,7 @@ from deepspeech_training.export.verify import FLOAT_TOLERANCE, Mismatch, Referen
 from deepspeech_training.export.wheel import write_wheel
 from deepspeech_training.io.storage import naming_full_disk, writing
 from deepspeech_training.network import Arrays, Layer, Lstm
-from deepspeech_training.runtime import packaged
+from deepspeech_training.runtime.package import packaged
 from deepspeech_training.spec import TrainedModel
 
 log = logging.getLogger(__name__)

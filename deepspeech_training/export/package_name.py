@@ -10,7 +10,7 @@ from packaging.version import InvalidVersion, Version
 
 from deepspeech_training.errors import UserError
 from deepspeech_training.export.card import ModelCard
-from deepspeech_training.runtime.files import shell_quote
+from deepspeech_training.runtime.base.files import shell_quote
 
 LONGEST_NAME = 60  # Windows allows a path 260 characters, and compiled code is cached deep inside the package.
 _TAKEN_NAMES = Path(__file__).with_name("taken_names.txt")

@@ -16,7 +16,7 @@ def main(site: str, name: str, clip: str, results: str) -> None:
     import numpy as np
 
     package = importlib.import_module(name)
-    importlib.import_module(f"{name}.runtime.package_command")
+    importlib.import_module(f"{name}.runtime.package.command")
     # Loading would compile the search for every kind of scorer. Left to its first use, only the package's own is.
     importlib.import_module(f"{name}.runtime.decoding.decoder").Decoder.warm_up = lambda decoder: None
     samples = np.load(clip)

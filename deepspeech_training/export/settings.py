@@ -8,9 +8,9 @@ from deepspeech_training.backends.exports import FORMATS
 from deepspeech_training.errors import UserError
 from deepspeech_training.export.card import ModelCard
 from deepspeech_training.export.package_name import package_name
+from deepspeech_training.runtime.base.settings import EXPORT, REQUIRED, Settings, setting
 from deepspeech_training.runtime.decoding.settings import MAX_BEAM_WIDTH, DecoderSettings
 from deepspeech_training.runtime.exports import USUAL_STEPS
-from deepspeech_training.runtime.settings import EXPORT, REQUIRED, Settings, setting
 
 # The ONNX files that take samples, and how their names end.
 AUDIO_FORMATS = {"onnx_audio": "audio.onnx", "onnx_audio_int8": "audio.int8.onnx"}

@@ -11,8 +11,8 @@ from deepspeech_training.backends.tensorflow.ops import BlockStreamOps
 from deepspeech_training.export.clients import STOCK_CLIENTS, feature_traps
 from deepspeech_training.export.settings import ExportSettings
 from deepspeech_training.network import LstmState
+from deepspeech_training.runtime.base.files import join
 from deepspeech_training.runtime.features import FeatureSettings, context_windows
-from deepspeech_training.runtime.files import join
 from deepspeech_training.spec import TrainedModel
 from deepspeech_training.tf_compat import tf
 

@@ -19,8 +19,8 @@ from deepspeech_training.errors import UserError
 from deepspeech_training.export.card import ModelCard
 from deepspeech_training.export.package_name import PackageName
 from deepspeech_training.io.storage import writing
-from deepspeech_training.runtime import packaged
-from deepspeech_training.runtime.files import open_file
+from deepspeech_training.runtime.base.files import open_file
+from deepspeech_training.runtime.package import packaged
 
 PYTHONS = ">=3.9"
 REQUIREMENTS = (
@@ -51,9 +51,10 @@ _BLOCK_BYTES = 1 << 20
 _INIT = b'''\
 """Speech to text. `Model` has the interface of DeepSpeech's client; `Recognizer` takes files and live speech."""
 
-from .runtime import CuttingSettings, DecoderSettings, EndpointSettings, UserError, packaged
-from .runtime.client import CandidateTranscript, Metadata, Model, Stream, TokenMetadata, version
-from .runtime.packaged import Recognizer
+from .runtime import CuttingSettings, DecoderSettings, EndpointSettings, UserError
+from .runtime.package import packaged
+from .runtime.package.client import CandidateTranscript, Metadata, Model, Stream, TokenMetadata, version
+from .runtime.package.packaged import Recognizer
 
 __all__ = [
     "MODEL_PATH", "SCORER_PATH", "CandidateTranscript", "CuttingSettings", "DecoderSettings", "EndpointSettings",
@@ -68,7 +69,7 @@ load_recognizer = Recognizer  # the name in the trainer's runtime
 _MAIN = b"""\
 import sys
 
-from .runtime.package_command import main
+from .runtime.package.command import main
 
 if __name__ == "__main__":
     sys.exit(main(sys.argv[1:]))
@@ -134,7 +135,7 @@ def _add(archive: zipfile.ZipFile, name: str, source: _Source) -> str:
 def write_wheel(
     file: IO[bytes], name: PackageName, card: ModelCard, card_text: str, data: Mapping[str, _Source]
 ) -> None:
-    """`data` has the files that `runtime.packaged` reads, by their names."""
+    """`data` has the files that `runtime.package.packaged` reads, by their names."""
     generator = f"deepspeech_training {deepspeech_training.__version__}"
     package: Dict[str, _Source] = {
         "__init__.py": _INIT,

@@ -14,13 +14,13 @@ from deepspeech_training.flags.parser import parse_flags
 from deepspeech_training.flags.table import GROUPS, SCORING, TRAINING
 from deepspeech_training.flags.values import Flags, at_home
 from deepspeech_training.jobs.building.settings import BuildOptions, Output
-from deepspeech_training.runtime.files import is_remote
-from deepspeech_training.runtime.settings import EXPORT, TEST, TRAIN, Flag
+from deepspeech_training.runtime.base.files import is_remote
+from deepspeech_training.runtime.base.settings import EXPORT, TEST, TRAIN, Flag
 from deepspeech_training.text.letters import remembered_letters
 from deepspeech_training.training.settings import SIZE_FLAGS
 
 if TYPE_CHECKING:  # They import pandas, which --help and a recogniser do without.
-    from deepspeech_training.data.corpus.finding import CorpusFiles
+    from deepspeech_training.corpus.finding import CorpusFiles
     from deepspeech_training.jobs.building.plan import Build
 
 NEW_LANGUAGE = "new-language"
@@ -130,8 +130,8 @@ def _scorer_flags(flags: Flags, corpus: "CorpusFiles", output: Output) -> Flags:
 
 
 def build_from_flags(data: str, output_folder: str, flags: Flags) -> "Build":
-    from deepspeech_training.data.corpus.finding import find_corpus
-    from deepspeech_training.data.corpus.supervisions import SETS
+    from deepspeech_training.corpus.finding import find_corpus
+    from deepspeech_training.corpus.supervisions import SETS
     from deepspeech_training.jobs.building.plan import Build
 
     _refuse_mistakes(data, output_folder, flags)

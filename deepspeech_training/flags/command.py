@@ -1,12 +1,10 @@
 """What a command takes, and its help. `doctor` uses this, so it must not need NumPy."""
 
-from typing import TYPE_CHECKING, Any, Callable, Collection, Dict, Iterator, List, Mapping, NamedTuple, Sequence, Type
+from typing import Any, Callable, Collection, Dict, Iterator, List, Mapping, NamedTuple, Sequence, Type
 
 from deepspeech_training.flags.old import OLD_GROUP, aliases_in
-from deepspeech_training.runtime.settings import Flag, Settings
-
-if TYPE_CHECKING:
-    from deepspeech_training.flags.values import Flags
+from deepspeech_training.flags.values import Flags
+from deepspeech_training.runtime.base.settings import Flag, Settings
 
 Groups = Mapping[str, Sequence[Flag]]  # by their headings in the help
 
@@ -28,7 +26,7 @@ class Idle(NamedTuple):
 
     names: Collection[str]
     reason: str  # follows "--name has no effect"
-    applies: Callable[["Flags"], Any]
+    applies: Callable[[Flags], Any]
 
 
 class Command(NamedTuple):

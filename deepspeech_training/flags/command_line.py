@@ -9,8 +9,8 @@ from absl import flags as absl
 from deepspeech_training.errors import UserError
 from deepspeech_training.flags.old import LIBRARY_FLAGS, aliases_in
 from deepspeech_training.flags.values import UsageError, at_home, unknown_flag
-from deepspeech_training.runtime.files import decode_text, open_file
-from deepspeech_training.runtime.settings import Flag
+from deepspeech_training.runtime.base.files import decode_text, open_file
+from deepspeech_training.runtime.base.settings import Flag
 
 _FLAG = re.compile(r"--?([A-Za-z][\w-]*)(?:=(.*))?", re.DOTALL)
 _FLAGFILE_LINE = re.compile(r"(--?[A-Za-z][\w-]*)(?:(?:\s*=|\s)\s*([\"']?)(.*)\2)?")

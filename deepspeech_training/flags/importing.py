@@ -4,15 +4,15 @@ from functools import partial
 from pathlib import Path
 from typing import Callable, List
 
-from deepspeech_training.data.importers.microphones import TIER_SOURCE_HELP
-from deepspeech_training.data.importers.speaker_names import SPEAKER_PATTERN_HELP
 from deepspeech_training.errors import UserError
 from deepspeech_training.flags.command import Command
 from deepspeech_training.flags.text import TEXT_GROUPS, text_settings
 from deepspeech_training.flags.values import Flags
+from deepspeech_training.importers.microphones import TIER_SOURCE_HELP
+from deepspeech_training.importers.speaker_names import SPEAKER_PATTERN_HELP
 from deepspeech_training.runtime.audio.channels import ChannelSettings
-from deepspeech_training.runtime.files import is_remote
-from deepspeech_training.runtime.settings import ANY, Flag
+from deepspeech_training.runtime.base.files import is_remote
+from deepspeech_training.runtime.base.settings import ANY, Flag
 
 KINDS = {
     "common_voice": "An unpacked Common Voice release, scripted or spontaneous",
@@ -77,7 +77,7 @@ def command_of(kind: str) -> Command:
 
 def _address_of(kind: str) -> str:
     """Where a public corpus is downloaded from, if it can be."""
-    from deepspeech_training.data.importers import ldc93s1, librispeech, voxforge  # They import pandas.
+    from deepspeech_training.importers import ldc93s1, librispeech, voxforge  # They import pandas.
 
     return {"librispeech": librispeech.URL, "voxforge": voxforge.URL, "ldc93s1": ldc93s1.URL}.get(kind, "")
 
@@ -85,11 +85,11 @@ def _address_of(kind: str) -> str:
 def importer_call(kind: str, source: str, target: str, flags: Flags) -> Callable[[], List[Path]]:
     """It gives the manifests. With no `source`, a public corpus is downloaded from its own address."""
     # They import pandas, which a recogniser does without.
-    from deepspeech_training.data.corpus.splits import Shares
-    from deepspeech_training.data.importers import common_voice, folder, kaldi, ldc93s1, librispeech, table, voxforge
-    from deepspeech_training.data.importers.annotated import TierOptions
-    from deepspeech_training.data.importers.pipeline import ImportSettings
-    from deepspeech_training.data.importers.table_columns import Columns
+    from deepspeech_training.corpus.splits import Shares
+    from deepspeech_training.importers import common_voice, folder, kaldi, ldc93s1, librispeech, table, voxforge
+    from deepspeech_training.importers.annotated import TierOptions
+    from deepspeech_training.importers.pipeline import ImportSettings
+    from deepspeech_training.importers.table_columns import Columns
 
     for flag, kinds in _FLAGS:
         if flag.name in flags.given and kind not in kinds.split():

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Collection, Dict, Iterator, Mapping, Tuple, Union
 
 from deepspeech_training.errors import UserError
-from deepspeech_training.runtime.settings import ANY, TRAIN, Flag
+from deepspeech_training.runtime.base.settings import ANY, TRAIN, Flag
 
 OLD_GROUP = "Older releases, and other spellings"
 NO_EFFECT = "no effect: "  # starts the help of a flag that is accepted, with a warning
@@ -151,7 +151,7 @@ def _successors(flags: Mapping[str, Any], step_ms: float) -> Iterator[Tuple[str,
 def translate_old_augmentation(given: Mapping[str, Any], step_ms: float = 20) -> Translation:
     """`given` holds the flags that the user gave, by name. Those of other subjects are passed over."""
     # Imported here since --help needs this module, and should not wait for pandas.
-    from deepspeech_training.data.augment import parse_augmentations
+    from deepspeech_training.feeding.augment import parse_augmentations
 
     old = {name: value for name, value in given.items() if name in _AUGMENTATION}
     flags = {**_AUGMENTATION, **old}

@@ -8,7 +8,7 @@ from typing import Any, Dict, Iterable, Mapping, Sequence, Tuple
 from deepspeech_training.flags.command import Command
 from deepspeech_training.flags.old import aliases_in
 from deepspeech_training.flags.values import Flags, UsageError, at_home, unknown_flag
-from deepspeech_training.runtime.settings import Flag
+from deepspeech_training.runtime.base.settings import Flag
 
 RECIPES = {path.stem: path for path in sorted((Path(__file__).parent.parent / "recipes").glob("*.flags"))}
 

@@ -2,18 +2,18 @@
 
 from typing import List, Type
 
+from deepspeech_training.aligning.settings import AlignSettings
 from deepspeech_training.errors import UserError
 from deepspeech_training.flags.command import Command
 from deepspeech_training.flags.text import TEXT_GROUPS, text_settings
 from deepspeech_training.flags.values import Flags
-from deepspeech_training.jobs.aligning.settings import AlignSettings
-from deepspeech_training.jobs.labelling.settings import LabelSettings
-from deepspeech_training.jobs.labelling.teacher_files import RECOMMENDED
+from deepspeech_training.labelling.settings import LabelSettings
 from deepspeech_training.loading import ModelSource
 from deepspeech_training.runtime.alphabet import read_alphabet
+from deepspeech_training.runtime.base.settings import Flag, Settings
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
-from deepspeech_training.runtime.settings import Flag, Settings
 from deepspeech_training.spec import ModelRequest
+from deepspeech_training.teachers.files import RECOMMENDED
 
 _MODEL = [
     Flag("model", "", "a checkpoint or an export, which may be a weak one"),

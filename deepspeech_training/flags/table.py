@@ -6,10 +6,11 @@ from typing import Collection, Dict, Optional, Sequence
 
 from deepspeech_training.backends.compute import ComputeSettings
 from deepspeech_training.cluster.config import ClusterSettings
-from deepspeech_training.data.settings import CheckSettings, DataSettings, LoaderSettings, PlanSettings
+from deepspeech_training.corpus.settings import CheckSettings
 from deepspeech_training.evaluation.settings import EvaluationSettings, TuningSettings
 from deepspeech_training.export.card import ModelCard
 from deepspeech_training.export.settings import AUDIO_FORMATS, PACKAGE, ExportSettings
+from deepspeech_training.feeding.settings import DataSettings, LoaderSettings, PlanSettings
 from deepspeech_training.flags.command import Command, Groups, Idle, by_name, grouped
 from deepspeech_training.flags.old import NO_EFFECT, OLD_FLAGS
 from deepspeech_training.flags.packages import export_formats
@@ -17,13 +18,13 @@ from deepspeech_training.flags.parser import RECIPES
 from deepspeech_training.flags.values import Flags
 from deepspeech_training.jobs.checking.settings import CheckOptions
 from deepspeech_training.loading import ModelSource
+from deepspeech_training.runtime.base.settings import EXPORT, FRACTION, TEST, TRAIN, Flag, Settings, setting
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
-from deepspeech_training.runtime.endpointing import EndpointSettings
-from deepspeech_training.runtime.live_command import DisplaySettings
-from deepspeech_training.runtime.live_sources import SourceSettings
+from deepspeech_training.runtime.live.command import DisplaySettings
+from deepspeech_training.runtime.live.endpointing import EndpointSettings
+from deepspeech_training.runtime.live.sources import SourceSettings
 from deepspeech_training.runtime.segmentation import CuttingSettings
 from deepspeech_training.runtime.serving.settings import ServerSettings
-from deepspeech_training.runtime.settings import EXPORT, FRACTION, TEST, TRAIN, Flag, Settings, setting
 from deepspeech_training.scorers.settings import ScorerSettings
 from deepspeech_training.spec import ModelRequest
 from deepspeech_training.training.settings import CheckpointSettings, ScheduleSettings, StepSettings, TrainSettings

@@ -2,7 +2,7 @@
 
 from deepspeech_training.flags.values import Flags
 from deepspeech_training.runtime.alphabet import read_alphabet
-from deepspeech_training.runtime.settings import Flag
+from deepspeech_training.runtime.base.settings import Flag
 from deepspeech_training.text.cleaner import TextSettings
 from deepspeech_training.text.number_languages import language_code, require_number_words
 from deepspeech_training.text.replacements import read_replacements

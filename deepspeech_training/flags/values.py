@@ -1,20 +1,15 @@
-"""The flags that a user has given, and what is said of those that have no effect."""
+"""The flags that a user has given."""
 
 import difflib
-import logging
 import os
 from dataclasses import dataclass
-from typing import Any, Collection, Dict, Iterator, List, Mapping, Sequence, Tuple, Type, TypeVar
+from typing import Any, Collection, Dict, List, Mapping, Sequence, Tuple, Type, TypeVar
 
 from deepspeech_training.errors import UserError
-from deepspeech_training.flags.command import Command
-from deepspeech_training.flags.old import NO_EFFECT, RETIRED, aliases_in
-from deepspeech_training.runtime.settings import TRAIN, Flag, Settings
-
-log = logging.getLogger(__name__)
+from deepspeech_training.flags.old import aliases_in
+from deepspeech_training.runtime.base.settings import Flag, Settings
 
 _Settings = TypeVar("_Settings", bound=Settings)
-_TRAINING_ONLY = ("train_files", "epochs", "learning_rate", "train_batch_size", "train_batch_seconds", "dropout_rate")
 
 
 class UsageError(UserError):
@@ -70,65 +65,3 @@ class Flags:
         joined = ((name, parts if self.table[name].repeats else [",".join(map(str, parts))]) for name, parts in values)
         texts = ((name, " ".join(part.splitlines())) for name, parts in joined for part in parts)
         return "".join(f'--{name}="{text}"\n' if " " in text else f"--{name}={text}\n" for name, text in texts)
-
-
-def _is_in_effect(flags: Flags, name: str, implied: Collection[str]) -> bool:
-    needs = flags.table[name].needs
-    return not needs or any(
-        need in implied or (flags.given.get(need) and _is_in_effect(flags, need, implied)) for need in needs.split("|")
-    )
-
-
-def _idle_flags(flags: Flags, command: Command, implied: Collection[str]) -> Iterator[str]:
-    """One line for each flag that has no effect, or for all that lack the same other flag."""
-    lacking: Dict[str, List[str]] = {}
-    if flags.recipe_name and not (flags.train_files or TRAIN in implied):
-        lacking[TRAIN] = ["--recipe"]
-    for name in flags.changed():
-        if flags.table[name].help.startswith(NO_EFFECT):
-            yield f"--{name} has {flags.table[name].help}."
-        elif _is_in_effect(flags, name, implied):
-            reasons = [case.reason for case in command.idle if name in case.names and case.applies(flags)]
-            yield from (f"--{name} has no effect {reason}." for reason in reasons[:1])
-        else:
-            need = flags.table[name].needs.split("|")[0]
-            while flags.given.get(need) and flags.table[need].needs:
-                need = flags.table[need].needs.split("|")[0]
-            lacking.setdefault(need, []).append(f"--{name}")
-    for need, names in lacking.items():
-        yield f"{', '.join(names)} {'has' if len(names) == 1 else 'have'} no effect without --{need}."
-    if flags.ignored:
-        yield f"absl's and TensorFlow's own flags have no effect: --{', --'.join(flags.ignored)}."
-
-
-def _drop_training_augment(flags: Flags, command: Command) -> None:
-    """Scripts hand one set of flags to every command, and training's augmentation must not spoil their tests."""
-    beside = [name for name in _TRAINING_ONLY if name in flags.given and name in command.unused]
-    if beside and "augment" not in command.unused and flags.given.pop("augment", ()):
-        log.warning(
-            "--augment has no effect: beside --%s it is taken for training's. To use it here, leave that out.",
-            beside[0],
-        )
-
-
-def review(flags: Flags, command: Command) -> None:
-    """Refuse retired flags, drop those that the command does not use, and warn of all that have no effect."""
-    retired = [name for name in flags.changed() if flags.table[name].help.startswith(RETIRED)]
-    if retired:
-        raise UserError("\n".join(f"--{name} is {flags.table[name].help}" for name in retired))
-    _drop_training_augment(flags, command)
-    for name in flags.changed():
-        if name in command.unused:
-            log.warning("--%s has no effect in this command.", name)
-            del flags.given[name]
-        elif name in flags.unquoted:
-            log.warning("--%s is taken as %r. Put quotes round a value with spaces.", name, flags.given[name])
-    implied = [*command.implied, TRAIN] if flags.given.get("write_graph") else list(command.implied)
-    if not command.is_tool:
-        from deepspeech_training.flags import packages  # It needs NumPy, which `doctor` does without.
-
-        packages.resolve_model(flags, command)
-        if packages.exports_a_package(flags):
-            implied.append("export_zip")  # A package takes a scorer as a zip does.
-    for line in _idle_flags(flags, command, implied):
-        log.warning("%s", line)

@@ -9,19 +9,20 @@ from typing import TYPE_CHECKING, Any, Iterator, Optional, Tuple
 from deepspeech_training.backends.compute import ComputeSettings
 from deepspeech_training.backends.exports import FORMATS
 from deepspeech_training.cluster.config import ClusterSettings, read_tf_config
-from deepspeech_training.data.settings import CheckSettings, DataSettings, LoaderSettings, PlanSettings
+from deepspeech_training.corpus.settings import CheckSettings
 from deepspeech_training.errors import UserError
 from deepspeech_training.evaluation.settings import EvaluationSettings, TuningSettings
 from deepspeech_training.export.card import ModelCard
 from deepspeech_training.export.settings import PACKAGE, ExportSettings
+from deepspeech_training.feeding.settings import DataSettings, LoaderSettings, PlanSettings
 from deepspeech_training.flags.old import NO_EFFECT, translate_old_augmentation
 from deepspeech_training.flags.packages import export_formats
 from deepspeech_training.flags.table import ScorerLabels
 from deepspeech_training.flags.values import Flags
 from deepspeech_training.loading import ModelSource
 from deepspeech_training.runtime.alphabet import Alphabet, read_alphabet
+from deepspeech_training.runtime.base.settings import TRAIN, split_list
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
-from deepspeech_training.runtime.settings import TRAIN, split_list
 from deepspeech_training.scorers.settings import ScorerSettings
 from deepspeech_training.spec import ModelRequest, default_alphabet
 from deepspeech_training.training.settings import (

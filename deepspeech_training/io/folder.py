@@ -9,7 +9,7 @@ import tempfile
 from typing import Iterator, List, Optional, Sequence
 
 from deepspeech_training.io.storage import absolute, copy_file, move, names_in, naming_full_disk, writing
-from deepspeech_training.runtime.files import file_kind, filesystem, is_remote, join
+from deepspeech_training.runtime.base.files import file_kind, filesystem, is_remote, join
 
 log = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import IO, Iterable, Iterator, List, Sequence, Set, Tuple
 
 from deepspeech_training.errors import UserError
-from deepspeech_training.runtime.files import exists, filesystem, is_remote, open_file
+from deepspeech_training.runtime.base.files import exists, filesystem, is_remote, open_file
 
 log = logging.getLogger(__name__)
 

@@ -3,16 +3,16 @@
 import logging
 from typing import Dict, List, NamedTuple, Optional, Sequence
 
-from deepspeech_training.data.drafts import make_mark
-from deepspeech_training.data.importers.microphones import Microphones, parse_tier_sources
-from deepspeech_training.data.importers.tier_choice import UnclearTiers
-from deepspeech_training.data.importers.tiers import Annotation
+from deepspeech_training.corpus.drafts import make_mark
 from deepspeech_training.errors import UserError
+from deepspeech_training.importers.microphones import Microphones, parse_tier_sources
+from deepspeech_training.importers.tier_choice import UnclearTiers
+from deepspeech_training.importers.tiers import Annotation
 from deepspeech_training.io.progress import Progress
 from deepspeech_training.runtime.audio.channels import channel_index
 from deepspeech_training.runtime.audio.faults import EMPTY, AudioError
 from deepspeech_training.runtime.audio.reading import decode, stated_seconds
-from deepspeech_training.runtime.files import is_remote
+from deepspeech_training.runtime.base.files import is_remote
 from deepspeech_training.runtime.recognizer import Recognizer
 from deepspeech_training.transcription.formats import without_controls
 from deepspeech_training.transcription.segmented import Filling, SegmentedFile, Slot

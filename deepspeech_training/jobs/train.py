@@ -12,21 +12,21 @@ from deepspeech_training.backends.exports import is_export
 from deepspeech_training.checkpoints.sidecar import RunState
 from deepspeech_training.cluster.config import ClusterSettings
 from deepspeech_training.cluster.team import Team
-from deepspeech_training.data.loader import automatic_workers
-from deepspeech_training.data.prepare import warn_of_shared_clips
-from deepspeech_training.data.tars import shards
+from deepspeech_training.corpus.prepare import warn_of_shared_clips
+from deepspeech_training.corpus.tars import shards
 from deepspeech_training.errors import UserError
 from deepspeech_training.evaluation.evaluation import Evaluation
 from deepspeech_training.evaluation.overlap import find_overlap
 from deepspeech_training.evaluation.results import SetResult
 from deepspeech_training.evaluation.settings import EvaluationSettings
 from deepspeech_training.export.settings import ExportSettings
+from deepspeech_training.feeding.loader import automatic_workers
 from deepspeech_training.io.cautions import collected_cautions
 from deepspeech_training.io.storage import check_destinations, replacing
 from deepspeech_training.jobs.transcribe import OneShot, measure_audio
 from deepspeech_training.loading import ModelSource, network_on, open_network
 from deepspeech_training.network import INPUT_WIDTH
-from deepspeech_training.runtime.files import file_stamp
+from deepspeech_training.runtime.base.files import file_stamp
 from deepspeech_training.spec import ModelRequest
 from deepspeech_training.training.settings import StepSettings, TrainSettings
 from deepspeech_training.transcription.settings import OneShotSettings

@@ -9,18 +9,18 @@ from typing import Dict, List, Optional, Tuple
 import numpy as np
 
 from deepspeech_training.backends.interfaces import MeasurableModel
-from deepspeech_training.data.settings import check_augmentations
-from deepspeech_training.data.tars import shards
+from deepspeech_training.corpus.tars import shards
 from deepspeech_training.errors import UserError
 from deepspeech_training.evaluation.evaluation import Output, read_test_set, run_network
 from deepspeech_training.evaluation.results import describe_condition
 from deepspeech_training.evaluation.settings import EvaluationSettings, TuningSettings
 from deepspeech_training.evaluation.tuning import Trial, Tuning, gain_in_standard_errors, tune_weights
 from deepspeech_training.evaluation.unknown_words import UnknownWords, count_unknown_words
+from deepspeech_training.feeding.settings import check_augmentations
 from deepspeech_training.io.progress import Progress
 from deepspeech_training.loading import ModelSource, open_network
+from deepspeech_training.runtime.base.files import file_stamp, is_remote
 from deepspeech_training.runtime.decoding.decoder import Decoder, make_decoder
-from deepspeech_training.runtime.files import file_stamp, is_remote
 from deepspeech_training.scorers.coverage import HIGH_IF_CLOSED
 
 log = logging.getLogger(__name__)

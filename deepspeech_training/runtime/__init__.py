@@ -7,13 +7,13 @@ It needs NumPy, numba, onnxruntime, soundfile and soxr. Each is imported only wh
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from .errors import UserError
+from .base.errors import UserError
 
 __all__ = ["CuttingSettings", "DecoderSettings", "EndpointSettings", "Recognizer", "UserError", "load_recognizer"]
 
 if TYPE_CHECKING:
     from .decoding.settings import DecoderSettings
-    from .endpointing import EndpointSettings
+    from .live.endpointing import EndpointSettings
     from .recognizer import Recognizer, load_recognizer
     from .segmentation import CuttingSettings
 else:

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Dict, Iterable, List, Tuple
 
-from .errors import UserError
-from .files import read_text
+from .base.errors import UserError
+from .base.files import read_text
 from .spelling import Speller
 
 log = logging.getLogger(__name__)

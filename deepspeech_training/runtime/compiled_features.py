@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .base.jit import entry_compiler, inner
 from .features import (
     DCT,
     FILTER_FLOOR,
@@ -20,7 +21,6 @@ from .features import (
     sliding_windows,
     spectrogram_bins,
 )
-from .jit import entry_compiler, inner
 
 entry = entry_compiler([])  # Whatever it needs of `features` comes in the tables.
 

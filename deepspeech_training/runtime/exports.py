@@ -12,10 +12,10 @@ from typing import Callable, Dict, List, Mapping, Optional, Sequence, Tuple, Typ
 import numpy as np
 
 from .alphabet import Alphabet
-from .cores import usable_cores
-from .errors import UserError
+from .base.cores import usable_cores
+from .base.errors import UserError
+from .base.files import open_file, refuse_other_kind
 from .features import FeatureSettings, context_windows
-from .files import open_file, refuse_other_kind
 from .model import AcousticModel, Closable
 from .onnx_audio import SAMPLES, AudioSession
 

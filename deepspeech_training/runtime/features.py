@@ -11,7 +11,7 @@ from typing import Any, Callable, ClassVar, Dict, List, Tuple
 
 import numpy as np
 
-from .errors import UserError
+from .base.errors import UserError
 
 
 @dataclass(frozen=True)

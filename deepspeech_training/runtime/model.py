@@ -7,7 +7,7 @@ from typing import Any, List, Optional, Sequence, Tuple, TypeVar
 import numpy as np
 
 from .alphabet import Alphabet
-from .errors import UserError
+from .base.errors import UserError
 from .features import FeatureSettings, context_windows
 from .narrow_band import NarrowBandCaution
 

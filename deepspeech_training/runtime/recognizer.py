@@ -11,15 +11,15 @@ import numpy as np
 from .audio.arrays import Audio, check_rate, is_encoded, mono_samples
 from .audio.channels import Mixer, channel_index
 from .audio.reading import Resampler, decode, read_blocks
+from .base.errors import UserError
+from .base.settings import given_or
 from .decoding.decoder import Decoder, make_decoder
 from .decoding.settings import DecoderSettings
-from .endpointing import EndpointSettings
-from .errors import UserError
 from .exports import ExportedModel, OnnxEngine, export_format, parse_export
-from .live import LiveStream
+from .live.endpointing import EndpointSettings
+from .live.stream import LiveStream
 from .model import AcousticModel, Closable
 from .segmentation import CuttingSettings, Piece, cut_at_silences
-from .settings import given_or
 from .stream import Stream
 from .transcripts import Segment, Transcript, Transcription, make_segment
 

@@ -9,7 +9,7 @@ from typing import Iterable, Iterator, List, NamedTuple, Optional, Tuple
 
 import numpy as np
 
-from .settings import ABOVE_ZERO, POSITIVE, Settings, setting
+from .base.settings import ABOVE_ZERO, POSITIVE, Settings, setting
 
 MAX_PIECE_SECONDS = 20
 _FRAME_RATE = 50

@@ -8,8 +8,8 @@ import numpy as np
 from .audio.arrays import Audio, check_rate, mono_samples
 from .audio.channels import Mixer
 from .audio.reading import Resampler
+from .base.errors import UserError
 from .decoding.decoder import Decoder
-from .errors import UserError
 from .model import AcousticModel
 from .partials import SegmentReader
 from .transcripts import Segment, Transcript, make_segment

@@ -12,6 +12,8 @@ import numpy as np
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.storage import check_destinations, replacing
 from deepspeech_training.runtime.alphabet import Alphabet
+from deepspeech_training.runtime.base.files import read_head
+from deepspeech_training.runtime.base.settings import given_or
 from deepspeech_training.runtime.decoding.kenlm_layout import SIGNATURE, WORD_STRINGS_FLAG, read_layout
 from deepspeech_training.runtime.decoding.ngram_lookup import UNKNOWN_WORD, is_sound, log10_probability, map_ngrams
 from deepspeech_training.runtime.decoding.open_vocabulary import OpenVocabulary
@@ -28,8 +30,6 @@ from deepspeech_training.runtime.decoding.scorer import (
 )
 from deepspeech_training.runtime.decoding.settings import OpenWeights, check_weight
 from deepspeech_training.runtime.decoding.vocabulary import serialize_vocabulary
-from deepspeech_training.runtime.files import read_head
-from deepspeech_training.runtime.settings import given_or
 from deepspeech_training.scorers.arpa import read_arpa
 from deepspeech_training.scorers.corpus import TextCorpus, read_corpus, read_dev, sampled_corpus, word_model
 from deepspeech_training.scorers.coverage import advice_on_unknown_words, describe_share

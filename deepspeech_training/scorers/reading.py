@@ -9,7 +9,7 @@ from itertools import chain
 from typing import Any, Iterable, Iterator, List, Tuple
 
 from deepspeech_training.errors import UserError
-from deepspeech_training.runtime.files import HEAD_BYTES, open_file, refuse_other_kind
+from deepspeech_training.runtime.base.files import HEAD_BYTES, open_file, refuse_other_kind
 from deepspeech_training.scorers.settings import ScorerSettings
 from deepspeech_training.text.cleaner import TextSettings
 from deepspeech_training.text.markup import without_markup, without_tags
@@ -83,7 +83,7 @@ def _read_blocks(path: str) -> Iterator[Tuple[int, str]]:
 
 
 def _read_transcripts(path: str) -> Iterable[str]:
-    from deepspeech_training.data.manifests import read_manifest
+    from deepspeech_training.corpus.manifests import read_manifest
 
     clips, malformed = read_manifest(path)
     if malformed:

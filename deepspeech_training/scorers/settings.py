@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Optional, Tuple
 
 from deepspeech_training.errors import UserError
+from deepspeech_training.runtime.base.settings import ANY, POSITIVE, REQUIRED, Settings, setting
 from deepspeech_training.runtime.decoding.kenlm_layout import MAX_ORDER
 from deepspeech_training.runtime.decoding.settings import DEFAULT_ALPHA, DEFAULT_BETA, WEIGHTS
-from deepspeech_training.runtime.settings import ANY, POSITIVE, REQUIRED, Settings, setting
 from deepspeech_training.text.number_languages import require_number_words
 from deepspeech_training.text.replacements import Replacements, read_replacements
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Dict, Iterable, List, Optional
 
 from deepspeech_training.runtime.alphabet import Alphabet, describe_character
-from deepspeech_training.runtime.files import shell_quote
+from deepspeech_training.runtime.base.files import shell_quote
 from deepspeech_training.text.characters import CharKind, is_letter, kind_of
 from deepspeech_training.text.corpus_rules import Rejected, Rule, apply_rule, to_ascii, unspeakable
 from deepspeech_training.text.letters import (

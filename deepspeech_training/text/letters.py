@@ -8,7 +8,7 @@ from typing import Dict, Iterable, Optional, Sequence, Set
 
 from deepspeech_training.io.storage import write_file
 from deepspeech_training.runtime.alphabet import Alphabet
-from deepspeech_training.runtime.files import is_file, join, read_text
+from deepspeech_training.runtime.base.files import is_file, join, read_text
 from deepspeech_training.runtime.spelling import is_turkic
 from deepspeech_training.text.characters import APOSTROPHES, RAISED_DIGITS, is_letter
 from deepspeech_training.text.markup import without_markup

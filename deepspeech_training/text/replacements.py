@@ -9,7 +9,7 @@ from typing import Dict, List, Match, NamedTuple, Optional, Pattern, Sequence, T
 from unicodedata import category, normalize
 
 from deepspeech_training.errors import UserError
-from deepspeech_training.runtime.files import read_text
+from deepspeech_training.runtime.base.files import read_text
 from deepspeech_training.runtime.spelling import lower_case
 from deepspeech_training.text.words import extends_word, letter_pattern
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Callable, Iterator, Optional
 
 from deepspeech_training.errors import UserError
-from deepspeech_training.runtime.files import read_head, refuse_other_kind
+from deepspeech_training.runtime.base.files import read_head, refuse_other_kind
 
 # Returns the cleaned text, or None to reject it.
 Validator = Callable[[str], Optional[str]]

@@ -4,7 +4,7 @@ import math
 from typing import List, Optional, Tuple
 
 from deepspeech_training.checkpoints.sidecar import DevFigures, RunState
-from deepspeech_training.runtime.settings import given_or
+from deepspeech_training.runtime.base.settings import given_or
 
 # With nearly every word wrong, the WER mostly counts the words that a model puts out, and rewards one that says less.
 HIGHEST_USEFUL_WER = 0.75

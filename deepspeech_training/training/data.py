@@ -10,16 +10,16 @@ from typing import Callable, Dict, Iterator, List, Mapping, Optional, Sequence, 
 import numpy as np
 
 from deepspeech_training.cluster.team import Workers
-from deepspeech_training.data.clips import ClipSet
-from deepspeech_training.data.corpus.splits import split_off_dev
-from deepspeech_training.data.loader import Batch, Loader, automatic_workers
-from deepspeech_training.data.plan import Step, heaviest_step, plan_epoch
-from deepspeech_training.data.prepare import prepare_training_set, warn_if_model_labelled
-from deepspeech_training.data.report import counted, length_of_audio
-from deepspeech_training.data.scratch import Scratch
-from deepspeech_training.data.settings import DEFAULT_SEED, HELD_OUT_SEED, DataSettings, LoaderSettings, PlanSettings
-from deepspeech_training.runtime.cores import usable_cores
-from deepspeech_training.runtime.settings import given_or
+from deepspeech_training.corpus.clips import ClipSet
+from deepspeech_training.corpus.prepare import prepare_training_set, warn_if_model_labelled
+from deepspeech_training.corpus.report import counted, length_of_audio
+from deepspeech_training.corpus.splits import split_off_dev
+from deepspeech_training.feeding.loader import Batch, Loader, automatic_workers
+from deepspeech_training.feeding.plan import Step, heaviest_step, plan_epoch
+from deepspeech_training.feeding.scratch import Scratch
+from deepspeech_training.feeding.settings import DEFAULT_SEED, HELD_OUT_SEED, DataSettings, LoaderSettings, PlanSettings
+from deepspeech_training.runtime.base.cores import usable_cores
+from deepspeech_training.runtime.base.settings import given_or
 from deepspeech_training.spec import ModelSpec
 from deepspeech_training.training import best
 

@@ -5,7 +5,7 @@ from typing import Sequence
 
 import numpy as np
 
-from deepspeech_training.data.augment import Augmentation, parse_augmentations
+from deepspeech_training.feeding.augment import Augmentation, parse_augmentations
 from deepspeech_training.runtime.narrow_band import is_narrow_band, is_wide_band
 from deepspeech_training.spec import ModelSpec
 from deepspeech_training.training.data import PlannedSet, plain_features

@@ -28,9 +28,9 @@ from deepspeech_training.backends.native.tape import Arena, Rows, Tape, Weight
 from deepspeech_training.backends.native.vectors import LANES, aligned
 from deepspeech_training.checkpoints.bundle import write_bundle
 from deepspeech_training.checkpoints.names import BETA_POWERS, GLOBAL_STEP, LEARNING_RATE, adam_age, adam_slots
-from deepspeech_training.data.loader import Batch
+from deepspeech_training.feeding.loader import Batch
 from deepspeech_training.network import Arrays, Geometry, Layer
-from deepspeech_training.runtime.cores import usable_cores
+from deepspeech_training.runtime.base.cores import usable_cores
 from deepspeech_training.training import optimizer
 from deepspeech_training.training.averaging import as_stored, average_of
 from deepspeech_training.training.data import LoadedStep

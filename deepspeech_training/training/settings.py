@@ -6,10 +6,10 @@ import re
 from dataclasses import dataclass, replace
 from typing import Dict, List, Optional, Tuple, Union
 
-from deepspeech_training.data.settings import DEFAULT_SEED, DataSettings
 from deepspeech_training.errors import UserError
+from deepspeech_training.feeding.settings import DEFAULT_SEED, DataSettings
 from deepspeech_training.network import NETWORKS, Geometry
-from deepspeech_training.runtime.settings import (
+from deepspeech_training.runtime.base.settings import (
     ABOVE_ZERO,
     ANY,
     DEV,

@@ -11,7 +11,7 @@ from deepspeech_training.checkpoints.catalog import Catalog, Entry, folder_for_s
 from deepspeech_training.checkpoints.load import Checkpoint, NoCheckpoint, load_checkpoint
 from deepspeech_training.checkpoints.sidecar import RunState, Sidecar
 from deepspeech_training.checkpoints.transfer import transfer
-from deepspeech_training.data.clips import ClipSet
+from deepspeech_training.corpus.clips import ClipSet
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.folder import Folder
 from deepspeech_training.io.progress import HEADLINE

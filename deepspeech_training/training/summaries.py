@@ -12,7 +12,7 @@ from typing import Dict, Tuple
 
 from deepspeech_training.checkpoints.catalog import folder_for_saving
 from deepspeech_training.io.storage import absolute
-from deepspeech_training.runtime.files import filesystem, is_remote
+from deepspeech_training.runtime.base.files import filesystem, is_remote
 from deepspeech_training.tf_compat import tf
 from deepspeech_training.training.settings import TrainSettings
 

@@ -11,7 +11,7 @@ from deepspeech_training.backends.tensorflow.batch import BatchInputs, StagedInp
 from deepspeech_training.backends.tensorflow.ops import logits_and_losses
 from deepspeech_training.checkpoints.bundle import write_bundle
 from deepspeech_training.checkpoints.names import GLOBAL_STEP, LEARNING_RATE
-from deepspeech_training.data.loader import Batch
+from deepspeech_training.feeding.loader import Batch
 from deepspeech_training.network import Arrays, Geometry, Weights
 from deepspeech_training.tf_compat import tf
 from deepspeech_training.training import optimizer

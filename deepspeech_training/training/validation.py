@@ -11,8 +11,8 @@ import numpy as np
 from deepspeech_training.backends.tensorflow.failures import explaining_failures
 from deepspeech_training.checkpoints.sidecar import DevFigures
 from deepspeech_training.cluster.team import ALONE, Workers
-from deepspeech_training.data.loader import Batch
 from deepspeech_training.evaluation.results import ErrorCounts, count_errors, greedy_text
+from deepspeech_training.feeding.loader import Batch
 from deepspeech_training.io.progress import Progress
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.signals import Interruption

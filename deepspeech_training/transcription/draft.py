@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from deepspeech_training.data.drafts import make_mark
+from deepspeech_training.corpus.drafts import make_mark
 from deepspeech_training.io.storage import absolute
-from deepspeech_training.runtime.files import is_remote
+from deepspeech_training.runtime.base.files import is_remote
 from deepspeech_training.runtime.transcripts import Segment
 
 TIER_NAME = "transcription"

@@ -13,10 +13,10 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from defusedxml import minidom
 
-from deepspeech_training.data.drafts import MARKS_NAME
-from deepspeech_training.data.importers.elan import ElanFile
+from deepspeech_training.corpus.drafts import MARKS_NAME
+from deepspeech_training.importers.elan import ElanFile
 from deepspeech_training.runtime.audio.reading import VIDEO_EXTENSIONS
-from deepspeech_training.runtime.files import is_file, is_remote
+from deepspeech_training.runtime.base.files import is_file, is_remote
 from deepspeech_training.runtime.transcripts import Segment
 from deepspeech_training.transcription.draft import TIER_NAME, Draft, relative_path
 from deepspeech_training.transcription.segmented import SegmentedFile, Slot

@@ -10,9 +10,9 @@ import tempfile
 from dataclasses import astuple, replace
 from typing import Iterable, Iterator, List, Mapping
 
-from deepspeech_training.data.drafts import DraftRecord, is_untouched, make_mark, read_record, write_record
+from deepspeech_training.corpus.drafts import DraftRecord, is_untouched, make_mark, read_record, write_record
 from deepspeech_training.io.storage import file_digest, free_name, naming_full_disk, replacing, write_file
-from deepspeech_training.runtime.files import exists, read_head
+from deepspeech_training.runtime.base.files import exists, read_head
 from deepspeech_training.runtime.transcripts import Segment, TimedWord
 from deepspeech_training.transcription.draft import Draft
 from deepspeech_training.transcription.elan import eaf_text

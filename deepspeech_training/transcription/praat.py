@@ -8,10 +8,10 @@ import re
 from pathlib import Path
 from typing import Any, Dict, Iterable, Iterator, List, Mapping, Match, Sequence, Tuple
 
-from deepspeech_training.data.drafts import MARKS_NAME
-from deepspeech_training.data.importers.praat import read_textgrid, textgrid_text
-from deepspeech_training.data.importers.tiers import Tier
+from deepspeech_training.corpus.drafts import MARKS_NAME
 from deepspeech_training.errors import UserError
+from deepspeech_training.importers.praat import read_textgrid, textgrid_text
+from deepspeech_training.importers.tiers import Tier
 from deepspeech_training.runtime.transcripts import Segment
 from deepspeech_training.transcription.draft import TIER_NAME, Draft
 from deepspeech_training.transcription.segmented import SegmentedFile, Slot

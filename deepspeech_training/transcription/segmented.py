@@ -8,8 +8,8 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Dict, Iterator, List, Mapping, NamedTuple, Sequence
 
-from deepspeech_training.data.importers.tiers import Tier, is_named, is_named_as_transcript, may_be_transcript
 from deepspeech_training.errors import UserError
+from deepspeech_training.importers.tiers import Tier, is_named, is_named_as_transcript, may_be_transcript
 
 log = logging.getLogger(__name__)
 

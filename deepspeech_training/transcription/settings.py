@@ -4,12 +4,12 @@ import os
 from dataclasses import dataclass
 from typing import Optional, Tuple
 
-from deepspeech_training.data.importers.microphones import TIER_SOURCE_HELP, parse_tier_sources
 from deepspeech_training.errors import UserError
+from deepspeech_training.importers.microphones import TIER_SOURCE_HELP, parse_tier_sources
 from deepspeech_training.runtime.audio.channels import channel_setting
+from deepspeech_training.runtime.base.settings import REQUIRED, Settings, setting
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
-from deepspeech_training.runtime.live_sources import MICROPHONE, PIPE
-from deepspeech_training.runtime.settings import REQUIRED, Settings, setting
+from deepspeech_training.runtime.live.sources import MICROPHONE, PIPE
 from deepspeech_training.transcription.formats import FORMAT_NAMES, format_named
 
 

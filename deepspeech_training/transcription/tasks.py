@@ -6,13 +6,13 @@ import os
 import unicodedata
 from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
-from deepspeech_training.data.drafts import COPY_TAG
-from deepspeech_training.data.importers.audio_files import comparable
-from deepspeech_training.data.importers.tiers import MAX_FILE_BYTES
+from deepspeech_training.corpus.drafts import COPY_TAG
 from deepspeech_training.errors import UserError
+from deepspeech_training.importers.audio_files import comparable
+from deepspeech_training.importers.tiers import MAX_FILE_BYTES
 from deepspeech_training.io.storage import check_destinations, names_in
 from deepspeech_training.runtime.audio.reading import EXTENSIONS
-from deepspeech_training.runtime.files import (
+from deepspeech_training.runtime.base.files import (
     exists,
     filesystem,
     is_file,

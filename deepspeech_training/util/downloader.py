@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any, List, Union
 
-from deepspeech_training.data.importers.download import download
+from deepspeech_training.importers.download import download
 
 _Path = Union[str, "os.PathLike[str]"]
 

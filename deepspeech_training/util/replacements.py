@@ -6,7 +6,7 @@ from typing import Any, Callable, NoReturn
 _TRAINING = "Give settings as flags, or use deepspeech_training.api.train."
 _RUNNING = "Use deepspeech_training.api.load_recognizer, or evaluate.py."
 _EVALUATING = "Use deepspeech_training.api.evaluate, or evaluate.py."
-_AUGMENTING = "Use deepspeech_training.data.augment."
+_AUGMENTING = "Use deepspeech_training.feeding.augment."
 _FILES = "Use deepspeech_training.io.storage."
 _STANDARD = "Use Python's own modules."
 
@@ -24,11 +24,11 @@ _REPLACEMENTS = {
     "util.config": _TRAINING,
     "util.flags": _TRAINING,
     "util.evaluate_tools": _EVALUATING,
-    "util.feeding": "Use deepspeech_training.data.loader.",
+    "util.feeding": "Use deepspeech_training.feeding.loader.",
     "util.gpu": "Use `deepspeech-training doctor`.",
     "util.io": _FILES,
     "util.logging": _STANDARD,
-    "util.sample_collections": "Use deepspeech_training.data.manifests, or `deepspeech-training convert`.",
+    "util.sample_collections": "Use deepspeech_training.corpus.manifests, or `deepspeech-training convert`.",
     "util.stm": "Convert the STM file to Kaldi's segments and text, and use `deepspeech-training import kaldi`.",
     "util.taskcluster": "Mozilla's build servers are gone; the clients are on PyPI.",
     "util.helpers.check_ctcdecoder_version": "The built-in decoder needs no such check.",

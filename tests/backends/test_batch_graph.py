@@ -3,7 +3,7 @@ import pytest
 
 from deepspeech_training.backends.tensorflow.batch import BatchInputs, StagedInputs
 from deepspeech_training.backends.tensorflow.ops import logits_and_losses
-from deepspeech_training.data.loader import Batch
+from deepspeech_training.feeding.loader import Batch
 from deepspeech_training.network import Geometry, initial_weights
 from deepspeech_training.tf_compat import tf
 

@@ -13,7 +13,7 @@ from deepspeech_training.backends.native.vectors import CPU_FEATURES
 from deepspeech_training.backends.tensorflow.batch import BatchInputs
 from deepspeech_training.backends.tensorflow.ctc import compiled_ctc_losses
 from deepspeech_training.backends.tensorflow.ops import logits_and_losses
-from deepspeech_training.data.loader import Batch
+from deepspeech_training.feeding.loader import Batch
 from deepspeech_training.network import Geometry, initial_weights
 from deepspeech_training.tf_compat import HAS_CPU_BFLOAT16, tf
 

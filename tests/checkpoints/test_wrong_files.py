@@ -6,7 +6,7 @@ import tarfile
 
 import pytest
 
-from tests.data.wrong_files import LFS_POINTER, PARQUET, WRONG_FILES
+from tests.corpus.wrong_files import LFS_POINTER, PARQUET, WRONG_FILES
 from tests.trainer import command, train
 
 

@@ -11,7 +11,7 @@ import filelock
 import pytest
 
 from deepspeech_training import api
-from deepspeech_training.data.prepare import read_clips
+from deepspeech_training.corpus.prepare import read_clips
 from deepspeech_training.evaluation.settings import TuningSettings
 from deepspeech_training.export import package
 from deepspeech_training.export.wheel import unpack_data

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from deepspeech_training.cli.main import main
-from deepspeech_training.data.prepare import read_clips
-from tests.data.importers.corpora import lay_out, sound
-from tests.data.sounds import chirp, encoded, make_set
+from deepspeech_training.corpus.prepare import read_clips
+from tests.corpus.sounds import chirp, encoded, make_set
+from tests.importers.corpora import lay_out, sound
 
 
 def test_a_sound_set_passes_with_its_statistics(tmp_path, capsys):

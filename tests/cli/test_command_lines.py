@@ -11,7 +11,7 @@ from deepspeech_training.cli.reference import COMMANDS, reference_lines
 from deepspeech_training.flags.importing import command_of
 from deepspeech_training.flags.parser import parse_command_line
 from deepspeech_training.flags.table import CHECKING, SCORING, TRAINING
-from deepspeech_training.runtime.arguments import parse_arguments, settings_from
+from deepspeech_training.runtime.package.arguments import parse_arguments, settings_from
 from deepspeech_training.runtime.serving.settings import ServerSettings
 from tests.trainer import ROOT, command
 

@@ -12,14 +12,14 @@ import pytest
 import soundfile
 
 from deepspeech_training.cli.main import main
-from deepspeech_training.data import sdb
-from deepspeech_training.data.prepare import read_clips
+from deepspeech_training.corpus import sdb
+from deepspeech_training.corpus.prepare import read_clips
 from deepspeech_training.errors import UserError
 from deepspeech_training.io import storage
 from deepspeech_training.io.storage import names_in
-from deepspeech_training.runtime.files import filesystem
-from tests.data.full_disk import room_for
-from tests.features.clips import RATE, noise, tone, write_set
+from deepspeech_training.runtime.base.files import filesystem
+from tests.corpus.full_disk import room_for
+from tests.feeding.clips import RATE, noise, tone, write_set
 from tests.trainer import command
 
 BIN = Path(__file__).parents[2] / "bin"

@@ -3,8 +3,8 @@ import tarfile
 import pytest
 
 from deepspeech_training.cli.main import main
-from deepspeech_training.data.manifests import read_manifest
-from tests.data.sounds import make_set
+from deepspeech_training.corpus.manifests import read_manifest
+from tests.corpus.sounds import make_set
 
 
 @pytest.fixture(autouse=True)

@@ -9,8 +9,8 @@ import soundfile
 from deepspeech_training.cli.listening_tools import compare_samples, play
 from deepspeech_training.cli.main import main
 from deepspeech_training.runtime.audio.reading import write_wav
-from tests.data.full_disk import room_for
-from tests.data.sounds import RATE, chirp
+from tests.corpus.full_disk import room_for
+from tests.corpus.sounds import RATE, chirp
 from tests.trainer import ROOT
 
 

@@ -6,9 +6,9 @@ import pytest
 from deepspeech_training.cli.main import main
 from deepspeech_training.runtime.alphabet import read_alphabet
 from deepspeech_training.runtime.decoding.scorer import read_scorer
-from tests.data.sounds import make_set
-from tests.data.wrong_files import WRONG_FILES, tar_bytes
-from tests.decoding.helpers import BYTES, DATA, decoder_for, spoken
+from tests.corpus.sounds import make_set
+from tests.corpus.wrong_files import WRONG_FILES, tar_bytes
+from tests.runtime.decoding.helpers import BYTES, DATA, decoder_for, spoken
 
 CLEAN = b"turn the light on\nturn it off\nit's dark\n"
 MANIFEST = b"wav_filename,wav_filesize,transcript\na.wav,1,Turn the light on\nb.wav,2,turn it off\nc.wav,3,it's dark\n"

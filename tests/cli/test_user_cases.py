@@ -54,6 +54,8 @@ def test_case_2_uses_the_old_release_s_features(run, source, monkeypatch):
 
 
 def test_case_3_exports_the_weights_just_trained(run):
+    for name in "train.csv", "dev.csv":  # The source knows the true text by heart, so no epoch could beat it.
+        Path(name).write_text(Path(name).read_text().replace("dark suit", "dark coat"))
     output = run(f"{CASE_3} --export_dir model --save_checkpoint_dir model")
     assert output.index("Trying the largest batch") < output.index("STARTING")
     graph = tf.GraphDef.FromString(Path("model/output_graph.pb").read_bytes())

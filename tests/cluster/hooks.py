@@ -10,7 +10,7 @@ import numpy as np
 
 from deepspeech_training.checkpoints.store import RunStore
 from deepspeech_training.cluster.ring import Ring
-from deepspeech_training.data.loader import Loader
+from deepspeech_training.feeding.loader import Loader
 from deepspeech_training.training import schedule
 from deepspeech_training.training.loop import Loop
 

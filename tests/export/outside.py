@@ -18,10 +18,6 @@ def run(*command, site=None):
 
 
 def from_stock_program(python, module, *arguments, site=None):
-    source = (
-        Path(__file__)
-        .with_name("stock_program.py")
-        .read_text("utf-8")
-        .replace("from deepspeech import", f"from {module} import")
-    )
+    source = Path(__file__).with_name("stock_program.py").read_text("utf-8")
+    source = source.replace("from deepspeech import", f"from {module} import")
     return dict(json.loads(run(python, "-c", source, *arguments, site=site)))

@@ -21,10 +21,9 @@ from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.exports import OnnxEngine
 from deepspeech_training.runtime.features import FeatureSettings
 from deepspeech_training.spec import ModelSpec, TrainedModel
-from tests import test_convolutional
+from tests import test_convolutional, tones
 from tests.browser import Browser
 from tests.export.models import random_model
-from tests.inference import tones
 from tests.trainer import ROOT
 
 EXAMPLE = ROOT / "examples/browser"

@@ -11,11 +11,11 @@ from deepspeech_training.export.exporter import check_export
 from deepspeech_training.export.settings import ExportSettings
 from deepspeech_training.network import Geometry
 from deepspeech_training.runtime.alphabet import Alphabet
+from deepspeech_training.runtime.base.files import filesystem
 from deepspeech_training.runtime.exports import RECORD
-from deepspeech_training.runtime.files import filesystem
-from tests.data.full_disk import room_for
-from tests.decoding.helpers import scorer_from_text
+from tests.corpus.full_disk import room_for
 from tests.export.models import SENTENCE, random_model
+from tests.runtime.decoding.helpers import scorer_from_text
 from tests.trainer import command, digests, saved, train
 
 CARD = "author_model_0.0.1.md"

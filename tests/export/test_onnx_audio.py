@@ -22,9 +22,8 @@ from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.exports import Metadata, OnnxEngine
 from deepspeech_training.runtime.features import FeatureSettings, context_windows, mfcc
 from deepspeech_training.spec import ModelSpec, TrainedModel
-from tests import test_another_network, test_convolutional
+from tests import test_another_network, test_convolutional, tones
 from tests.export.models import random_model
-from tests.inference import tones
 from tests.trainer import command
 
 NOTHING = np.zeros(0, np.float32)

@@ -17,13 +17,14 @@ from deepspeech_training.export.exporter import export
 from deepspeech_training.export.settings import ExportSettings
 from deepspeech_training.export.wheel import unpack_data
 from deepspeech_training.network import Geometry, initial_weights
-from deepspeech_training.runtime import package_command, packaged
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.audio.reading import write_wav
-from deepspeech_training.runtime.client import Model
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
 from deepspeech_training.runtime.exports import Metadata
 from deepspeech_training.runtime.features import FeatureSettings
+from deepspeech_training.runtime.package import command as package_command
+from deepspeech_training.runtime.package import packaged
+from deepspeech_training.runtime.package.client import Model
 from deepspeech_training.spec import ModelSpec, TrainedModel
 from tests.export.models import SENTENCE, random_model
 from tests.export.packages import write_unchecked

@@ -4,8 +4,8 @@ import logging
 
 import pytest
 
-from deepspeech_training.data.importers.subtitles import parse_subtitles
-from deepspeech_training.data.report import list_unspoken_labels
+from deepspeech_training.corpus.report import list_unspoken_labels
+from deepspeech_training.importers.subtitles import parse_subtitles
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.text.cleaner import Cleaner, TextSettings
 from deepspeech_training.text.corpus_rules import Rejected, plain_sentence

@@ -6,21 +6,21 @@ from types import SimpleNamespace
 
 import pytest
 
-from deepspeech_training.data.importers.folder import import_folder
-from deepspeech_training.data.importers.pipeline import ImportSettings, Shares
-from deepspeech_training.data.manifests import read_manifest
-from deepspeech_training.data.prepare import alphabet_from_manifests
-from deepspeech_training.jobs.aligning.script import Script
-from deepspeech_training.jobs.labelling.labeller import Reading
-from deepspeech_training.jobs.labelling.screening import Label, Screening
-from deepspeech_training.jobs.labelling.settings import LabelSettings
+from deepspeech_training.aligning.script import Script
+from deepspeech_training.corpus.manifests import read_manifest
+from deepspeech_training.corpus.prepare import alphabet_from_manifests
+from deepspeech_training.importers.folder import import_folder
+from deepspeech_training.importers.pipeline import ImportSettings, Shares
+from deepspeech_training.labelling.screening import Label, Screening
+from deepspeech_training.labelling.settings import LabelSettings
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.audio.reading import write_wav
 from deepspeech_training.runtime.decoding.scorer import read_scorer
 from deepspeech_training.scorers.package import build_scorer
 from deepspeech_training.scorers.settings import ScorerSettings
+from deepspeech_training.teachers.labeller import Reading
 from deepspeech_training.text.cleaner import TextSettings
-from tests.data.sounds import RATE, chirp
+from tests.corpus.sounds import RATE, chirp
 from tests.test_text_is_kept import stored_entries
 
 SEEDS = range(40)

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from deepspeech_training.data.importers import kaldi, librispeech, voxforge
 from deepspeech_training.errors import UserError
+from deepspeech_training.importers import kaldi, librispeech, voxforge
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.text.cleaner import Cleaner, TextSettings
 from deepspeech_training.text.corpus_rules import Rejected, plain_sentence

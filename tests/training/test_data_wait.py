@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 
 from deepspeech_training.backends import compute
-from deepspeech_training.data import loader
-from deepspeech_training.data.settings import LoaderSettings
 from deepspeech_training.devices.hardware import Hardware
+from deepspeech_training.feeding import loader
+from deepspeech_training.feeding.settings import LoaderSettings
 from deepspeech_training.training import data as data_wait
 from tests.trainer import train
 

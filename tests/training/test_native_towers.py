@@ -8,8 +8,8 @@ import pytest
 from deepspeech_training.backends.compute import Compute, ComputeSettings
 from deepspeech_training.backends.native.product import HAS_BFLOAT16_PRODUCTS
 from deepspeech_training.checkpoints.names import BETA_POWERS
-from deepspeech_training.data.loader import Batch
 from deepspeech_training.devices.hardware import Hardware
+from deepspeech_training.feeding.loader import Batch
 from deepspeech_training.network import INPUT_WIDTH, NETWORKS, Geometry, Hidden, Layer, Linear, initial_weights
 from deepspeech_training.training import native_towers
 from deepspeech_training.training.native_towers import NativeTowers

@@ -9,7 +9,7 @@ from deepspeech_training.backends.tensorflow.batch import BatchInputs
 from deepspeech_training.backends.tensorflow.ops import logits_and_losses
 from deepspeech_training.checkpoints.mapping import LSTM_KERNEL
 from deepspeech_training.checkpoints.names import BETA_POWERS, adam_slots
-from deepspeech_training.data.settings import DataSettings
+from deepspeech_training.feeding.settings import DataSettings
 from deepspeech_training.loading import ModelSource, open_network
 from deepspeech_training.network import INPUT_WIDTH, initial_weights
 from deepspeech_training.runtime.features import mfcc

@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from deepspeech_training.io.storage import names_in, replacing
-from deepspeech_training.runtime.files import open_file
+from deepspeech_training.runtime.base.files import open_file
 from tests.trainer import command, loss_on, reported_loss, train
 
 

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from deepspeech_training.data.settings import DataSettings
+from deepspeech_training.feeding.settings import DataSettings
 from deepspeech_training.io.progress import Forecast
 from deepspeech_training.network import ROBUST, Geometry
 from deepspeech_training.training.settings import CheckpointSettings, TrainSettings

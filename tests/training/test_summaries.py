@@ -5,7 +5,7 @@ from pathlib import Path
 
 import fsspec.implementations.memory
 
-from deepspeech_training.data.settings import DataSettings
+from deepspeech_training.feeding.settings import DataSettings
 from deepspeech_training.training.settings import CheckpointSettings, TrainSettings
 from deepspeech_training.training.summaries import Summaries, summary_folder
 from tests.trainer import train

@@ -21,7 +21,7 @@ def greedy_errors(manifest, folder):
     from deepspeech_training.backends.compute import ComputeSettings, choose_compute
     from deepspeech_training.backends.tensorflow.model import TensorFlowModel
     from deepspeech_training.checkpoints.load import load_model
-    from deepspeech_training.data.settings import CheckSettings
+    from deepspeech_training.corpus.settings import CheckSettings
     from deepspeech_training.evaluation.evaluation import read_test_set, run_network
     from deepspeech_training.io.progress import Progress
 

@@ -10,18 +10,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deepspeech_training import api
-from deepspeech_training.data.clips import Clip
-from deepspeech_training.data.plan import heaviest_step, plan_epoch
-from deepspeech_training.data.settings import DataSettings, LoaderSettings, PlanSettings
+from deepspeech_training.corpus.clips import Clip
 from deepspeech_training.errors import UserError
+from deepspeech_training.feeding.plan import heaviest_step, plan_epoch
+from deepspeech_training.feeding.settings import DataSettings, LoaderSettings, PlanSettings
 from deepspeech_training.network import CONVOLUTIONAL, Geometry
 from deepspeech_training.spec import ModelRequest
 from deepspeech_training.training.data import open_data
 from deepspeech_training.training.loop import Loop
 from deepspeech_training.training.settings import CheckpointSettings, TrainSettings
 from deepspeech_training.training.sizing import sized
-from tests.data.test_model_labelled import marked
-from tests.data.test_plan import DURATIONS, any_settings, merged, padded_seconds
+from tests.corpus.test_model_labelled import marked
+from tests.feeding.test_plan import DURATIONS, any_settings, merged, padded_seconds
 from tests.trainer import assert_same_variables, command, saved, train
 
 any_clips = st.lists(st.tuples(st.floats(0.02, 30), st.sampled_from([0.01, 0.5, 1, 2.25, 3])), min_size=1, max_size=40)
@@ -83,7 +83,7 @@ def test_a_clip_is_read_once_and_each_hearing_is_augmented_anew(tones, tmp_path,
     reads, read = [], Clip.read
     monkeypatch.setattr(Clip, "read", lambda clip, rate: reads.append(clip.id) or read(clip, rate))
     loader = LoaderSettings((augment,), str(tmp_path), workers=1, memory_bytes=0)
-    monkeypatch.setattr("deepspeech_training.data.cache.RESERVED_BYTES", 0)
+    monkeypatch.setattr("deepspeech_training.feeding.cache.RESERVED_BYTES", 0)
     with opened(tones, (1, 3), loader=loader) as data:
         features = {batch.features.tobytes() for (batch,) in data.train.loader.steps(data.train.plan(0, 1))}
     assert len(features) == 11 + 3 * 3 and len(reads) == 11 + 3

@@ -5,6 +5,6 @@ Arrays hold float32, or bfloat16 in the guise of uint16. Arithmetic is float32.
 
 from pathlib import Path
 
-from deepspeech_training.runtime.jit import entry_compiler
+from deepspeech_training.runtime.base.jit import entry_compiler
 
 entry = entry_compiler(Path(__file__).parent.glob("*.py"))

@@ -21,7 +21,7 @@ from deepspeech_training.backends.native.vectors import (
     total,
     uniform,
 )
-from deepspeech_training.runtime.jit import inner
+from deepspeech_training.runtime.base.jit import inner
 
 BIAS, GAMMA, BETA = range(3)  # the rows of a layer's parameters; without layer norm it has only the first
 _FRAMES_IN_A_GROUP = 256  # gradients are summed by group, so that they do not depend on the number of threads

@@ -13,7 +13,7 @@ from deepspeech_training.backends.native import entry
 from deepspeech_training.backends.native.dense import clear
 from deepspeech_training.backends.native.vectors import LANES, aligned, filled, load, store, total
 from deepspeech_training.network import CONVOLUTION_EPSILON
-from deepspeech_training.runtime.jit import inner
+from deepspeech_training.runtime.base.jit import inner
 
 Rows = Tuple[int, ...]
 Allocate = Callable[..., np.ndarray]  # of a shape and a type

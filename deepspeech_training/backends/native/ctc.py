@@ -21,7 +21,7 @@ from deepspeech_training.backends.native.vectors import (
     store,
     total,
 )
-from deepspeech_training.runtime.jit import inner
+from deepspeech_training.runtime.base.jit import inner
 
 _NEVER = -1e30  # the logarithm of 0, finite so that differences are too
 _MARGIN = 2

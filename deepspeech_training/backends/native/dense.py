@@ -21,7 +21,7 @@ from deepspeech_training.backends.native.product import (
     values_per_word,
 )
 from deepspeech_training.backends.native.vectors import LANES, aligned, clipped, if_above, load, store
-from deepspeech_training.runtime.jit import inner
+from deepspeech_training.runtime.base.jit import inner
 
 _TILE = 16  # a transpose goes by squares, whose rows and columns both stay in the cache
 

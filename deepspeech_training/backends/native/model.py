@@ -24,11 +24,11 @@ from deepspeech_training.network import (
     Ops,
     State,
 )
-from deepspeech_training.runtime.cores import usable_cores
+from deepspeech_training.runtime.base.cores import usable_cores
 from deepspeech_training.spec import TrainedModel
 
 if TYPE_CHECKING:  # It imports pandas, which transcription does without.
-    from deepspeech_training.data.loader import Batch
+    from deepspeech_training.feeding.loader import Batch
 
 
 class _LstmKernel:

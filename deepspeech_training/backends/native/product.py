@@ -30,7 +30,7 @@ from deepspeech_training.backends.native.vectors import (
     load,
     store_words,
 )
-from deepspeech_training.runtime.jit import inner
+from deepspeech_training.runtime.base.jit import inner
 
 HAS_BFLOAT16_PRODUCTS = "+avx512bf16" in CPU_FEATURES
 PANEL = 2 * LANES  # columns

@@ -22,7 +22,7 @@ from deepspeech_training.backends.native.vectors import (
     tanh,
 )
 from deepspeech_training.network import LstmState
-from deepspeech_training.runtime.jit import inner
+from deepspeech_training.runtime.base.jit import inner
 
 _GATES = 4  # input, candidate, forget, output
 _WEIGHTS_PER_THREAD = 100_000  # a smaller part of a step takes less time than waiting for the others

@@ -14,8 +14,8 @@ from numba import types
 from numba.extending import intrinsic
 
 from deepspeech_training.backends.native.vectors import Typed, address, aligned_zeros
-from deepspeech_training.runtime.cores import usable_cores
-from deepspeech_training.runtime.jit import inner
+from deepspeech_training.runtime.base.cores import usable_cores
+from deepspeech_training.runtime.base.jit import inner
 
 # A board has a row for each part, which counts its steps that are begun, and a last row that counts the parts done.
 _BOARD_WIDTH = 16  # keeps the counters on cache lines of their own

@@ -17,7 +17,7 @@ from deepspeech_training.backends.native.dense import (
 from deepspeech_training.backends.native.product import BLOCK_WORDS, pack_rows
 from deepspeech_training.backends.native.tape import Arena
 from deepspeech_training.backends.native.vectors import LANES, filled, load, store, total
-from deepspeech_training.runtime.jit import inner
+from deepspeech_training.runtime.base.jit import inner
 
 _TINY = 1e-30  # keeps a matrix of zeros, and a moment that decays for good, clear of NaN and of slow denormal numbers
 

@@ -16,7 +16,7 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
-from deepspeech_training.runtime.jit import inner
+from deepspeech_training.runtime.base.jit import inner
 
 _ASKED_FEATURES = numba.config.CPU_FEATURES  # empty, not None, under NUMBA_CPU_NAME=generic
 CPU_FEATURES = frozenset((get_host_cpu_features() if _ASKED_FEATURES is None else _ASKED_FEATURES).split(","))

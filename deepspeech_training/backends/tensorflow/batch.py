@@ -4,7 +4,7 @@ from typing import Any, Dict, Mapping, Optional, Tuple
 
 import numpy as np
 
-from deepspeech_training.data.loader import Batch
+from deepspeech_training.feeding.loader import Batch
 from deepspeech_training.network import INPUT_WIDTH
 from deepspeech_training.runtime.features import COEFFICIENTS, CONTEXT_FRAMES, WINDOW_FRAMES
 from deepspeech_training.tf_compat import HOST, tf

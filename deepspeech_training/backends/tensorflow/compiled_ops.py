@@ -7,7 +7,7 @@ import numpy as np
 from deepspeech_training.backends.native import activation, convolution, recurrence
 from deepspeech_training.backends.native.product import HAS_BFLOAT16_PRODUCTS
 from deepspeech_training.backends.tensorflow.batch import Packing
-from deepspeech_training.runtime.cores import usable_cores
+from deepspeech_training.runtime.base.cores import usable_cores
 from deepspeech_training.tf_compat import tf
 
 Result = Tuple[tf.DType, Sequence[Optional[int]]]  # its type and shape

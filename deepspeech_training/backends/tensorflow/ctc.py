@@ -10,7 +10,7 @@ import numpy as np
 from deepspeech_training.backends.native.ctc import losses_alone, losses_and_gradient
 from deepspeech_training.backends.tensorflow.compiled_ops import compiled_op
 from deepspeech_training.backends.tensorflow.failures import reason_of
-from deepspeech_training.runtime.cores import usable_cores
+from deepspeech_training.runtime.base.cores import usable_cores
 from deepspeech_training.tf_compat import HOST, tf
 
 

@@ -4,8 +4,8 @@ import contextlib
 import re
 from typing import Iterator, Sequence
 
-from deepspeech_training.data.loader import Batch
 from deepspeech_training.errors import UserError
+from deepspeech_training.feeding.loader import Batch
 from deepspeech_training.tf_compat import tf
 
 _NAMED_CLIPS = 5

@@ -9,8 +9,8 @@ from deepspeech_training.backends.interfaces import MeasurableModel, client_stat
 from deepspeech_training.backends.tensorflow.batch import BatchInputs, Variables
 from deepspeech_training.backends.tensorflow.failures import explaining_device_errors, explaining_failures
 from deepspeech_training.backends.tensorflow.ops import BlockStreamOps, logits_and_losses
-from deepspeech_training.data.loader import Batch
 from deepspeech_training.errors import UserError
+from deepspeech_training.feeding.loader import Batch
 from deepspeech_training.network import INPUT_WIDTH, LstmState, Weights
 from deepspeech_training.spec import TrainedModel
 from deepspeech_training.tf_compat import tf

@@ -31,7 +31,7 @@ from deepspeech_training.network import (
     Ops,
     Weights,
 )
-from deepspeech_training.runtime.cores import usable_cores
+from deepspeech_training.runtime.base.cores import usable_cores
 from deepspeech_training.tf_compat import COMPILES_EACH_PRODUCT_SHAPE, HOST, tf
 
 Dropout = Callable[[tf.Tensor, int], tf.Tensor]  # of rows, and their layer's number

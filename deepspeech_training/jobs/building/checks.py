@@ -10,25 +10,25 @@ from typing import Dict, Iterator, NamedTuple, Optional, Sequence
 
 from deepspeech_training.checkpoints.catalog import Catalog
 from deepspeech_training.checkpoints.load import Checkpoint, load_checkpoint
-from deepspeech_training.data.augment import Augmenter, parse_augmentations
-from deepspeech_training.data.clips import ClipSet
-from deepspeech_training.data.manifests import read_manifest
-from deepspeech_training.data.prepare import (
+from deepspeech_training.corpus.clips import ClipSet
+from deepspeech_training.corpus.manifests import read_manifest
+from deepspeech_training.corpus.prepare import (
     prepare_test_set,
     prepare_training_set,
     warn_if_model_labelled,
     warn_of_shared_clips,
 )
-from deepspeech_training.data.tars import shards
+from deepspeech_training.corpus.tars import shards
 from deepspeech_training.devices.hardware import find_hardware
 from deepspeech_training.errors import UserError
 from deepspeech_training.evaluation.overlap import Overlap, find_overlap
+from deepspeech_training.feeding.augment import Augmenter, parse_augmentations
 from deepspeech_training.io.folder import Folder
 from deepspeech_training.io.storage import check_destinations, digest
 from deepspeech_training.jobs.building.plan import Build
 from deepspeech_training.jobs.building.sets import contents
 from deepspeech_training.runtime.alphabet import Alphabet
-from deepspeech_training.runtime.files import file_stamp, is_remote
+from deepspeech_training.runtime.base.files import file_stamp, is_remote
 from deepspeech_training.scorers.reading import SentenceReader
 from deepspeech_training.text.cleaner import TextSettings
 

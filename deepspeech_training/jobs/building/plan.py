@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Dict, List, Mapping, NamedTuple, Optional, Sequence, Tuple
 
 from deepspeech_training.checkpoints.sidecar import RunState
-from deepspeech_training.data.corpus.finding import CorpusFiles
+from deepspeech_training.corpus.finding import CorpusFiles
 from deepspeech_training.evaluation.settings import EvaluationSettings, TuningSettings
 from deepspeech_training.export.settings import ExportSettings
 from deepspeech_training.jobs.building.settings import BuildOptions, Output

@@ -8,13 +8,13 @@ from typing import Any, Dict, List, Mapping, Optional, Sequence
 
 import numpy as np
 
-from deepspeech_training.data.clips import ClipSet, is_models_mark
-from deepspeech_training.data.corpus.spans import Span
-from deepspeech_training.data.corpus.speech import Speech
-from deepspeech_training.data.corpus.store import Change, Store, changed_cells, row_key
-from deepspeech_training.data.corpus.supervisions import EDITABLE, SETS
-from deepspeech_training.data.manifests import csv_bytes, csv_table, write_manifest
-from deepspeech_training.data.prepare import read_clips
+from deepspeech_training.corpus.clips import ClipSet, is_models_mark
+from deepspeech_training.corpus.manifests import csv_bytes, csv_table, write_manifest
+from deepspeech_training.corpus.prepare import read_clips
+from deepspeech_training.corpus.spans import Span
+from deepspeech_training.corpus.speech import Speech
+from deepspeech_training.corpus.store import Change, Store, changed_cells, row_key
+from deepspeech_training.corpus.supervisions import EDITABLE, SETS
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.storage import digest
 from deepspeech_training.jobs.building.settings import Output

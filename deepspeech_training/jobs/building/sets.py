@@ -11,15 +11,15 @@ from typing import Any, Dict, List, NamedTuple, Optional, Sequence, Tuple
 import numpy as np
 
 from deepspeech_training.checkpoints.catalog import folder_for_saving, is_archive
-from deepspeech_training.data.clips import ClipSet
-from deepspeech_training.data.corpus.copies import shares_speech
-from deepspeech_training.data.corpus.delivery import amount
-from deepspeech_training.data.corpus.rules import IS_HELD_OUT, IS_REPLACED
-from deepspeech_training.data.corpus.spans import EDGE_SECONDS, PAUSE_SECONDS, Span
-from deepspeech_training.data.corpus.speech import Speech, overlapping
-from deepspeech_training.data.corpus.splits import Shares, split_clips
-from deepspeech_training.data.corpus.supervisions import HELD_OUT, LISTED, SETS
-from deepspeech_training.data.measure import Limit, Shortlist, measure
+from deepspeech_training.corpus.clips import ClipSet
+from deepspeech_training.corpus.copies import shares_speech
+from deepspeech_training.corpus.delivery import amount
+from deepspeech_training.corpus.measure import Limit, Shortlist, measure
+from deepspeech_training.corpus.rules import IS_HELD_OUT, IS_REPLACED
+from deepspeech_training.corpus.spans import EDGE_SECONDS, PAUSE_SECONDS, Span
+from deepspeech_training.corpus.speech import Speech, overlapping
+from deepspeech_training.corpus.splits import Shares, split_clips
+from deepspeech_training.corpus.supervisions import HELD_OUT, LISTED, SETS
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.folder import Folder
 from deepspeech_training.io.progress import HEADLINE
@@ -30,7 +30,7 @@ from deepspeech_training.jobs.building.set_files import SetFiles, edited, names_
 from deepspeech_training.jobs.building.settings import Output
 from deepspeech_training.jobs.building.trained import TrainedSpeech
 from deepspeech_training.runtime.audio.channels import channel_index
-from deepspeech_training.runtime.files import is_remote
+from deepspeech_training.runtime.base.files import is_remote
 from deepspeech_training.voices import speaker_key
 
 log = logging.getLogger(__name__)

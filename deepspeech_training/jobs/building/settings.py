@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from typing import Optional, Tuple
 
-from deepspeech_training.runtime.settings import FRACTION, Settings, setting
+from deepspeech_training.runtime.base.settings import FRACTION, Settings, setting
 
 
 @dataclass(frozen=True)

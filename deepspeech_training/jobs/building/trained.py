@@ -6,15 +6,15 @@ from typing import Dict, Iterator, List, Sequence
 
 from deepspeech_training.checkpoints.catalog import Catalog
 from deepspeech_training.checkpoints.identify import read_flags_evidence
-from deepspeech_training.data.clips import AudioSource, ClipSet
-from deepspeech_training.data.corpus.spans import Span
-from deepspeech_training.data.corpus.speech import Speech
-from deepspeech_training.data.manifests import read_manifest
-from deepspeech_training.data.measure import measure
+from deepspeech_training.corpus.clips import AudioSource, ClipSet
+from deepspeech_training.corpus.manifests import read_manifest
+from deepspeech_training.corpus.measure import measure
+from deepspeech_training.corpus.spans import Span
+from deepspeech_training.corpus.speech import Speech
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.folder import Folder
 from deepspeech_training.io.storage import absolute
-from deepspeech_training.runtime.settings import split_list
+from deepspeech_training.runtime.base.settings import split_list
 
 log = logging.getLogger(__name__)
 

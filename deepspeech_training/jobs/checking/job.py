@@ -7,23 +7,23 @@ from typing import List, Optional, Sequence
 
 import numpy as np
 
-from deepspeech_training.data import report
-from deepspeech_training.data.check import REMARKS, CheckResult, check_set, find_shared_clips
-from deepspeech_training.data.clips import ClipSet, Finding
-from deepspeech_training.data.label_census import MOST_LISTED, LabelCensus
-from deepspeech_training.data.manifests import manifest_form, write_manifest
-from deepspeech_training.data.prepare import alphabet_from_manifests, report_path, save_findings
-from deepspeech_training.data.settings import CheckSettings
-from deepspeech_training.data.tars import shards
+from deepspeech_training.corpus import report
+from deepspeech_training.corpus.check import REMARKS, CheckResult, check_set, find_shared_clips
+from deepspeech_training.corpus.clips import ClipSet, Finding
+from deepspeech_training.corpus.label_census import MOST_LISTED, LabelCensus
+from deepspeech_training.corpus.manifests import manifest_form, write_manifest
+from deepspeech_training.corpus.prepare import alphabet_from_manifests, report_path, save_findings
+from deepspeech_training.corpus.settings import CheckSettings
+from deepspeech_training.corpus.tars import shards
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import say
 from deepspeech_training.io.storage import absolute, check_destinations, write_file
 from deepspeech_training.jobs.checking.settings import USUAL_PAGE_CLIPS, CheckOptions
 from deepspeech_training.runtime.alphabet import Alphabet, read_alphabet
+from deepspeech_training.runtime.base.files import exists, join
+from deepspeech_training.runtime.base.settings import given_or, split_list
 from deepspeech_training.runtime.features import FeatureSettings, Framing
-from deepspeech_training.runtime.files import exists, join
 from deepspeech_training.runtime.model import AcousticModel
-from deepspeech_training.runtime.settings import given_or, split_list
 
 _INNER_FOLDERS = ("sets", "clips", "audios")  # of a build, and of Common Voice
 _MOST_PAGE_CLIPS = 1000  # tens of megabytes, and more than anyone hears at one sitting

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Optional
 
-from deepspeech_training.data.settings import CheckSettings
+from deepspeech_training.corpus.settings import CheckSettings
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.audio.channels import channel_setting
+from deepspeech_training.runtime.base.settings import ANY, Settings, setting
 from deepspeech_training.runtime.features import FeatureSettings
-from deepspeech_training.runtime.settings import ANY, Settings, setting
 
 USUAL_PAGE_CLIPS = 100
 _RANKING = "Finding wrong transcripts"

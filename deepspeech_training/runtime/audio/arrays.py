@@ -5,8 +5,8 @@ from typing import Optional, Union
 
 import numpy as np
 
-from ..errors import UserError
-from ..files import AUDIO, HEAD_BYTES, file_kind
+from ..base.errors import UserError
+from ..base.files import AUDIO, HEAD_BYTES, file_kind
 from .channels import Mixer
 from .reading import MAX_RATE, MIN_RATE
 

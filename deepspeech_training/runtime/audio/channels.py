@@ -7,7 +7,7 @@ from typing import Any, Optional, Set, Tuple
 
 import numpy as np
 
-from ..settings import Settings, setting
+from ..base.settings import Settings, setting
 from .faults import MISSING, AudioError
 
 log = logging.getLogger(__name__)

@@ -7,8 +7,8 @@ from typing import IO, Dict, NamedTuple, Optional, Tuple
 
 import soundfile
 
-from ..errors import UserError
-from ..files import AUDIO, ZIP, file_kind, file_stamp, is_remote, shell_quote
+from ..base.errors import UserError
+from ..base.files import AUDIO, ZIP, file_kind, file_stamp, is_remote, shell_quote
 from .mp3_header import unbroken_mp3
 from .ogg_pages import MAX_PAGE_BYTES, OPUS_GRANULE_RATE, unbroken_ogg
 from .wav_header import PLACEHOLDER_LENGTH, AudioChunk

@@ -21,7 +21,7 @@ from typing import IO, Any, ContextManager, Dict, Iterator, NamedTuple, Optional
 
 import numpy as np
 
-from ..files import MEDIA_SIGNATURES, file_stamp, is_remote, open_file
+from ..base.files import MEDIA_SIGNATURES, file_stamp, is_remote, open_file
 from .faults import EMPTY, TRUNCATED, UNDECODABLE, UNKNOWN_LENGTH, AudioError, Damage
 from .mp3_header import id3_bytes
 

@@ -12,8 +12,8 @@ from typing import Iterable, Iterator, NamedTuple, Optional
 import numpy as np
 import soundfile
 
-from ..errors import UserError
-from ..files import AUDIO, HEAD_BYTES, file_kind
+from ..base.errors import UserError
+from ..base.files import AUDIO, HEAD_BYTES, file_kind
 from .channels import MOST_CHANNELS
 from .mp3_header import starts_with_frames
 from .reading import MAX_RATE, MIN_RATE

@@ -12,7 +12,7 @@ import numpy as np
 import soundfile
 import soxr
 
-from ..files import is_remote, open_file
+from ..base.files import is_remote, open_file
 from .channels import Mixer, warn_if_unrelated
 from .faults import (
     EMPTY,

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Optional, Tuple
 
 import numpy as np
 
-from ..jit import inner
+from ..base.jit import inner
 from .kenlm_layout import MAX_ORDER
 from .ngram_lookup import entry
 from .open_scores import OpenLanguage, spell_openly

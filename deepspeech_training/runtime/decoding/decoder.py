@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Deque, Dict, Iterable, Iterator, List, Optiona
 import numpy as np
 
 from ..alphabet import Alphabet
-from ..cores import usable_cores
-from ..errors import UserError
-from ..settings import given_or
+from ..base.cores import usable_cores
+from ..base.errors import UserError
+from ..base.settings import given_or
 from ..transcripts import Transcript
 from .settings import DecoderSettings, OpenWeights, check_weight, prepare_frames
 

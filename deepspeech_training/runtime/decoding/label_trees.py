@@ -8,7 +8,7 @@ from typing import Any, List, Sequence, Tuple
 
 import numpy as np
 
-from ..jit import inner
+from ..base.jit import inner
 from .kenlm_layout import Damaged
 
 ROOT, NO_NODE = 0, -1

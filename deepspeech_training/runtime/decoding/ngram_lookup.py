@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from ..jit import entry_compiler, inner
+from ..base.jit import entry_compiler, inner
 from .kenlm_layout import TRIE, Layout, Section
 
 # For the functions of these files that Python calls.

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Tuple
 
 import numpy as np
 
-from ..jit import inlined, inner
+from ..base.jit import inlined, inner
 from .label_trees import END_OFFSET, NO_NODE, ROOT, child, predict, start_context
 from .ngram_lookup import UNKNOWN_WORD, entry, log10_probability
 from .open_vocabulary import Tables

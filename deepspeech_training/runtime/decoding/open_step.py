@@ -8,7 +8,7 @@ from typing import Any, Tuple
 
 import numpy as np
 
-from ..jit import inner
+from ..base.jit import inner
 from .beam_step import DAMAGED_SCORER, HYPOTHESIS, Buffers, carry_over, has_extension, keep_best, replace_beam
 from .ngram_lookup import entry
 from .open_scores import OPEN_FIELDS, OpenLanguage, may_follow, take_step

@@ -13,8 +13,8 @@ from unicodedata import normalize
 import numpy as np
 
 from ..alphabet import Alphabet
-from ..errors import UserError
-from ..files import COMPRESSED, file_kind, is_remote, refuse_other_kind
+from ..base.errors import UserError
+from ..base.files import COMPRESSED, file_kind, is_remote, refuse_other_kind
 from .kenlm_layout import SIGNATURE, TYPES, Damaged, Layout, Truncated, read_layout, take
 from .ngram_lookup import UNKNOWN_WORD, Ngrams, find_word, is_sound, map_ngrams
 from .open_vocabulary import OpenVocabulary, read_open_vocabulary

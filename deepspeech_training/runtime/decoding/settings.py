@@ -6,8 +6,8 @@ from typing import NamedTuple, Optional, Tuple
 
 import numpy as np
 
-from ..errors import UserError
-from ..settings import DECODE, POSITIVE, Settings, setting
+from ..base.errors import UserError
+from ..base.settings import DECODE, POSITIVE, Settings, setting
 
 DECODERS = ("auto", "builtin", "ds_ctcdecoder")
 VOCABULARIES = ("auto", "open", "closed")

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Tuple
 
 import numpy as np
 
-from ..jit import inner
+from ..base.jit import inner
 from .ngram_lookup import UNKNOWN_WORD, Ngrams, entry, find_word, log10_probability
 from .vocabulary import LONGEST_UNIT, Vocabulary
 

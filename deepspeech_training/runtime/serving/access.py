@@ -6,7 +6,7 @@ import ipaddress
 from typing import NamedTuple, Optional, Sequence
 from urllib.parse import unquote, urlsplit
 
-from ..errors import UserError
+from ..base.errors import UserError
 
 ANY_ORIGIN = "*"
 _OPAQUE_ORIGINS = ("null", "file://")  # what browsers send for a page from a file, or in a sandbox

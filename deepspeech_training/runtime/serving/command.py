@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from ..endpointing import EndpointSettings
-from ..errors import UserError
+from ..base.errors import UserError
+from ..live.endpointing import EndpointSettings
 from .settings import ServerSettings
 
 if TYPE_CHECKING:

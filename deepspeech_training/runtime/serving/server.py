@@ -14,12 +14,12 @@ from typing import Awaitable, Callable, Dict, Iterator, Set, cast
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from ..cores import usable_cores
-from ..endpointing import EndpointSettings
-from ..errors import UserError
+from ..base.cores import usable_cores
+from ..base.errors import UserError
+from ..base.signals import stop_signals
+from ..live.endpointing import EndpointSettings
 from ..model import Closable
 from ..recognizer import Recognizer
-from ..signals import stop_signals
 from .access import ANY_ORIGIN, Access, is_loopback
 from .conversation import TIMEOUT_WHEN_STOPPING, Conversation, Notices, Stopping, WebSocket
 from .limits import Connection, RateLimit

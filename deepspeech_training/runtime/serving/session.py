@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import Any, List, Optional, Tuple
 
-from ..endpointing import EndpointSettings
-from ..live import LiveStream
+from ..live.endpointing import EndpointSettings
+from ..live.stream import LiveStream
 from ..recognizer import Recognizer
 from ..transcripts import Segment
 from .pcm import PcmBuffer

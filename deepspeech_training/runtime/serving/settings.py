@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Optional, Tuple
 
 from ..audio.reading import MAX_RATE, MIN_RATE
-from ..errors import UserError
-from ..files import decode_text, open_file
-from ..settings import Settings, setting
+from ..base.errors import UserError
+from ..base.files import decode_text, open_file
+from ..base.settings import Settings, setting
 
 TOKEN_VARIABLE = "DEEPSPEECH_SERVE_TOKEN"
 _LONGEST_TOKEN = 1000

@@ -1,1 +1,0 @@
-"""Speech data: manifests, checks, the batch plan, augmentation, the loader and importers."""

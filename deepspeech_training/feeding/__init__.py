@@ -1,0 +1,1 @@
+"""From a set of clips to batches: the plan, the loader, its caches and augmentation."""

@@ -1,0 +1,1 @@
+"""What every other package needs: errors, files, settings, signals and compiled code."""

@@ -1,0 +1,1 @@
+"""Speech that goes on arriving: its sources, the ends of its utterances, and printing it."""

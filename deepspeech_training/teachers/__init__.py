@@ -1,0 +1,1 @@
+"""Pretrained models that write transcripts. Only this package imports PyTorch."""

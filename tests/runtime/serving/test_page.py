@@ -1,0 +1,150 @@
+"""The page at /, in Chromium."""
+
+import copy
+import json
+from dataclasses import replace
+
+import pytest
+
+from deepspeech_training.runtime.transcripts import TimedWord
+from tests.browser import Browser
+from tests.runtime.serving.servers import connect, serving
+from tests.tones import record
+
+LINES = "[...document.querySelectorAll('.said')].map(line => line.textContent)"
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+@pytest.fixture(scope="module")
+def clip(tmp_path_factory):
+    return record(tmp_path_factory.mktemp("page") / f"{MARKUP}.wav", 0.5, "ab c", 1.5, "cab", 0.2)
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    """Its microphone repeats a word, since a busy machine makes Chromium drop some of the audio."""
+    with Browser(record(tmp_path_factory.mktemp("page") / "spoken.wav", *[1.5, "cab"] * 30, rate=48000)) as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def port(recognizer):
+    with serving(recognizer, name=MARKUP, allow_origin=["http://plain.test"], max_connections=1) as server:
+        yield server.port
+
+
+def visit(browser, port, rest="", name="127.0.0.1"):
+    browser.open(f"http://{name}:{port}/{rest}")
+    browser.wait_for("model.textContent || problem.textContent")
+
+
+def outcome(browser):
+    """What the page says once a file or the microphone is done."""
+    return browser.wait_for("verb.textContent == 'Speak' && (problem.textContent || state.textContent)")
+
+
+def test_a_dropped_file_and_a_chosen_one(browser, port, clip):
+    browser.errors.clear()
+    browser.requests.clear()
+    visit(browser, port)
+    browser.drop_file("#card", clip)
+    assert outcome(browser) == "Heard 0:04 of audio." and browser.evaluate(LINES) == ["ab c", "cab"]
+    assert browser.text("#model") == MARKUP and browser.text("h2") == clip.name
+    assert browser.evaluate("document.images.length") == 0
+    browser.click("#clear")
+    assert browser.evaluate(LINES) == []
+    browser.choose_file("#file", clip)
+    assert outcome(browser).startswith("Heard") and browser.evaluate(LINES) == ["ab c", "cab"]
+    assert browser.errors == [] and {url.split("/")[2] for url in browser.requests} == {f"127.0.0.1:{port}"}
+
+
+def test_speaking_by_keyboard_alone(browser, port):
+    visit(browser, port)
+    first_partial = "window.grew ||= partial.textContent && [...transcript.children].map(each => each.tagName)"
+    browser.evaluate(f"new MutationObserver(() => {first_partial}).observe(partial, {{childList: 1}})")
+    browser.press("Tab")
+    browser.press("Enter")
+    browser.wait_for(f"{LINES}.includes('cab') && window.grew")
+    assert browser.text("#state") == "Listening…" and browser.evaluate("window.grew[0]") == "H2"
+    browser.press(" ")
+    assert outcome(browser).startswith("Heard")
+
+
+def test_a_transcript_stays_text_and_runs_right_to_left_on_a_phone(browser, recognizer, clip):
+    words = "שלום", MARKUP, "ש" * 80
+
+    def listen(rate, endpointing):
+        stream = recognizer.listen(rate, endpointing)
+        finish, timed = stream.finish, tuple(TimedWord(word, 0, 1, 0.1) for word in words)
+        stream.finish = lambda: [replace(each, text=" ".join(words), words=timed) for each in finish()]
+        return stream
+
+    hebrew = copy.copy(recognizer)
+    hebrew.listen = listen
+    with serving(hebrew) as server:
+        browser.emulate(320, 600, dark=True)
+        visit(browser, server.port)
+        browser.drop_file("#card", clip)
+        outcome(browser)
+    assert browser.evaluate(LINES) == ["ab c", " ".join(words)] and browser.evaluate("document.images.length") == 0
+    directions = "[...transcript.querySelectorAll('p')].map(line => getComputedStyle(line).direction)"
+    assert browser.evaluate(directions) == ["ltr", "rtl"]
+    assert browser.evaluate("[document.documentElement, words].every(box => box.scrollWidth == box.clientWidth)")
+    assert browser.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(20, 22, 26)"
+
+
+def test_a_token_is_typed_or_comes_in_the_address(browser, recognizer, clip):
+    with serving(recognizer, token="a+b&c") as server:
+        visit(browser, server.port)
+        assert browser.text("#problem") == "This server needs a token."
+        browser.type("wrong")
+        browser.press("Enter")
+        browser.wait_for("problem.textContent == 'The server refused that token.'")
+        browser.type("a+b&c")
+        browser.press("Enter")
+        browser.wait_for("model.textContent && lock.hidden")
+        visit(browser, server.port, "#token=a+b%26c")
+        browser.drop_file("#card", clip)
+        assert outcome(browser).startswith("Heard") and "token" not in browser.evaluate("location.href")
+    browser.drop_file("#card", clip)
+    assert "cannot be reached" in outcome(browser)
+
+
+def test_failures_are_explained(browser, port, clip, tmp_path):
+    visit(browser, port)
+    (tmp_path / "notes.txt").write_text("no audio")
+    browser.drop_file("#card", tmp_path / "notes.txt")
+    assert "cannot read notes.txt as audio" in outcome(browser)
+    for name, explanation in ("NotFoundError", "There is no microphone"), ("NotAllowedError", "Allow that"):
+        browser.evaluate(f"navigator.mediaDevices.getUserMedia = () => Promise.reject(new DOMException('', '{name}'))")
+        browser.click("#speak")
+        assert explanation in outcome(browser)
+    with connect(port):
+        browser.drop_file("#card", clip)
+        assert "The server is full" in outcome(browser)
+    visit(browser, port, name="plain.test")
+    browser.click("#speak")
+    assert "only at localhost or over HTTPS" in outcome(browser)
+
+
+def test_the_last_words_stay_in_sight_when_a_problem_is_shown(browser, port, tmp_path):
+    browser.emulate(320, 600)
+    visit(browser, port)
+    browser.drop_file("#card", record(tmp_path / "long.wav", *[0.8, "ab"] * 15))
+    assert outcome(browser).startswith("Heard")
+    (tmp_path / "notes.txt").write_text("no audio")
+    browser.drop_file("#card", tmp_path / "notes.txt")
+    assert "cannot read" in outcome(browser) and browser.evaluate("words.scrollTop") > 0
+    assert browser.evaluate("words.scrollHeight - words.scrollTop - words.clientHeight") <= 1
+
+
+def test_another_sites_page_cannot_connect(browser, port, recognizer):
+    def connects(url):
+        events = "{onopen: event => (event.target.close(), tell(true)), onclose: () => tell(false)}"
+        return browser.evaluate(f"new Promise(tell => Object.assign(new WebSocket({json.dumps(url)}), {events}))")
+
+    with serving(recognizer, allow_origin=[f"http://friend.test:{port}"]) as server:
+        for name in "friend.test", "other.test":
+            browser.open(f"http://{name}:{port}/")  # a refusal in plain text, which is a page of that site even so
+            assert connects(f"ws://127.0.0.1:{server.port}/") == (name == "friend.test")
+        assert not connects(f"ws://other.test:{port}/")  # as after DNS rebinding
