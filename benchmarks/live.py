@@ -22,7 +22,7 @@ from deepspeech_training.corpus.prepare import read_clips
 from deepspeech_training.evaluation.results import ErrorCounts, count_errors
 from deepspeech_training.flags import table
 from deepspeech_training.flags.parser import parse_flags
-from deepspeech_training.flags.values import review
+from deepspeech_training.flags.review import review
 from deepspeech_training.loading import open_recognizer
 from deepspeech_training.runtime.audio.reading import to_pcm16
 from deepspeech_training.runtime.live.endpointing import EndpointSettings

@@ -18,7 +18,7 @@ from deepspeech_training.runtime.audio.reading import write_wav
 from deepspeech_training.runtime.decoding.scorer import read_scorer
 from deepspeech_training.scorers.package import build_scorer
 from deepspeech_training.scorers.settings import ScorerSettings
-from deepspeech_training.teachers.labeller import Reading
+from deepspeech_training.teachers.labeller import Hypothesis
 from deepspeech_training.text.cleaner import TextSettings
 from tests.corpus.sounds import RATE, chirp
 from tests.test_text_is_kept import stored_entries
@@ -71,7 +71,7 @@ def aligned(corpus, printed, text, model):
 
 def labelled(corpus, printed, text):
     clip = SimpleNamespace(span=SimpleNamespace(seconds=4))
-    labels = [Label(clip, Reading(sentence, 0.9)) for sentence in printed]
+    labels = [Label(clip, Hypothesis(sentence, 0.9)) for sentence in printed]
     settings = LabelSettings("unused", corpus, text, language="xx", teacher="unused")
     Screening(labels, settings, SimpleNamespace(alphabet=None, min_confidence=0)).run()
     return [label.transcript for label in labels]
