@@ -10,6 +10,8 @@ from deepspeech_training.runtime.features import mfcc
 from tests.export.models import run_client
 from tests.trainer import assert_same_variables, command, saved
 
+pytestmark = pytest.mark.slow
+
 
 class Residual(Hidden):
     def __call__(self, ops, weights, rows, state):

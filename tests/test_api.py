@@ -28,6 +28,8 @@ from deepspeech_training.spec import ModelRequest
 from deepspeech_training.training.settings import CheckpointSettings, ScheduleSettings, StepSettings, TrainSettings
 from tests.trainer import ROOT, assert_same_variables, train
 
+pytestmark = pytest.mark.slow
+
 
 def test_from_manifests_to_a_transcript_without_a_printed_line(tones, tmp_path, capfd, caplog):
     caplog.set_level(logging.INFO)
@@ -50,7 +52,9 @@ def test_from_manifests_to_a_transcript_without_a_printed_line(tones, tmp_path, 
         assert recognizer.transcribe_clip(whole_file) == recognizer.transcribe_clip(test.clips[0].clip_id)
     with pytest.raises(api.UserError, match="closed"):
         recognizer.stream()
-    assert capfd.readouterr() == ("", "") and "Test on " in caplog.text
+    printed, errors = capfd.readouterr()
+    # Other tests have imported TensorFlow before we could set its log level, so its own C++ may speak.
+    assert printed == "" and all(".cc:" in line for line in errors.splitlines()) and "Test on " in caplog.text
 
 
 def test_it_trains_what_the_command_trains_and_records_the_flags(tones, tmp_path):
@@ -173,7 +177,7 @@ def test_importing_leaves_the_program_as_it_was():
 import gc, importlib, os, pkgutil, deepspeech_training as package
 os.dup2 = gc.freeze = None
 for module in pkgutil.walk_packages(package.__path__, "deepspeech_training."):
-    if not module.name.endswith(("__main__", ".teachers")):  # The second needs an extra.
+    if not module.name.endswith(("__main__", ".teachers.models")):  # The second needs an extra.
         importlib.import_module(module.name)
 assert gc.get_freeze_count() == 0 and gc.isenabled()
 """

@@ -21,6 +21,9 @@ from tests.backends.test_compiled import assert_near, network_gradients
 from tests.export.models import run_client
 from tests.trainer import assert_same_variables, command, saved
 
+pytestmark = pytest.mark.slow
+
+
 FORMATS = ("pb", "pbmm", "tflite", "onnx")
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pympi
+import pytest
 import soundfile
 
 from deepspeech_training import network
@@ -23,6 +24,9 @@ from deepspeech_training.feeding.augment.grammar import KINDS
 from tests import tones
 from tests.aligning.readings import printed, prose, with_pauses
 from tests.trainer import ROOT, write_tone_corpus, write_variables
+
+pytestmark = pytest.mark.slow
+
 
 MANUAL = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # The examples of a page may use the files of the pages before it.

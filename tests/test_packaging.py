@@ -3,8 +3,12 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from deepspeech_training.export import wheel
 from tests.trainer import ROOT
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_wheel_trains_outside_the_checkout_and_is_quiet(tones, tmp_path):

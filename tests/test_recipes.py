@@ -4,6 +4,8 @@ from deepspeech_training.flags.parser import parse_flags
 from deepspeech_training.flags.table import RECIPES, trainer_flags
 from tests.trainer import ROOT, command, loss_on, saved
 
+pytestmark = pytest.mark.slow
+
 
 def run(recipe, tones, *flags):
     data = ("--train_files", tones / "train.csv", "--dev_files", tones / "dev.csv")

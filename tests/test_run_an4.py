@@ -13,7 +13,7 @@ from deepspeech_training.runtime.decoding.scorer import read_scorer
 from tests.test_scripts import Machine
 from tests.trainer import ROOT, digests, write_tone_corpus
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it is a shell script")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="it is a shell script")]
 
 TINY = ["--epochs", "2", "--n_hidden", "16", "--beam_width", "4"]
 

@@ -1,6 +1,7 @@
 """For any alphabet and any text made of its labels, training, importers and scorers all keep that text."""
 
 import numpy as np
+import pytest
 from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
@@ -16,6 +17,9 @@ from deepspeech_training.scorers.package import build_scorer
 from deepspeech_training.scorers.settings import ScorerSettings
 from deepspeech_training.text.cleaner import Cleaner, TextSettings
 from tests.corpus.sounds import RATE, chirp
+
+pytestmark = pytest.mark.slow
+
 
 # Characters that normalising, folding of case or cleaning would change, in groups that act on one another.
 SCRIPTS = [

@@ -17,6 +17,9 @@ from deepspeech_training.runtime.audio.reading import read_audio
 from tests import tones
 from tests.aligning.readings import printed, prose, with_pauses
 
+pytestmark = pytest.mark.slow
+
+
 SENTENCES = prose(12, letters="abc", words=(4, 6))
 
 

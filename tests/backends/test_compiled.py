@@ -17,6 +17,8 @@ from deepspeech_training.feeding.loader import Batch
 from deepspeech_training.network import Geometry, initial_weights
 from deepspeech_training.tf_compat import HAS_CPU_BFLOAT16, tf
 
+pytestmark = pytest.mark.slow
+
 
 def network_gradients(geometry, kernel, precision=tf.float32):
     random = np.random.RandomState(1)

@@ -18,7 +18,10 @@ from deepspeech_training.loading import ModelSource, open_network
 from deepspeech_training.runtime.features import context_windows
 from tests.trainer import loss_on, train
 
-pytestmark = pytest.mark.skipif(loading.needs_tensorflow(ComputeSettings()), reason="this machine has a card")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(loading.needs_tensorflow(ComputeSettings()), reason="this machine has a card"),
+]
 
 
 @pytest.mark.parametrize("flags", [["--n_hidden", 160], ["--layer_norm", "--n_hidden", 21]])

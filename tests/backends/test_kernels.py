@@ -8,6 +8,8 @@ from deepspeech_training.checkpoints.mapping import LSTM_BIAS, LSTM_KERNEL
 from deepspeech_training.errors import UserError
 from tests.backends import cudnn_double
 
+pytestmark = pytest.mark.slow
+
 
 def assert_equals_block(kernel, lengths, width=16):
     results = (probe_kernel(name, "/cpu:0", None, lengths, width) for name in (kernel, "block"))

@@ -15,7 +15,10 @@ from deepspeech_training.network import DEEPSPEECH, NETWORKS, Geometry, initial_
 from deepspeech_training.tf_compat import IS_TF2, tf
 from tests.trainer import ROOT, saved, train_flags
 
-pytestmark = pytest.mark.skipif(not tf.test.is_built_with_cuda(), reason="this TensorFlow is built without CUDA")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not tf.test.is_built_with_cuda(), reason="this TensorFlow is built without CUDA"),
+]
 
 # A prime above any count of frames here, so that a copy's size tells whether it has a layer's width.
 WIDTH = 211

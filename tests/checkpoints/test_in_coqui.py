@@ -7,6 +7,9 @@ import pytest
 
 from tests.trainer import loss_on, reported_loss, train
 
+pytestmark = pytest.mark.slow
+
+
 COQUI = os.environ.get("DEEPSPEECH_COQUI_PYTHON")
 
 

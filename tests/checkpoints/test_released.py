@@ -9,6 +9,9 @@ import pytest
 
 from tests.trainer import command, digests, loss_on, read_variables, reported_loss, saved
 
+pytestmark = pytest.mark.slow
+
+
 LOSSES = {
     "v0.5.1_cpu": 0.088938,
     "v0.6.1_cpu": 0.067789,

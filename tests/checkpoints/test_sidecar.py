@@ -8,6 +8,9 @@ from deepspeech_training.network import Geometry, initial_weights
 from deepspeech_training.training.schedule import step_learning_rate
 from tests.trainer import saved, train, write_tone_corpus, write_variables
 
+pytestmark = pytest.mark.slow
+
+
 VERSION_1 = """{
   "format_version": 1,
   "serial": 4,

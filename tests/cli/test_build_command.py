@@ -29,6 +29,9 @@ from deepspeech_training.scorers.spelling import ScorerSpelling
 from deepspeech_training.text.letters import remember_letters
 from tests.trainer import command, digests, saved, write_tone_corpus
 
+pytestmark = pytest.mark.slow
+
+
 TINY = {"recipe": "small-data", "epochs": 1, "n_hidden": 8, "beam_width": 4, "n_trials": 3, "show_progressbar": False}
 TINY["vocabulary"] = "open"  # which such a network gives tuning no reason to choose
 TINY["dev_augment"] = "volume[dbfs=-40]"

@@ -15,6 +15,9 @@ from deepspeech_training.jobs.building import job
 from tests.cli.test_build_command import write_corpus
 from tests.trainer import command, train
 
+pytestmark = pytest.mark.slow
+
+
 QUICK = ("--epochs", 2, "--beam_width", 4, "--n_trials", 1, "--noopen_vocabulary", "--export_format", "onnx")
 QUICK += ("--train_batch_size", 4)
 

@@ -10,6 +10,9 @@ import pytest
 
 from tests.trainer import ROOT, saved, train_flags
 
+pytestmark = pytest.mark.slow
+
+
 COMMAND = [sys.executable, "-m", "deepspeech_training"]
 
 
@@ -72,7 +75,7 @@ def test_a_signal_leaves_no_partial_file(tones, tmp_path, number, target):
     program = """
         import os, signal, sys
         from deepspeech_training.cli.main import main
-        from deepspeech_training.data import sdb
+        from deepspeech_training.corpus import sdb
 
         signal.signal(signal.SIGHUP, signal.SIG_DFL)
         encode, calls = sdb.encode_audio, []

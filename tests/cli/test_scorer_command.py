@@ -10,6 +10,9 @@ from tests.corpus.sounds import make_set
 from tests.corpus.wrong_files import WRONG_FILES, tar_bytes
 from tests.runtime.decoding.helpers import BYTES, DATA, decoder_for, spoken
 
+pytestmark = pytest.mark.slow
+
+
 CLEAN = b"turn the light on\nturn it off\nit's dark\n"
 MANIFEST = b"wav_filename,wav_filesize,transcript\na.wav,1,Turn the light on\nb.wav,2,turn it off\nc.wav,3,it's dark\n"
 

@@ -13,6 +13,9 @@ from deepspeech_training.backends.exports import open_export
 from deepspeech_training.tf_compat import tf
 from tests.trainer import command, reported_loss, saved
 
+pytestmark = pytest.mark.slow
+
+
 SETS = "--train_files train.csv --dev_files dev.csv"
 CASE_2 = f"--n_hidden 64 --epochs 3 {SETS} --test_files dev.csv --learning_rate 0.0001 --use_allow_growth true"
 CASE_3 = (

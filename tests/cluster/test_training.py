@@ -10,6 +10,8 @@ from tests.cluster import hooks
 from tests.cluster.launch import free_addresses, run_workers
 from tests.trainer import assert_same_variables, command, saved, train_flags
 
+pytestmark = pytest.mark.slow
+
 
 def flags_of(tones, folder, count, *more, batch=None):
     """For a global batch of 8. The 11 clips leave 3 for an epoch's last step, so some shares are empty."""

@@ -22,6 +22,9 @@ from tests.aligning.readings import printed, prose
 from tests.corpus.building import choose, note_training, stand_in_runs
 from tests.labelling.test_label_command import ScriptedTeacher
 
+pytestmark = pytest.mark.slow
+
+
 SPEAKERS, SENTENCES_EACH, PAUSE = 7, 3, 2.0
 MODEL, ALIGNED, PERSON = range(3)
 

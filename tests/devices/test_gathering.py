@@ -16,7 +16,7 @@ from deepspeech_training.devices.facts import Card
 from deepspeech_training.devices.probe import find_processor, machine_facts
 from deepspeech_training.devices.versions import CUDA_10_0
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the stand-ins are Linux's")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="the stand-ins are Linux's")]
 
 TENSORFLOW = """
 import ctypes, types

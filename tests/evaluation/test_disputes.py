@@ -26,7 +26,7 @@ RIGHT = [(text, text) for text in ("a", "aba", "ab c", "cab ba", "bb ac abc", LO
 @pytest.fixture(autouse=True)
 def same_voices(monkeypatch):
     """A tone in another voice is another letter, or none."""
-    monkeypatch.setattr(disputes, "_HEARINGS", [specs[:1] for specs in disputes._HEARINGS])
+    monkeypatch.setattr(disputes, "_PERTURBATIONS", [specs[:1] for specs in disputes._PERTURBATIONS])
 
 
 @pytest.fixture

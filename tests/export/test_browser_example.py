@@ -26,6 +26,9 @@ from tests.browser import Browser
 from tests.export.models import random_model
 from tests.trainer import ROOT
 
+pytestmark = pytest.mark.slow
+
+
 EXAMPLE = ROOT / "examples/browser"
 TONES = TrainedModel(ModelSpec(tones.GEOMETRY, FeatureSettings(), Alphabet.english()), tones.weights())
 

@@ -15,6 +15,9 @@ from deepspeech_training.runtime.features import FeatureSettings, mfcc
 from tests.export.models import SENTENCE, SMOKE, client_python, random_model, run_client
 from tests.trainer import ROOT, command
 
+pytestmark = pytest.mark.slow
+
+
 CLIP = SMOKE / "synthesised.wav"
 EXAMPLE = ROOT / "examples/onnx_transcribe.py"
 CLIENT_FORMATS = ["pb", "pbmm", "tflite"]

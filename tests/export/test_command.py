@@ -18,6 +18,9 @@ from tests.export.models import SENTENCE, random_model
 from tests.runtime.decoding.helpers import scorer_from_text
 from tests.trainer import command, digests, saved, train
 
+pytestmark = pytest.mark.slow
+
+
 CARD = "author_model_0.0.1.md"
 
 

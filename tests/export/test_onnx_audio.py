@@ -26,6 +26,9 @@ from tests import test_another_network, test_convolutional, tones
 from tests.export.models import random_model
 from tests.trainer import command
 
+pytestmark = pytest.mark.slow
+
+
 NOTHING = np.zeros(0, np.float32)
 FEATURES = [
     FeatureSettings(),

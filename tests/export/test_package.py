@@ -30,6 +30,8 @@ from tests.export.outside import from_stock_program, run
 from tests.export.packages import write_unchecked
 from tests.trainer import ROOT, command, train
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     "given, module",

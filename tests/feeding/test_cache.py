@@ -16,7 +16,7 @@ VALUES = np.arange(50_000, dtype=np.float32)
 
 ENDLESS_WRITER = """
 import itertools, sys, numpy
-from deepspeech_training.data import cache
+from deepspeech_training.feeding import cache
 cache.RESERVED_BYTES = 0
 store = cache.FeatureCache(sys.argv[1])
 for number in itertools.count():

@@ -253,11 +253,11 @@ def test_a_correction_made_during_a_run_is_kept(label, teacher, tmp_path):
     record(tmp_path, 1)
     label()
 
-    def read(clips):
+    def transcribe(clips):
         save(tmp_path, [{**rows(tmp_path)[0], "transcript": "mine"}])
         return [Hypothesis("A better label.", 0.9)]
 
-    teacher.identity, teacher.read = "another", read
+    teacher.identity, teacher.transcribe = "another", transcribe
     label()
     assert transcripts(tmp_path) == ["mine"]
 

@@ -17,6 +17,9 @@ from deepspeech_training.training import narrow_band
 from tests.tones import record, say
 from tests.trainer import command, saved, train, write_tone_corpus
 
+pytestmark = pytest.mark.slow
+
+
 WARNING = "is narrow-band"
 NOISE = np.random.RandomState(0).normal(0, 0.05, 48000).astype(np.float32)
 SPEECH = (0.3, "ab cab abc bac acb ba ca cba bca ac bc cb abca bcab", 0.5)

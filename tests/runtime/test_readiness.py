@@ -19,6 +19,9 @@ from deepspeech_training.runtime.features import FeatureSettings
 from deepspeech_training.spec import ModelSpec, TrainedModel
 from tests.tones import say
 
+pytestmark = pytest.mark.slow
+
+
 # numba takes its compiler's lock to compile, and also to read from its cache.
 COUNTING = """
 import json, sys

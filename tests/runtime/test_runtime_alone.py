@@ -11,6 +11,9 @@ from deepspeech_training.runtime import load_recognizer
 from tests.tones import record
 from tests.trainer import ROOT
 
+pytestmark = pytest.mark.slow
+
+
 BLOCK = "import sys; sys.modules.update(dict.fromkeys({!r}.split()))\n"
 LIBRARIES = "tensorflow tensorboard pandas absl onnx"
 USE = """

@@ -9,6 +9,9 @@ from deepspeech_training.training.averaging import next_gain
 from deepspeech_training.training.towers import Towers
 from tests.trainer import assert_same_variables, command, read_variables, saved, train
 
+pytestmark = pytest.mark.slow
+
+
 AVERAGED = ("--average_weights", 2, "--learning_rate", 0.01)
 
 

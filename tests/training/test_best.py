@@ -13,6 +13,9 @@ from deepspeech_training import api
 from deepspeech_training.training.towers import Towers
 from tests.trainer import assert_same_variables, command, saved, train
 
+pytestmark = pytest.mark.slow
+
+
 NOISY = ("--dev_augment", "add[stddev=3,domain=features]", "--dev_augment", "volume[dbfs=-30~20]")
 RUINOUS = ("--learning_rate", 3)
 

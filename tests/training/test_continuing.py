@@ -26,6 +26,8 @@ from tests.trainer import (
     write_variables,
 )
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def pristine(tones, tmp_path_factory):

@@ -14,6 +14,8 @@ from deepspeech_training.errors import Interrupted
 from deepspeech_training.signals import Interruption, handling, stopping_as_for_ctrl_c
 from tests.trainer import ROOT, assert_same_variables, saved, train, train_flags
 
+pytestmark = pytest.mark.slow
+
 
 def eventful(tones):
     """Dropout, shuffling, augmentation and plateaus, with a save after every step."""

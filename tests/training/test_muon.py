@@ -7,6 +7,9 @@ from deepspeech_training.tf_compat import HAS_CPU_BFLOAT16, tf
 from deepspeech_training.training.optimizer import orthogonalized
 from tests.trainer import assert_same_variables, loss_on, saved, train
 
+pytestmark = pytest.mark.slow
+
+
 MUON = ("--optimizer", "muon", "--learning_rate", 0.005)
 
 

@@ -17,6 +17,9 @@ from deepspeech_training.training.settings import StepSettings
 from deepspeech_training.training.towers import Towers
 from tests.trainer import read_variables
 
+pytestmark = pytest.mark.slow
+
+
 PLAIN = StepSettings(dropout_rates=(0, 0, 0, 0), confidence_penalty=0.3, clip_gradient_norm=1.0, weight_decay=0.3)
 ROBUST = Geometry(32, 5, relu_clip=0.9, network="robust")
 

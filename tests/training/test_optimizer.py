@@ -19,6 +19,9 @@ from deepspeech_training.training.data import open_data
 from deepspeech_training.training.normalization import Normalization, sample_windows
 from tests.trainer import assert_same_variables, command, read_variables, saved, train, write_variables
 
+pytestmark = pytest.mark.slow
+
+
 SPEC = ModelRequest(n_hidden=16).new_model()
 WEIGHTS, BIAS = "layer_1/weights", "layer_1/bias"
 # A large epsilon lets the gradient's scale show, which Optimizer otherwise hides.

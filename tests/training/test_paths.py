@@ -9,6 +9,8 @@ from deepspeech_training.io.storage import names_in, replacing
 from deepspeech_training.runtime.base.files import open_file
 from tests.trainer import command, loss_on, reported_loss, train
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("remote", [False, True])
 def test_no_path_is_a_pattern(tones, tmp_path, remote):

@@ -11,6 +11,8 @@ from deepspeech_training.checkpoints.store import RunStore
 from deepspeech_training.training.towers import Towers
 from tests.trainer import read_variables, saved, train
 
+pytestmark = pytest.mark.slow
+
 
 def hold_writer_until_step(monkeypatch, last_step):
     """Nothing is written before training has got that far, so a loop that waits for a save fails."""

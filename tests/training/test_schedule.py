@@ -9,6 +9,8 @@ from deepspeech_training.training import schedule
 from deepspeech_training.training.settings import ScheduleSettings
 from tests.trainer import saved, train
 
+pytestmark = pytest.mark.slow
+
 
 def verdicts(losses, **settings):
     state, found = RunState("run", 1.0), []

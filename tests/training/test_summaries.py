@@ -4,11 +4,14 @@ from dataclasses import replace
 from pathlib import Path
 
 import fsspec.implementations.memory
+import pytest
 
 from deepspeech_training.feeding.settings import DataSettings
 from deepspeech_training.training.settings import CheckpointSettings, TrainSettings
 from deepspeech_training.training.summaries import Summaries, summary_folder
 from tests.trainer import train
+
+pytestmark = pytest.mark.slow
 
 
 def test_only_a_shared_folder_is_divided_among_runs():

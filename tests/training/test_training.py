@@ -20,6 +20,9 @@ from deepspeech_training.training.towers import Towers
 from tests.backends import cudnn_double
 from tests.trainer import assert_same_variables, command, loss_on, reported_loss, saved, train
 
+pytestmark = pytest.mark.slow
+
+
 # A large epsilon keeps Adam from magnifying the rounding of gradients that are nearly zero, and lets their scale show.
 COMPARABLE = ("--dropout_rate", 0, "--epochs", 2, "--epsilon", 0.1)
 

@@ -10,6 +10,8 @@ from deepspeech_training.training import objective, towers
 from deepspeech_training.training.validation import greedy_text
 from tests.trainer import loss_on, saved, train
 
+pytestmark = pytest.mark.slow
+
 
 def test_greedy_text():
     assert greedy_text(np.array([0, 0, 2, 0, 1, 1, 2, 2]), Alphabet(("a", "b"))) == "aab"

@@ -24,6 +24,9 @@ from tests.corpus.test_model_labelled import marked
 from tests.feeding.test_plan import DURATIONS, any_settings, merged, padded_seconds
 from tests.trainer import assert_same_variables, command, saved, train
 
+pytestmark = pytest.mark.slow
+
+
 any_clips = st.lists(st.tuples(st.floats(0.02, 30), st.sampled_from([0.01, 0.5, 1, 2.25, 3])), min_size=1, max_size=40)
 
 

@@ -15,6 +15,9 @@ from deepspeech_training.runtime.decoding.settings import DecoderSettings
 from deepspeech_training.runtime.live.endpointing import Endpointer, EndpointSettings
 from tests.tones import LETTER, RATE, manifest, say
 
+pytestmark = pytest.mark.slow
+
+
 TALK = (0.7, "ab c", 1, "cab", 0.3, "a", 2, "ba")
 TEXTS = ["ab c", "caba", "ba"]
 

@@ -19,6 +19,9 @@ from deepspeech_training.runtime.transcripts import Segment, text_line
 from tests.tones import RATE, record, say
 from tests.trainer import ROOT
 
+pytestmark = pytest.mark.slow
+
+
 TALK = (0.3, "ab c", 1, "cab")
 WAV = wav_bytes(say(*TALK), RATE)
 

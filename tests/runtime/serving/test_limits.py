@@ -55,6 +55,8 @@ from tests.runtime.serving.servers import (
 )
 from tests.tones import LETTER, RATE
 
+pytestmark = pytest.mark.slow
+
 
 def transcribes(port):
     return texts(results(port, pcm(0.5, "ab"), sample_rate=RATE)) == ["ab"]

@@ -11,6 +11,9 @@ from tests.browser import Browser
 from tests.runtime.serving.servers import connect, serving
 from tests.tones import record
 
+pytestmark = pytest.mark.slow
+
+
 LINES = "[...document.querySelectorAll('.said')].map(line => line.textContent)"
 MARKUP = "<img src=x onerror=alert(1)>"
 
