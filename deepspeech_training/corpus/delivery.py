@@ -334,8 +334,10 @@ class _Merge:
             log.info("The sets stay as they are. To split afresh, delete %s and its sets' files.", self._whole)
             return None
         fit = list(compress(free, fit_to_hold_out(np.array([each.origin == MODEL for each in free]), shares)))
-        speakers, recordings = [each.speaker for each in fit], [each.audio for each in fit]
-        names = split(speakers, recordings, [each.wav for each in fit], shares)
+        # By sound and not by path, so that the same recordings get the same sets on every computer.
+        recordings = [each.span.recording for each in fit]
+        clips = [f"{each.span.recording} {each.span.start:.3f} {each.span.channel}" for each in fit]
+        names = split([each.speaker for each in fit], recordings, clips, shares)
         if names is None:
             log.warning("There are too few clips to hold some out, so there are no dev and test sets.")
             return None

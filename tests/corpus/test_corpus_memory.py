@@ -93,6 +93,16 @@ def test_a_recording_is_known_by_its_sound():
     assert sound_id("a.wav") == sound_id("b.flac") == f"{read_clips(['set.csv']).columns['checksum'][0]:016x}"
 
 
+def test_the_same_recordings_get_the_same_sets_in_any_folder(monkeypatch):
+    found = []
+    for place in Path("here").absolute(), Path("there").absolute():
+        add(place / "rec", "eva", *range(30))
+        monkeypatch.chdir(place)
+        imported()
+        found.append(sets())
+    assert found[0] == found[1] and all(found[0].values())
+
+
 def test_a_new_speaker_moves_nobody_and_a_held_out_voice_stays_held_out(first):
     tested = column(Path("corpus/rec-test.csv"), "speaker")[0]
     add("rec", "eva", 20, 21, 22, 23, 24)
