@@ -203,9 +203,8 @@ def test_both_sides_of_a_call_and_a_corrected_channel(tmp_path):
 
 
 def test_one_speakers_folder_is_one_speaker(tmp_path, capsys):
-    files = {
-        f"reader/{take}{ending}": content for take in "abcd" for ending, content in ((".wav", sound()), (".txt", "yes"))
-    }
+    files = {f"reader/{take}.wav": sound(seed=take) for take in range(4)}
+    files.update({f"reader/{take}.txt": "yes" for take in range(4)})
     assert run_import("folder", lay_out(tmp_path / "own", files), tmp_path) == 0
     assert column(tmp_path / "own.csv", "speaker") == ["reader"] * 4
     assert "too few speakers" in capsys.readouterr().out
