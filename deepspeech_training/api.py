@@ -198,7 +198,7 @@ def evaluate(model: Optional[_Path] = None, **flags: "Unpack[keywords.Evaluate]"
 
 @_takes(table.EXPORTING.groups)
 def export(model: Optional[_Path] = None, **flags: "Unpack[keywords.Export]") -> List[str]:
-    """Write a checkpoint into `export_dir`, in the forms that clients load. Gives the paths of the files."""
+    """Write a checkpoint or a .onnx into `export_dir`, in the forms that clients load. Gives the files' paths."""
     return _run(table.EXPORTING, "export_dir", {**flags, "model": model}).exported
 
 

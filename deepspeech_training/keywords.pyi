@@ -214,16 +214,19 @@ class _Part23(TypedDict, total=False):
     vocab: _Text
 
 class _Part24(TypedDict, total=False):
-    letters: _Text
+    model: _Text
 
 class _Part25(TypedDict, total=False):
+    letters: _Text
+
+class _Part26(TypedDict, total=False):
     vad_aggressiveness: int | None
     batch_size: int | None
 
-class _Part26(TypedDict, total=False):
+class _Part27(TypedDict, total=False):
     batch_seconds: float | None
 
-class _Part27(TypedDict, total=False):
+class _Part28(TypedDict, total=False):
     audio_dir: _Text
     parts: _List
     tier: _List
@@ -238,19 +241,16 @@ class _Part27(TypedDict, total=False):
     dev_fraction: float | None
     test_fraction: float | None
 
-class _Part28(TypedDict, total=False):
+class _Part29(TypedDict, total=False):
     text_extension: _Text
 
-class _Part29(TypedDict, total=False):
+class _Part30(TypedDict, total=False):
     speaker_pattern: _Text
     max_seconds: float | None
     filter_alphabet: _Text
     normalize: bool | None
     space_after_every_character: bool | None
     validate_label_locale: _Text
-
-class _Part30(TypedDict, total=False):
-    model: _Text
 
 class _Part31(TypedDict, total=False):
     text: _Text
@@ -282,9 +282,9 @@ class Train(_Part0, _Part1, _Part2, _Part3, _Part4, _Part5, _Part6, _Part7, _Par
 class Build(_Part0, _Part2, _Part3, _Part4, _Part5, _Part6, _Part7, _Part8, _Part9, _Part10, _Part11, _Part12, _Part14, _Part17, _Part19, _Part20, _Part21, _Part22): ...
 class Evaluate(_Part1, _Part2, _Part3, _Part5, _Part6, _Part7, _Part8, _Part9, _Part10, _Part11, _Part12, _Part13, _Part14, _Part16, _Part17, _Part18): ...
 class Export(_Part1, _Part2, _Part3, _Part9, _Part10, _Part11, _Part12, _Part13, _Part14, _Part18, _Part19): ...
-class BuildScorer(_Part1, _Part2, _Part4, _Part5, _Part9, _Part12, _Part21, _Part22, _Part23, _Part24): ...
-class LoadRecognizer(_Part1, _Part2, _Part3, _Part9, _Part10, _Part11, _Part12, _Part13, _Part14, _Part17, _Part18, _Part25, _Part26): ...
-class Label(_Part1, _Part2, _Part3, _Part8, _Part9, _Part14, _Part17, _Part18, _Part22, _Part24, _Part25, _Part29, _Part30, _Part32): ...
-class ImportCorpus(_Part2, _Part3, _Part8, _Part22, _Part24, _Part27, _Part28, _Part29): ...
-class Align(_Part2, _Part3, _Part8, _Part9, _Part22, _Part24, _Part28, _Part29, _Part30, _Part31): ...
-class Check(_Part2, _Part3, _Part5, _Part6, _Part8, _Part9, _Part11, _Part12, _Part30, _Part33): ...
+class BuildScorer(_Part1, _Part2, _Part4, _Part5, _Part9, _Part12, _Part21, _Part22, _Part23, _Part24, _Part25): ...
+class LoadRecognizer(_Part1, _Part2, _Part3, _Part9, _Part10, _Part11, _Part12, _Part13, _Part14, _Part17, _Part18, _Part26, _Part27): ...
+class Label(_Part1, _Part2, _Part3, _Part8, _Part9, _Part14, _Part17, _Part18, _Part22, _Part24, _Part25, _Part26, _Part30, _Part32): ...
+class ImportCorpus(_Part2, _Part3, _Part8, _Part22, _Part25, _Part28, _Part29, _Part30): ...
+class Align(_Part2, _Part3, _Part8, _Part9, _Part22, _Part24, _Part25, _Part29, _Part30, _Part31): ...
+class Check(_Part2, _Part3, _Part5, _Part6, _Part8, _Part9, _Part11, _Part12, _Part24, _Part33): ...

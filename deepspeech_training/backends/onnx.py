@@ -30,7 +30,7 @@ from deepspeech_training.spec import TrainedModel
 _OPSET = 13
 _IR_VERSION = 7
 END = 2**31 - 1  # of any slice
-_GATE_ORDER = [0, 3, 2, 1]  # ours is i, c, f, o; ONNX's is i, o, f, c
+GATE_ORDER = [0, 3, 2, 1]  # ours is i, c, f, o; ONNX's is i, o, f, c
 
 _Ops = TypeVar("_Ops", bound="OnnxOps")
 
@@ -120,8 +120,8 @@ class OnnxOps(StreamOps):
         apply = self.apply
         width = len(bias) // 4
         by_gate = kernel.reshape(-1, 4, width).transpose(1, 2, 0)
-        matrices = (part[_GATE_ORDER].reshape(1, 4 * width, -1) for part in np.split(by_gate, [-width], axis=2))
-        bias = bias.reshape(4, width)[_GATE_ORDER].ravel()
+        matrices = (part[GATE_ORDER].reshape(1, 4 * width, -1) for part in np.split(by_gate, [-width], axis=2))
+        bias = bias.reshape(4, width)[GATE_ORDER].ravel()
         biases = np.concatenate([bias, np.zeros_like(bias)])[None]  # ONNX adds one to each of the two products
         before = [apply("Unsqueeze", part, [0]) for part in (state.output, state.cell)]
         names = [self._new_name(name) for name in ("outputs", "output", "cell")]

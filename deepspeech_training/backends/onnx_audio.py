@@ -17,15 +17,14 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from deepspeech_training.backends.interfaces import client_state_width
-from deepspeech_training.backends.onnx import END, OnnxOps, empty_model, float_tensor, model_properties
+from deepspeech_training.backends.onnx import END, OnnxOps, empty_model, float_tensor
 from deepspeech_training.backends.onnx_int8 import Int8Ops
 from deepspeech_training.backends.onnx_mfcc import add_mfcc
+from deepspeech_training.backends.onnx_replay import replay
 from deepspeech_training.network import INPUT_WIDTH, LstmState
-from deepspeech_training.runtime.exports import Metadata
-from deepspeech_training.runtime.features import COEFFICIENTS, CONTEXT_FRAMES, FeatureSettings
+from deepspeech_training.runtime.exports import stored_metadata
+from deepspeech_training.runtime.features import COEFFICIENTS, CONTEXT_FRAMES, WINDOW_FRAMES, FeatureSettings
 from deepspeech_training.runtime.onnx_audio import IS_LAST, METADATA, NEXT_STATE, PROBABILITIES, SAMPLES, STATE
-from deepspeech_training.spec import TrainedModel
 
 _NOTHING = np.zeros(0, np.float32)
 _CONTEXT_VALUES = 2 * CONTEXT_FRAMES * COEFFICIENTS  # of a window, less its newest frame
@@ -111,31 +110,35 @@ def _windows(ops: OnnxOps, seen: str, context: str, frames: str, is_last: str) -
     return apply("Slice", windows, too_early, [END]), [_as_float(ops, seen), context]
 
 
+def _last_size(tensor: onnx.ValueInfoProto) -> int:
+    return int(tensor.type.tensor_type.shape.dim[-1].dim_value)
+
+
 def _probabilities(
-    ops: OnnxOps, model: TrainedModel, carried: LstmState, windows: str, is_last: str
+    ops: OnnxOps, network: onnx.GraphProto, stride: int, carried: LstmState, windows: str, is_last: str
 ) -> Tuple[str, List[str]]:
     """Of the windows that make whole strides, or at the end of them all, and this stage's part of the next state."""
     apply = ops.apply
-    geometry = model.spec.geometry
+    classes = _last_size(network.output[0])
     count = apply("Div", _length(ops, windows), [INPUT_WIDTH])
-    waiting = apply("Mul", apply("Mod", count, [geometry.stride]), apply("Sub", [1], is_last))
+    waiting = apply("Mul", apply("Mod", count, [stride]), apply("Sub", [1], is_last))
     used = apply("Mul", apply("Sub", count, waiting), [INPUT_WIDTH])
 
     def compute(inner: OnnxOps) -> List[str]:
-        rows = inner.apply("Reshape", inner.apply("Slice", windows, [0], used), [-1, 1, INPUT_WIDTH])
-        before = LstmState(*(inner.apply("Reshape", part, [1, client_state_width(geometry)]) for part in carried))
-        logits, after = inner.run(geometry, model.operands, rows, before)
-        probabilities = inner.apply("Softmax", inner.apply("Reshape", logits, [-1, geometry.n_classes]), axis=1)
-        return [probabilities, *(inner.apply("Reshape", part, [-1]) for part in after)]
+        rows = inner.apply("Reshape", inner.apply("Slice", windows, [0], used), [1, -1, WINDOW_FRAMES, COEFFICIENTS])
+        before = (inner.apply("Reshape", part, [1, _last_size(network.output[1])]) for part in carried)
+        probabilities, *after = replay(inner, network, rows, *before)
+        flat = (inner.apply("Reshape", part, [-1]) for part in after)
+        return [inner.apply("Reshape", probabilities, [-1, classes]), *flat]
 
-    no_frames = np.zeros((0, geometry.n_classes))
+    no_frames = np.zeros((0, classes))
     probabilities, *after = ops.branch(apply("Greater", used, [0]), compute, [no_frames, *carried])
     return probabilities, [_as_float(ops, waiting), *after, apply("Slice", windows, used, [END])]
 
 
-def _add_stream(ops: OnnxOps, model: TrainedModel) -> None:
+def _add_stream(ops: OnnxOps, network: onnx.GraphProto, stride: int, features: FeatureSettings) -> None:
     apply = ops.apply
-    width = client_state_width(model.spec.geometry)
+    width = _last_size(network.output[1])
     is_last = apply("Cast", apply("Cast", IS_LAST, to=TensorProto.BOOL), to=TensorProto.INT64)
 
     state = _StateReader(ops)
@@ -146,23 +149,20 @@ def _add_stream(ops: OnnxOps, model: TrainedModel) -> None:
     context = state.take([_CONTEXT_VALUES])
     skipped = state.take_count()
 
-    frames, of_frames = _frames(ops, skipped, state.rest, model.spec.features)
+    frames, of_frames = _frames(ops, skipped, state.rest, features)
     windows, of_windows = _windows(ops, seen, context, frames, is_last)
-    probabilities, of_network = _probabilities(ops, model, carried, _joined(ops, waiting, windows), is_last)
+    probabilities, of_network = _probabilities(ops, network, stride, carried, _joined(ops, waiting, windows), is_last)
     apply("Identity", probabilities, outputs=[PROBABILITIES])
     # After the end it is empty, and so starts another stream.
     kept = apply("Mul", apply("Sub", [1], is_last), [END])
     apply("Slice", _joined(ops, *of_network, *of_windows, *of_frames), [0], kept, outputs=[NEXT_STATE])
 
 
-def onnx_audio_model(model: TrainedModel, metadata: Metadata, quantize: bool) -> onnx.ModelProto:
-    geometry = model.spec.geometry
-    properties = {
-        **model_properties(metadata),
-        "stride": geometry.stride,
-        "state_width": client_state_width(geometry),
-        "quantised": quantize,
-    }
+def onnx_audio_model(network: onnx.ModelProto, stride: int, quantize: bool) -> onnx.ModelProto:
+    """The network is one of `onnx_model`, which takes features."""
+    classes, state_width, _ = map(_last_size, network.graph.output)
+    properties = {entry.key: json.loads(entry.value) for entry in network.metadata_props}
+    properties.update(stride=stride, state_width=state_width, quantised=quantize)
     # The binding for Swift and Objective-C has no boolean tensors, and neither it nor the web's shows the properties.
     inputs = [
         float_tensor(SAMPLES, ["sample_count"]),
@@ -170,13 +170,13 @@ def onnx_audio_model(model: TrainedModel, metadata: Metadata, quantize: bool) ->
         helper.make_tensor_value_info(IS_LAST, TensorProto.INT32, [1]),
     ]
     outputs = [
-        float_tensor(PROBABILITIES, ["frames", geometry.n_classes]),
+        float_tensor(PROBABILITIES, ["frames", classes]),
         float_tensor(NEXT_STATE, ["next_state_length"]),
         helper.make_tensor_value_info(METADATA, TensorProto.STRING, [1]),
     ]
     result = empty_model(inputs, outputs, properties)
     ops = (Int8Ops if quantize else OnnxOps)(result.graph)
-    _add_stream(ops, model)
+    _add_stream(ops, network.graph, stride, stored_metadata(properties).features)
     # ONNX Runtime 1.10 crashes on an output that is a constant string, so it is picked by a zero that must be computed.
     text = ops.constant(np.array([json.dumps(properties)], object))
     ops.apply("Gather", text, ops.apply("Sub", IS_LAST, IS_LAST), outputs=[METADATA])

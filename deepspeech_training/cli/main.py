@@ -30,6 +30,7 @@ COMMANDS = {
     "transcribe": "Audio of any length to text, word times or subtitles",
     "serve": "A model behind Vosk's WebSocket protocol, and a page to try it",
     "tune": "The best scorer weights on a dev set",
+    "export": "A checkpoint to files for clients, or a .onnx to a wheel or a browser's file",
     "inspect": "What a checkpoint, an export or a scorer is, and what runs it",
     "doctor": "Why the GPU is or is not usable, and the fix",
     "check": "What is wrong with a data set, and its statistics",
@@ -40,7 +41,7 @@ COMMANDS = {
     "scorer": "Text to a .scorer",
 }
 _MODULES = {
-    **dict.fromkeys(("train", "evaluate", "transcribe", "serve", "tune"), "trainer_commands"),
+    **dict.fromkeys(("train", "evaluate", "transcribe", "serve", "tune", "export"), "trainer_commands"),
     **dict.fromkeys(("check", "import", "align", "label", "scorer"), "data_commands"),
 }
 

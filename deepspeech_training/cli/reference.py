@@ -14,6 +14,7 @@ COMMANDS = {
     "transcribe": table.TRANSCRIBING,
     "serve": table.SERVING,
     "tune": table.TUNING,
+    "export": table.EXPORTING,
     "scorer": table.SCORING,
     "build": building.BUILDING,
     "import": importing.IMPORTING,

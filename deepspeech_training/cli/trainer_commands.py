@@ -1,4 +1,4 @@
-"""The commands that take the trainer's flags: `train`, `evaluate`, `transcribe`, `serve` and `tune`.
+"""The commands that take the trainer's flags: `train`, `evaluate`, `transcribe`, `serve`, `tune` and `export`.
 
 A job that is slow to import is imported only when there is work for it, so that help and a typo answer at once.
 """
@@ -64,6 +64,16 @@ def run_evaluate(argv: List[str]) -> None:
     flags = read_flags(argv, table.EVALUATING)
     if not flags.test_files:
         raise UserError("There is nothing to test. Give --test_files, and the model as --checkpoint_dir or --model.")
+    from deepspeech_training.jobs.train import run_job
+
+    run_job(wiring.job_from_flags(flags))
+
+
+def run_export(argv: List[str]) -> None:
+    flags = read_flags(argv, table.EXPORTING)
+    if not flags.export_dir:
+        raise UserError("Give the folder to write to as --export_dir, and the model as --model.")
+    need_output(False)  # Its work is in files.
     from deepspeech_training.jobs.train import run_job
 
     run_job(wiring.job_from_flags(flags))

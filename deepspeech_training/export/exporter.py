@@ -3,20 +3,22 @@
 import logging
 import os
 import zipfile
-from typing import Dict, List
+from typing import IO, Dict, List
 
 import numpy as np
 
-from deepspeech_training.backends.tensorflow.client_graph import client_graph
-from deepspeech_training.backends.tensorflow.graph_files import write_pbmm
+from deepspeech_training.backends.onnx_audio import onnx_audio_model
 from deepspeech_training.errors import UserError
+from deepspeech_training.export import package
 from deepspeech_training.export.card import card_name, card_text
 from deepspeech_training.export.clients import suits_stock_clients
 from deepspeech_training.export.destination import ARCHIVE, Destination
 from deepspeech_training.export.package_name import package_name, package_usage
 from deepspeech_training.export.settings import AUDIO_FORMATS, PACKAGE, ExportSettings, file_ending
+from deepspeech_training.export.source import OnnxFile, Source, onnx_network, open_onnx_file, stride_of
 from deepspeech_training.export.verify import FLOAT_TOLERANCE, QUANTISED_TOLERANCE, Mismatch, Reference, client_traps
-from deepspeech_training.io.storage import naming_full_disk, writing
+from deepspeech_training.io.storage import absolute, naming_full_disk, writing
+from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.base.files import is_folder, is_remote
 from deepspeech_training.runtime.decoding.decoder import make_decoder
 from deepspeech_training.spec import ModelSpec, TrainedModel
@@ -63,8 +65,7 @@ def _check_size(spec: ModelSpec, settings: ExportSettings) -> None:
             )
 
 
-def _check_steps(spec: ModelSpec, settings: ExportSettings) -> None:
-    stride = spec.geometry.stride
+def _check_steps(stride: int, settings: ExportSettings) -> None:
     if settings.n_steps % stride:
         raise UserError(
             f"--n_steps is {settings.n_steps}, and this network takes {stride} frames at a time. "
@@ -72,15 +73,12 @@ def _check_steps(spec: ModelSpec, settings: ExportSettings) -> None:
         )
 
 
-def check_export(spec: ModelSpec, settings: ExportSettings) -> None:
-    """Find what would spoil the export. It needs no weights, so it can come before training."""
-    _check_size(spec, settings)
-    _check_steps(spec, settings)
+def _check_scorer(alphabet: Alphabet, settings: ExportSettings) -> None:
     if settings.zip and settings.scorer_path:
         from deepspeech_training.runtime.decoding.scorer import check_alphabet, read_scorer
 
         scorer = read_scorer(settings.scorer_path)
-        check_alphabet(scorer, spec.alphabet)
+        check_alphabet(scorer, alphabet)
         if not suits_stock_clients(scorer):
             log.warning(
                 "The stock clients score characters only in bytes mode, so %s is for the built-in decoder alone. "
@@ -88,55 +86,68 @@ def check_export(spec: ModelSpec, settings: ExportSettings) -> None:
                 settings.scorer_path,
             )
     if PACKAGE in settings.formats and settings.scorer_path:
-        make_decoder(spec.alphabet, settings.package_decoder)
+        make_decoder(alphabet, settings.package_decoder)
+
+
+def check_export(spec: ModelSpec, settings: ExportSettings) -> None:
+    """Find what would spoil the export. It needs no weights, so it can come before training."""
+    _check_size(spec, settings)
+    _check_steps(spec.geometry.stride, settings)
+    _check_scorer(spec.alphabet, settings)
     _check_destination(settings)
     for trap in client_traps(spec.features, settings):
         log.warning("%s", trap)
 
 
-def _write(model: TrainedModel, settings: ExportSettings, kind: str, path: str, quantize: bool) -> None:
+def _write_for_clients(
+    model: TrainedModel, settings: ExportSettings, kind: str, file: IO[bytes], quantize: bool
+) -> None:
+    from deepspeech_training.backends.tensorflow.client_graph import client_graph  # These import TensorFlow.
+    from deepspeech_training.backends.tensorflow.graph_files import write_pbmm
+    from deepspeech_training.backends.tflite.graph import tflite_model
+
     metadata = model.spec.metadata(settings.beam_width, settings.card.language)
-    batch_size = settings.batch_size if settings.batch_size > 0 else None
+    if kind == "pb":
+        file.write(client_graph(model, metadata, settings.fixed_batch, settings.n_steps).SerializeToString())
+    elif kind == "pbmm":
+        write_pbmm(client_graph(model, metadata, settings.fixed_batch, settings.n_steps), file)
+    else:
+        file.write(tflite_model(model, metadata, settings.fixed_batch or 1, settings.n_steps, quantize))
+
+
+def _write(source: Source, settings: ExportSettings, kind: str, path: str, quantize: bool) -> None:
     with writing(path) as file:
-        if kind == "pb":
-            file.write(client_graph(model, metadata, batch_size, settings.n_steps).SerializeToString())
-        elif kind == "pbmm":
-            write_pbmm(client_graph(model, metadata, batch_size, settings.n_steps), file)
-        elif kind == "tflite":
-            from deepspeech_training.backends.tflite.graph import tflite_model
-
-            file.write(tflite_model(model, metadata, batch_size or 1, settings.n_steps, quantize))
+        if kind == "onnx":
+            file.write(onnx_network(source, settings, settings.fixed_batch).SerializeToString())
         elif kind in AUDIO_FORMATS:
-            from deepspeech_training.backends.onnx_audio import onnx_audio_model
-
-            file.write(onnx_audio_model(model, metadata, quantize).SerializeToString())
+            file.write(
+                onnx_audio_model(onnx_network(source, settings), stride_of(source), quantize).SerializeToString()
+            )
         else:
-            from deepspeech_training.backends.onnx import onnx_model
-
-            file.write(onnx_model(model, metadata, batch_size).SerializeToString())
+            assert isinstance(source, TrainedModel)
+            _write_for_clients(source, settings, kind, file, quantize)
 
 
 def _write_checked(reference: Reference, settings: ExportSettings, kind: str, path: str, quantize: bool) -> None:
-    name = settings.model_name(kind)
+    name, source = settings.model_name(kind), reference.source
+    origin = "the .onnx" if isinstance(source, OnnxFile) else "the checkpoint"
     try:
         if kind == PACKAGE:
-            from deepspeech_training.export.package import try_package, write_package
-
-            write_package(reference.model, settings, path)
-            difference = try_package(reference, settings, path)
+            package.write_package(source, settings, path)
+            difference = package.try_package(reference, settings, path)
         else:
-            _write(reference.model, settings, kind, path, quantize)
+            _write(source, settings, kind, path, quantize)
             difference = reference.compare(path, QUANTISED_TOLERANCE if quantize else FLOAT_TOLERANCE)
     except Mismatch as mismatch:
         if not quantize:
             raise UserError(
-                f"{name} does not match the checkpoint: {mismatch}. Nothing was exported, and the checkpoint is "
+                f"{name} does not match {origin}: {mismatch}. Nothing was exported, and {origin} is "
                 "intact. Try another --export_format, and please report this."
             ) from None
-        log.warning("In 8 bits, %s does not match the checkpoint: %s. It falls back to float.", name, mismatch)
+        log.warning("In 8 bits, %s does not match %s: %s. It falls back to float.", name, origin, mismatch)
         return _write_checked(reference, settings, kind, path, quantize=False)
     size = f"{os.path.getsize(path) / 1e6:.1f} MB{', 8-bit weights' * quantize}"
-    log.info("%s (%s) matches the checkpoint on a trial clip: the difference is %.1g.", name, size, difference)
+    log.info("%s (%s) matches %s on a trial clip: the difference is %.1g.", name, size, origin, difference)
 
 
 def _write_archive(path: str, sources: Dict[str, str], settings: ExportSettings) -> None:
@@ -152,7 +163,22 @@ def export(model: TrainedModel, settings: ExportSettings) -> List[str]:
     broken = [name for name, value in model.weights.items() if not np.isfinite(value).all()]
     if broken:
         raise UserError(f"The checkpoint's {broken[0]} holds NaN or infinity. Export one from before it diverged.")
-    _check_steps(model.spec, settings)
+    return _export(model, settings)
+
+
+def export_again(path: str, settings: ExportSettings) -> List[str]:
+    """The same from a .onnx, with its checks."""
+    source = open_onnx_file(path, settings)
+    destination = Destination(settings.directory)
+    if settings.remove_earlier and absolute(path) == absolute(destination.path(os.path.basename(path))):
+        raise UserError(f"--remove_export could remove {path} itself. Leave it out, or give another --export_dir.")
+    _check_scorer(source.metadata.alphabet, settings)
+    _check_destination(settings)
+    return _export(source, settings)
+
+
+def _export(model: Source, settings: ExportSettings) -> List[str]:
+    _check_steps(stride_of(model), settings)
     reference = Reference.of(model, settings.n_steps)
     destination = Destination(settings.directory)
     destination.folder.create()

@@ -1,11 +1,14 @@
 """What an exported file is, found without running it. Only a .pb or a .pbmm takes TensorFlow."""
 
+import tempfile
 from dataclasses import dataclass
 from functools import partial
 from typing import Iterator, Optional
 
-from deepspeech_training.backends.exports import open_engine
+from deepspeech_training.backends.exports import is_export, open_engine
 from deepspeech_training.export.clients import feature_traps
+from deepspeech_training.export.wheel import is_wheel, unpack_data
+from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.exports import GRAPH_VERSION, Metadata, export_format, parse_export
 
 
@@ -49,3 +52,15 @@ def _facts(kind: str, content: bytes) -> ExportFacts:
 
 def read_export_facts(path: str) -> ExportFacts:
     return parse_export(path, partial(_facts, export_format(path)))
+
+
+def model_alphabet(path: str) -> Alphabet:
+    """Of a wheel, an export or a checkpoint."""
+    if is_wheel(path):
+        with tempfile.TemporaryDirectory() as folder:
+            return model_alphabet(unpack_data(path, folder).model)
+    if is_export(path):
+        return read_export_facts(path).metadata.alphabet
+    from deepspeech_training.checkpoints.load import load_model
+
+    return load_model(path).spec.alphabet

@@ -10,17 +10,17 @@ from pathlib import Path
 from typing import Dict, List, Union
 
 import numpy as np
+import onnx
 
-from deepspeech_training.backends.onnx import onnx_model
+from deepspeech_training.backends.onnx_replay import biased_matrices
 from deepspeech_training.export.card import card_text
 from deepspeech_training.export.package_name import package_name
 from deepspeech_training.export.settings import PACKAGE, ExportSettings
+from deepspeech_training.export.source import Source, onnx_network
 from deepspeech_training.export.verify import FLOAT_TOLERANCE, Mismatch, Reference
 from deepspeech_training.export.wheel import write_wheel
 from deepspeech_training.io.storage import naming_full_disk, writing
-from deepspeech_training.network import Arrays, Layer, Lstm
 from deepspeech_training.runtime.package import packaged
-from deepspeech_training.spec import TrainedModel
 
 log = logging.getLogger(__name__)
 
@@ -28,35 +28,26 @@ _TRIAL = Path(__file__).with_name("package_trial.py")
 _MARK_VALUES = 32
 
 
-def _layer_marks(layer: Layer, operands: Arrays) -> List[str]:
-    """Runs of floats, one of which is in every export of this layer, so that a package need not parse the file.
+def _marks(graph: onnx.GraphProto) -> List[List[str]]:
+    """For each layer, runs of floats of which one is in every export of it, so that a package need not parse the file.
 
-    A float export stores a bias as it is. An 8-bit one stores the largest weight of each column, or of each row in the
-    first layer, and takes an LSTM's recurrent rows apart.
+    One layer would not tell the checkpoint, since fine-tuning may freeze any. A float export stores a bias as it is.
+    An 8-bit one stores the largest weight of each column, or of each row in the first layer.
     """
-    runs = []
-    for name in layer.shapes:
-        weights = operands[name]
-        if weights.ndim != 2:
-            runs.append(weights.ravel())
-        elif isinstance(layer, Lstm):
-            runs.append(np.abs(weights[-layer.width :]).max(axis=0))
-        else:
-            runs.append(np.abs(weights).max(axis=1 if layer.number == 1 else 0))
-    starts = (run[:_MARK_VALUES].astype("<f4") for run in runs)
-    return [start.tobytes().hex() for start in starts if len(set(start)) > 1]  # not an untrained bias or gain
+    marks: List[List[str]] = []
+    for matrix, bias in biased_matrices(graph):
+        starts = (run[:_MARK_VALUES].astype("<f4") for run in (np.abs(matrix).max(axis=0 if marks else 1), bias))
+        marks.append([start.tobytes().hex() for start in starts if len(set(start)) > 1])  # not an untrained bias
+    return marks or [[]]  # A file that takes samples shows no layers, and then no export stands for it.
 
 
-def write_package(model: TrainedModel, settings: ExportSettings, path: str) -> None:
+def write_package(source: Source, settings: ExportSettings, path: str) -> None:
     name = package_name(settings.card)
-    metadata = model.spec.metadata(settings.beam_width, settings.card.language)
-    operands = model.operands
-    # One layer would not tell the checkpoint, since fine-tuning may freeze any.
-    marks = [_layer_marks(layer, operands) for layer in model.spec.geometry.layers if layer.shapes]
-    contents = packaged.Contents(*name, bool(settings.scorer_path), dict(settings.decoding), marks)
+    network = onnx_network(source, settings)
+    contents = packaged.Contents(*name, bool(settings.scorer_path), dict(settings.decoding), _marks(network.graph))
     data: Dict[str, Union[bytes, Path]] = {
         packaged.CONTENTS: contents.to_json(),
-        packaged.MODEL: onnx_model(model, metadata, 1).SerializeToString(),
+        packaged.MODEL: network.SerializeToString(),
     }
     if settings.scorer_path:
         data[packaged.SCORER] = Path(settings.scorer_path)

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any, Iterable, Tuple
+from typing import Any, Iterable, Optional, Tuple
 
 from deepspeech_training.backends.exports import FORMATS
 from deepspeech_training.errors import UserError
@@ -81,6 +81,10 @@ class ExportSettings(Settings):
             package_name(self.card)
             if dict(self.decoding).get("beam_width", 1) > MAX_BEAM_WIDTH:
                 raise UserError(f"--export_beam_width is {self.beam_width}; a package's is at most {MAX_BEAM_WIDTH}.")
+
+    @property
+    def fixed_batch(self) -> Optional[int]:
+        return self.batch_size if self.batch_size > 0 else None
 
     @property
     def holds_scorer(self) -> bool:

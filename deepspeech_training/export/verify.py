@@ -7,14 +7,14 @@ import numpy as np
 
 from deepspeech_training.backends.exports import open_export
 from deepspeech_training.backends.interfaces import client_state_width
-from deepspeech_training.backends.tensorflow.ops import BlockStreamOps
 from deepspeech_training.export.clients import STOCK_CLIENTS, feature_traps
 from deepspeech_training.export.settings import ExportSettings
+from deepspeech_training.export.source import OnnxFile, Source
 from deepspeech_training.network import LstmState
 from deepspeech_training.runtime.base.files import join
+from deepspeech_training.runtime.exports import ExportedModel, Metadata
 from deepspeech_training.runtime.features import FeatureSettings, context_windows
 from deepspeech_training.spec import TrainedModel
-from deepspeech_training.tf_compat import tf
 
 # On a scale where 1 is no likeness. Rounding stays far below the first; eight bits, below the second.
 FLOAT_TOLERANCE = 1e-3
@@ -46,6 +46,10 @@ def _voice(sample_count: int, rate: int) -> np.ndarray:
 
 def run_checkpoint(model: TrainedModel, windows: np.ndarray) -> Tuple[np.ndarray, np.ndarray]:
     """The probabilities of the whole clip in one pass, and the second of the two vectors of state after it."""
+    # A .onnx is made into other forms without TensorFlow.
+    from deepspeech_training.backends.tensorflow.ops import BlockStreamOps
+    from deepspeech_training.tf_compat import tf
+
     geometry = model.spec.geometry
     operands = model.operands
     with tf.Graph().as_default(), tf.Session(config=tf.ConfigProto(device_count={"GPU": 0})) as session:
@@ -59,23 +63,37 @@ def run_checkpoint(model: TrainedModel, windows: np.ndarray) -> Tuple[np.ndarray
     return probabilities, last_output
 
 
+def _run_export(export: ExportedModel, windows: np.ndarray) -> Tuple[np.ndarray, np.ndarray]:
+    """The same, call by call."""
+    state, parts = export.initial_state(), []
+    for start in range(0, len(windows), export.stride):
+        part, state = export.step(windows[start : start + export.stride], state)
+        parts.append(part)
+    return np.concatenate(parts), state[1][0]
+
+
 @dataclass(frozen=True)
 class Reference:
-    """A clip, and what the checkpoint makes of it."""
+    """A clip, and what the source makes of it."""
 
-    model: TrainedModel
+    source: Source
+    metadata: Metadata
     samples: np.ndarray
     windows: np.ndarray
     probabilities: np.ndarray
     last_output: np.ndarray
 
     @classmethod
-    def of(cls, model: TrainedModel, n_steps: int) -> "Reference":
-        features = model.spec.features
+    def of(cls, source: Source, n_steps: int) -> "Reference":
+        metadata = source.metadata if isinstance(source, OnnxFile) else source.spec.metadata(1, "")
+        features = metadata.features
         frames = n_steps * max(2, -(-_FEWEST_FRAMES // n_steps))  # whole calls, so that the state is carried and exact
         samples = _voice(features.window_samples + (frames - 1) * features.step_samples, features.sample_rate)
         windows = context_windows(features.rows(samples))
-        return cls(model, samples, windows, *run_checkpoint(model, windows))
+        if isinstance(source, TrainedModel):
+            return cls(source, metadata, samples, windows, *run_checkpoint(source, windows))
+        with open_export(source.path) as export:
+            return cls(source, metadata, samples, windows, *_run_export(export, windows))
 
     def moved(self, probabilities: np.ndarray) -> float:
         """The probability that goes to other classes in an average frame."""
@@ -85,7 +103,7 @@ class Reference:
 
     def compare(self, path: str, tolerance: float) -> float:
         """How far the export is from the checkpoint. Raises Mismatch beyond the tolerance."""
-        spec, probabilities = self.model.spec, []
+        spec = self.metadata
         with open_export(path) as export:
             if export.alphabet != spec.alphabet or str(export.features) != str(spec.features):
                 raise Mismatch("its alphabet or its feature settings differ")
@@ -93,16 +111,13 @@ class Reference:
             expected = self.windows[0, spec.features.context]
             if features is not None and not np.allclose(features, expected, 0, _FEATURE_TOLERANCE):
                 raise Mismatch("the features that it computes differ")
-            state, steps = export.initial_state(), export.stride
-            for start in range(0, len(self.windows), steps):
-                part, state = export.step(self.windows[start : start + steps], state)
-                probabilities.append(part)
-            moved = [self.moved(np.concatenate(probabilities))]
+            probabilities, last_output = _run_export(export, self.windows)
+            moved = [self.moved(probabilities)]
             if export.engine.audio:
                 chunks = np.split(self.samples, (_CHUNK_ENDS * len(self.samples)).astype(int))
                 moved.append(self.moved(export.engine.audio.stream(chunks)))
         # The state tells too, for a model that gives the clip nothing but blanks.
-        drift = np.abs(state[1] - self.last_output).mean() / max(np.abs(self.last_output).mean(), 1e-6)
+        drift = np.abs(last_output - self.last_output).mean() / max(np.abs(self.last_output).mean(), 1e-6)
         difference = float(np.max([*moved, drift]))
         if not difference <= tolerance:
             raise Mismatch(f"its outputs differ by {difference:.2g}, where {tolerance:g} is allowed")

@@ -4,13 +4,14 @@ import atexit
 import os
 import shutil
 import tempfile
-from typing import Any, Collection, Dict, Tuple
+from typing import Tuple
 
 from deepspeech_training.errors import UserError
 from deepspeech_training.export.settings import PACKAGE, ExportSettings, format_names
 from deepspeech_training.export.wheel import is_wheel, unpack_data
 from deepspeech_training.flags.command import Command, by_name
 from deepspeech_training.flags.values import Flags
+from deepspeech_training.runtime.base.settings import TRAIN
 
 
 def export_formats(flags: Flags) -> Tuple[str, ...]:
@@ -24,7 +25,7 @@ def exports_a_package(flags: Flags) -> bool:
 
 def resolve_model(flags: Flags, command: Command) -> None:
     """Make --checkpoint_dir name the model, wherever --model does."""
-    _expand_package(flags.given, by_name(command.groups))
+    _expand_package(flags, command)
     model = flags.given.get("model")
     if model:
         for name in ("checkpoint_dir", "load_checkpoint_dir", "save_checkpoint_dir"):
@@ -33,17 +34,18 @@ def resolve_model(flags: Flags, command: Command) -> None:
         flags.given["checkpoint_dir"] = model
 
 
-def _expand_package(given: Dict[str, Any], own_flags: Collection[str]) -> None:
+def _expand_package(flags: Flags, command: Command) -> None:
     """A package stands for its model, its scorer and its settings, under the flags that are given.
 
     Its files last as long as the process, since a scorer is memory-mapped.
     """
+    given, own_flags = flags.given, by_name(command.groups)
     flag = "model" if given.get("model") else "checkpoint_dir"
     path = given.get(flag, "")
     if not is_wheel(path) or os.path.isdir(path):
         return
-    if "beam_width" not in own_flags or given.get("train_files") or given.get("export_dir"):
-        raise UserError(f"{path} is an export already, and cannot be trained or exported. Give its checkpoint.")
+    if given.get(TRAIN) or TRAIN in command.implied:
+        raise UserError(f"{path} is an export, and cannot be trained. Give its checkpoint.")
     if given.get("write_scorer") and not given.get("scorer_path"):
         raise UserError(f"--write_scorer cannot change {path}. Give --scorer_path too, and then export again.")
     folder = tempfile.mkdtemp(prefix="package-")
@@ -53,6 +55,9 @@ def _expand_package(given: Dict[str, Any], own_flags: Collection[str]) -> None:
     package = unpack_data(path, inner)
     given[flag] = package.model
     own = {**package.contents.decoding, "scorer_path": package.scorer}
-    for name in ["beam_width"] if "scorer_path" in given else own:
-        if name in own and name in own_flags:
+    if given.get("export_dir") and not given.get("test_files"):
+        own = own if exports_a_package(flags) else {}
+        own["export_beam_width"] = own.pop("beam_width", None)
+    for name in ["beam_width", "export_beam_width"] if "scorer_path" in given else own:
+        if own.get(name) is not None and name in own_flags:
             given.setdefault(name, own[name])

@@ -75,7 +75,8 @@ class ScorerLabels(Settings):
 
     alphabet_config_path: str = setting("", "the acoustic model's alphabet; by default as in training")
     bytes_output_mode: bool = setting(False, "for an acoustic model that outputs UTF-8 bytes")
-    checkpoint_dir: str = setting("", "take the alphabet, and the spelling that it learnt, from this model")
+    model: str = setting("", "take the alphabet from this checkpoint, export or wheel")
+    checkpoint_dir: str = setting("", "the same as --model")
     units: Optional[str] = setting(
         None, "what is scored; by default words, or in bytes mode characters", shown="", choices=("words", "characters")
     )
@@ -177,7 +178,17 @@ EVALUATING = _running_a_model(
     """python evaluate.py --checkpoint_dir DIR --test_files FILES    (or: deepspeech-training evaluate ...)
 Reports the WER, CER and loss of a checkpoint or an export, and where its errors lie.""",
 )
-EXPORTING = _running_a_model({"Where to": [_TRAINER[EXPORT]]}, EXPORT)
+EXPORTING = _running_a_model(
+    {
+        "What to write": [
+            _TRAINER[name]._replace(common=True) for name in (EXPORT, "export_format", "export_model_name")
+        ]
+    },
+    EXPORT,
+    """deepspeech-training export --model M --export_dir DIR [--export_format FORMATS] [--scorer_path FILE]
+Writes a checkpoint in the forms that clients load, and compares each with it on a trial clip.
+From a .onnx or a wheel it writes package, onnx_audio, onnx_audio_int8 and onnx.""",
+)
 RECOGNIZING = _running_a_model(grouped(CuttingSettings), "one_shot_infer", without=("channel",))
 
 _LIVE = grouped(SourceSettings, EndpointSettings, DisplaySettings)

@@ -13,6 +13,7 @@ from deepspeech_training.corpus.settings import CheckSettings
 from deepspeech_training.errors import UserError
 from deepspeech_training.evaluation.settings import EvaluationSettings, TuningSettings
 from deepspeech_training.export.card import ModelCard
+from deepspeech_training.export.facts import model_alphabet
 from deepspeech_training.export.settings import PACKAGE, ExportSettings
 from deepspeech_training.feeding.settings import DataSettings, LoaderSettings, PlanSettings
 from deepspeech_training.flags.old import NO_EFFECT, translate_old_augmentation
@@ -227,14 +228,13 @@ def job_from_flags(flags: Flags) -> "Job":
 
 
 def _scorer_alphabet(labels: ScorerLabels) -> Alphabet:
-    if sum(map(bool, (labels.alphabet_config_path, labels.bytes_output_mode, labels.checkpoint_dir))) > 1:
+    models = {labels.model, labels.checkpoint_dir} - {""}
+    if len(models) + bool(labels.alphabet_config_path) + labels.bytes_output_mode > 1:
         raise UserError(
-            "--alphabet_config_path, --bytes_output_mode and --checkpoint_dir each name the labels. Give one."
+            "--alphabet_config_path, --bytes_output_mode, --model and --checkpoint_dir each name the labels. Give one."
         )
-    if labels.checkpoint_dir:
-        from deepspeech_training.checkpoints.load import load_model
-
-        return load_model(labels.checkpoint_dir).spec.alphabet
+    if models:
+        return model_alphabet(models.pop())
     if labels.bytes_output_mode:
         return Alphabet.utf8_bytes()
     return read_alphabet(labels.alphabet_config_path) if labels.alphabet_config_path else default_alphabet()

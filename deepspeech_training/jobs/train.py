@@ -99,12 +99,17 @@ def run_job(job: Job) -> JobResult:
 
 
 def _run_on_network(job: Job) -> JobResult:
+    exported: List[str] = []
     if job.export:
-        raise UserError(f"{job.checkpoint} is an export already. To export again, give its checkpoint.")
+        from deepspeech_training.export.exporter import export_again  # It imports onnx.
+
+        exported = export_again(job.checkpoint, job.export)
+        if not (job.test or job.one_shot):
+            return JobResult(exported=exported)
     with open_network(job.source) as network:
         one_shot = OneShot(network.alphabet, job.one_shot) if job.one_shot else None
         tests = Evaluation(network, job.test).run_on(network) if job.test else []
-        return JobResult(tests=tests, transcript=one_shot.run(network) if one_shot else None)
+        return JobResult(tests=tests, exported=exported, transcript=one_shot.run(network) if one_shot else None)
 
 
 def _with_loader_for(compute: Compute, settings: TrainSettings) -> TrainSettings:

@@ -7,7 +7,7 @@ import os
 import struct
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Callable, Dict, List, Mapping, Optional, Sequence, Tuple, TypeVar
+from typing import Any, Callable, Dict, List, Mapping, Optional, Sequence, Tuple, TypeVar
 
 import numpy as np
 
@@ -65,6 +65,12 @@ class Metadata:
         beam_width = numbers.get("beam_width", _BEAM_WIDTH_BEFORE_0_7)
         heard = bool(numbers["heard_narrow_band"]) if "heard_narrow_band" in numbers else None
         return cls(alphabet, features, beam_width, version=numbers.get("version", 0), heard_narrow_band=heard)
+
+
+def stored_metadata(properties: Mapping[str, Any]) -> Metadata:
+    """From the properties of a .onnx."""
+    alphabet = Alphabet(properties["alphabet"], properties["bytes_mode"])
+    return Metadata.from_numbers(properties, properties["upper_mel_hz"], alphabet)
 
 
 def parse_binary_alphabet(content: bytes) -> Alphabet:
@@ -238,8 +244,7 @@ class OnnxEngine(Engine):
         self._session._model_bytes = None
         shapes = {tensor.name: tensor.shape for tensor in self._session.get_inputs()}
         stored = {name: json.loads(text) for name, text in self._session.get_modelmeta().custom_metadata_map.items()}
-        alphabet = Alphabet(stored["alphabet"], stored["bytes_mode"])
-        self.metadata = Metadata.from_numbers(stored, stored["upper_mel_hz"], alphabet)
+        self.metadata = stored_metadata(stored)
         self.is_quantised = stored.get("quantised", False)
         if SAMPLES in shapes:
             self.batch_size, self.n_steps, self.n_hidden = 1, None, stored["state_width"]

@@ -77,7 +77,7 @@ def test_a_wrong_export_is_caught_and_nothing_is_moved_into_place(tmp_path, monk
     settings = ExportSettings(str(tmp_path), formats=("pb", "onnx"), remove_earlier=True)
     export(random_model(seed=1), dataclasses.replace(settings, formats=FORMATS))
     before = digests(tmp_path)
-    monkeypatch.setattr(onnx_graph, "_GATE_ORDER", [0, 1, 2, 3])
+    monkeypatch.setattr(onnx_graph, "GATE_ORDER", [0, 1, 2, 3])
     with pytest.raises(UserError, match="output_graph.onnx does not match the checkpoint"):
         export(random_model(), settings)
     assert digests(tmp_path) == before and len(list(tmp_path.iterdir())) == len(before)

@@ -12,6 +12,7 @@ import pytest
 
 from deepspeech_training import api, runtime
 from deepspeech_training.backends import onnx_audio, onnx_int8, onnx_mfcc
+from deepspeech_training.backends.onnx import onnx_model
 from deepspeech_training.backends.onnx_audio import onnx_audio_model
 from deepspeech_training.errors import UserError
 from deepspeech_training.export.exporter import export
@@ -57,7 +58,8 @@ def model(request, monkeypatch):
 
 
 def written(model, quantize=False):
-    return onnx_audio_model(model, Metadata(model.spec.alphabet, model.spec.features, 9), quantize)
+    network = onnx_model(model, Metadata(model.spec.alphabet, model.spec.features, 9), 1)
+    return onnx_audio_model(network, model.spec.geometry.stride, quantize)
 
 
 def opened(model, quantize=False):

@@ -147,8 +147,8 @@ def test_the_extras_are_what_the_trainer_is_tested_with(monkeypatch):
 )
 def test_a_package_that_fails_its_trial_is_not_kept(tmp_path, monkeypatch, fault, reason):
     if fault == "weights":
-        real = package.onnx_model
-        monkeypatch.setattr(package, "onnx_model", lambda _, *rest: real(random_model(seed=1), *rest))
+        real = package.onnx_network
+        monkeypatch.setattr(package, "onnx_network", lambda _, *rest: real(random_model(seed=1), *rest))
     else:
         monkeypatch.setattr(wheel, "_INIT", fault)
     with pytest.raises(UserError, match=reason):
@@ -184,8 +184,8 @@ def test_the_trainer_runs_a_package_with_its_scorer_and_settings(exported, score
         assert (recognizer.decoder.beta, recognizer.decoder.settings.beam_width) == (3, 8)
     with api.load_recognizer(exported, scorer_path=scorers["closed"]) as recognizer:
         assert recognizer.decoder.beta == recognizer.decoder.scorer.beta != 3
-    with pytest.raises(UserError, match=re.escape(f"{exported} is an export already")):
-        api.export(exported, export_dir=tmp_path)
+    with pytest.raises(UserError, match=re.escape(f"{exported} is an export, and cannot be trained")):
+        api.train(checkpoint_dir=exported, train_files=SMOKE / "synthesised.csv")
     flags = ("--model", exported, "--dev_files", SMOKE / "synthesised.csv", "--write_scorer")
     assert "--write_scorer cannot change" in command("tune", *flags, status=1)
     printed = command("check", SMOKE / "synthesised.csv", "--model", exported, status=1)
