@@ -1,6 +1,6 @@
 """What to test or tune on, and how."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Optional, Tuple
 
 from deepspeech_training.corpus.settings import CheckSettings
@@ -35,6 +35,7 @@ class EvaluationSettings(Settings):
     )
     augment: Tuple[str, ...] = ()  # the condition to test under. It is no flag of the trainer, whose --augment trains.
     ignore_marks: Tuple[str, ...] = setting((), MARKS_HELP)
+    feature_cache: str = field(default="", repr=False)  # a run's own. It changes no result, so no digest has it.
 
     def __post_init__(self) -> None:
         super().__post_init__()
