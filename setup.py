@@ -56,6 +56,7 @@ setup(
         "soxr",
         "tflite>=2.18",
         "tqdm",
+        "wyoming>=1.6",
     ],
     extras_require={
         "gpu": ['tensorflow[and-cuda]; python_version > "3.7" and sys_platform == "linux"'],
@@ -67,6 +68,7 @@ setup(
         ],
         "test": [
             "hypothesis",
+            "openai",
             "pympi-ling",
             "pytest",
             "pytest-xdist",

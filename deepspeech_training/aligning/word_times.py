@@ -7,8 +7,8 @@ from typing import Iterator, List, Sequence
 from deepspeech_training.aligning.alignment import Alignment, PlacedWord
 from deepspeech_training.aligning.script import Ending, Script
 from deepspeech_training.io.storage import keeping_earlier
+from deepspeech_training.runtime.formats import srt_text
 from deepspeech_training.runtime.transcripts import Segment, TimedWord
-from deepspeech_training.transcription.formats import srt_text
 
 _SUBTITLE_MARGIN = 0.5  # the most seconds that a sentence is shown after its end
 _SHORTEST_WORD = 0.001

@@ -38,7 +38,11 @@ REQUIREMENTS = (
     "soundfile>=0.13",
     "soxr>=0.3.7",
 )
-EXTRAS = {"serve": "aiohttp>=3.8.6", "microphone": "sounddevice>=0.4.6", "media": "imageio-ffmpeg>=0.5.1"}
+EXTRAS = {
+    "serve": ("aiohttp>=3.8.6", "wyoming>=1.6"),
+    "microphone": ("sounddevice>=0.4.6",),
+    "media": ("imageio-ffmpeg>=0.5.1",),
+}
 
 _RUNTIME = Path(runtime.__file__).parent
 _LICENCE = "LICENSE.txt"
@@ -104,7 +108,7 @@ def _metadata(name: PackageName, card: ModelCard) -> bytes:
         ("Description-Content-Type", "text/markdown"),
         *(("Requires-Dist", requirement) for requirement in REQUIREMENTS),
         *(("Provides-Extra", extra) for extra in EXTRAS),
-        *(("Requires-Dist", f'{requirement}; extra == "{extra}"') for extra, requirement in EXTRAS.items()),
+        *(("Requires-Dist", f'{requirement}; extra == "{extra}"') for extra in EXTRAS for requirement in EXTRAS[extra]),
     ]
     usage = [
         f"    python -m {name.module} FILE...    # or -, microphone or serve; see --help",

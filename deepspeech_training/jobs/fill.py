@@ -13,8 +13,8 @@ from deepspeech_training.runtime.audio.channels import channel_index
 from deepspeech_training.runtime.audio.faults import EMPTY, AudioError
 from deepspeech_training.runtime.audio.reading import decode, stated_seconds
 from deepspeech_training.runtime.base.files import is_remote
+from deepspeech_training.runtime.formats import without_controls
 from deepspeech_training.runtime.recognizer import Recognizer
-from deepspeech_training.transcription.formats import without_controls
 from deepspeech_training.transcription.segmented import Filling, SegmentedFile, Slot
 from deepspeech_training.transcription.settings import FileSettings
 

@@ -11,11 +11,11 @@ from deepspeech_training.jobs.transcribe import TranscriptionSettings
 from deepspeech_training.loading import open_recognizer
 from deepspeech_training.runtime.audio.channels import channel_index
 from deepspeech_training.runtime.base.files import is_remote, open_file
+from deepspeech_training.runtime.formats import FORMATS, Document
 from deepspeech_training.runtime.live.command import Display, DisplaySettings, transcribe_live
 from deepspeech_training.runtime.live.endpointing import EndpointSettings
 from deepspeech_training.runtime.live.sources import SourceSettings, open_source
 from deepspeech_training.runtime.transcripts import Segment
-from deepspeech_training.transcription.formats import FORMATS, Document
 from deepspeech_training.transcription.outputs import free_path, marks_beside, record_live_draft
 from deepspeech_training.transcription.tasks import plan_live_outputs
 

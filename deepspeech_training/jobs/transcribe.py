@@ -15,12 +15,12 @@ from deepspeech_training.runtime.audio.faults import AudioError
 from deepspeech_training.runtime.audio.reading import read_blocks, stated_seconds
 from deepspeech_training.runtime.decoding.decoder import make_decoder
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
+from deepspeech_training.runtime.formats import WITH_WORD_TIMES
 from deepspeech_training.runtime.model import AcousticModel
 from deepspeech_training.runtime.recognizer import Recognizer
 from deepspeech_training.runtime.segmentation import CuttingSettings, Piece
 from deepspeech_training.runtime.transcripts import Segment
 from deepspeech_training.transcription.draft import Draft
-from deepspeech_training.transcription.formats import WITH_WORD_TIMES
 from deepspeech_training.transcription.outputs import free_path, write_draft, write_segments
 from deepspeech_training.transcription.settings import FileSettings, OneShotSettings
 from deepspeech_training.transcription.tasks import Task, plan_tasks

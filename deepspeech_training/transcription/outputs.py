@@ -13,10 +13,10 @@ from typing import Iterable, Iterator, List, Mapping
 from deepspeech_training.corpus.drafts import DraftRecord, is_untouched, make_mark, read_record, write_record
 from deepspeech_training.io.storage import file_digest, free_name, naming_full_disk, replacing, write_file
 from deepspeech_training.runtime.base.files import exists, read_head
+from deepspeech_training.runtime.formats import FOR_PROGRAMS, FORMATS, cues, format_of, without_controls
 from deepspeech_training.runtime.transcripts import Segment, TimedWord
 from deepspeech_training.transcription.draft import Draft
 from deepspeech_training.transcription.elan import eaf_text
-from deepspeech_training.transcription.formats import FOR_PROGRAMS, FORMATS, cues, format_of, without_controls
 from deepspeech_training.transcription.praat import textgrid_of
 from deepspeech_training.transcription.table import csv_text
 

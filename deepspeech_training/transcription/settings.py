@@ -9,8 +9,8 @@ from deepspeech_training.importers.microphones import TIER_SOURCE_HELP, parse_ti
 from deepspeech_training.runtime.audio.channels import channel_setting
 from deepspeech_training.runtime.base.settings import REQUIRED, Settings, setting
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
+from deepspeech_training.runtime.formats import FORMAT_NAMES, format_named
 from deepspeech_training.runtime.live.sources import MICROPHONE, PIPE
-from deepspeech_training.transcription.formats import FORMAT_NAMES, format_named
 
 
 def is_live_source(source: str) -> bool:

@@ -21,8 +21,8 @@ from deepspeech_training.runtime.base.files import (
     read_file,
     read_text,
 )
+from deepspeech_training.runtime.formats import FORMAT_NAMES, OF_A_RECORDING, format_of
 from deepspeech_training.transcription.elan import SegmentedElanFile, linked_recordings
-from deepspeech_training.transcription.formats import FORMAT_NAMES, OF_A_RECORDING, format_of
 from deepspeech_training.transcription.outputs import is_a_persons
 from deepspeech_training.transcription.praat import SegmentedTextGrid
 from deepspeech_training.transcription.segmented import Filling

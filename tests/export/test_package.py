@@ -86,7 +86,7 @@ def test_a_scorer_of_another_alphabet_is_refused_before_training(tones, tmp_path
 
 
 def test_no_module_of_this_python_or_library_of_a_package_can_be_its_name():
-    libraries = [Requirement(text).name for text in (*wheel.REQUIREMENTS, *wheel.EXTRAS.values())]
+    libraries = [Requirement(text).name for text in sum(wheel.EXTRAS.values(), wheel.REQUIREMENTS)]
     libraries += package_trial._ABSENT  # The trial could not import a package of such a name.
     for name in [*libraries, *(name for name in getattr(sys, "stdlib_module_names", ()) if name[0] != "_")]:
         with pytest.raises(UserError, match="has the name"):
@@ -118,7 +118,7 @@ def test_the_text_of_a_card_stays_text(tmp_path):
     assert all(files[1][name] == content for name, content in files[0].items() if name.endswith(".py"))
     metadata = email.message_from_string(files[1]["tiny-1.dist-info/METADATA"].decode("utf-8"))
     assert metadata.get_all("Name") == ["tiny"] and metadata["Author"] == "Zoë \"''' Requires-Dist: other"
-    assert len(metadata.get_all("Requires-Dist")) == len(wheel.REQUIREMENTS) + len(wheel.EXTRAS)
+    assert len(metadata.get_all("Requires-Dist")) == len(sum(wheel.EXTRAS.values(), wheel.REQUIREMENTS))
 
 
 @pytest.mark.parametrize("minor", range(9, 18))
@@ -134,7 +134,8 @@ def test_the_extras_are_what_the_trainer_is_tested_with(monkeypatch):
     declared = {}
     monkeypatch.setattr(setuptools, "setup", declared.update)
     runpy.run_path(str(ROOT / "setup.py"))
-    assert set(wheel.EXTRAS.values()) <= {*declared["install_requires"], *declared["extras_require"]["microphone"]}
+    extras = set(sum(wheel.EXTRAS.values(), ()))
+    assert extras <= {*declared["install_requires"], *declared["extras_require"]["microphone"]}
 
 
 @pytest.mark.parametrize(

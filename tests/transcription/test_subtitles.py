@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from deepspeech_training.runtime.formats import cues, srt_text, vtt_text
 from deepspeech_training.runtime.transcripts import Segment, TimedWord
-from deepspeech_training.transcription.formats import cues, srt_text, vtt_text
 
 
 def spoken(words, start=0.0, pace=0.3, space=" "):

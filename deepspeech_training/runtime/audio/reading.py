@@ -55,6 +55,7 @@ _MAX_PEAK = 16.0
 _LONGEST_BELIEVABLE_SECONDS = 1e7  # A file that was written to a pipe states the largest length there is.
 
 _Sound = Union[soundfile.SoundFile, MediaSound]
+_Source = Union[str, bytes, IO[bytes]]  # a path, the content of a file, or an open file that can seek
 
 
 class Recording(NamedTuple):
@@ -96,31 +97,33 @@ def read_audio(path: str, sample_rate: int) -> np.ndarray:
 
 
 def read_blocks(
-    path: str,
+    source: _Source,
     sample_rate: int,
     on_damage: Callable[[str, str], None] = warn_of_damage,
     stop_at_hole: bool = False,
     channel: Optional[int] = None,
+    name: str = "",
 ) -> Iterator[np.ndarray]:
     """What `read_audio` gives, in consecutive blocks, for audio of any length in bounded memory.
 
-    If audio is missing, `on_damage` is called after the last block, with the path and the reason.
+    If audio is missing, `on_damage` is called after the last block, with the name and the reason.
     """
-    with _open_sound(path, path) as (sound, head, damage):
+    name = name or str(source)
+    with _open_sound(source, name) as (sound, head, damage):
         rate = sound.samplerate
         if stop_at_hole and isinstance(sound, MediaSound):
             damage = sound.file.survey().damage
         resampler = Resampler(rate, sample_rate)
         wanted = round(damage.intact_seconds * rate) if damage and stop_at_hole else UNKNOWN_LENGTH
         decoded = 0
-        for block in _mono_blocks(sound, path, wanted, channel):
+        for block in _mono_blocks(sound, name, wanted, channel):
             decoded += len(block)
             yield resampler.convert(block)
         if rate != sample_rate:
             yield resampler.flush()
         truncation = damage.reason if damage else _shortfall(sound, head, decoded)
     if truncation:
-        on_damage(path, truncation)
+        on_damage(name, truncation)
 
 
 def audio_info(path: str) -> AudioInfo:
@@ -132,12 +135,12 @@ def audio_info(path: str) -> AudioInfo:
         return AudioInfo(sound.format, sound.subtype, sound.channels, sound.samplerate, seconds, damage)
 
 
-def stated_seconds(path: str) -> float:
+def stated_seconds(source: _Source) -> float:
     """The length by the header, for a progress line. 0 if it gives none, or the file is remote or unreadable."""
-    if not os.path.isfile(path):
+    if isinstance(source, str) and not os.path.isfile(source):
         return 0.0
     try:
-        with _open_sound(path, path, finds_damage=False) as (sound, _, _):
+        with _open_sound(source, str(source), finds_damage=False) as (sound, _, _):
             seconds = sound.stated_seconds if isinstance(sound, MediaSound) else sound.frames / sound.samplerate
     except AudioError:
         return 0.0
@@ -240,7 +243,7 @@ def decode(
 
 
 @contextmanager
-def _open_sound(source: Union[str, bytes], name: str, start: float = 0.0, finds_damage: bool = True) -> Iterator[tuple]:
+def _open_sound(source: _Source, name: str, start: float = 0.0, finds_damage: bool = True) -> Iterator[tuple]:
     """The decoder of a file, its first bytes and any known damage. Any failure within becomes an AudioError.
 
     A decoder that cannot seek later begins at `start` seconds, or before.
@@ -249,10 +252,11 @@ def _open_sound(source: Union[str, bytes], name: str, start: float = 0.0, finds_
         file: IO[bytes]
         local = isinstance(source, str) and not is_remote(source)
         try:
-            if isinstance(source, bytes):
-                file = io.BytesIO(source)
-            else:
+            if isinstance(source, str):
                 file = stack.enter_context(io.FileIO(source) if local else open_file(source))
+            else:
+                file = io.BytesIO(source) if isinstance(source, bytes) else source
+                file.seek(0)
             head = file.read(1024)
             format = media_format(file, head)
             media = format and MediaFile(file, format, name, source if isinstance(source, str) else "")

@@ -8,7 +8,7 @@ import textwrap
 from typing import Any, Callable, Dict, Iterable, Iterator, List, NamedTuple
 from unicodedata import category
 
-from deepspeech_training.runtime.transcripts import Segment, TimedWord, json_fields, json_line, text_line
+from .transcripts import Segment, TimedWord, json_fields, json_line, text_line
 
 _LINE_LENGTH = 42
 _LINES = 2
