@@ -100,7 +100,8 @@ class SegmentReader:
         kept = min(len(transcript.words), len(self._last.words))
         while kept and transcript.words[kept - 1] is not self._last.words[kept - 1]:
             kept -= 1
-        end = make_segment(Transcript("", transcript.score, transcript.words[kept:]), 0, sample_count, self._features)
+        new = Transcript("", transcript.score, transcript.words[kept:], command=transcript.command)
+        end = make_segment(new, 0, sample_count, self._features)
         self._segment = replace(
             end, text=self._collapsed(transcript.text), words=self._segment.words[:kept] + end.words
         )

@@ -1,5 +1,6 @@
 """A model and a decoder together: transcribe a file or an array, or feed a stream."""
 
+import copy
 import gc
 import logging
 import os
@@ -14,6 +15,7 @@ from .audio.reading import Resampler, decode, read_blocks
 from .base.errors import UserError
 from .base.settings import given_or
 from .decoding.decoder import Decoder, make_decoder
+from .decoding.grammar import Phrases
 from .decoding.settings import DecoderSettings
 from .exports import ExportedModel, OnnxEngine, export_format, parse_export
 from .live.endpointing import EndpointSettings
@@ -40,6 +42,15 @@ class Recognizer(Closable):
     def close(self) -> None:
         self.network.is_closed = True
         self.network.close()
+
+    def with_phrases(self, phrases: Optional[Phrases], threshold: Optional[float] = None) -> "Recognizer":
+        """One that shares this model, and hears only these phrases: a file, or its lines. With None, any speech."""
+        return self.with_decoder(self.decoder.with_phrases(phrases, threshold))
+
+    def with_decoder(self, decoder: Decoder) -> "Recognizer":
+        other = copy.copy(self)
+        other.decoder = decoder
+        return other
 
     def transcribe(
         self, audio: Union[Path, Audio], sample_rate: Optional[int] = None, channel: Optional[int] = None

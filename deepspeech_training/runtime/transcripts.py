@@ -23,6 +23,15 @@ class Word:
 
 
 @dataclass(frozen=True)
+class Command:
+    """Which of the phrases was said."""
+
+    name: str  # what follows `->` in its line, if anything does
+    slots: Dict[str, str] = field(hash=False)  # the value of each list
+    confidence: float  # from 0 to 1
+
+
+@dataclass(frozen=True)
 class Transcript:
     """One hypothesis of a clip, as a search gives it."""
 
@@ -30,6 +39,7 @@ class Transcript:
     score: float  # A natural log, with the language model's terms; the DeepSpeech clients call it confidence.
     words: Tuple[Word, ...]
     labels: Sequence[TimedLabel] = field(default=(), compare=False, repr=False)
+    command: Optional[Command] = None
 
 
 def make_transcript(labels: Sequence[TimedLabel], score: float, alphabet: Alphabet, characters: bool) -> Transcript:
@@ -74,6 +84,7 @@ class Segment:
     words: Tuple[TimedWord, ...] = ()  # ds_ctcdecoder gives none
     score: float = field(default=0.0, compare=False, repr=False)  # its `Transcript`'s, which ranks the hypotheses
     alternatives: Tuple["Segment", ...] = field(default=(), repr=False)  # from a live stream, if asked; best first
+    command: Optional[Command] = None  # with phrases, unless the speech is rejected and the text is empty
 
     def shifted(self, seconds: float) -> "Segment":
         """The same, that much later. The rounding keeps two ways to one moment from differing in the last bit."""
@@ -86,7 +97,9 @@ class Segment:
 
     @property
     def confidence(self) -> Optional[float]:
-        """The mean over its words."""
+        """Its command's, or else the mean over its words."""
+        if self.command:
+            return self.command.confidence
         return sum(word.confidence for word in self.words) / len(self.words) if self.words else None
 
 
@@ -104,6 +117,10 @@ class Transcription:
     def words(self) -> Tuple[TimedWord, ...]:
         return tuple(word for segment in self.segments for word in segment.words)
 
+    @property
+    def commands(self) -> Tuple[Command, ...]:
+        return tuple(segment.command for segment in self.segments if segment.command)
+
 
 def make_segment(transcript: Transcript, first_sample: int, sample_count: int, features: FeatureSettings) -> Segment:
     def seconds(samples: int) -> float:
@@ -114,7 +131,8 @@ def make_segment(transcript: Transcript, first_sample: int, sample_count: int, f
         TimedWord(word.text, seconds(word.start * step), seconds(word.end * step), word.confidence)
         for word in transcript.words
     )
-    return Segment(seconds(0), seconds(sample_count), " ".join(transcript.text.split()), tuple(words), transcript.score)
+    text = " ".join(transcript.text.split())
+    return Segment(seconds(0), seconds(sample_count), text, tuple(words), transcript.score, command=transcript.command)
 
 
 def json_fields(segment: Segment) -> Dict[str, Any]:
@@ -122,7 +140,8 @@ def json_fields(segment: Segment) -> Dict[str, Any]:
         confidence = None if part.confidence is None else round(part.confidence, 4)
         return {"start": round(part.start, 3), "end": round(part.end, 3), "text": part.text, "confidence": confidence}
 
-    return {**fields(segment), "words": list(map(fields, segment.words))}
+    command = {"command": segment.command.name, "slots": segment.command.slots} if segment.command else {}
+    return {**fields(segment), **command, "words": list(map(fields, segment.words))}
 
 
 def json_line(segment: Segment) -> str:

@@ -7,7 +7,7 @@ import os
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from typing import TYPE_CHECKING, Deque, Dict, Iterable, Iterator, List, Optional, Sequence, Tuple
+from typing import TYPE_CHECKING, Deque, Dict, Iterable, Iterator, List, Optional, Sequence, Tuple, Union
 
 import numpy as np
 
@@ -16,11 +16,13 @@ from ..base.cores import usable_cores
 from ..base.errors import UserError
 from ..base.settings import given_or
 from ..transcripts import Transcript
+from .grammar import Grammar, Phrases, phrase_grammar, word_grammar
 from .settings import DecoderSettings, OpenWeights, check_weight, prepare_frames
 
 if TYPE_CHECKING:  # These import numba, which takes half a second, so they wait until they are needed.
     from .beam_search import BeamSearch
     from .hot_words import HotPhrases
+    from .phrase_search import PhraseSearch
     from .scorer import Scorer
 
 __all__ = ["Decoder", "DecoderSettings", "make_decoder"]
@@ -31,13 +33,14 @@ _CLIPS_IN_HAND = 64  # enough for every core, whatever the batch size
 
 
 class Decoder:
-    """A beam search with its scorer. Each clip is a softmax output, [frames, classes], with the blank last."""
+    """A beam search with its scorer, or phrases. Each clip is a softmax output, [frames, classes], blank last."""
 
     def __init__(self, alphabet: Alphabet, settings: DecoderSettings) -> None:
         self.alphabet, self.settings = alphabet, settings
         self.scorer: Optional[Scorer] = None
         self.alpha = self.beta = 0.0
         self.open_weights: Optional[OpenWeights] = None  # if the vocabulary is open; alpha and beta are then its own
+        self.grammar: Optional[Grammar] = None  # It takes the scorer's place.
         self._boosts_last_word = True
         hot_phrases: HotPhrases = {}
         if settings.scorer_path:
@@ -60,9 +63,13 @@ class Decoder:
             if self.scorer:
                 self.scorer.check_every_ngram()
             self._stock = StockDecoder(alphabet, settings, {units[0]: boost for units, boost in hot_phrases.items()})
+        if settings.phrases:
+            self.grammar = self.with_phrases(settings.phrases).grammar
 
     @property
     def description(self) -> str:
+        if self.grammar:
+            return f"{self.grammar.description}, threshold {self.settings.phrase_threshold:g}"
         search = f"{'ds_ctcdecoder' if self._stock else 'built-in beam search'}, width {self.settings.beam_width}"
         if not self.scorer:
             return f"{search}, no scorer"
@@ -107,6 +114,23 @@ class Decoder:
             other._set_hot_words(self.scorer)
         return other
 
+    def with_phrases(self, phrases: Optional[Phrases], threshold: Optional[float] = None) -> "Decoder":
+        """A decoder for other phrases, from a file or its lines. With None, it hears any speech again."""
+        other = self._with_grammar(None if phrases is None else phrase_grammar(phrases, self.alphabet))
+        other.settings = replace(self.settings, phrase_threshold=given_or(threshold, self.settings.phrase_threshold))
+        return other
+
+    def with_words(self, phrases: Iterable[str]) -> "Decoder":
+        """A decoder for Vosk's `phrase_list`: these words in any order, and `[unk]` for others if it is listed."""
+        return self._with_grammar(word_grammar(phrases, self.alphabet))
+
+    def _with_grammar(self, grammar: Optional[Grammar]) -> "Decoder":
+        if self._stock:
+            raise UserError("ds_ctcdecoder takes no phrases. Leave out --decoder.")
+        other = copy.copy(self)
+        other.grammar = grammar
+        return other
+
     def _set_hot_words(self, scorer: "Scorer") -> "HotPhrases":
         from .hot_words import build_phrases, open_phrases, usable_phrases
 
@@ -122,10 +146,14 @@ class Decoder:
         if self.open_weights:
             self.open_weights = self.open_weights._replace(alpha=alpha, beta=beta)
 
-    def stream(self) -> "BeamSearch":
+    def stream(self) -> "Union[BeamSearch, PhraseSearch]":
         """A new search: `feed` it frames as they come, and ask for its `transcripts` at any time."""
         if self._stock:
             raise UserError("Streams, word times and n-best lists need the built-in decoder. Leave out --decoder.")
+        if self.grammar:
+            from .phrase_search import PhraseSearch
+
+            return PhraseSearch(self.grammar, self.settings)
         from .beam_search import BeamSearch, make_language
         from .open_search import OpenSearch
 
@@ -141,9 +169,13 @@ class Decoder:
     def warm_up(self) -> None:
         """Compile, or read from the cache, the search with each kind of scorer and with none.
 
-        That serves every decoder of the process, whatever its scorer, beam and hot words.
+        That serves every decoder of the process, whatever its scorer, beam and hot words. One with phrases needs
+        only their search, which is far less code.
         """
         if self._stock:
+            return
+        if self.grammar:
+            self.stream().warm_up()
             return
         from .beam_search import BeamSearch, make_language
         from .hot_words import open_phrases

@@ -10,6 +10,7 @@ from ..audio.channels import Mixer
 from ..audio.reading import Resampler
 from ..base.errors import UserError
 from ..decoding.decoder import Decoder
+from ..decoding.grammar import Phrases
 from ..model import AcousticModel
 from ..stream import Stream
 from ..transcripts import Segment
@@ -73,6 +74,10 @@ class LiveStream:
             raise UserError("This stream is finished. Start another with `listen()`.")
         self._network.check_open()
         return self._take(self._resampler.convert(mono_samples(audio, self._mixer)))
+
+    def set_phrases(self, phrases: Optional[Phrases], threshold: Optional[float] = None) -> None:
+        """From the next utterance on, hear only these phrases: a file, or its lines. With None, any speech."""
+        self._decoder = self._decoder.with_phrases(phrases, threshold)
 
     def partial(self) -> Segment:
         """The best hypothesis so far of the utterance in hand. Its text is empty if there is none."""
