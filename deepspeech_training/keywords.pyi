@@ -161,8 +161,12 @@ class _Part18(TypedDict, total=False):
     lm_alpha: float | None
     lm_beta: float | None
     open_weights: _Text
+    phrase_threshold: float | None
 
 class _Part19(TypedDict, total=False):
+    phrases: _Text
+
+class _Part20(TypedDict, total=False):
     export_tflite: bool | None
     export_dir: _Text
     export_file_name: _Text
@@ -183,7 +187,7 @@ class _Part19(TypedDict, total=False):
     export_max_ds_version: _Text
     export_description: _Text
 
-class _Part20(TypedDict, total=False):
+class _Part21(TypedDict, total=False):
     corpus_text: bool | None
     test_split: float | None
     data_changed: bool | None
@@ -192,7 +196,7 @@ class _Part20(TypedDict, total=False):
     lm_beta_max: float | None
     n_trials: int | None
 
-class _Part21(TypedDict, total=False):
+class _Part22(TypedDict, total=False):
     open_vocabulary: bool | None
     units: _Text
     text: _List
@@ -202,31 +206,31 @@ class _Part21(TypedDict, total=False):
     words: _List
     text_layout: _Text
 
-class _Part22(TypedDict, total=False):
+class _Part23(TypedDict, total=False):
     language: _Text
     replace: _Text
 
-class _Part23(TypedDict, total=False):
+class _Part24(TypedDict, total=False):
     output: _Text
     default_alpha: float | None
     default_beta: float | None
     lm: _Text
     vocab: _Text
 
-class _Part24(TypedDict, total=False):
+class _Part25(TypedDict, total=False):
     model: _Text
 
-class _Part25(TypedDict, total=False):
+class _Part26(TypedDict, total=False):
     letters: _Text
 
-class _Part26(TypedDict, total=False):
+class _Part27(TypedDict, total=False):
     vad_aggressiveness: int | None
     batch_size: int | None
 
-class _Part27(TypedDict, total=False):
+class _Part28(TypedDict, total=False):
     batch_seconds: float | None
 
-class _Part28(TypedDict, total=False):
+class _Part29(TypedDict, total=False):
     audio_dir: _Text
     parts: _List
     tier: _List
@@ -241,10 +245,10 @@ class _Part28(TypedDict, total=False):
     dev_fraction: float | None
     test_fraction: float | None
 
-class _Part29(TypedDict, total=False):
+class _Part30(TypedDict, total=False):
     text_extension: _Text
 
-class _Part30(TypedDict, total=False):
+class _Part31(TypedDict, total=False):
     speaker_pattern: _Text
     max_seconds: float | None
     filter_alphabet: _Text
@@ -252,13 +256,13 @@ class _Part30(TypedDict, total=False):
     space_after_every_character: bool | None
     validate_label_locale: _Text
 
-class _Part31(TypedDict, total=False):
+class _Part32(TypedDict, total=False):
     text: _Text
     min_seconds: float | None
     min_score: float | None
     output_format: _List
 
-class _Part32(TypedDict, total=False):
+class _Part33(TypedDict, total=False):
     teacher: _Text
     teacher_precision: _Text
     teacher_device: _Text
@@ -269,7 +273,7 @@ class _Part32(TypedDict, total=False):
     min_language: float | None
     to_transcribe: int | None
 
-class _Part33(TypedDict, total=False):
+class _Part34(TypedDict, total=False):
     write_alphabet: _Text
     write_clean: _Text
     write_findings: _Text
@@ -278,13 +282,13 @@ class _Part33(TypedDict, total=False):
     write_page: _Text
     page_clips: int | None
 
-class Train(_Part0, _Part1, _Part2, _Part3, _Part4, _Part5, _Part6, _Part7, _Part8, _Part9, _Part10, _Part11, _Part12, _Part13, _Part14, _Part15, _Part16, _Part17, _Part18, _Part19): ...
-class Build(_Part0, _Part2, _Part3, _Part4, _Part5, _Part6, _Part7, _Part8, _Part9, _Part10, _Part11, _Part12, _Part14, _Part17, _Part19, _Part20, _Part21, _Part22): ...
-class Evaluate(_Part1, _Part2, _Part3, _Part5, _Part6, _Part7, _Part8, _Part9, _Part10, _Part11, _Part12, _Part13, _Part14, _Part16, _Part17, _Part18): ...
-class Export(_Part1, _Part2, _Part3, _Part9, _Part10, _Part11, _Part12, _Part13, _Part14, _Part18, _Part19): ...
-class BuildScorer(_Part1, _Part2, _Part4, _Part5, _Part9, _Part12, _Part21, _Part22, _Part23, _Part24, _Part25): ...
-class LoadRecognizer(_Part1, _Part2, _Part3, _Part9, _Part10, _Part11, _Part12, _Part13, _Part14, _Part17, _Part18, _Part26, _Part27): ...
-class Label(_Part1, _Part2, _Part3, _Part8, _Part9, _Part14, _Part17, _Part18, _Part22, _Part24, _Part25, _Part26, _Part30, _Part32): ...
-class ImportCorpus(_Part2, _Part3, _Part8, _Part22, _Part25, _Part28, _Part29, _Part30): ...
-class Align(_Part2, _Part3, _Part8, _Part9, _Part22, _Part24, _Part25, _Part29, _Part30, _Part31): ...
-class Check(_Part2, _Part3, _Part5, _Part6, _Part8, _Part9, _Part11, _Part12, _Part24, _Part33): ...
+class Train(_Part0, _Part1, _Part2, _Part3, _Part4, _Part5, _Part6, _Part7, _Part8, _Part9, _Part10, _Part11, _Part12, _Part13, _Part14, _Part15, _Part16, _Part17, _Part18, _Part19, _Part20): ...
+class Build(_Part0, _Part2, _Part3, _Part4, _Part5, _Part6, _Part7, _Part8, _Part9, _Part10, _Part11, _Part12, _Part14, _Part17, _Part20, _Part21, _Part22, _Part23): ...
+class Evaluate(_Part1, _Part2, _Part3, _Part5, _Part6, _Part7, _Part8, _Part9, _Part10, _Part11, _Part12, _Part13, _Part14, _Part16, _Part17, _Part18, _Part19): ...
+class Export(_Part1, _Part2, _Part3, _Part9, _Part10, _Part11, _Part12, _Part13, _Part14, _Part18, _Part20): ...
+class BuildScorer(_Part1, _Part2, _Part4, _Part5, _Part9, _Part12, _Part22, _Part23, _Part24, _Part25, _Part26): ...
+class LoadRecognizer(_Part1, _Part2, _Part3, _Part9, _Part10, _Part11, _Part12, _Part13, _Part14, _Part17, _Part18, _Part19, _Part27, _Part28): ...
+class Label(_Part1, _Part2, _Part3, _Part8, _Part9, _Part14, _Part17, _Part18, _Part19, _Part23, _Part25, _Part26, _Part27, _Part31, _Part33): ...
+class ImportCorpus(_Part2, _Part3, _Part8, _Part23, _Part26, _Part29, _Part30, _Part31): ...
+class Align(_Part2, _Part3, _Part8, _Part9, _Part23, _Part25, _Part26, _Part30, _Part31, _Part32): ...
+class Check(_Part2, _Part3, _Part5, _Part6, _Part8, _Part9, _Part11, _Part12, _Part25, _Part34): ...

@@ -31,6 +31,7 @@ _REPORTS = "it writes a report of each test into OUTPUT"
 _REFUSED = {
     **dict.fromkeys(("checkpoint_dir", "save_checkpoint_dir"), _SAVES),
     **dict.fromkeys(("scorer_path", "lm_alpha", "lm_beta", "open_weights"), _TUNES),
+    **dict.fromkeys(("phrases", "phrase_threshold"), "phrases need no training. Give them to `evaluate` afterwards"),
     **dict.fromkeys(("test_output_file", "test_html_file"), _REPORTS),
     **dict.fromkeys(("one_shot_infer", "write_graph"), "that is for `train`"),
 }

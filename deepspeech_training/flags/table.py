@@ -105,6 +105,7 @@ def _exports(flags: Flags, *formats: str) -> bool:
 
 _IDLE = [
     Idle(["alphabet_config_path"], "with --bytes_output_mode", lambda flags: flags.bytes_output_mode),
+    Idle(["hot_words", "open_weights"], "on --phrases, which take the scorer's place", lambda flags: flags.phrases),
     Idle(["read_buffer"], "without an SDB to read", _reads_no_sdb),
     Idle(["train_batch_size"], "with --train_batch_seconds", lambda flags: flags.train_batch_seconds),
     Idle(
@@ -154,7 +155,10 @@ _MODEL = [
     Flag("save_checkpoint_dir", "", "the same as --checkpoint_dir, if that is not given"),
 ]
 # The trainer's flags that --help shows in a command that only runs a model.
-_MAIN = ("scorer_path", "beam_width", "hot_words", "test_output_file", "test_html_file", "ignore_marks", "channel")
+_MAIN = (
+    *("scorer_path", "beam_width", "hot_words", "phrases"),
+    *("test_output_file", "test_html_file", "ignore_marks", "channel"),
+)
 
 
 def _running_a_model(
@@ -163,7 +167,7 @@ def _running_a_model(
     """A command with its `own` flags, and those of the trainer's to which `stage` gives an effect."""
     groups = {**own, "What to run": _MODEL}
     hidden = {*by_name(groups), *without, *_OTHER_JOBS, *TRAINING.unused}
-    stages = {"", stage, "scorer_path", "export_zip"}
+    stages = {"", stage, "scorer_path", "phrases", "export_zip"}
     for title, group in GROUPS.items():
         taken = [flag for flag in group if flag.name not in hidden and stages & set(flag.needs.split("|"))]
         groups[title] = [flag._replace(common=flag.name in _MAIN) for flag in taken]
@@ -228,7 +232,7 @@ TUNING = _running_a_model(
     TEST,
     """python lm_optimizer.py --checkpoint_dir DIR --scorer_path FILE --dev_files FILES
     (or: deepspeech-training tune ...)
-Finds the weights with which a scorer makes the fewest errors on a dev set.""",
+Finds the weights with which a scorer makes the fewest errors on a dev set, or with --phrases their threshold.""",
     without=("test_output_file", "test_html_file", "report_count", "ignore_marks"),
     idle=[Idle(["test_files"], "beside --dev_files, so that the test stays fair", lambda flags: flags.dev_files)],
 )

@@ -14,7 +14,16 @@ from ..serving.settings import ServerSettings
 _Settings = TypeVar("_Settings", bound=Settings)
 
 SERVE = "serve"
-DECODING = ("scorer_path", "beam_width", "hot_words", "lm_alpha", "lm_beta", "vocabulary")
+DECODING = (
+    "scorer_path",
+    "beam_width",
+    "hot_words",
+    "lm_alpha",
+    "lm_beta",
+    "vocabulary",
+    "phrases",
+    "phrase_threshold",
+)
 LIVE_SETTINGS = (SourceSettings, EndpointSettings, DisplaySettings)
 
 

@@ -32,7 +32,7 @@ def _load(arguments: argparse.Namespace) -> packaged.Recognizer:
     changes = {name: value for name, value in given.items() if value is not None}
     recognizer = packaged.Recognizer(arguments.model, **changes)
     if not recognizer.decoder.scorer:
-        for name in sorted(changes.keys() - {"scorer_path", "beam_width"}):
+        for name in sorted(changes.keys() - {"scorer_path", "beam_width", "phrases", "phrase_threshold"}):
             log.warning("--%s has no effect without a scorer.", name)
     return recognizer
 
