@@ -12,12 +12,12 @@ _HEADING = """\
 # fmt: off
 # ruff: noqa: E501
 from os import PathLike
-from typing import Sequence
+from typing import Any, Iterable
 
 from typing_extensions import TypedDict
 
 _Text = str | PathLike[str] | None
-_List = _Text | float | Sequence[str | PathLike[str] | float]
+_List = _Text | float | Iterable[Any]
 """
 _TYPES = {bool: "bool | None", int: "int | None", float: "float | None", str: "_Text", Sequence[str]: "_List"}
 

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Callable, Collection, Iterator, List, Map
 from deepspeech_training.errors import UserError
 from deepspeech_training.flags import building, importing, recordings, table, wiring
 from deepspeech_training.flags.command import Command, Groups, by_name
+from deepspeech_training.flags.in_memory import as_files
 from deepspeech_training.flags.parser import flags_from_keywords
 from deepspeech_training.flags.review import review
 from deepspeech_training.flags.values import Flags, at_home
@@ -23,8 +24,10 @@ from deepspeech_training.loading import open_recognizer
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
 from deepspeech_training.runtime.recognizer import Recognizer
 from deepspeech_training.runtime.segmentation import CuttingSettings
+from deepspeech_training.training.history import Callback
 
 if TYPE_CHECKING:
+    import pandas
     from typing_extensions import Unpack
 
     from deepspeech_training import keywords
@@ -88,10 +91,14 @@ def _reporting(flags: Flags) -> Iterator[None]:
         yield
 
 
+def _named(given: Mapping[str, Any]) -> Mapping[str, Any]:
+    return {name: as_files(name, value) for name, value in given.items()}
+
+
 @contextlib.contextmanager
 def _call(command: Command, given: Mapping[str, Any]) -> Iterator[Flags]:
     """The checked flags of one call."""
-    flags = flags_from_keywords(given, command.table)
+    flags = flags_from_keywords(_named(given), command.table)
     with _reporting(flags):
         review(flags, command)
         yield flags
@@ -103,13 +110,13 @@ def _path(path: object) -> str:
     return str(at_home(os.fspath(path or "")))
 
 
-def _run(command: Command, needed: str, given: Mapping[str, Any]) -> "JobResult":
+def _run(command: Command, needed: str, given: Mapping[str, Any], callback: Optional[Callback] = None) -> "JobResult":
     with _call(command, given) as flags:
         if not getattr(flags, needed):
             raise UserError(f"There is nothing to do without {needed}.")
         from deepspeech_training.jobs.train import run_job  # It imports pandas, which a recogniser does without.
 
-        return run_job(wiring.job_from_flags(flags))
+        return run_job(wiring.job_from_flags(flags), callback)
 
 
 _OUTPUT = [table.TRAINING.table[name] for name in ("log_level", "show_progressbar")]
@@ -154,11 +161,13 @@ def label(source: _Path, target: _Path, **flags: "Unpack[keywords.Label]") -> st
 
 
 @_takes(_CHECKING.groups)
-def check(*sets: Union[_Path, Sequence[_Path]], **flags: "Unpack[keywords.Check]") -> "List[CheckResult]":
+def check(
+    *sets: Union[_Path, Sequence[_Path], "pandas.DataFrame"], **flags: "Unpack[keywords.Check]"
+) -> "List[CheckResult]":
     """Decode every clip of these manifests, and find what cannot be trained on. Gives a result for each."""
     from deepspeech_training.jobs.checking.job import check_sets  # It imports pandas.
 
-    lists = (each if isinstance(each, Sequence) and not isinstance(each, str) else [each] for each in sets)
+    lists = (as_files("checked_files", each if isinstance(each, (list, tuple)) else [each]) for each in sets)
     paths = [_path(path) for each in lists for path in each]
     with _call(_CHECKING, flags) as given:
         return check_sets(paths, given.make(CheckOptions))
@@ -168,9 +177,14 @@ _TRAINING = table.TRAINING._replace(unused=[*table.TRAINING.unused, "write_graph
 
 
 @_takes(_TRAINING.groups, without=_TRAINING.unused)
-def train(**flags: "Unpack[keywords.Train]") -> "JobResult":
-    """Train on `train_files`; then test if there are `test_files`, and export if there is an `export_dir`."""
-    return _run(_TRAINING, "train_files", flags)
+def train(callback: Optional[Callback] = None, **flags: "Unpack[keywords.Train]") -> "JobResult":
+    """Train on `train_files`; then test if there are `test_files`, and export if there is an `export_dir`.
+
+    `callback` is given each `Epoch` as it ends, and ends the training if it returns True.
+    """
+    if not (callback is None or callable(callback)):
+        raise UserError(f"callback is {callback!r}; it must be a function that takes an epoch's figures.")
+    return _run(_TRAINING, "train_files", flags, callback)
 
 
 def _build_groups() -> Groups:
@@ -185,8 +199,9 @@ def build(data: _Path, output: _Path, **flags: "Unpack[keywords.Build]") -> "Bui
     """From a folder of manifests to a model, a tuned scorer, reports and exports in `output`. Safe to repeat."""
     from deepspeech_training.jobs.building.job import run_build  # It imports pandas, which a recogniser does without.
 
-    recipe = flags.get("recipe") or building.default_recipe(flags_from_keywords(flags, building.BUILDING.table))
-    with _call(building.BUILDING, {**flags, "recipe": recipe}) as given:
+    named = _named(flags)
+    recipe = flags.get("recipe") or building.default_recipe(flags_from_keywords(named, building.BUILDING.table))
+    with _call(building.BUILDING, {**named, "recipe": recipe}) as given:
         return run_build(building.build_from_flags(os.fspath(data), os.fspath(output), given))
 
 

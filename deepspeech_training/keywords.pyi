@@ -2,12 +2,12 @@
 # fmt: off
 # ruff: noqa: E501
 from os import PathLike
-from typing import Sequence
+from typing import Any, Iterable
 
 from typing_extensions import TypedDict
 
 _Text = str | PathLike[str] | None
-_List = _Text | float | Sequence[str | PathLike[str] | float]
+_List = _Text | float | Iterable[Any]
 
 class _Part0(TypedDict, total=False):
     recipe: _Text

@@ -28,6 +28,7 @@ from deepspeech_training.loading import ModelSource, network_on, open_network
 from deepspeech_training.network import INPUT_WIDTH
 from deepspeech_training.runtime.base.files import file_stamp
 from deepspeech_training.spec import ModelRequest
+from deepspeech_training.training.history import Callback, Epoch, History
 from deepspeech_training.training.settings import StepSettings, TrainSettings
 from deepspeech_training.transcription.settings import OneShotSettings
 
@@ -64,6 +65,7 @@ class JobResult:
     tests: List[SetResult] = field(default_factory=list)
     exported: List[str] = field(default_factory=list)  # paths
     transcript: Optional[str] = None  # of --one_shot_infer
+    history: List[Epoch] = field(default_factory=list)  # the epochs that this call finished
 
 
 def _check_paths(job: Job) -> None:
@@ -87,7 +89,7 @@ def _check_paths(job: Job) -> None:
         measure_audio(job.one_shot.audio)
 
 
-def run_job(job: Job) -> JobResult:
+def run_job(job: Job, callback: Optional[Callback] = None) -> JobResult:
     if job.train and job.cluster and job.cluster.rank:
         job = replace(job, test=None, export=None, one_shot=None)
     _check_paths(job)
@@ -95,7 +97,7 @@ def run_job(job: Job) -> JobResult:
         if not job.train and (is_export(job.checkpoint) or not job.export):
             return _run_on_network(job)
         team = training.enter_context(Team(job.cluster).joined()) if job.train and job.cluster else None
-        return _run_stages(job, choose_compute(job.compute), team, training)
+        return _run_stages(job, choose_compute(job.compute), team, training, History(callback))
 
 
 def _run_on_network(job: Job) -> JobResult:
@@ -118,7 +120,9 @@ def _with_loader_for(compute: Compute, settings: TrainSettings) -> TrainSettings
     return replace(settings, data=replace(settings.data, loader=replace(loader, workers=workers)))
 
 
-def _run_stages(job: Job, compute: Compute, team: Optional[Team], training: contextlib.ExitStack) -> JobResult:
+def _run_stages(
+    job: Job, compute: Compute, team: Optional[Team], training: contextlib.ExitStack, history: History
+) -> JobResult:
     """`training` is closed before the test, which lets the other workers go."""
     # These import TensorFlow, which `choose_compute` must be first to do so that it can explain a broken one.
     from deepspeech_training.checkpoints.load import load_model
@@ -148,15 +152,15 @@ def _run_stages(job: Job, compute: Compute, team: Optional[Team], training: cont
             warn_of_shared_clips({clips.name: clips for clips in [train, *dev, *test]})
             if evaluation:
                 evaluation.overlaps = {clips.name: find_overlap(clips, train, dev) for clips in test}
-            state = run.train(compute)
+            state = run.train(compute, history)
             if job.test or job.export or job.one_shot:
                 model = load_model(run.folder.path, job.load_evaluate)
     tests = evaluation.run(model, compute) if evaluation else []
     exported = export(model, job.export) if job.export else []
     if not one_shot:
-        return JobResult(state, tests, exported)
+        return JobResult(state, tests, exported, history=history.epochs)
     with network_on(model, compute) as network:
-        return JobResult(state, tests, exported, one_shot.run(network))
+        return JobResult(state, tests, exported, one_shot.run(network), history.epochs)
 
 
 def write_training_graph(path: str, model: ModelRequest, step: StepSettings, settings: ComputeSettings) -> None:

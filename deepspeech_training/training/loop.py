@@ -12,7 +12,7 @@ import numpy as np
 from deepspeech_training.backends.tensorflow.failures import describe_batch, explaining_failures
 from deepspeech_training.checkpoints import names
 from deepspeech_training.checkpoints.load import read_checkpoint
-from deepspeech_training.checkpoints.sidecar import DamagedCheckpoint, RunState
+from deepspeech_training.checkpoints.sidecar import DamagedCheckpoint, DevFigures, RunState
 from deepspeech_training.checkpoints.store import RunStore
 from deepspeech_training.cluster.ring import Ring
 from deepspeech_training.cluster.team import ALONE
@@ -24,6 +24,7 @@ from deepspeech_training.spec import ModelRequest
 from deepspeech_training.training import averaging, best, schedule
 from deepspeech_training.training.baselines import Baseline, find_baselines
 from deepspeech_training.training.data import DataWait, LoadedStep, TrainingData
+from deepspeech_training.training.history import Epoch, History
 from deepspeech_training.training.native_towers import AnyTowers
 from deepspeech_training.training.saving import Saver
 from deepspeech_training.training.settings import TrainSettings
@@ -105,17 +106,17 @@ class Loop:
         """As printed: counted from 0 in each command."""
         return self.state.epoch - self.state.first_epoch
 
-    def run(self) -> RunState:
+    def run(self, history: History) -> RunState:
         with self._summaries, self._interruption, self._saver:
             try:
-                self._optimize()
+                self._optimize(history)
             except (Interrupted, UserError, WorkerFailed, OSError):
                 if self._can_save:
                     self._saver.save_on_the_way_out(self.state)
                 raise
         return self.state
 
-    def _optimize(self) -> None:
+    def _optimize(self, history: History) -> None:
         self._store.record_beginning(self.state, self._saver.variables_writer(self.state))
         self.state = self._fitted_to_data(self.state)
         self._follow_chief({})
@@ -131,8 +132,12 @@ class Loop:
         with self._overview:
             while not schedule.is_finished(self.state, self._settings.schedule):
                 self._train_epoch()
-                self._end_epoch()
+                ended = self._epoch, self.state.step, self._epoch_loss()
+                dev = self._end_epoch()
                 say(RULE)
+                if self._workers.from_chief(history.add(Epoch(*ended, *dev or ()))):
+                    self._saver.save_on_the_way_out(self.state)
+                    break
             self._show_overview(self._epoch)
         if self._store.is_empty:
             self._saver.save(self.state)
@@ -269,12 +274,13 @@ class Loop:
                 "If not, try milder --augment, and run `deepspeech-training doctor`."
             )
 
-    def _end_epoch(self) -> None:
+    def _end_epoch(self) -> Optional[DevFigures]:
         epoch, rules = self._epoch, self._settings.schedule
         if not schedule.validates(self.state, rules):
             self.state = schedule.after_epoch(self.state, None, rules).state
-            return
-        verdict = schedule.after_epoch(self.state, self._validation.after_epoch(epoch, self.state.step), rules)
+            return None
+        dev = self._validation.after_epoch(epoch, self.state.step)
+        verdict = schedule.after_epoch(self.state, dev, rules)
         # Until the rollback is done, the new state does not describe the weights.
         self._can_save = False
         self.state = verdict.state
@@ -296,6 +302,7 @@ class Loop:
                 self.state.stalled_epochs,
                 extra=HEADLINE,
             )
+        return dev
 
     def _return_to_best(self) -> Arrays:
         """Gives the variables that it has loaded, if any."""

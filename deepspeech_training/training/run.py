@@ -18,6 +18,7 @@ from deepspeech_training.network import Linear
 from deepspeech_training.spec import ModelRequest, ModelSpec
 from deepspeech_training.training import best, sizing
 from deepspeech_training.training.data import TrainingData, open_data
+from deepspeech_training.training.history import History
 from deepspeech_training.training.loop import Loop
 from deepspeech_training.training.narrow_band import noting_narrow_band
 from deepspeech_training.training.native_towers import AnyTowers, NativeTowers
@@ -41,7 +42,8 @@ class TrainingRun:
         share_left = 1 - (start.state.epoch - start.state.first_epoch) / max(settings.schedule.epochs, 1)
         self.spec = noting_narrow_band(start.spec, data.train, settings.data.loader.augment, share_left)
 
-    def train(self, compute: Compute) -> RunState:
+    def train(self, compute: Compute, history: Optional[History] = None) -> RunState:
+        self._history = history or History()
         state = self._train(compute)
         if state.before:
             log.info("%s", "\n".join(best.before_and_after(state)))
@@ -84,7 +86,7 @@ class TrainingRun:
             towers = Towers(self.spec.geometry, settings.step, compute, normalization, validates, bool(ring), variables)
         with explaining_device_errors(), towers:
             towers.load(dict(variables))  # The loop needs them again after any baseline, and then frees them.
-            return Loop(settings, self.data, towers, store, self._start, ring).run()
+            return Loop(settings, self.data, towers, store, self._start, ring).run(self._history)
 
     def _normalization(self, ring: Optional[Ring]) -> Optional[Normalization]:
         if not self._settings.step.normalize_features:
