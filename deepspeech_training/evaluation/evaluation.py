@@ -48,11 +48,17 @@ def read_test_set(
 
 
 def run_network(
-    network: MeasurableModel, clips: ClipSet, settings: EvaluationSettings, progress: Progress
+    network: MeasurableModel,
+    clips: ClipSet,
+    batch_size: int,
+    progress: Progress,
+    reverse: bool = False,
+    augment: Tuple[str, ...] = (),
+    cache: str = "",
 ) -> Iterator[Output]:
     """Each clip with its probabilities and its loss. Any `augment` has one fixed draw for each clip."""
-    plan = plan_epoch(clips.durations, PlanSettings(settings.batch_size, order="sorted", reverse=settings.reverse), 0)
-    loading = LoaderSettings(settings.augment, settings.feature_cache, seed=HELD_OUT_SEED)
+    plan = plan_epoch(clips.durations, PlanSettings(batch_size, order="sorted", reverse=reverse), epoch=0)
+    loading = LoaderSettings(augment, cache, seed=HELD_OUT_SEED)
     with Loader(clips, network.alphabet, network.features, loading) as loader:
         for (batch,) in loader.steps(plan):
             network.narrow_band.check(batch.rows)
@@ -129,7 +135,8 @@ class Evaluation:
                 progress.step(output[0].duration)
             return
         outputs = []
-        for output in run_network(network, clips, settings, progress):
+        loading = settings.reverse, settings.augment, settings.feature_cache
+        for output in run_network(network, clips, settings.batch_size, progress, *loading):
             yield output
             if kept is not None:
                 outputs.append(output)

@@ -78,7 +78,7 @@ def _probabilities(network: MeasurableModel, job: ScorerTuning) -> Tuple[List[np
     outputs: List[Output] = []
     with Progress("Network", seconds, sets.show_progress) as progress:
         for augment, clips in itertools.product(conditions, clip_sets):
-            outputs += run_network(network, clips, replace(sets, augment=augment, reverse=False), progress)
+            outputs += run_network(network, clips, sets.batch_size, progress, augment=augment, cache=sets.feature_cache)
     return [probabilities for _, probabilities, _ in outputs], [clip.transcript for clip, _, _ in outputs]
 
 
