@@ -11,13 +11,13 @@ if TYPE_CHECKING:
 
 
 def open_server(settings: ServerSettings, endpointing: EndpointSettings) -> "Server":
-    """A package may lack `aiohttp`, so that is imported only here."""
+    """A package may lack the server's libraries, so they are imported only here."""
     try:
         from .server import Server
     except ImportError as error:
-        if not (error.name or "").startswith("aiohttp"):
+        if not (error.name or "").startswith(("aiohttp", "wyoming")):
             raise
         raise UserError(
-            "Serving needs the extra [serve]. Install this package with it, or run: pip install 'aiohttp>=3.8.6'"
+            "Serving needs the extra [serve]. Install this package with it, or run: pip install aiohttp wyoming"
         ) from None
     return Server(settings, endpointing)

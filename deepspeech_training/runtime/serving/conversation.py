@@ -1,7 +1,6 @@
-"""The exchange with one client, from its first message to its last result, however that comes about."""
+"""The exchange with a client of Vosk's protocol, from its first message to its last result."""
 
 import asyncio
-import logging
 import math
 import time
 from typing import Any, Callable, Dict, Tuple, Union
@@ -9,16 +8,11 @@ from typing import Any, Callable, Dict, Tuple, Union
 from aiohttp import WSCloseCode, WSMsgType, web
 
 from . import vosk
-from .limits import TOO_BIG, Connection, RateLimit
-from .scheduler import Share
+from .client import POLL_SECONDS, STOPPING, TIMEOUT_WHEN_STOPPING, BadMessage, Client, Failure
+from .limits import TOO_BIG, RateLimit
 from .session import Session
 
-log = logging.getLogger(__name__)
-
-TIMEOUT_WHEN_STOPPING = 1.0
-_POLL_SECONDS = 0.5  # how soon a stream that waits sees that the server is stopping, or that its client has gone
 _PEEK_SECONDS = 0.02
-_SECONDS_BETWEEN_NOTICES = 60
 _TEXT_COST = 1 / 100  # see RateLimit
 _TEXT_BYTE_COST = 1 / (32 << 10)
 _MAX_REASON_BYTES = 123  # what a closing frame holds
@@ -37,81 +31,29 @@ class WebSocket(web.WebSocketResponse):
         return await super().close(code=code, message=reason, **options)
 
 
-class Notices:
-    """Warnings that clients cause. Each kind is logged once in a while, so that no client can fill the log."""
-
-    def __init__(self) -> None:
-        self._last_given: Dict[str, float] = {}
-
-    def give(self, kind: str, text: str) -> None:
-        now = time.monotonic()
-        if now >= self._last_given.get(kind, -math.inf) + _SECONDS_BETWEEN_NOTICES:
-            self._last_given[kind] = now
-            log.warning("%s", text)
-
-
-class Stopping:
-    """The times, by time.monotonic, at which a server ends its streams. They are infinite while it runs."""
-
-    def __init__(self) -> None:
-        self.earliest = math.inf  # for a client between utterances, whose first words may be on their way
-        self.deadline = math.inf  # for all
-
-    @property
-    def has_begun(self) -> bool:
-        return self.deadline < math.inf
-
-    def begin(self, seconds: float) -> None:
-        self.earliest = time.monotonic() + TIMEOUT_WHEN_STOPPING
-        self.deadline = time.monotonic() + seconds
-
-    def hurry(self) -> None:
-        """For a second signal. One that comes at once is no such thing: `timeout` and other wrappers echo the first."""
-        if time.monotonic() > self.earliest:
-            self.deadline = min(self.deadline, time.monotonic())
-
-    def shorten(self, timeout: float) -> float:
-        """No wait for a client is long once the server is stopping."""
-        return min(timeout, TIMEOUT_WHEN_STOPPING) if self.has_begun else timeout
-
-
 class Conversation:
     """One client's stream. A config gets no reply, and every other message exactly one."""
 
-    def __init__(
-        self,
-        websocket: WebSocket,
-        connection: Connection,
-        session: Session,
-        share: Share,
-        stopping: Stopping,
-        notices: Notices,
-        idle_seconds: float,
-    ) -> None:
+    def __init__(self, websocket: WebSocket, client: Client, session: Session) -> None:
         self._websocket = websocket
-        self._connection = connection
+        self._client = client
         self._session = session
-        self._share = share
-        self._stopping = stopping
-        self._notices = notices
-        self._idle_seconds = idle_seconds
+        self._stopping = client.stopping
+        self._idle_seconds = client.settings.idle_seconds
         self._text_limit = RateLimit()
         self._message: Union[str, bytes, None] = None  # received, and not yet answered
 
     async def run(self) -> Tuple[int, str]:
-        """Returns the code and the reason to close with. Whatever goes wrong ends this connection alone."""
+        """Returns the code and the reason to close with."""
         try:
-            return await self._answer_all()
+            with self._client.logging_faults():
+                return await self._answer_all()
         except ConnectionError:
             return WSCloseCode.OK, ""
-        except vosk.BadMessage as mistake:
-            self._notices.give(str(mistake), f"Closed a client's connection: {mistake}")
+        except BadMessage as mistake:
             return WSCloseCode.INVALID_TEXT, str(mistake)
-        except asyncio.CancelledError:  # an Exception on Python 3.7
-            raise
-        except Exception as error:
-            self._notices.give("failure", f"Recognition failed for a client: {type(error).__name__}: {error}")
-            return WSCloseCode.INTERNAL_ERROR, "Recognition failed. The server's log says why."
+        except Failure as failure:
+            return WSCloseCode.INTERNAL_ERROR, str(failure)
 
     async def _answer_all(self) -> Tuple[int, str]:
         while time.monotonic() < self._stopping.deadline + TIMEOUT_WHEN_STOPPING and await self._has_message():
@@ -136,7 +78,7 @@ class Conversation:
         while self._message is None and time.monotonic() < began + self._stopping.shorten(timeout):
             self._check_open()
             try:
-                frame = await self._websocket.receive(min(timeout, _POLL_SECONDS))
+                frame = await self._websocket.receive(min(timeout, POLL_SECONDS))
             except asyncio.TimeoutError:
                 if time.monotonic() >= pinged + self._idle_seconds / 2:
                     break
@@ -154,7 +96,7 @@ class Conversation:
         return self._message is not None
 
     def _check_open(self) -> None:
-        if self._websocket.closed or self._connection.is_closing():
+        if self._websocket.closed or self._client.connection.is_closing():
             raise ConnectionResetError
 
     async def _send(self, text: str) -> None:
@@ -162,15 +104,13 @@ class Conversation:
 
     async def _compute(self, job: Callable[[], None]) -> None:
         self._check_open()
-        await self._share.run(job, self._session.next_seconds)
+        await self._client.compute(job, self._session.next_seconds)
 
     async def _obey(self, content: bytes) -> str:
         """Returns which command it was."""
         if len(content) <= vosk.MOST_TEXT_BYTES:  # Longer text is refused unread.
             self._text_limit.charge(_TEXT_COST + len(content) * _TEXT_BYTE_COST)
-        while self._text_limit.delay:
-            await asyncio.sleep(min(self._text_limit.delay, _POLL_SECONDS))
-            self._check_open()
+        await self._client.wait_for(self._text_limit)
         command, value = vosk.read_command(content)
         if command == vosk.CONFIG:
             self._session.configure(value)
@@ -182,9 +122,9 @@ class Conversation:
     async def _recognize(self, audio: bytes) -> None:
         session = self._session
         session.add_audio(audio)
-        if session.has_work and not session.stated_rate:  # A wrong rate gives nonsense for words, and no error.
+        if session.has_work and not session.is_rate_stated:  # A wrong rate gives nonsense for words, and no error.
             text = f"A client gave no sample_rate, so {session.rate} Hz is assumed. See --sample_rate."
-            self._notices.give("no rate", text)
+            self._client.notices.give("no rate", text)
         while session.has_work and time.monotonic() < self._stopping.deadline:
             await self._compute(session.advance)
 
@@ -203,5 +143,5 @@ class Conversation:
         if is_reply or self._session.has_result:
             await self._send(self._session.result())
         if self._stopping.has_begun:
-            return WSCloseCode.GOING_AWAY, "The server is stopping."
+            return WSCloseCode.GOING_AWAY, STOPPING
         return WSCloseCode.GOING_AWAY, f"The connection was idle for {self._idle_seconds:g} s."

@@ -44,16 +44,20 @@ class RateLimit:
 
 
 class Connection(asyncio.Protocol):
-    """The socket's protocol, and aiohttp's transport. It passes on the head of one request, and then whole frames."""
+    """The socket's protocol, and the transport of aiohttp or of a stream reader.
+
+    It passes on the head of one request, and then whole frames, or as many bytes as it is asked for.
+    """
 
     _transport: asyncio.Transport
 
-    def __init__(self, aiohttp: asyncio.Protocol, max_frame_bytes: int, on_lost: Callable[[Any], None]) -> None:
-        self._aiohttp = aiohttp
+    def __init__(self, protocol: asyncio.Protocol, max_frame_bytes: int, on_lost: Callable[[Any], None]) -> None:
+        self._protocol = protocol
         self._max_frame_bytes = max_frame_bytes
         self._on_lost = on_lost
         self._rate_limit = RateLimit()
         self._unread = bytearray()
+        self._allowed_bytes = 0.0
         # It passes on one part of the input, or returns False if that is incomplete. None holds the input back.
         self._forward_part: Optional[Callable[[], bool]] = self._forward_head
         self._timer: Optional[asyncio.Handle] = None
@@ -62,7 +66,7 @@ class Connection(asyncio.Protocol):
     def connection_made(self, transport: Any) -> None:
         self._transport = transport
         transport.set_write_buffer_limits(_MAX_UNSENT_BYTES)
-        self._aiohttp.connection_made(self)  # type: ignore[arg-type]
+        self._protocol.connection_made(self)  # type: ignore[arg-type]
 
     def data_received(self, data: bytes) -> None:
         self._unread += data
@@ -72,7 +76,7 @@ class Connection(asyncio.Protocol):
     def connection_lost(self, error: Optional[Exception]) -> None:
         self.is_lost = True
         self._on_lost(self)
-        self._aiohttp.connection_lost(error)
+        self._protocol.connection_lost(error)
 
     def pause_writing(self) -> None:
         """A client that does not read is not read from. aiohttp is not told, so that sending never waits."""
@@ -120,6 +124,13 @@ class Connection(asyncio.Protocol):
         self._forward_part = self._forward_frame
         self._forward_in(0)
 
+    def allow(self, count: float) -> None:
+        """Pass on that many more bytes, whatever they are."""
+        self._allowed_bytes += count
+        if not self._is_closing and self._forward_part != self._forward_allowed:
+            self._forward_part = self._forward_allowed
+            self._forward_in(0)
+
     def _forward_in(self, seconds: float) -> None:
         if self._timer:
             self._timer.cancel()
@@ -158,6 +169,14 @@ class Connection(asyncio.Protocol):
             return False
         return self._forward_bytes(2 + length_bytes + 4 * is_masked + length)
 
+    def _forward_allowed(self) -> bool:
+        count = int(min(len(self._unread), self._allowed_bytes))
+        if self._unread and not count:
+            self._forward_part = None
+            return True
+        self._allowed_bytes -= count
+        return count > 0 and self._forward_bytes(count)
+
     def _forward_bytes(self, count: int) -> bool:
         if len(self._unread) < count:
             return False
@@ -165,7 +184,7 @@ class Connection(asyncio.Protocol):
         del self._unread[:count]
         self._rate_limit.charge(_FRAME_COST)
         try:
-            self._aiohttp.data_received(part)
+            self._protocol.data_received(part)
         except ValueError:  # a malformed URL, on Python 3.7
             self.abort()
         return True

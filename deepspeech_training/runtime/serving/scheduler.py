@@ -6,12 +6,13 @@ import math
 import queue
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Callable, Tuple
+from typing import Any, Callable, Tuple, TypeVar
 
 _LIVE_SPEED = 1.1  # a little over real time, so that a speaker who was held up gets back to the front
 _MOST_SECONDS_AHEAD = 5.0
 
-_Turn = Tuple[float, int, Callable[[], None], "Future[None]"]  # when it is due, and its arrival, give the order
+_Result = TypeVar("_Result")
+_Turn = Tuple[float, int, Callable[[], Any], "Future[Any]"]  # when it is due, and its arrival, give the order
 
 
 class Workers:
@@ -22,23 +23,21 @@ class Workers:
         self._waiting: queue.PriorityQueue[_Turn] = queue.PriorityQueue()
         self._arrivals = itertools.count()
 
-    async def run(self, job: Callable[[], None], due: float) -> None:
+    async def run(self, job: Callable[[], _Result], due: float) -> _Result:
         """A job should be short, since it is never interrupted."""
-        outcome: Future[None] = Future()
+        outcome: Future[_Result] = Future()
         self._waiting.put((due, next(self._arrivals), job, outcome))
         self._threads.submit(self._do_next)
-        await asyncio.wrap_future(outcome)
+        return await asyncio.wrap_future(outcome)
 
     def _do_next(self) -> None:
         _, _, job, outcome = self._waiting.get_nowait()
         if not outcome.set_running_or_notify_cancel():
             return
         try:
-            job()
+            outcome.set_result(job())
         except Exception as error:
             outcome.set_exception(error)
-        else:
-            outcome.set_result(None)
 
     def close(self) -> None:
         self._threads.shutdown()
@@ -54,8 +53,8 @@ class Share:
         self._workers = workers
         self._next_due = -math.inf
 
-    async def run(self, job: Callable[[], None], audio_seconds: float) -> None:
+    async def run(self, job: Callable[[], _Result], audio_seconds: float) -> _Result:
         now = time.monotonic()
         due = min(max(self._next_due, now), now + _MOST_SECONDS_AHEAD)
         self._next_due = due + audio_seconds / _LIVE_SPEED
-        await self._workers.run(job, due)
+        return await self._workers.run(job, due)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any, List, Optional, Tuple
 
+from ..audio.piped import SampleFormat
 from ..live.endpointing import EndpointSettings
 from ..live.stream import LiveStream
 from ..recognizer import Recognizer
@@ -12,38 +13,38 @@ from .phrases import favouring
 from .vosk import Config, partial_message, result_message
 
 _LEAST_SECONDS = 0.05  # Less waits for the next message: a browser's worklet sends 3 ms at a time.
-_MOST_SECONDS = 0.25  # in one job, so that others do not wait behind a long message
+JOB_SECONDS = 0.25  # the most audio in one job, so that others do not wait behind a long message
+_NOTHING = Segment(0.0, 0.0, "")
 
 
 class Session:
     """The state behind one connection. `advance` and `finish` compute, so they belong in a worker."""
 
-    def __init__(self, recognizer: Recognizer, endpointing: EndpointSettings, default_rate: int) -> None:
+    def __init__(self, recognizer: Recognizer, endpointing: EndpointSettings, format: SampleFormat) -> None:
         self._recognizer = self._favouring = recognizer
         self._endpointing = endpointing
-        self._default_rate = default_rate
         self._config = Config()
-        self._audio = PcmBuffer()
+        self._audio = PcmBuffer(format)
         self._stream: Optional[LiveStream] = None
         self._stream_rate = 0
         self._phrases: Tuple[str, ...] = ()
         self._stream_start = 0.0
-        self._seconds_fed = 0.0
+        self.seconds_fed = 0.0
         self._ended: List[Segment] = []
-        self._partial = ""
+        self._partial = _NOTHING
 
     @property
-    def stated_rate(self) -> Optional[int]:
-        return self._audio.header_rate or self._config.sample_rate
+    def is_rate_stated(self) -> bool:
+        return bool(self._audio.header_format or self._config.sample_rate)
 
     @property
     def rate(self) -> int:
-        return self.stated_rate or self._default_rate
+        return self._audio.format.rate
 
     @property
     def next_seconds(self) -> float:
         """What the next job counts as, in seconds of audio."""
-        return min(max(self._audio.sample_count / self.rate, _LEAST_SECONDS), _MOST_SECONDS)
+        return min(max(self._audio.sample_count / self.rate, _LEAST_SECONDS), JOB_SECONDS)
 
     @property
     def has_work(self) -> bool:
@@ -55,7 +56,8 @@ class Session:
 
     @property
     def is_in_utterance(self) -> bool:
-        return bool(self._partial)
+        """It goes by the sound, since some models give no text before the end."""
+        return self._partial.end > self._partial.start
 
     @property
     def has_result(self) -> bool:
@@ -63,6 +65,10 @@ class Session:
 
     def configure(self, given: Any) -> None:
         self._config = self._config.updated(given)
+        rate, channels, encoding, _ = self._audio.bare_format
+        self._audio.bare_format = SampleFormat(
+            self._config.sample_rate or rate, channels, self._config.encoding or encoding
+        )
 
     def add_audio(self, content: bytes) -> None:
         self._audio.add(content)
@@ -71,7 +77,7 @@ class Session:
         """Decode the next piece of the audio."""
         self._feed()
         if self._stream and not self.has_work:
-            self._partial = self._stream.partial().text
+            self._partial = self._stream.partial()
 
     def finish(self) -> None:
         """End the utterance in hand. Any audio that follows is decoded as on a new connection."""
@@ -80,12 +86,15 @@ class Session:
 
     def reply(self) -> str:
         """To a message of audio."""
-        return self.result() if self._ended else partial_message(self._partial)
+        return self.result() if self._ended else partial_message(self._partial.text)
 
     def result(self) -> str:
-        """Of all that has ended since the last."""
+        return result_message(self.take_ended(), self._config)
+
+    def take_ended(self) -> List[Segment]:
+        """The utterances that have ended since the last call."""
         ended, self._ended = self._ended, []
-        return result_message(ended, self._config)
+        return ended
 
     def _feed(self) -> None:
         if self._stream:
@@ -93,8 +102,8 @@ class Session:
         if not self._audio.sample_count:
             return
         stream = self._current_stream()
-        samples = self._audio.take(int(_MOST_SECONDS * self.rate))
-        self._seconds_fed += len(samples) / self.rate
+        samples = self._audio.take(int(JOB_SECONDS * self.rate))
+        self.seconds_fed += len(samples) / self.rate
         self._keep(stream.feed(samples))
 
     def _current_stream(self) -> LiveStream:
@@ -108,14 +117,14 @@ class Session:
             self._stream = self._favouring.listen(self.rate, self._endpointing)
             self._stream.max_alternatives = self._config.max_alternatives
             self._stream_rate = self.rate
-            self._stream_start = self._seconds_fed
+            self._stream_start = self.seconds_fed
         return self._stream
 
     def _finish_stream(self) -> None:
         if self._stream:
             self._keep(self._stream.finish())
         self._stream = None
-        self._partial = ""
+        self._partial = _NOTHING
 
     def _keep(self, utterances: List[Segment]) -> None:
         for utterance in utterances:

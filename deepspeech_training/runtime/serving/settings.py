@@ -11,6 +11,7 @@ from ..base.files import decode_text, open_file
 from ..base.settings import Settings, setting
 
 TOKEN_VARIABLE = "DEEPSPEECH_SERVE_TOKEN"
+ENCODINGS = ("s16le", "mulaw", "alaw")
 _LONGEST_TOKEN = 1000
 
 
@@ -25,6 +26,12 @@ class ServerSettings(Settings):
     sample_rate: int = setting(
         8000, "of clients that send neither a config nor a WAV header", (MIN_RATE, MAX_RATE), common=True
     )
+    encoding: str = setting("s16le", "of the same clients' samples", choices=ENCODINGS)
+    wyoming_port: Optional[int] = setting(
+        None, "also serve Home Assistant, on this port; 10300 is usual", (0, 65535), shown=0, common=True
+    )
+    wyoming_host: str = setting("", "its address; by default --host, or 127.0.0.1 if there is a token")
+    language: str = setting("", "the model's, as in cs or pt-BR, which Home Assistant must be told", common=True)
     token_file: Optional[str] = setting(
         None, f"a file with the token that clients must give; or set {TOKEN_VARIABLE}", shown="", common=True
     )
@@ -32,11 +39,18 @@ class ServerSettings(Settings):
     allow_origin: Tuple[str, ...] = setting(
         (), "other sites whose pages may connect, and a proxy's own, as https://example.org,...", common=True
     )
-    max_connections: int = setting(100, "streams at once; more are refused", (1, 10_000), common=True)
+    max_connections: int = setting(100, "streams and uploads at once; more are refused", (1, 10_000), common=True)
     max_message_bytes: int = setting(1 << 20, "a larger message ends its connection", (1 << 10, 1 << 27))
+    max_upload_bytes: int = setting(100_000_000, "a larger upload is refused", (1 << 10, 1 << 40))
+    max_upload_seconds: float = setting(3600.0, "an upload of longer audio is refused", (1, 1e7))
     idle_seconds: float = setting(60.0, "a client that answers no ping and is silent so long is closed", (1, 1e7))
     handshake_seconds: float = setting(10.0, "the time that a new connection has to send its request", (1, 3600))
     stop_seconds: float = setting(5.0, "after SIGTERM or Ctrl-C, the time left to end an utterance", (0, 3600))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.wyoming_host and self.wyoming_port is None:
+            raise UserError("--wyoming_host has no effect without a port. Add --wyoming_port 10300.")
 
     def read_token(self) -> str:
         """Empty if none is required. One that is given but empty, as by an unset shell variable, is an error."""

@@ -8,6 +8,8 @@ from typing import Any, Dict, List, Optional, Sequence, Tuple
 
 from ..audio.reading import MAX_RATE, MIN_RATE
 from ..transcripts import Segment
+from .client import BadMessage
+from .settings import ENCODINGS
 
 CONFIG, EOF, RESET = "config", "eof", "reset"
 MOST_ALTERNATIVES = 50
@@ -17,15 +19,12 @@ _UNKNOWN_WORD = "[unk]"  # in a phrase list, it stands for all other speech
 _EOF_AS_BYTES = re.compile(rb'\{ *"eof" *: *(?:1|true) *\}\s?')
 
 
-class BadMessage(Exception):
-    """A client's mistake, which ends its connection. The text is ours alone, and short enough for a closing frame."""
-
-
 @dataclass(frozen=True)
 class Config:
     """What a client has asked for. The defaults are Vosk's."""
 
     sample_rate: Optional[int] = None
+    encoding: Optional[str] = None  # Vosk has no such key.
     words: bool = True
     max_alternatives: int = 0
     phrases: Tuple[str, ...] = ()
@@ -41,6 +40,10 @@ class Config:
             if not MIN_RATE <= rate <= MAX_RATE:
                 raise BadMessage(f'"sample_rate" must be a number from {MIN_RATE} to {MAX_RATE}.')
             config = replace(config, sample_rate=round(rate))
+        if "encoding" in given:
+            if given["encoding"] not in ENCODINGS:
+                raise BadMessage(f'"encoding" must be one of {", ".join(ENCODINGS)}.')
+            config = replace(config, encoding=given["encoding"])
         if "words" in given:
             config = replace(config, words=bool(given["words"]))
         if "max_alternatives" in given:

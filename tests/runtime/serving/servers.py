@@ -1,12 +1,15 @@
 """Servers on 127.0.0.1 for the tests, and a client that talks as Vosk's own do."""
 
 import contextlib
+import io
 import json
+import logging
 import socket
 import threading
 import time
 from http.client import HTTPConnection
 
+import soundfile
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect as connect_websocket
 
@@ -44,6 +47,19 @@ def eventually(condition, seconds=TIMEOUT):
 
 def pcm(*parts, rate=RATE):
     return (say(*parts, rate=rate) * 32767).astype("<i2").tobytes()
+
+
+def audio_file(samples, rate, format="WAV", subtype="PCM_16"):
+    file = io.BytesIO()
+    soundfile.write(file, samples, rate, subtype, format=format)
+    return file.getvalue()
+
+
+def faults(caplog):
+    def is_fault(record):
+        return record.name == "asyncio" or record.levelno >= logging.ERROR or "failed" in record.getMessage()
+
+    return list(filter(is_fault, caplog.records))
 
 
 def dial(port):

@@ -1,7 +1,9 @@
 """Who is let in. The names here are only ever the text of a header; every connection goes to 127.0.0.1."""
 
+import contextlib
 import json
 import logging
+import re
 import socket
 from types import SimpleNamespace
 
@@ -173,9 +175,21 @@ def test_a_token_from_a_file_or_the_environment(tmp_path, monkeypatch):
             ServerSettings(**settings).read_token()
 
 
-@pytest.mark.parametrize("address, token, warns", [("0.0.0.0", None, 1), ("0.0.0.0", "a", 0), ("127.0.0.1", None, 0)])
-def test_an_open_server_without_a_token_warns(address, token, warns, monkeypatch, caplog):
-    """Its socket is a stand-in, so nothing is opened."""
-    monkeypatch.setattr(server_module, "_bind", lambda settings: SimpleNamespace(getsockname=lambda: (address, 2700)))
-    server_module.Server(ServerSettings(host=address, token=token), EndpointSettings())
-    assert caplog.text.count("Anyone who can reach port 2700") == warns
+@pytest.mark.parametrize(
+    "settings, open_ports",
+    [
+        ({}, []),
+        ({"host": "0.0.0.0"}, ["2700", "10300"]),
+        ({"host": "0.0.0.0", "token": "a"}, []),
+        ({"token": "a", "wyoming_host": "0.0.0.0"}, ["10300"]),
+    ],
+)
+def test_each_port_that_is_open_without_a_token_gets_a_warning(settings, open_ports, monkeypatch, caplog):
+    """The sockets are stand-ins, so nothing is opened."""
+
+    def listener(host, port, prefix=""):
+        return contextlib.nullcontext(SimpleNamespace(host=host, port=port, address="", is_open=host == "0.0.0.0"))
+
+    monkeypatch.setattr(server_module, "Listener", listener)
+    server_module.Server(ServerSettings(wyoming_port=10300, **settings), EndpointSettings())
+    assert re.findall(r"Anyone who can reach port (\d+)", caplog.text) == open_ports

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import copy
 import gc
-import logging
 import random
 import re
 import signal
@@ -33,6 +32,7 @@ from benchmarks.troublemakers import (
     request,
     shake_hands,
 )
+from deepspeech_training.runtime.serving import client as client_module
 from deepspeech_training.runtime.serving import conversation, vosk
 from deepspeech_training.runtime.serving import server as server_module
 from deepspeech_training.runtime.serving.limits import Connection
@@ -44,6 +44,7 @@ from tests.runtime.serving.servers import (
     connect,
     dial,
     eventually,
+    faults,
     pcm,
     read_all,
     rest_of,
@@ -62,13 +63,6 @@ def transcribes(port):
     return texts(results(port, pcm(0.5, "ab"), sample_rate=RATE)) == ["ab"]
 
 
-def faults(caplog):
-    def is_fault(record):
-        return record.name == "asyncio" or record.levelno >= logging.ERROR or "failed" in record.getMessage()
-
-    return list(filter(is_fault, caplog.records))
-
-
 def is_closed_after(client, content, port):
     with contextlib.suppress(ConnectionError):
         client.sendall(content)
@@ -78,7 +72,7 @@ def is_closed_after(client, content, port):
 @pytest.fixture
 def no_hurry(monkeypatch):
     """A server that is stopping waits for the test, however slow the machine is."""
-    for module in server_module, conversation:
+    for module in server_module, conversation, client_module:
         monkeypatch.setattr(module, "TIMEOUT_WHEN_STOPPING", TIMEOUT)
 
 
@@ -292,7 +286,7 @@ def test_stopping_lets_a_speaker_end_the_utterance(recognizer, no_hurry):
     with serving(recognizer, stop_seconds=TIMEOUT) as server, connect(server.port, sample_rate=RATE) as websocket:
         speak(websocket, audio[:28_000])
         server.stop()
-        eventually(lambda: server._listener.fileno() < 0)
+        eventually(lambda: server._listener.socket.fileno() < 0)
         websocket.send(audio[28_000:])
         websocket.send(EOF)
         replies, closing = rest_of(websocket)
@@ -335,6 +329,9 @@ def test_mistakes_show_before_the_model_loads(run):
         other.listen()
         port = other.getsockname()[1]
         assert f"Port {port} of 127.0.0.1 is in use" in run("serve", "--model", "none", "--port", port, status=1)
+        assert "another --wyoming_port" in run(
+            "serve", "--model", "none", "--port", 0, "--wyoming_port", port, status=1
+        )
     assert "--token is empty" in run("serve", "--model", "none", "--port", 0, "--token", "", status=1)
     assert "at most 65535" in run("serve", "--model", "none", "--port", 70000, status=1)
 

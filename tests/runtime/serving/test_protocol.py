@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deepspeech_training.loading import open_recognizer
+from deepspeech_training.runtime.audio.piped import SampleFormat
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
 from deepspeech_training.runtime.serving import vosk
 from deepspeech_training.runtime.serving.pcm import PcmBuffer
@@ -21,6 +22,7 @@ from tests.runtime.serving.servers import (
     RESET,
     TIMEOUT,
     ask,
+    audio_file,
     connect,
     pcm,
     rest_of,
@@ -38,12 +40,6 @@ SPEECH = 0.5, "ab c", 1.5, "cab", 0.1
 def port(recognizer):
     with serving(recognizer) as server:
         yield server.port
-
-
-def audio_file(samples, rate, format="WAV", subtype="PCM_16"):
-    file = io.BytesIO()
-    soundfile.write(file, samples, rate, subtype, format=format)
-    return file.getvalue()
 
 
 def test_each_message_gets_one_reply_and_eof_closes(port):
@@ -155,12 +151,27 @@ def test_a_wav_file_may_be_sent_as_it_is(port, channels, format):
     assert texts(results(port, audio_file(samples, 32000, format))) == ["ab c", "cab"]
 
 
+@pytest.mark.parametrize("encoding, subtype", [("mulaw", "ULAW"), ("alaw", "ALAW")])
+def test_a_telephones_samples_are_heard_as_what_they_stand_for(recognizer, port, encoding, subtype):
+    samples = say(*SPEECH) + np.random.RandomState(1).normal(0, 1e-3, len(say(*SPEECH)))
+    wav, bare = (audio_file(samples, RATE, format, subtype) for format in ("WAV", "RAW"))
+    wanted = results(port, soundfile.read(io.BytesIO(wav), dtype="int16")[0].tobytes(), sample_rate=RATE)
+    assert len(texts(wanted)) == 2
+    assert results(port, wav, 4000) == results(port, bare, 4000, sample_rate=RATE, encoding=encoding) == wanted
+    with serving(recognizer, sample_rate=RATE, encoding=encoding) as server:
+        assert results(server.port, bare, 4000) == wanted
+
+
+def test_quiet_mu_law_is_not_taken_for_mp3(port):
+    assert results(port, b"\xff\xfb\x90\0".ljust(417, b"\xff") * 3, encoding="mulaw")[-1] == {"text": ""}
+
+
 @given(st.lists(st.integers(1, 90), min_size=1), st.integers(0, 99))
 def test_a_header_may_be_cut_anywhere_and_have_other_chunks(sizes, padding):
     samples = np.arange(-50, 50, dtype=np.int16)
     plain = audio_file(samples, 22050)
     content = plain[:36] + b"LIST" + struct.pack("<I", padding) + bytes(padding + padding % 2) + plain[36:]
-    buffer, taken = PcmBuffer(), []
+    buffer, taken = PcmBuffer(SampleFormat(8000)), []
     for size in itertools.cycle(sizes):
         buffer.add(content[:size])
         content = content[size:]
@@ -168,7 +179,7 @@ def test_a_header_may_be_cut_anywhere_and_have_other_chunks(sizes, padding):
             taken += buffer.take(1000)[:, 0].tolist()
         if not content:
             break
-    assert taken == samples.tolist() and buffer.header_rate == 22050
+    assert taken == samples.tolist() and buffer.format.rate == 22050
 
 
 def test_each_message_may_be_a_wav_file(port):
@@ -237,6 +248,7 @@ def test_without_a_scorer_a_phrase_list_changes_nothing(port):
         ('{"config" : {"sample_rate" : 0}}', "from 1000 to 384000"),
         ('{"config" : {"sample_rate" : NaN}}', "from 1000 to 384000"),
         pytest.param('{"config" : {"sample_rate" : %s}}' % ("9" * 5000), "from 1000 to 384000", id="long"),
+        ('{"config" : {"encoding" : ["opus"]}}', "one of s16le, mulaw, alaw"),
         ('{"config" : {"max_alternatives" : "many"}}', "0 or more"),
         ('{"config" : {"phrase_list" : "one two"}}', "a list of strings"),
         pytest.param(json.dumps({"config": {"phrase_list": ["a" * 20_000]}}), "characters at most", id="phrases"),
