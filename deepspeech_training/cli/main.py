@@ -28,7 +28,7 @@ COMMANDS = {
     "train": "Train, then test, then export, as the flags ask",
     "evaluate": "WER, CER and loss of a checkpoint or an export",
     "transcribe": "Audio of any length to text, word times or subtitles",
-    "serve": "A model behind Vosk's WebSocket protocol, and a page to try it",
+    "serve": "A model for Vosk's and OpenAI's clients, Home Assistant and a browser",
     "tune": "The best scorer weights on a dev set",
     "export": "A checkpoint to files for clients, or a .onnx to a wheel or a browser's file",
     "inspect": "What a checkpoint, an export or a scorer is, and what runs it",

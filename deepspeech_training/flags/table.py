@@ -217,7 +217,7 @@ SERVING = _running_a_model(
     grouped(ServerSettings, EndpointSettings),
     "one_shot_infer",
     """deepspeech-training serve --model M [--port P] [--scorer_path FILE]
-Transcribes live audio for Vosk's WebSocket clients, and serves a page on which to speak or drop a file.""",
+Serves the clients of Vosk and of OpenAI, Home Assistant, and a page on which to speak or drop a file.""",
     without=("show_progressbar",),
 )
 

@@ -42,7 +42,7 @@ def _add_flags(parser: "argparse._ActionsContainer", flags: Iterable[Flag]) -> N
 def parse_arguments(argv: List[str], name: str, version: str) -> argparse.Namespace:
     command, is_serving = f"python -m {name}", argv[:1] == [SERVE]
     if is_serving:
-        text = "Serve Vosk's WebSocket protocol, and a page on which to speak or drop a file."
+        text = "Serve the clients of Vosk and of OpenAI, Home Assistant, and a page on which to speak or drop a file."
         parser = argparse.ArgumentParser(f"{command} {SERVE}", "%(prog)s [FLAGS]", text, allow_abbrev=False)
     else:
         usage = f"{command} (FILE... | - | microphone | {SERVE}) [FLAGS]"
