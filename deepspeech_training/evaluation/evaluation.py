@@ -14,6 +14,7 @@ from deepspeech_training.corpus.clips import Clip, ClipSet, Finding
 from deepspeech_training.corpus.prepare import prepare_test_set, warn_if_model_labelled
 from deepspeech_training.corpus.settings import CheckSettings
 from deepspeech_training.evaluation.analysis import analyse
+from deepspeech_training.evaluation.commands import outcome
 from deepspeech_training.evaluation.html_report import write_html
 from deepspeech_training.evaluation.marks import IgnoredMarks
 from deepspeech_training.evaluation.overlap import Overlap
@@ -110,7 +111,7 @@ class Evaluation:
                 )
                 if self._settings.ignore_marks:
                     result = _also_without_marks(result, self._settings.ignore_marks)
-                scorer = self._decoder.scorer
+                scorer = None if self._decoder.grammar else self._decoder.scorer
                 results.append(_with_unknown_words(result, scorer, self._spec.alphabet) if scorer else result)
                 say("\n".join(report_lines(results[-1], self._settings.report_count)))
                 analyses.append(analyse(results[-1]))
@@ -155,6 +156,8 @@ class Evaluation:
                 result = ClipResult(
                     clip.id, clip.duration, clip.transcript, text, loss, errors, clip.speaker, clip.source
                 )
+                if self._decoder.grammar:
+                    result = replace(result, outcome=outcome(clip.transcript, text, self._decoder))
                 results.append(replace(result, trained_on=network.training.has(clip.speaker)))
         by_characters = self._spec.alphabet.bytes_mode  # its languages often have no spaces
         return tuple(

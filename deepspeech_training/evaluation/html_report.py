@@ -9,7 +9,9 @@ from typing import Iterator, List, Optional, Sequence, Tuple
 from deepspeech_training.corpus.report import counted, first_few, length_of_audio
 from deepspeech_training.evaluation import html_parts
 from deepspeech_training.evaluation.analysis import Analysis, Interval
+from deepspeech_training.evaluation.commands import REJECTED, RIGHT
 from deepspeech_training.evaluation.edits import Pair
+from deepspeech_training.evaluation.report import command_lines
 from deepspeech_training.evaluation.results import ClipResult, SetResult, describe_condition
 from deepspeech_training.evaluation.speakers import speaker_rows, why_voices_are_not_known
 from deepspeech_training.evaluation.verdict import verdict
@@ -143,7 +145,8 @@ def _worst_clips(result: SetResult, most_clips: int, most_players: int) -> Itera
         errors = clip.errors
         return (errors.cer, errors.char_distance) if by_characters else (errors.wer, errors.word_distance)
 
-    wrong = sorted((clip for clip in result.clips if badness(clip)[1]), key=badness, reverse=True)
+    faulty = (clip for clip in result.clips if badness(clip)[1] and clip.outcome not in (RIGHT, REJECTED))
+    wrong = sorted(faulty, key=badness, reverse=True)
     if not wrong:
         yield '<p class="card">No clip has an error.</p>'
         return
@@ -202,4 +205,5 @@ def write_html(
     """`about` holds lines for the top of the page."""
     results = [result for result, _ in sets]
     about = [*about, *_training(results[0].training)]
-    html_parts.write_page(path, "Test report", about, _body(sets, cautions), verdict(results))
+    lead = [line for result in results for line in command_lines(result)] or verdict(results)
+    html_parts.write_page(path, "Test report", about, _body(sets, cautions), lead)

@@ -7,6 +7,7 @@ from typing import Dict, Iterator, Optional, Sequence
 
 from deepspeech_training.corpus.report import printable, shortened
 from deepspeech_training.evaluation.analysis import Analysis, Interval
+from deepspeech_training.evaluation.commands import describe_outcomes
 from deepspeech_training.evaluation.edits import Pair
 from deepspeech_training.evaluation.results import ClipResult, SetResult, describe_condition
 from deepspeech_training.evaluation.speakers import speaker_rows, why_voices_are_not_known
@@ -62,6 +63,12 @@ def scope_lines(result: SetResult, analysis: Analysis) -> Iterator[str]:
     yield from filter(None, [why_voices_are_not_known(result), *result.overlap.notes(len(result.clips))])
 
 
+def command_lines(result: SetResult) -> Iterator[str]:
+    if any(clip.outcome for clip in result.clips):
+        yield describe_outcomes(clip.outcome for clip in result.clips)
+        yield "The error rates count the words of other speech as deleted, even where it was rightly rejected."
+
+
 def analysis_lines(result: SetResult, analysis: Analysis) -> Iterator[str]:
     """These follow the report. They avoid its words (WER, CER, loss), so that no script takes them for it."""
     errors, edits = result.errors, ", ".join(f"{count} {kind}" for kind, count in analysis.word_edits.items())
@@ -78,6 +85,7 @@ def analysis_lines(result: SetResult, analysis: Analysis) -> Iterator[str]:
             yield f"Commonest {name} errors: {', '.join(listed)}"
     if result.unknown_words:
         yield from filter(None, (result.unknown_words.summary, result.unknown_words.advice))
+    yield from command_lines(result)
     yield RULE
 
 
@@ -113,6 +121,7 @@ def write_json(path: str, results: Sequence[SetResult]) -> None:
             "wer": clip.errors.wer,
             **_unknown_word_keys(clip),
             **_keys_without_marks(clip),
+            **({"outcome": clip.outcome} if clip.outcome else {}),
             **({"speaker": clip.speaker, "trained_on": clip.trained_on} if clip.speaker else {}),
             **({"condition": result.condition} if result.condition else {}),
         }

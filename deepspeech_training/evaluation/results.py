@@ -63,8 +63,8 @@ def count_errors(reference: str, hypothesis: str) -> ErrorCounts:
     )
 
 
-def describe_condition(augment: Sequence[str]) -> str:
-    return " ".join(f"--augment {shell_quote(each)}" for each in augment)
+def describe_condition(augment: Sequence[str], flag: str = "augment") -> str:
+    return " ".join(f"--{flag} {shell_quote(each)}" for each in augment)
 
 
 @dataclass(frozen=True)
@@ -83,6 +83,7 @@ class ClipResult:
     outside_vocabulary: Tuple[str, ...] = ()  # those words of the reference, in order
     trained_on: str = NOT_KNOWN  # its voice: yes, no, not in fine-tuning, or not known
     errors_without_marks: Optional[ErrorCounts] = None  # with --ignore_marks
+    outcome: str = ""  # with --phrases: right, missed, wrong, rejected or falsely accepted
 
 
 @dataclass(frozen=True)

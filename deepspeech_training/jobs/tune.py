@@ -1,4 +1,4 @@
-"""Tuning a scorer's weights: the network runs once, and only the search is repeated."""
+"""Tuning a scorer's weights or the threshold of phrases. The network runs once, and only the search is repeated."""
 
 import itertools
 import logging
@@ -11,6 +11,7 @@ import numpy as np
 from deepspeech_training.backends.interfaces import MeasurableModel
 from deepspeech_training.corpus.tars import shards
 from deepspeech_training.errors import UserError
+from deepspeech_training.evaluation.commands import tune_threshold
 from deepspeech_training.evaluation.evaluation import Output, read_test_set, run_network
 from deepspeech_training.evaluation.results import describe_condition
 from deepspeech_training.evaluation.settings import EvaluationSettings, TuningSettings
@@ -71,8 +72,9 @@ def _probabilities(network: MeasurableModel, job: ScorerTuning) -> Tuple[List[np
     sets = job.sets
     conditions = [sets.augment, sets.augment + job.dev_augment] if job.dev_augment else [sets.augment]
     if any(conditions):
-        named = (f"under {describe_condition(each)}" if each else "as recorded" for each in conditions)
-        log.info("Tuning on the clips %s", ", and ".join(named))
+        first = f"under {describe_condition(sets.augment)}" if sets.augment else "as recorded"
+        second = f", and again with {describe_condition(job.dev_augment, 'dev_augment')}" if job.dev_augment else ""
+        log.info("Tuning on the clips %s%s", first, second)
     clip_sets = [read_test_set(path, network, sets.check, sets.limit, sets.reverse)[0] for path in sets.test_files]
     seconds = len(conditions) * sum(clips.durations.sum() for clips in clip_sets)
     outputs: List[Output] = []
@@ -166,6 +168,14 @@ def _store(job: ScorerTuning, tunings: Dict[str, Tuning], vocabulary: str) -> No
         log.info("Wrote these weights into %s%s", path, f", which is now decoded as {vocabulary}" * bool(open_weights))
 
 
+def tune_phrases(job: ScorerTuning) -> float:
+    if job.write_scorer:
+        raise UserError("--write_scorer is for a scorer's weights. Leave out that or --phrases.")
+    with open_network(job.model) as network:
+        decoder = make_decoder(network.alphabet, job.sets.decoder)
+        return tune_threshold(decoder, *_probabilities(network, job))
+
+
 def tune_scorer(job: ScorerTuning) -> TunedScorer:
     _check_paths(job)
     with open_network(job.model) as network:
@@ -177,7 +187,8 @@ def tune_scorer(job: ScorerTuning) -> TunedScorer:
     vocabulary = "open" if is_open_better or job.sets.decoder.vocabulary == "open" else "closed"
     tuning, decoder = tunings[vocabulary], decoders[vocabulary]
     assert decoder.scorer
-    unknown = count_unknown_words(references, tuning.texts, decoder.scorer, decoder.alphabet)
+    once = references[: len(references) // 2] if job.dev_augment else references
+    unknown = count_unknown_words(once, tuning.texts, decoder.scorer, decoder.alphabet)
     level = logging.WARNING if unknown.advice and vocabulary == "closed" else logging.INFO
     log.log(level, "%s", f"In tuning: {unknown.summary}\n{unknown.advice}".rstrip())
     _store(job, tunings, vocabulary)

@@ -117,7 +117,11 @@ class Decoder:
     def with_phrases(self, phrases: Optional[Phrases], threshold: Optional[float] = None) -> "Decoder":
         """A decoder for other phrases, from a file or its lines. With None, it hears any speech again."""
         other = self._with_grammar(None if phrases is None else phrase_grammar(phrases, self.alphabet))
-        other.settings = replace(self.settings, phrase_threshold=given_or(threshold, self.settings.phrase_threshold))
+        return other if threshold is None else other.with_threshold(threshold)
+
+    def with_threshold(self, threshold: float) -> "Decoder":
+        other = copy.copy(self)
+        other.settings = replace(self.settings, phrase_threshold=threshold)
         return other
 
     def with_words(self, phrases: Iterable[str]) -> "Decoder":
