@@ -8,7 +8,7 @@ import numpy as np
 
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.decoding.decoder import Decoder
-from deepspeech_training.runtime.decoding.grammar import spoken_words
+from deepspeech_training.runtime.decoding.grammar import spoken_text
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +20,7 @@ _FALSE_ACTION_WEIGHT = 2  # To do the wrong thing is worse than to do nothing.
 def _meaning(text: str, decoder: Decoder) -> Optional[tuple]:
     """Its command's name and slots, or its words if that has no name. None if it is no phrase."""
     alphabet = decoder.alphabet
-    plain = " ".join(" ".join(spoken_words(text, alphabet)).split())
+    plain = spoken_text(text, alphabet)
     if alphabet.unknown_characters(plain):
         return None
     path = [each for label in alphabet.encode(plain) for each in (label, alphabet.size)]

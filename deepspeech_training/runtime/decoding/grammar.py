@@ -93,7 +93,7 @@ class Grammar:
         return self._between[earlier, later]
 
 
-def spoken_words(text: str, alphabet: Alphabet) -> List[str]:
+def _spoken_words(text: str, alphabet: Alphabet) -> List[str]:
     """In the alphabet's case and form, without the punctuation that it lacks. A space at an end gives an empty word."""
 
     def spoken(character: str) -> str:
@@ -108,6 +108,10 @@ def spoken_words(text: str, alphabet: Alphabet) -> List[str]:
     in_labels = "" if alphabet.bytes_mode else "".join(alphabet.labels).replace(" ", "")
     plain = "".join(character if character in in_labels else spoken(character) for character in text)
     return [alphabet.normalize(word) for word in plain.split(" ")]
+
+
+def spoken_text(text: str, alphabet: Alphabet) -> str:
+    return " ".join(filter(None, _spoken_words(text, alphabet)))
 
 
 class _Compiler:
@@ -148,7 +152,7 @@ class _Compiler:
 
     def _text(self, node: int, text: str) -> int:
         grammar = self._grammar
-        for index, word in enumerate(spoken_words(text, grammar.alphabet)):
+        for index, word in enumerate(_spoken_words(text, grammar.alphabet)):
             node = self._space(node) if index else node
             unknown = grammar.alphabet.unknown_characters(word)
             if unknown:
@@ -212,7 +216,7 @@ def word_grammar(phrases: Iterable[str], alphabet: Alphabet) -> Grammar:
     Words that the alphabet cannot spell are left out, as Vosk leaves out those that its model lacks.
     """
     text = " ".join(phrases)
-    words = sorted(set(spoken_words(text.replace(UNKNOWN, " "), alphabet)) - {""})
+    words = sorted(set(spoken_text(text.replace(UNKNOWN, " "), alphabet).split()))
     grammar = Grammar(alphabet, f"{len(words)} words", is_loop=True)
     start = grammar.mark(START, Mark(SPACE))
     ends = [grammar.spell(start, word) for word in words if not alphabet.unknown_characters(word)]

@@ -29,16 +29,20 @@ _FILLER_COST = 2.0  # for each letter of `[unk]`
 _NOTHING = Transcript("", 0.0, ())
 
 
-def frame_costs(probabilities: np.ndarray) -> np.ndarray:
+def frame_costs(probabilities: np.ndarray, blank_cost: float = _BLANK_COST) -> np.ndarray:
     costs = -np.log(probabilities + np.finfo(np.float32).tiny)
-    costs[:, -1] += _BLANK_COST
+    costs[:, -1] += blank_cost
     return costs - costs.min(axis=1, keepdims=True)
 
 
-def confidence_of(label_costs: np.ndarray) -> float:
-    """From 0 to 1, for a path whose cost is shared out among its labels."""
+def confidence_of(cost_per_label: np.ndarray) -> np.ndarray:
+    """From 0 to 1."""
+    return np.exp2(-cost_per_label / _HALVING_COST)
+
+
+def _phrase_confidence(label_costs: np.ndarray) -> float:
     worst = np.convolve(label_costs, np.ones(_STRETCH)).max()
-    return float(0.5 ** ((label_costs.mean() + _STRETCH_WEIGHT * worst) / _HALVING_COST))
+    return float(confidence_of(label_costs.mean() + _STRETCH_WEIGHT * worst))
 
 
 @entry
@@ -171,7 +175,7 @@ class PhraseSearch:
                 labels.append((label, frame, next(probabilities)))
             earlier = node
         text, words = self._words(labels)
-        command = None if grammar.is_loop else Command(name, slots, confidence_of(label_costs))
+        command = None if grammar.is_loop else Command(name, slots, _phrase_confidence(label_costs))
         return Transcript(text, -cost, words, [each for each in labels if each[0] != grammar.filler], command)
 
     def _words(self, labels: List[TimedLabel]) -> Tuple[str, Tuple[Word, ...]]:

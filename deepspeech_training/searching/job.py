@@ -1,0 +1,121 @@
+"""`search`: where words are said. The network runs once over each recording, and its output is kept in the cache."""
+
+import itertools
+import logging
+from contextlib import suppress
+from typing import Dict, Iterator, List, Sequence
+
+import numpy as np
+
+from deepspeech_training.errors import UserError
+from deepspeech_training.evaluation.results import greedy_text
+from deepspeech_training.io.progress import Progress, say
+from deepspeech_training.io.storage import absolute, cache_folder, check_destinations, digest, replacing
+from deepspeech_training.loading import ModelSource, model_digest, open_recognizer
+from deepspeech_training.runtime.alphabet import Alphabet, describe_character
+from deepspeech_training.runtime.audio.faults import AudioError
+from deepspeech_training.runtime.audio.reading import stated_seconds
+from deepspeech_training.runtime.base.files import exists, file_stamp, is_file, is_folder, read_text
+from deepspeech_training.runtime.decoding.grammar import spoken_text
+from deepspeech_training.runtime.recognizer import Recognizer
+from deepspeech_training.searching.hits import Hit, check_replaceable, write_hits
+from deepspeech_training.searching.settings import SearchSettings
+from deepspeech_training.searching.spotting import Spotter
+from deepspeech_training.transcription.tasks import recordings_in
+
+log = logging.getLogger(__name__)
+
+_CONTEXT_FRAMES = 60  # on each side of a hit
+_MOST_LETTERS = 200
+_MOST_BYTES = 1 << 20
+
+
+def _queries(items: Sequence[str], alphabet: Alphabet) -> List[str]:
+    written = []
+    for item in items:
+        if is_file(item) or item.lower().endswith(".txt"):
+            written += read_text(item, "a list of words", _MOST_BYTES).split("\n")
+        else:
+            written.append(item)
+    words = list(dict.fromkeys(filter(None, (spoken_text(line, alphabet) for line in written if line[:1] != "#"))))
+    for word in words:
+        if len(word) > _MOST_LETTERS:
+            raise UserError(f"--words has {word[:30]!r}..., which is over {_MOST_LETTERS} letters. Give one to a line.")
+        for character in alphabet.unknown_characters(word):
+            raise UserError(f"--words has {word!r}, but the model's alphabet has no {describe_character(character)}.")
+    if not words:
+        raise UserError("--words has no words.")
+    return words
+
+
+def _run_network(recognizer: Recognizer, path: str, settings: SearchSettings, progress: Progress) -> np.ndarray:
+    """The time and the log probabilities of each frame of speech. A frame of space stands for each silence."""
+    features, alphabet = recognizer.network.features, recognizer.network.alphabet
+    frame = np.dtype([("time", "f8"), ("logs", "f2", alphabet.size + 1)])
+    pause = np.eye(1, alphabet.size + 1, alphabet.labels.index(" ") if " " in alphabet.labels else alphabet.size)
+    parts = [np.zeros(0, frame)]
+    pieces = recognizer.pieces(path, channel=settings.channel)
+    for batch in recognizer.in_batches(pieces, lambda piece: len(piece.samples)):
+        for piece, probabilities in zip(batch, recognizer.network.run_on_audio([each.samples for each in batch])):
+            part = np.zeros(len(probabilities) + 1, frame)
+            part["time"] = (piece.start + np.arange(len(part)) * features.step_samples) / features.sample_rate
+            part["logs"] = np.log(np.concatenate([probabilities, pause]) + 1e-30)
+            parts.append(part)
+            progress.step(len(piece.samples) / features.sample_rate)
+    return np.concatenate(parts)
+
+
+def _frames(recognizer: Recognizer, model: str, path: str, settings: SearchSettings, progress: Progress) -> np.ndarray:
+    kept = cache_folder() / "search" / f"{digest(model, absolute(path), file_stamp(path), settings.channel)}.npy"
+    with suppress(OSError, ValueError, EOFError):  # What is missing or damaged is made again.
+        return np.load(kept, allow_pickle=False)
+    frames = _run_network(recognizer, path, settings, progress)
+    try:
+        with replacing(str(kept)) as file:
+            np.save(file, frames)
+    except (OSError, UserError) as error:
+        log.warning("The next search of %s will be as slow, since nothing could be kept: %s", path, error)
+    return frames
+
+
+def _hits(frames: np.ndarray, path: str, words: List[str], alphabet: Alphabet, settings: SearchSettings) -> Iterator[Hit]:
+    probabilities, times = np.exp(frames["logs"].astype(np.float32)), frames["time"]
+    spotter, likeliest = Spotter(probabilities, alphabet), probabilities.argmax(axis=1)
+    for word in words:
+        for confidence, first, end in itertools.islice(spotter.find(word, settings.min_confidence), settings.max_hits + 1):
+            context = greedy_text(likeliest[max(first - _CONTEXT_FRAMES, 0) : end + _CONTEXT_FRAMES], alphabet)
+            seconds = float(times[first]), float(times[min(end, len(times) - 1)])
+            yield Hit(word, confidence, path, *seconds, " ".join(context.split()))
+
+
+def search(model: ModelSource, settings: SearchSettings) -> bool:
+    """Write the hits, best first. Returns whether every recording could be read; the others are searched anyway."""
+    if not exists(settings.source):
+        raise UserError(f"There is no file or folder {settings.source}. Give audio, or a folder of it, as --src.")
+    paths = recordings_in(settings.source, recursive=True) if is_folder(settings.source) else [settings.source]
+    check_destinations([(settings.destination, "--dst")], [*paths, *settings.words])
+    check_replaceable(settings.destination)
+    hits: List[Hit] = []
+    unreadable = 0
+    with open_recognizer(model) as recognizer:
+        alphabet, identity = recognizer.network.alphabet, model_digest(recognizer.network)
+        words = _queries(settings.words, alphabet)
+        with Progress("Searching", sum(map(stated_seconds, paths)), True) as progress:
+            for path in paths:
+                try:
+                    hits += _hits(_frames(recognizer, identity, path, settings, progress), path, words, alphabet, settings)
+                except AudioError as error:
+                    log.error("%s", error)
+                    unreadable += 1
+    if unreadable == len(paths):
+        return False
+    hits.sort(key=lambda hit: -hit.confidence)
+    by_word: Dict[str, List[Hit]] = {word: [] for word in words}
+    for hit in hits:
+        by_word[hit.word].append(hit)
+    for word, found in by_word.items():
+        rest = f", of which the best {settings.max_hits} are kept" if len(found) > settings.max_hits else ""
+        say(f"{word}: {len(found)} found{rest}")
+        del found[settings.max_hits :]
+    write_hits(by_word, model.name, settings)
+    return not unreadable
