@@ -1,4 +1,4 @@
-"""The commands that prepare data: `check`, `import`, `align`, `label` and `scorer`.
+"""The commands that prepare data: `check`, `import`, `align`, `label`, `search` and `scorer`.
 
 Each imports what it needs as late as it can, so that help and a typo do not wait for pandas or numba.
 """
@@ -62,6 +62,15 @@ def run_label(argv: List[str]) -> None:
         os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     need_output(False)  # Its work is in files, and hours of it must not end with the log's reader.
     label_recordings(settings)
+
+
+def run_search(argv: List[str]) -> int:
+    from deepspeech_training.flags import recordings
+
+    model, settings = recordings.search_settings(read_flags(argv, recordings.SEARCHING))
+    from deepspeech_training.searching.job import search
+
+    return 0 if search(model, settings) else 1
 
 
 def run_scorer(argv: List[str]) -> None:

@@ -28,8 +28,9 @@ COMMANDS = {
     "train": "Train, then test, then export, as the flags ask",
     "evaluate": "WER, CER and loss of a checkpoint or an export",
     "transcribe": "Audio of any length to text, word times or subtitles",
+    "search": "Where words are said in recordings, best first",
     "serve": "A model for Vosk's and OpenAI's clients, Home Assistant and a browser",
-    "tune": "The best scorer weights on a dev set",
+    "tune": "The best scorer weights, or threshold of phrases, on a dev set",
     "export": "A checkpoint to files for clients, or a .onnx to a wheel or a browser's file",
     "inspect": "What a checkpoint, an export or a scorer is, and what runs it",
     "doctor": "Why the GPU is or is not usable, and the fix",
@@ -42,7 +43,7 @@ COMMANDS = {
 }
 _MODULES = {
     **dict.fromkeys(("train", "evaluate", "transcribe", "serve", "tune", "export"), "trainer_commands"),
-    **dict.fromkeys(("check", "import", "align", "label", "scorer"), "data_commands"),
+    **dict.fromkeys(("check", "import", "align", "label", "search", "scorer"), "data_commands"),
 }
 
 

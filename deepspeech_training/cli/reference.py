@@ -12,6 +12,7 @@ COMMANDS = {
     "train": table.TRAINING,
     "evaluate": table.EVALUATING,
     "transcribe": table.TRANSCRIBING,
+    "search": recordings.SEARCHING,
     "serve": table.SERVING,
     "tune": table.TUNING,
     "export": table.EXPORTING,

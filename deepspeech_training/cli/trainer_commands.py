@@ -127,10 +127,14 @@ def run_tune(argv: List[str]) -> None:
     if not (flags.dev_files or flags.test_files):
         raise UserError("There is nothing to tune on. Give a dev set as --dev_files.")
     flags.given["test_files"] = flags.dev_files or flags.test_files
-    from deepspeech_training.jobs.tune import ScorerTuning, tune_scorer
+    from deepspeech_training.jobs.tune import ScorerTuning, tune_phrases, tune_scorer
 
     sets = wiring.evaluation_settings(flags)
     search = flags.make(TuningSettings)
-    result = tune_scorer(ScorerTuning(wiring.model_source(flags), sets, search, flags.write_scorer, flags.dev_augment))
+    job = ScorerTuning(wiring.model_source(flags), sets, search, flags.write_scorer, flags.dev_augment)
+    if flags.phrases:
+        print(f"Best threshold: --phrase_threshold {tune_phrases(job):g}")
+        return
+    result = tune_scorer(job)
     best = result.tuning.best
     print(f"Best params: lm_alpha={best.alpha} and lm_beta={best.beta} with WER={result.error_rate}")

@@ -1,6 +1,6 @@
-"""The flags of `align` and `label`, and their settings from those."""
+"""The flags of `align`, `label` and `search`, and their settings from those."""
 
-from typing import List, Type
+from typing import List, Tuple, Type
 
 from deepspeech_training.aligning.settings import AlignSettings
 from deepspeech_training.errors import UserError
@@ -12,6 +12,7 @@ from deepspeech_training.loading import ModelSource
 from deepspeech_training.runtime.alphabet import read_alphabet
 from deepspeech_training.runtime.base.settings import Flag, Settings
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
+from deepspeech_training.searching.settings import SearchSettings
 from deepspeech_training.spec import ModelRequest
 from deepspeech_training.teachers.files import RECOMMENDED
 
@@ -44,6 +45,13 @@ A teacher's name on Hugging Face, such as {RECOMMENDED}, asks for its download."
     "SOURCE TARGET",
     implied=["one_shot_infer"],
 )
+SEARCHING = Command(
+    {"Searching": [*_MODEL, *_declared(SearchSettings)]},
+    """deepspeech-training search --model M --words W --src AUDIO --dst HITS.csv [FLAGS]
+Finds where words are said, best first, and writes a table, ELAN files or a page to listen on.
+The model's output is kept in the cache, so a second search of the same recordings is quick.""",
+    required=["model", "words", "src", "dst"],
+)
 
 
 def _model(path: str, flags: Flags) -> ModelSource:
@@ -56,6 +64,10 @@ def align_settings(source: str, target: str, flags: Flags) -> AlignSettings:
         raise UserError("`align` needs --model, a checkpoint or an export.")
     model = _model(flags.model, flags)
     return AlignSettings(source, target, model, text_settings(flags), **flags.fields_of(AlignSettings))
+
+
+def search_settings(flags: Flags) -> Tuple[ModelSource, SearchSettings]:
+    return _model(flags.model, flags), flags.make(SearchSettings)
 
 
 def label_settings(source: str, target: str, flags: Flags) -> LabelSettings:

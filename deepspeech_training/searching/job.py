@@ -3,6 +3,7 @@
 import itertools
 import logging
 from contextlib import suppress
+from pathlib import Path
 from typing import Dict, Iterator, List, Sequence
 
 import numpy as np
@@ -65,8 +66,7 @@ def _run_network(recognizer: Recognizer, path: str, settings: SearchSettings, pr
     return np.concatenate(parts)
 
 
-def _frames(recognizer: Recognizer, model: str, path: str, settings: SearchSettings, progress: Progress) -> np.ndarray:
-    kept = cache_folder() / "search" / f"{digest(model, absolute(path), file_stamp(path), settings.channel)}.npy"
+def _frames(recognizer: Recognizer, path: str, kept: Path, settings: SearchSettings, progress: Progress) -> np.ndarray:
     with suppress(OSError, ValueError, EOFError):  # What is missing or damaged is made again.
         return np.load(kept, allow_pickle=False)
     frames = _run_network(recognizer, path, settings, progress)
@@ -78,11 +78,15 @@ def _frames(recognizer: Recognizer, model: str, path: str, settings: SearchSetti
     return frames
 
 
-def _hits(frames: np.ndarray, path: str, words: List[str], alphabet: Alphabet, settings: SearchSettings) -> Iterator[Hit]:
+def _hits(
+    frames: np.ndarray, path: str, words: List[str], alphabet: Alphabet, settings: SearchSettings
+) -> Iterator[Hit]:
     probabilities, times = np.exp(frames["logs"].astype(np.float32)), frames["time"]
     spotter, likeliest = Spotter(probabilities, alphabet), probabilities.argmax(axis=1)
     for word in words:
-        for confidence, first, end in itertools.islice(spotter.find(word, settings.min_confidence), settings.max_hits + 1):
+        for confidence, first, end in itertools.islice(
+            spotter.find(word, settings.min_confidence), settings.max_hits + 1
+        ):
             context = greedy_text(likeliest[max(first - _CONTEXT_FRAMES, 0) : end + _CONTEXT_FRAMES], alphabet)
             seconds = float(times[first]), float(times[min(end, len(times) - 1)])
             yield Hit(word, confidence, path, *seconds, " ".join(context.split()))
@@ -100,10 +104,14 @@ def search(model: ModelSource, settings: SearchSettings) -> bool:
     with open_recognizer(model) as recognizer:
         alphabet, identity = recognizer.network.alphabet, model_digest(recognizer.network)
         words = _queries(settings.words, alphabet)
-        with Progress("Searching", sum(map(stated_seconds, paths)), True) as progress:
+        keys = {path: digest(identity, absolute(path), file_stamp(path), settings.channel) for path in paths}
+        kept = {path: cache_folder() / "search" / f"{key}.npy" for path, key in keys.items()}
+        new_seconds = sum(stated_seconds(path) for path in paths if not kept[path].exists())
+        with Progress("Listening", new_seconds, shown=new_seconds > 0) as progress:
             for path in paths:
                 try:
-                    hits += _hits(_frames(recognizer, identity, path, settings, progress), path, words, alphabet, settings)
+                    frames = _frames(recognizer, path, kept[path], settings, progress)
+                    hits += _hits(frames, path, words, alphabet, settings)
                 except AudioError as error:
                     log.error("%s", error)
                     unreadable += 1
@@ -114,8 +122,8 @@ def search(model: ModelSource, settings: SearchSettings) -> bool:
     for hit in hits:
         by_word[hit.word].append(hit)
     for word, found in by_word.items():
-        rest = f", of which the best {settings.max_hits} are kept" if len(found) > settings.max_hits else ""
-        say(f"{word}: {len(found)} found{rest}")
+        rest = ", and more that --max_hits leaves out" if len(found) > settings.max_hits else ""
         del found[settings.max_hits :]
+        say(f"{word}: {len(found)} found{rest}")
     write_hits(by_word, model.name, settings)
     return not unreadable

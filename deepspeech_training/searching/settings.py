@@ -25,7 +25,5 @@ class SearchSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not (self.words and self.source):
-            raise UserError("Give the words to find as --words, and the recordings as --src.")
         if not self.destination.lower().endswith((".csv", ".eaf", ".html")):
-            raise UserError("Give --dst, as a name that ends in .csv, .eaf or .html.")
+            raise UserError(f"--dst is {self.destination}; it must end in .csv, .eaf or .html.")

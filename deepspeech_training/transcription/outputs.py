@@ -14,7 +14,7 @@ from deepspeech_training.corpus.drafts import DraftRecord, is_untouched, make_ma
 from deepspeech_training.io.storage import file_digest, free_name, naming_full_disk, replacing, write_file
 from deepspeech_training.runtime.base.files import exists, read_head
 from deepspeech_training.runtime.formats import FOR_PROGRAMS, FORMATS, cues, format_of, without_controls
-from deepspeech_training.runtime.transcripts import Segment, TimedWord
+from deepspeech_training.runtime.transcripts import Command, Segment, TimedWord
 from deepspeech_training.transcription.draft import Draft
 from deepspeech_training.transcription.elan import eaf_text
 from deepspeech_training.transcription.praat import textgrid_of
@@ -70,8 +70,9 @@ def write_segments(segments: Iterable[Segment], drafts: Mapping[str, Draft], for
 
     def spooled() -> Iterator[Segment]:
         spool.seek(0)
-        for start, end, text, words, *_ in map(json.loads, spool):
-            yield Segment(start, end, text, tuple(TimedWord(*word) for word in words))
+        for start, end, text, words, *_, command in map(json.loads, spool):
+            timed = tuple(TimedWord(*word) for word in words)
+            yield Segment(start, end, text, timed, command=command and Command(*command))
 
     paths = []
     with naming_full_disk(tempfile.gettempdir()), tempfile.TemporaryFile("w+", encoding="ascii") as spool:

@@ -171,20 +171,25 @@ def _listing(folder: str, recursive: bool) -> List[str]:
 
 def _folder_tasks(settings: FileSettings) -> Iterator[Task]:
     folder = settings.source
-    names = [os.path.splitext(path) for path in _listing(folder, settings.recursive)]
+    for path in recordings_in(folder, settings.recursive):
+        stem = os.path.splitext(path[len(os.path.join(folder, "")) :])[0]
+        yield Task(path, path, _outputs(os.path.join(settings.output_dir or folder, stem), settings))
+
+
+def recordings_in(folder: str, recursive: bool) -> List[str]:
+    names = [os.path.splitext(path) for path in _listing(folder, recursive)]
     audio = [(stem, extension) for stem, extension in names if extension.lower() in EXTENSIONS]
     if not audio:
-        deeper = "" if settings.recursive else " To look in its subfolders, add --recursive."
+        deeper = "" if recursive else " To look in its subfolders, add --recursive."
         raise UserError(f"{folder} holds no audio ({', '.join(EXTENSIONS)}).{deeper}")
     chosen: Dict[str, str] = {}
     # Of files that differ only in their extension, the first is taken: importers leave a WAV beside each MP3.
     for stem, extension in sorted(audio, key=lambda name: (name[0], EXTENSIONS.index(name[1].lower()), name[1])):
-        if chosen.setdefault(stem, extension) == extension:
-            path = os.path.join(folder, stem + extension)
-            yield Task(path, path, _outputs(os.path.join(settings.output_dir or folder, stem), settings))
+        chosen.setdefault(stem, extension)
     twins = [f"{stem}{extension} (for {stem}{chosen[stem]})" for stem, extension in audio if chosen[stem] != extension]
     if twins:
         log.warning("Passed over, as another audio file has the same name: %s", _some(sorted(twins)))
+    return [os.path.join(folder, stem + extension) for stem, extension in chosen.items()]
 
 
 def _catalog_tasks(settings: FileSettings) -> Iterator[Task]:

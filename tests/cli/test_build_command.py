@@ -146,7 +146,7 @@ def test_only_what_is_missing_or_stale_is_done_again(built, tmp_path):
 
 def test_the_scorer_is_tuned_in_mixed_conditions_and_again_if_they_change(built):
     data, output, printed = built
-    assert re.search(r"Tuning on the clips as recorded, and under .*--augment 'volume\[dbfs=-40\]'", printed)
+    assert re.search(r"Tuning on the clips as recorded, and again with .*--dev_augment 'volume\[dbfs=-40\]'", printed)
     assert stages_run(build(data, output, "--dev_augment=volume[dbfs=-9]"))[0] == "the scorer's weights"
 
 

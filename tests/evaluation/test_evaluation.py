@@ -113,7 +113,9 @@ def test_tuning_under_a_condition_or_in_both(run, exports, scorer, tmp_path, fla
     clips = manifest(tmp_path, [("cab abc", 0.1, "cab abc")])
     flags = "--model", exports["onnx"], "--scorer_path", scorer, "--beam_width", 16, "--dev_files", clips
     output = run("tune", *flags, "--n_trials", 1, flag, "volume[dbfs=-200]")
-    assert "under --augment 'volume[dbfs=-200]'" in output and output.endswith(f"WER={rate}\n")
+    assert f" {flag} 'volume[dbfs=-200]'" in output and output.endswith(f"WER={rate}\n")
+    other = manifest(tmp_path, [("cab bb", 0.1, "cab abc")], "other")
+    assert "(1 of 2)" in run("tune", *flags[:-1], other, "--n_trials", 1, flag, "volume[dbfs=-200]")
 
 
 @given(st.integers(0, 5), st.lists(st.integers(0, 1), max_size=4), st.integers(0, 99))
