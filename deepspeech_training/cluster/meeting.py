@@ -1,7 +1,4 @@
-"""How the workers find each other, before TensorFlow loads: their addresses, and each one's link to the chief.
-
-They call the port that the chief's server takes over later.
-"""
+"""How the workers find each other: their addresses, each one's link to the chief, and its neighbours in the ring."""
 
 import contextlib
 import errno
@@ -12,7 +9,7 @@ import selectors
 import socket
 import threading
 import time
-from typing import Any, Callable, Dict, Iterator, List, Optional, Sequence, Set, TypeVar
+from typing import Any, Callable, Dict, Iterator, List, Sequence, Set, Tuple, TypeVar
 
 from deepspeech_training.cluster.config import Address, ClusterSettings
 from deepspeech_training.errors import UserError
@@ -117,7 +114,7 @@ class Link:
         connection.setblocking(True)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.timeout = timeout
-        self._connection, self._sending, self._closed = connection, threading.Lock(), threading.Event()
+        self.connection, self._sending, self._closed = connection, threading.Lock(), threading.Event()
         self.messages = self._read()
 
     def start_heartbeat(self) -> None:
@@ -132,13 +129,13 @@ class Link:
 
     def _write(self, line: bytes) -> None:
         with self._sending, contextlib.suppress(OSError):  # a broken connection is for its reader to report
-            self._connection.sendall(line + b"\n")
+            self.connection.sendall(line + b"\n")
 
     def _read(self) -> Iterator[Message]:
         """Ends when the connection does."""
         pending, silent = b"", 0.0
         with contextlib.suppress(OSError), selectors.PollSelector() as selector:
-            selector.register(self._connection, selectors.EVENT_READ)
+            selector.register(self.connection, selectors.EVENT_READ)
             while True:
                 # Counted in waits and not by the clock, so that a job that is suspended as a whole goes on afterwards.
                 if not selector.select(_HEARTBEAT_SECONDS):
@@ -146,7 +143,7 @@ class Link:
                     if silent >= self.timeout:
                         raise Silence
                     continue
-                received = self._connection.recv(1 << 20)
+                received = self.connection.recv(1 << 20)
                 if not received:
                     return
                 *lines, pending = (pending + received).split(b"\n")
@@ -156,8 +153,8 @@ class Link:
     def close(self) -> None:
         self._closed.set()
         with contextlib.suppress(OSError):
-            self._connection.shutdown(socket.SHUT_RDWR)  # wakes the threads that wait on it
-        self._connection.close()
+            self.connection.shutdown(socket.SHUT_RDWR)  # wakes the threads that wait on it
+        self.connection.close()
 
 
 def _roster(settings: ClusterSettings) -> str:
@@ -165,25 +162,42 @@ def _roster(settings: ClusterSettings) -> str:
 
 
 def _greeting(link: Link, key: str) -> Any:
-    """None from whatever else may be at the other end: a health check, or the server of a run that is ending."""
+    """None from whatever else may be at the other end: a health check, or a run that is ending."""
     with contextlib.suppress(Silence, StopIteration, ValueError, TypeError, KeyError):
         return next(link.messages)[key]
     return None
 
 
+def _call(settings: ClusterSettings, address: Address, who: str) -> Link:
+    try:
+        return Link(socket.create_connection(address, _GREETING_SECONDS), settings.start_timeout)
+    except OSError as error:
+        raise NotYet(f"{who} does not answer: {error.strerror or error}.") from error
+
+
+def _callers(listener: socket.socket, key: str) -> Iterator[Tuple[Link, Any]]:
+    """Those that are waiting now, each with its rank and roster. Whatever else has called is hung up on."""
+    listener.setblocking(False)
+    with contextlib.suppress(BlockingIOError, ConnectionError):
+        while True:
+            link = Link(listener.accept()[0], _GREETING_SECONDS)
+            greeting = _greeting(link, key)
+            if isinstance(greeting, list) and len(greeting) == 2:
+                yield link, greeting
+            else:
+                link.close()
+
+
 def call_chief(settings: ClusterSettings, address: Address) -> Link:
     def attempt() -> Link:
-        absent = f"The chief at {settings.members[0].address} does not answer"
-        try:
-            link = Link(socket.create_connection(address, _GREETING_SECONDS), settings.start_timeout)
-        except OSError as error:
-            raise NotYet(f"{absent}: {error.strerror or error}.") from error
+        chief = f"The chief at {settings.members[0].address}"
+        link = _call(settings, address, chief)
         link.send(hello=[settings.rank, _roster(settings)])
         refusal = _greeting(link, "refusal")
         if refusal == "":
             return link
         link.close()
-        raise UserError(refusal) if refusal else NotYet(f"{absent}.")
+        raise UserError(refusal) if refusal else NotYet(f"{chief} does not answer.")
 
     return keep_trying(attempt, settings.start_timeout)
 
@@ -192,18 +206,9 @@ def admit_workers(settings: ClusterSettings, listener: socket.socket, admit: Cal
     """Hand each worker to `admit` as it arrives, so that it is watched while the others are awaited."""
     missing: Set[int] = set(range(1, len(settings.members)))
 
-    def caller() -> Optional[Link]:
-        with contextlib.suppress(BlockingIOError, ConnectionError):
-            return Link(listener.accept()[0], _GREETING_SECONDS)
-        return None
-
     def attempt() -> None:
-        for link in iter(caller, None):
-            hello = _greeting(link, "hello")
-            if not (isinstance(hello, list) and len(hello) == 2):
-                link.close()
-                continue
-            (rank, roster), refusal = hello, ""
+        for link, (rank, roster) in _callers(listener, "hello"):
+            refusal = ""
             if roster != _roster(settings):
                 refusal = f"TF_CONFIG differs. The chief's lists {_roster(settings)}; a worker's lists {roster}."
             elif rank not in missing:
@@ -217,5 +222,23 @@ def admit_workers(settings: ClusterSettings, listener: socket.socket, admit: Cal
         if missing:
             raise NotYet(f"Not here yet: {', '.join(str(settings.members[rank]) for rank in sorted(missing))}.")
 
-    listener.setblocking(False)
     keep_trying(attempt, settings.start_timeout)
+
+
+def call_neighbour(settings: ClusterSettings, addresses: Sequence[Address]) -> socket.socket:
+    """A connection to the worker of the next rank."""
+    rank = (settings.rank + 1) % len(addresses)
+    link = keep_trying(lambda: _call(settings, addresses[rank], str(settings.members[rank])), settings.start_timeout)
+    link.send(neighbour=[rank, _roster(settings)])
+    return link.connection
+
+
+def admit_neighbour(settings: ClusterSettings, listener: socket.socket) -> socket.socket:
+    def attempt() -> socket.socket:
+        for link, greeting in _callers(listener, "neighbour"):
+            if greeting == [settings.rank, _roster(settings)]:
+                return link.connection
+            link.close()
+        raise NotYet(f"{settings.members[settings.rank - 1]} has not called.")
+
+    return keep_trying(attempt, settings.start_timeout)

@@ -185,11 +185,7 @@ class Team(Workers):
     def _leave(self, error: Optional[BaseException]) -> None:
         self._is_leaving = True
         with self._lock:  # lets a `_halt` that has begun finish
-            stop = self._stop
-        if error is None:
-            farewell: Dict[str, Any] = {"done": True}
-        else:
-            farewell = {"stop": stop or self._explain(error)}
+            farewell = {"done": True} if error is None else {"stop": self._stop or self._explain(error)}
         for link in self._links.values():
             link.send(**farewell)
         if error and self._watchers and not self.is_chief:

@@ -69,7 +69,7 @@ class TrainingRun:
             store.write_companions(settings.flag_lines)
         if not self._team:
             return self._run_loop(compute, store, None)
-        with open_ring(self._team, compute.settings.intra_op_threads) as ring:
+        with open_ring(self._team) as ring:
             return self._run_loop(compute, store, ring)
 
     def _run_loop(self, compute: Compute, store: RunStore, ring: Optional[Ring]) -> RunState:
