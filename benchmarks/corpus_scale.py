@@ -22,7 +22,7 @@ from deepspeech_training.corpus.supervisions import Supervision
 from deepspeech_training.flags.building import BUILDING, build_from_flags
 from deepspeech_training.flags.parser import parse_flags
 from deepspeech_training.importers.folder import import_folder
-from deepspeech_training.importers.pipeline import ImportSettings
+from deepspeech_training.importers.settings import ImportSettings
 from deepspeech_training.jobs.building.record import Record
 from deepspeech_training.jobs.building.sets import choose_sets
 from deepspeech_training.runtime.audio.reading import write_wav

@@ -6,26 +6,24 @@ from typing import Iterator, List, Sequence
 
 from deepspeech_training.aligning.alignment import Alignment, PlacedWord
 from deepspeech_training.aligning.script import Ending, Script
-from deepspeech_training.io.storage import keeping_earlier
+from deepspeech_training.io.storage import write_keeping_earlier
 from deepspeech_training.runtime.formats import srt_text
 from deepspeech_training.runtime.transcripts import Segment, TimedWord
+from deepspeech_training.transcription.praat import grid_text
 
 _SUBTITLE_MARGIN = 0.5  # the most seconds that a sentence is shown after its end
 _SHORTEST_WORD = 0.001
 
 
 def write_word_times(stem: Path, formats: Sequence[str], script: Script, alignment: Alignment) -> None:
-    words = _in_order(alignment.words)
-    if not words:
-        return
-    if "srt" in formats:
-        one_by_one = [_segment([word], word.end, script) for word in words]
-        for ending, segments in (("srt", _subtitles(words, script, alignment.seconds)), ("words.srt", one_by_one)):
-            with keeping_earlier(Path(f"{stem}.{ending}")) as new:
-                Path(new).write_bytes("".join(srt_text(segments)).encode("utf-8"))
-    if "textgrid" in formats:
-        with keeping_earlier(Path(f"{stem}.TextGrid")) as new:
-            _write_textgrid(new, words, script, alignment)
+    words, texts = _in_order(alignment.words), {}
+    if words and "srt" in formats:
+        texts["srt"] = "".join(srt_text(_subtitles(words, script, alignment.seconds)))
+        texts["words.srt"] = "".join(srt_text(_segment([word], word.end, script) for word in words))
+    if words and "textgrid" in formats:
+        texts["TextGrid"] = _textgrid(words, script, alignment)
+    for ending, text in texts.items():
+        write_keeping_earlier(Path(f"{stem}.{ending}"), text.encode("utf-8"))
 
 
 def _in_order(words: Sequence[PlacedWord]) -> List[PlacedWord]:
@@ -57,9 +55,7 @@ def _subtitles(words: Sequence[PlacedWord], script: Script, seconds: float) -> I
                 first = last + 1
 
 
-def _write_textgrid(path: str, words: Sequence[PlacedWord], script: Script, alignment: Alignment) -> None:
-    from praatio.textgrid import IntervalTier, Textgrid
-
+def _textgrid(words: Sequence[PlacedWord], script: Script, alignment: Alignment) -> str:
     transcripts = (script.transcript(*alignment.numbers(clip)) for clip in alignment.clips)
     tiers = {
         "clips": [(clip.start_time, clip.end_time, text) for clip, text in zip(alignment.clips, transcripts)],
@@ -67,7 +63,4 @@ def _write_textgrid(path: str, words: Sequence[PlacedWord], script: Script, alig
         "doubtful": [(word.start, word.end, "?") for word in words if not word.is_trusted],
     }
     seconds = max(alignment.seconds, *(intervals[-1][1] for intervals in tiers.values() if intervals))
-    grid = Textgrid(0, seconds)
-    for name, intervals in tiers.items():
-        grid.addTier(IntervalTier(name, intervals, 0, seconds))
-    grid.save(path, "long_textgrid", includeBlankSpaces=True)
+    return grid_text([{"class": "IntervalTier", "name": name, "entries": tiers[name]} for name in tiers], 0, seconds)

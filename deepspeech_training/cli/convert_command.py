@@ -1,46 +1,31 @@
 """`deepspeech-training convert`, which takes the arguments of DeepSpeech's and Coqui STT's bin/data_set_tool.py."""
 
+from dataclasses import replace
 from typing import List, Tuple
 
 import numpy as np
 
 from deepspeech_training.cli.arguments import read_flags
-from deepspeech_training.corpus.convert import (
-    CSV,
-    SDB,
-    WAV,
-    ConvertSettings,
-    check_target,
-    convert,
-    form_of,
-    read_sources,
-)
+from deepspeech_training.corpus.convert import CSV, SDB, WAV, ConvertSettings, check_target, convert, form_of
+from deepspeech_training.corpus.prepare import read_clips
 from deepspeech_training.errors import UserError
 from deepspeech_training.feeding.augment import parse_augmentations
 from deepspeech_training.feeding.augment.augmenter import AugmentedAudio
 from deepspeech_training.feeding.settings import DEFAULT_SEED
 from deepspeech_training.flags.command import Command, Idle
 from deepspeech_training.flags.values import Flags, UsageError
-from deepspeech_training.runtime.audio.channels import ChannelSettings, channel_index
+from deepspeech_training.runtime.audio.channels import channel_index
 from deepspeech_training.runtime.base.files import exists
 from deepspeech_training.runtime.base.settings import ANY, Flag
 
 _FLAGS = [
     Flag("sources", (), "Coqui STT's way to give SRC", repeats=True),
     Flag("target", "", "Coqui STT's way to give DST"),
-    Flag("audio_type", "", "the coding in an SDB, by default Opus", choices=("opus", "wav")),
-    Flag("bitrate", 0, "bits a second of Opus in an SDB"),
-    Flag("sample_rate", 0, "resample to this rate in Hz"),
-    ChannelSettings.declared_flags()["channel"],
-    Flag("unlabeled", False, "read and write no transcripts, as for a set of noises"),
-    Flag("absolute_paths", False, "write full paths in a CSV"),
-    Flag("include", (), "a further file for a tar archive; repeatable", repeats=True),
+    *ConvertSettings.declared_flags().values(),
     Flag("augment", (), "change the clips first, as in training; repeatable", repeats=True),
     Flag("clock", 0.0, "for a:b ranges, from 0 to 1, the end of training", needs="augment", limits=ANY),
     Flag("seed", DEFAULT_SEED, "of the augmentations' random draws", limits=ANY),
     Flag("limit", 0, "only this many clips, spread from short to long"),
-    Flag("workers", 0, "threads; by default one for each core"),
-    Flag("force", False, "replace DST if it is there; an input is never replaced"),
 ]
 
 
@@ -82,21 +67,12 @@ def run_convert(argv: List[str]) -> None:
             f"An empty argument follows {target}. If that was meant to be DST, --force would replace one of "
             "the sources. Fill it in, or leave it out."
         )
-    form = check_target(target, flags.force, flags.include)  # before any slow reading
+    settings = flags.make(ConvertSettings)
+    form = check_target(target, settings)  # before any slow reading
     augmentations = parse_augmentations(flags.augment)
-    labelled = not flags.unlabeled and form != WAV
-    clips = read_sources(sources, labelled).on_channel(channel_index(flags.given.get("channel")))
-    transform = AugmentedAudio(augmentations, flags.seed, flags.clock, flags.sample_rate, clips)
-    settings = ConvertSettings(
-        audio_type=flags.audio_type or "opus",
-        bitrate=flags.given.get("bitrate"),
-        sample_rate=transform.sample_rate,
-        labelled=labelled,
-        absolute_paths=flags.absolute_paths,
-        include=flags.include,
-        force=flags.force,
-        workers=flags.workers,
-    )
+    clips = read_clips(sources, not settings.unlabeled and form != WAV).on_channel(channel_index(settings.channel))
+    transform = AugmentedAudio(augmentations, flags.seed, flags.clock, settings.sample_rate, clips)
+    settings = replace(settings, sample_rate=transform.sample_rate)
     inputs = [clips, *(source.clips for source in transform.augmenter.noise.values())]
     if 0 < flags.limit < len(clips):
         clips = clips.select((2 * np.arange(flags.limit) + 1) * len(clips) // (2 * flags.limit))

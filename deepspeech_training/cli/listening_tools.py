@@ -144,7 +144,7 @@ def _clips_to_play(clips: ClipSet, flags: Flags) -> Iterator[Clip]:
 
 def _read_source(source: str) -> ClipSet:
     if is_audio_file(source):
-        return ClipSet(source, path=[source], manifest=source)
+        return ClipSet.of_files(source, [source])
     clips, malformed = read_manifest(source, labelled=False)
     if malformed:
         log.warning("Leaving out %d of the rows, such as %s", len(malformed), malformed[0])

@@ -168,6 +168,10 @@ class ClipSet:
         }
 
     @classmethod
+    def of_files(cls, name: str, paths: Sequence[str]) -> "ClipSet":
+        return cls(name, path=paths, manifest=name, line=np.arange(len(paths)) + 1)
+
+    @classmethod
     def concatenate(cls, name: str, sets: Sequence["ClipSet"]) -> "ClipSet":
         if len(sets) == 1:
             return cls(name, **sets[0].columns)

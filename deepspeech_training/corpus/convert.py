@@ -8,21 +8,18 @@ import logging
 import os
 import re
 import tarfile
-import tempfile
 import time
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from typing import IO, Callable, Deque, Generator, Iterable, List, Optional, Sequence, Tuple
+from typing import IO, Any, Callable, Deque, Generator, Iterable, List, Optional, Sequence, Tuple
 
 import numpy as np
 
 from deepspeech_training.corpus import opus, report, sdb
 from deepspeech_training.corpus.clips import ClipSet
-from deepspeech_training.corpus.manifests import warn_if_mark_is_lost, write_csv
-from deepspeech_training.corpus.measure import measure
-from deepspeech_training.corpus.prepare import read_clips
+from deepspeech_training.corpus.manifests import csv_bytes, warn_if_mark_is_lost
 from deepspeech_training.corpus.tars import LISTING
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import counting
@@ -37,9 +34,11 @@ from deepspeech_training.io.storage import (
     write_file,
     writing,
 )
-from deepspeech_training.runtime.audio.reading import MAX_RATE, MIN_RATE, is_audio_file, resample
+from deepspeech_training.runtime.audio.channels import channel_setting
+from deepspeech_training.runtime.audio.reading import MAX_RATE, MIN_RATE, resample
 from deepspeech_training.runtime.base.cores import usable_cores
 from deepspeech_training.runtime.base.files import exists, filesystem, is_file, is_folder, open_file, read_range
+from deepspeech_training.runtime.base.settings import Settings, setting
 
 log = logging.getLogger(__name__)
 
@@ -52,55 +51,35 @@ _TAR_FOLDER = "samples"
 
 
 @dataclass(frozen=True)
-class ConvertSettings:
+class ConvertSettings(Settings):
     """The form in which `convert` writes its clips."""
 
-    audio_type: str = "opus"  # in an SDB; the other targets hold WAV
-    bitrate: Optional[int] = None
-    sample_rate: int = 0  # 0 keeps each clip's own
-    labelled: bool = True
-    absolute_paths: bool = False
-    include: Tuple[str, ...] = ()
-    force: bool = False
-    workers: int = 0  # threads; 0 for one on each core
+    audio_type: str = setting("opus", "the coding in an SDB, by default Opus", shown="", choices=("opus", "wav"))
+    bitrate: Optional[int] = setting(
+        None, "bits a second of Opus in an SDB", (opus.MIN_BITRATE, opus.MAX_BITRATE), shown=0
+    )
+    sample_rate: int = setting(0, "resample to this rate in Hz")
+    channel: Optional[int] = channel_setting()
+    unlabeled: bool = setting(False, "read and write no transcripts, as for a set of noises")
+    absolute_paths: bool = setting(False, "write full paths in a CSV")
+    include: Tuple[str, ...] = setting((), "a further file for a tar archive; repeatable", repeats=True)
+    workers: int = setting(0, "threads; by default one for each core", (0, 256))
+    force: bool = setting(False, "replace DST if it is there; an input is never replaced")
 
     def __post_init__(self) -> None:
-        if self.bitrate is not None and not opus.MIN_BITRATE <= self.bitrate <= opus.MAX_BITRATE:
-            raise UserError(f"--bitrate must be from {opus.MIN_BITRATE} to {opus.MAX_BITRATE}, not {self.bitrate}.")
+        super().__post_init__()
         if self.sample_rate and not MIN_RATE <= self.sample_rate <= MAX_RATE:
             raise UserError(f"--sample-rate must be from {MIN_RATE} to {MAX_RATE}, not {self.sample_rate}.")
-        if not 0 <= self.workers <= 256:
-            raise UserError(f"--workers must be from 1 to 256, not {self.workers}.")
-
-
-def read_sources(paths: Sequence[str], labelled: bool) -> ClipSet:
-    """The readable clips of manifests and of bare audio files, shortest first."""
-    parts = []
-    for path in paths:
-        if not is_audio_file(path):
-            parts.append(read_clips([path], labelled))
-            continue
-        if labelled:
-            raise UserError(f"{path} is audio with no transcript. Add --unlabeled, or list it in a manifest.")
-        clip, faults = measure(ClipSet(path, path=[absolute(path)], manifest=path))
-        if not clip.durations[0]:
-            raise UserError(f"{path}: {faults[0].kind}: {faults[0].reason}")
-        parts.append(clip)
-    return ClipSet.concatenate(",".join(paths), parts).shortest_first()
 
 
 def convert(
-    clips: ClipSet,
-    target: str,
-    settings: ConvertSettings,
-    transform: Optional[Transform] = None,
-    inputs: Sequence[ClipSet] = (),
+    clips: ClipSet, target: str, settings: ConvertSettings, transform: Optional[Transform], inputs: Sequence[ClipSet]
 ) -> None:
     """Write the clips to `target`, in the form that its name ends in, and log what was written.
 
-    No file that `clips` or `inputs` come from is ever replaced, and no other without `settings.force`.
+    No file that the `inputs` come from is ever replaced, and no other without `settings.force`.
     """
-    form = check_target(target, settings.force, settings.include, [clips, *inputs])
+    form = check_target(target, settings, inputs)
     if form == WAV and len(clips) != 1:
         raise UserError(f"{target} can hold one clip, not {len(clips)}. Add --limit 1, or end the name in .csv.")
     audio_type = settings.audio_type if form == SDB else "wav"
@@ -125,11 +104,11 @@ def convert(
 
     with closing(_in_parallel(encode, len(clips), settings.workers or min(usable_cores(), 16))) as audio:
         if form == SDB:
-            sdb.write_sdb(target, zip(audio, clips.transcripts), audio_type, settings.labelled)
+            sdb.write_sdb(target, zip(audio, clips.transcripts), audio_type, not settings.unlabeled)
         elif form == CSV:
-            write_folder(target, clips, audio, settings.labelled, settings.absolute_paths)
+            _write_folder(target, clips, audio, settings)
         elif form == TAR:
-            write_tar(target, clips, audio, settings.labelled, settings.include)
+            _write_tar(target, clips, audio, settings)
         else:
             write_file(target, next(audio))
 
@@ -140,7 +119,7 @@ def convert(
         log.info("Clips with several channels were mixed to mono.")
     if form == SDB and any(clips.columns["speaker"]):
         log.info("An SDB has no place for speakers, so that column was left out.")
-    if form == SDB and settings.labelled:
+    if form == SDB and not settings.unlabeled:
         warn_if_mark_is_lost(target, clips)
 
 
@@ -173,10 +152,10 @@ def form_of(target: str) -> str:
     raise UserError(f"Cannot tell what to write from the name {target}. End it in {', '.join(_FORMS)}.")
 
 
-def check_target(target: str, force: bool, include: Sequence[str] = (), inputs: Sequence[ClipSet] = ()) -> str:
+def check_target(target: str, settings: ConvertSettings, inputs: Sequence[ClipSet] = ()) -> str:
     """The target's form. Raises UserError if writing it would harm an input or, without `force`, any file at all."""
     form = form_of(target)
-    _check_included(include, form)
+    _check_included(settings.include, form)
     if is_folder(target):
         raise UserError(f"{target} is a folder. Name a file to write.")
     replaced = [target] if exists(target) else []
@@ -186,11 +165,11 @@ def check_target(target: str, force: bool, include: Sequence[str] = (), inputs: 
         if is_file(folder) or not all(map(_SAMPLE_NAME.fullmatch, names)):
             raise UserError(f"The audio of {target} would go into {folder}, which holds other things. Use a new name.")
         replaced += [f"{folder}/{name}" for name in names]
-    if replaced and not force:
+    if replaced and not settings.force:
         raise UserError(f"{replaced[0]} is already there. Choose another target, or add --force to replace it.")
     if replaced:
-        read = set(include).union(*(clips.columns[column] for clips in inputs for column in ("path", "manifest")))
-        real_paths = set(map(os.path.realpath, read))
+        read = (each.columns[column] for each in inputs for column in ("path", "manifest"))
+        real_paths = set(map(os.path.realpath, set(settings.include).union(*read)))
         clashes = [path for path in replaced if os.path.realpath(path) in real_paths]
         if clashes:
             raise UserError(f"Writing {target} would replace {clashes[0]}, which is an input. Choose another target.")
@@ -209,18 +188,14 @@ def _check_included(include: Sequence[str], form: str) -> None:
         taken.add(os.path.basename(path))
 
 
-def _write_listing(path: str, folder: str, sizes: Sequence[int], clips: ClipSet, labelled: bool) -> None:
-    columns = {
-        "wav_filename": (f"{folder}/{_sample_name(index)}" for index in range(len(sizes))),
-        "wav_filesize": sizes,
-    }
-    if labelled:
-        columns["transcript"] = clips.transcripts
-    columns.update(clips.optional_columns)
-    write_csv(path, zip(*columns.values()), list(columns))
+def _listing(folder: str, sizes: Sequence[int], clips: ClipSet, settings: ConvertSettings) -> bytes:
+    names = (f"{folder}/{_sample_name(index)}" for index in range(len(sizes)))
+    texts = {} if settings.unlabeled else {"transcript": clips.transcripts}
+    columns = {"wav_filename": names, "wav_filesize": sizes, **texts, **clips.optional_columns}
+    return csv_bytes(zip(*columns.values()), list(columns), "strict")
 
 
-def write_folder(target: str, clips: ClipSet, audio: Iterable[bytes], labelled: bool, absolute_paths: bool) -> None:
+def _write_folder(target: str, clips: ClipSet, audio: Iterable[bytes], settings: ConvertSettings) -> None:
     """A CSV, and its audio in a folder of the same name. An earlier set is kept until the new one is in place."""
     folder = _folder_of(target)
     old_names = _samples_in(folder)
@@ -230,8 +205,8 @@ def write_folder(target: str, clips: ClipSet, audio: Iterable[bytes], labelled: 
     new_listing, old_listing = partial_name(target), partial_name(target)
     try:
         sizes = _write_samples(new, audio)
-        listed_folder = absolute(folder) if absolute_paths else os.path.basename(folder)
-        _write_listing(new_listing, listed_folder, sizes, clips, labelled)
+        listed_folder = absolute(folder) if settings.absolute_paths else os.path.basename(folder)
+        write_file(new_listing, _listing(listed_folder, sizes, clips, settings))
         # There is no CSV while the audio changes, so that no kill can leave transcripts beside other clips.
         moves = [(target, old_listing)] if exists(target) else []
         if old_names:
@@ -243,13 +218,8 @@ def write_folder(target: str, clips: ClipSet, audio: Iterable[bytes], labelled: 
         _discard(new, new_listing)
         _remove_if_empty(old)  # It is not, if the earlier set could not be moved back.
         raise
-    try:
-        _remove_if_empty(new)
-        _discard(old, old_listing)
-    except KeyboardInterrupt:  # The new set is in place, so the clean-up is finished first.
-        _remove_if_empty(new)
-        _discard(old, old_listing)
-        raise
+    _remove_if_empty(new)
+    _discard(old, old_listing)
 
 
 def _samples_in(folder: str) -> List[str]:
@@ -281,22 +251,20 @@ def _remove_if_empty(folder: str) -> None:
             system.rmdir(inner)
 
 
-def write_tar(target: str, clips: ClipSet, audio: Iterable[bytes], labelled: bool, include: Sequence[str]) -> None:
+def _write_tar(target: str, clips: ClipSet, audio: Iterable[bytes], settings: ConvertSettings) -> None:
     """`samples.csv`, its audio under `samples/`, and the included files beside them."""
-    compressed = not target.lower().endswith(".tar")
-    with replacing(target) as file, tempfile.TemporaryDirectory() as scratch:  # noqa: SIM117
-        with tarfile.open(os.path.basename(target), "w|gz" if compressed else "w|", file) as archive:
+    mode: Any = "w|" if target.lower().endswith(".tar") else "w|gz"
+    with replacing(target) as file, tarfile.open(os.path.basename(target), mode, file) as archive:
 
-            def add(name: str, content: IO[bytes]) -> int:
-                entry = tarfile.TarInfo(name)
-                entry.size, entry.mtime = content.seek(0, io.SEEK_END), int(time.time())
-                content.seek(0)
-                archive.addfile(entry, content)
-                return entry.size
+        def add(name: str, content: IO[bytes]) -> int:
+            entry = tarfile.TarInfo(name)
+            entry.size, entry.mtime = content.seek(0, io.SEEK_END), int(time.time())
+            content.seek(0)
+            archive.addfile(entry, content)
+            return entry.size
 
-            sizes = [add(f"{_TAR_FOLDER}/{_sample_name(index)}", io.BytesIO(wav)) for index, wav in enumerate(audio)]
-            listing = os.path.join(scratch, LISTING)
-            _write_listing(listing, _TAR_FOLDER, sizes, clips, labelled)
-            for path in (listing, *include):
-                with open_file(path) as content:
-                    add(os.path.basename(path), content)
+        sizes = [add(f"{_TAR_FOLDER}/{_sample_name(index)}", io.BytesIO(wav)) for index, wav in enumerate(audio)]
+        add(LISTING, io.BytesIO(_listing(_TAR_FOLDER, sizes, clips, settings)))
+        for path in settings.include:
+            with open_file(path) as content:
+                add(os.path.basename(path), content)

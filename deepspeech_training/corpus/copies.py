@@ -4,15 +4,15 @@ Pairs of spectral peaks vote for a clip and an offset, as in Wang's "An Industri
 (2003). The phases of the two waveforms then decide, since no two takes of a sentence agree in those.
 """
 
-from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
-from typing import Iterator, List, Optional, Tuple
+from typing import Iterator, Optional, Tuple
 
 import numpy as np
 from scipy.ndimage import maximum_filter
 
 from deepspeech_training.corpus.clips import Clip, ClipSet
 from deepspeech_training.io.progress import counting
+from deepspeech_training.io.threads import for_each
 from deepspeech_training.runtime.audio.faults import AudioError
 from deepspeech_training.runtime.base.cores import usable_cores
 
@@ -26,7 +26,6 @@ _MOST_FRAMES_APART = 63
 _MOST_USES = 50  # A pair of peaks that the set has more often tells nothing.
 _FEWEST_VOTES = 9
 _CANDIDATES = 4
-_CLIPS_PER_ROUND = 256
 _SHORTEST_SECONDS = 0.5
 _STRETCH = 2 * _RATE  # samples
 _LEAST_COHERENCE = 0.9  # Other speech over the same background has less, since the loudest sound differs.
@@ -138,15 +137,11 @@ def shares_speech(clips: ClipSet, others: ClipSet) -> np.ndarray:
     indexed, streamed = (clips, others) if are_indexed else (others, clips)
     index = _Index(indexed)
 
-    def matches_of(number: int) -> List[int]:
+    def compare(number: int) -> None:
         samples = _read(streamed[number])
-        return [] if samples is None else list(islice(index.matches(samples), None if are_indexed else 1))
+        for match in () if samples is None else islice(index.matches(samples), None if are_indexed else 1):
+            mask[match if are_indexed else number] = True
 
-    # Most of the time goes to decoding, which releases the GIL. Short rounds keep Ctrl-C prompt.
-    with ThreadPoolExecutor(usable_cores()) as pool, counting("Comparing sets", len(streamed)) as progress:
-        for start in range(0, len(streamed), _CLIPS_PER_ROUND):
-            numbers = range(start, min(start + _CLIPS_PER_ROUND, len(streamed)))
-            for number, matches in zip(numbers, pool.map(matches_of, numbers)):
-                mask[matches if are_indexed else [number] * bool(matches)] = True
-                progress.update()
+    with counting("Comparing sets", len(streamed)) as progress:
+        for_each(compare, range(len(streamed)), usable_cores(), progress)
     return mask

@@ -49,15 +49,14 @@ def read_manifest(path: str, labelled: bool = True, read_buffer: int = 1 << 20) 
     except OSError as error:
         raise UserError(f"Cannot read the manifest {path}: {error.strerror or 'not found'}.") from None
 
-    rows, malformed, common_voice = read_table(text, path, LABELLING_COLUMNS)
-    if labelled and "transcript" not in rows:
+    columns, malformed, common_voice = read_table(text, path, LABELLING_COLUMNS)
+    if labelled and "transcript" not in columns:
         raise UserError(f"{path} has no transcript column (nor one named sentence or text).")
     folder = os.path.dirname(absolute(path))
-    audio = [name.strip() for name in rows["audio"]]
+    audio = [name.strip() for name in columns.pop("audio")]
     if common_voice:
         folder = f"{folder}/clips" if is_folder(f"{folder}/clips") else folder
         audio = [name if "." in name else f"{name}.mp3" for name in audio]
-    columns = {column: rows[column].to_numpy() for column in rows if column != "audio"}
     clips = ClipSet(path, path=_resolve(audio, folder), manifest=path, **columns)
     return clips, [Finding(MALFORMED, path, *row) for row in malformed]
 

@@ -11,7 +11,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Callable, Dict, Iterator, List, NamedTuple, Tuple
+from typing import Callable, Dict, Iterator, List, NamedTuple, Optional, Tuple
 from unicodedata import normalize
 
 import numpy as np
@@ -23,6 +23,7 @@ from deepspeech_training.corpus.report import counted, first_few
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import counting
 from deepspeech_training.io.storage import absolute, cache_folder, write_file
+from deepspeech_training.io.threads import for_each
 from deepspeech_training.runtime.audio.faults import MISSING, TRUNCATED, AudioError, unreadable_file
 from deepspeech_training.runtime.base.cores import usable_cores
 from deepspeech_training.runtime.base.files import file_size, file_stamp, is_remote
@@ -34,8 +35,6 @@ _CACHE_VERSION = 3  # Raise it when decoding or a measurement changes.
 _SAVE_SECONDS = 60.0
 _WAITING_THREADS = 32  # For work that waits on a disk or a network.
 _SLOW_FILE_SECONDS = 1e-4
-_CLIPS_PER_TASK = 32
-_TASKS_PER_ROUND = 64
 # A rate of 0 marks a clip that has not been measured.
 _MEASUREMENT = np.dtype(
     [("key", "<u8"), ("duration", "<f8"), ("rate", "<i4"), ("channels", "<i4"), ("peak", "<f4"), ("checksum", "<u8")]
@@ -66,9 +65,9 @@ def measure(clips: ClipSet, is_part: bool = False) -> Tuple[ClipSet, List[Findin
     return measured, [clips.finding(index, *faults[index]) for index in sorted(faults)]
 
 
-def readable_clips(path: str, labelled: bool = False) -> ClipSet:
-    """The measured clips of one manifest, less those whose audio cannot be read, which get a warning."""
-    listed, malformed = read_manifest(path, labelled)
+def readable_clips(path: str, labelled: bool = False, files: Optional[List[str]] = None) -> ClipSet:
+    """The measured clips of one manifest, or of bare audio `files`. Those that cannot be read get a warning."""
+    listed, malformed = read_manifest(path, labelled) if files is None else (ClipSet.of_files(path, files), [])
     measured, faults = measure(listed)
     clips = measured.select(measured.durations > 0)
     kept_lines = set(clips.columns["line"].tolist())
@@ -153,39 +152,33 @@ def _visit_files(visit: Callable[[str], int], paths: np.ndarray) -> Iterator[int
 def _measure_pending(
     clips: ClipSet, pending: np.ndarray, table: np.ndarray, faults: Faults, save: Callable[[], None]
 ) -> None:
-    def measure_some(indices: np.ndarray) -> int:
-        for index in indices.tolist():
-            try:
-                samples, rate, channels, truncation = clips.source(index).decode()
-            except AudioError as error:
-                faults[index] = error.kind, error.reason
-                continue
-            if truncation:
-                faults[index] = TRUNCATED, truncation
-            checksum = int.from_bytes(hashlib.sha1(samples.data).digest()[:8], "little")
-            # Half the range, so that a constant offset does not pass for sound.
-            peak = (samples.max() - samples.min()) / 2
-            table[index] = 0 if truncation else table["key"][index], len(samples) / rate, rate, channels, peak, checksum
-        return len(indices)
+    saved_at = time.monotonic()
 
-    tasks = [pending[start : start + _CLIPS_PER_TASK] for start in range(0, len(pending), _CLIPS_PER_TASK)]
+    def measure_one(index: int) -> None:
+        nonlocal saved_at
+        try:
+            samples, rate, channels, truncation = clips.source(index).decode()
+        except AudioError as error:
+            faults[index] = error.kind, error.reason
+            return
+        if truncation:
+            faults[index] = TRUNCATED, truncation
+        checksum = int.from_bytes(hashlib.sha1(samples.data).digest()[:8], "little")
+        # Half the range, so that a constant offset does not pass for sound.
+        peak = (samples.max() - samples.min()) / 2
+        table[index] = 0 if truncation else table["key"][index], len(samples) / rate, rate, channels, peak, checksum
+        if time.monotonic() - saved_at > _SAVE_SECONDS:  # so that a long check that is killed can carry on
+            saved_at = time.monotonic()
+            save()
+
     if len(pending) >= 10000:
         log.info("Decoding %d clips of %s to check them; later runs reuse the result.", len(pending), clips.name)
-    # libsndfile and the hash release the GIL, so threads decode in parallel.
     threads = _WAITING_THREADS if is_remote(clips.columns["path"][0]) else min(usable_cores(), 16)
-    saved_at = time.monotonic()
-    with ThreadPoolExecutor(threads) as pool:
-        try:
-            with counting("Checking audio", len(pending)) as progress:
-                # Short rounds keep Ctrl-C prompt, and the saves between them let a long check that was killed carry on.
-                for start in range(0, len(tasks), _TASKS_PER_ROUND):
-                    for count in pool.map(measure_some, tasks[start : start + _TASKS_PER_ROUND]):
-                        progress.update(count)
-                    if time.monotonic() - saved_at > _SAVE_SECONDS:
-                        save()
-                        saved_at = time.monotonic()
-        finally:
-            save()
+    try:
+        with counting("Checking audio", len(pending)) as progress:
+            for_each(measure_one, pending.tolist(), threads, progress)
+    finally:
+        save()
 
 
 def _cached(cache: Path) -> np.ndarray:

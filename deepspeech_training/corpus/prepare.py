@@ -25,6 +25,7 @@ from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import HEADLINE
 from deepspeech_training.io.storage import absolute, cache_folder
 from deepspeech_training.runtime.alphabet import Alphabet
+from deepspeech_training.runtime.audio.reading import is_audio_file
 from deepspeech_training.runtime.features import Framing
 from deepspeech_training.runtime.spelling import compose, is_turkic, lower_case
 
@@ -94,8 +95,10 @@ def prepare_test_set(
 
 
 def read_clips(paths: Sequence[str], labelled: bool = False) -> ClipSet:
-    """Every clip whose audio can be read, shortest first, with its transcript (if any) as written and unchecked."""
-    parts = [readable_clips(path, labelled) for path in paths]
+    """Every readable clip of manifests and bare audio files, shortest first, with any transcript as written."""
+    for path in filter(is_audio_file, paths if labelled else ()):
+        raise UserError(f"{path} is audio with no transcript. Add --unlabeled, or list it in a manifest.")
+    parts = [readable_clips(path, labelled, [absolute(path)] if is_audio_file(path) else None) for path in paths]
     return ClipSet.concatenate(",".join(paths), parts).shortest_first()
 
 

@@ -56,8 +56,8 @@ def read_rows(content: bytes, path: Path) -> Optional[Rows]:
         line, _, reason = malformed[0] if malformed else (1, "", "there is no transcript column")
         raise UserError(f"{path}:{line}: {reason}. Fix that, so that your corrections can be kept.")
     columns = [column for column in table if column not in ("line", "audio", "wav_filename")]
-    wavs = map(row_key, table["audio"].tolist())
-    return {wav: dict(zip(columns, cells)) for wav, *cells in zip(wavs, *(table[each].tolist() for each in columns))}
+    wavs = map(row_key, table["audio"])
+    return {wav: dict(zip(columns, cells)) for wav, *cells in zip(wavs, *(table[each] for each in columns))}
 
 
 def _is_same(one: str, other: str) -> bool:

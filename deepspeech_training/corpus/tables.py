@@ -1,21 +1,17 @@
 """The rows of a text manifest, with the line that each is on: CSV, TSV or JSON Lines."""
 
 import csv
-import io
 import json
 import re
 from typing import Any, Dict, Iterator, List, Mapping, NamedTuple, Optional, Sequence, Tuple
-
-import numpy as np
-import pandas as pd
 
 from deepspeech_training.errors import UserError
 
 MAX_LINE_BYTES = 64 << 10
 MAX_COLUMNS = 256
+MAX_CELL_LENGTH = 2**31 - 1
 _TITLE_LINES = 20
 _SEPARATORS = ",\t;|"
-_SPARE_COLUMNS = 2
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")  # Text that begins with quotes gets one more too, so that it reads back.
 # Each field under the names that DeepSpeech, NeMo and Common Voice give it; the first one present counts.
 _NAMES = {
@@ -30,9 +26,12 @@ _JSON = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
 class Table(NamedTuple):
     """The rows of a manifest, and those that could not be read."""
 
-    rows: pd.DataFrame  # Always `line` and `audio`; perhaps `transcript`, `speaker`, `start` and `seconds`.
+    columns: Dict[str, List[Any]]  # Always `line` and `audio`; perhaps `transcript`, `speaker`, `start` and `seconds`.
     malformed: List[Tuple[int, str, str]]  # Line, audio and reason.
     common_voice: bool = False
+
+    def rows(self) -> Iterator[Dict[str, Any]]:
+        return (dict(zip(self.columns, cells)) for cells in zip(*self.columns.values()))
 
 
 class TableHeader(NamedTuple):
@@ -44,17 +43,18 @@ class TableHeader(NamedTuple):
     names: List[str]  # as `plain_name` gives them
 
 
-def read_table(text: str, path: str, other_columns: Sequence[str] = ()) -> Table:
-    """`other_columns` are kept too, under their own names. A CSV or a TSV that lacks one gives no such column."""
+def read_table(text: str, path: str, other_columns: Sequence[str] = (), own_names: Mapping[str, str] = {}) -> Table:
+    """`other_columns` are kept too, if a CSV or a TSV has them. `own_names` are those of a Common Voice release."""
     if is_json_lines(text, path):
         return _read_json_lines(text, other_columns)
-    header = find_header(text, _NAMES["audio"])
+    choices = {**_NAMES, **{field: (name, *_NAMES.get(field, ())) for field, name in own_names.items()}}
+    header = find_header(text, choices["audio"])
     if not header:
         raise _no_header(text, path)
     names = header.names
-    fields = locate_fields(names, path, _NAMES)
+    fields = locate_fields(names, path, choices)
     fields.update({name: names.index(name) for name in other_columns if name in names})
-    common_voice = names[fields["audio"]] == "path" and "sentence" in names
+    common_voice = bool(own_names) or (names[fields["audio"]] == "path" and "sentence" in names)
     # In Common Voice's own files a quote is text.
     quoted = not (common_voice and header.separator == "\t") or text.startswith('"', header.position)
     return read_delimited(text, path, header, fields, quoted)._replace(common_voice=common_voice)
@@ -121,50 +121,47 @@ def read_delimited(text: str, path: str, header: TableHeader, fields: Mapping[st
     header_line, position, separator, names = header
     if len(names) > MAX_COLUMNS:
         raise UserError(f"{path}:{header_line} has {len(names)} columns, over the limit of {MAX_COLUMNS}.")
-    # Spare columns catch the overflow from a separator that is not in quotes.
     width = max(index for index, name in enumerate(names) if name) + 1
-    columns = list(range(len(names) + _SPARE_COLUMNS))
-    body = separator * (len(columns) - 1) + "\n" + text[position:].partition("\n")[2]
-    try:
-        cells = pd.read_csv(
-            io.BytesIO(body.encode("utf-8")),
-            sep=separator,
-            header=None,
-            names=columns,
-            usecols=columns,
-            dtype=object,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-            quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-            low_memory=False,
-        )
-    except pd.errors.ParserError as error:
-        row = re.search(r"EOF inside string starting at row (\d+)", str(error))
-        raise _unclosed_quote(path, header_line + int(row[1])) if row else UserError(f"{path}: {error}") from None
-    lines = header_line + np.arange(len(cells))
-    if len(cells) != body.count("\n") + (not body.endswith("\n")):
-        lines = _lines_with_breaks_in_cells(cells, lines, separator, path)
-
-    rows = pd.DataFrame({"line": lines, **{field: cells[column] for field, column in fields.items()}})
-    if not quoted and '""' in text:
-        rows["transcript"] = rows["transcript"].map(undo_spreadsheet_quoting)
+    lines: List[int] = []
+    columns: Dict[str, List[Any]] = {field: [] for field in fields}
+    wanted, malformed = [(columns[field], place) for field, place in fields.items()], []
+    for line, cells in split_rows(text[position:].split("\n")[1:], path, separator, quoted, header_line):
+        cells += [""] * (width - len(cells))
+        audio = cells[fields["audio"]]
+        if not audio.strip():
+            malformed += [(line, "", "it names no audio file")] if "".join(cells).strip() else []
+        elif len(cells) > width and "".join(cells[width:]).strip():
+            reason = f"it has more fields than the header; put text that holds {separator!r} in double quotes"
+            malformed.append((line, audio, reason))
+        elif audio != names[fields["audio"]]:  # Manifests that were joined with `cat` repeat their header.
+            lines.append(line)
+            for column, place in wanted:
+                column.append(cells[place])
+    if not quoted and '""' in text and "transcript" in columns:
+        columns["transcript"] = list(map(undo_spreadsheet_quoting, columns["transcript"]))
     if re.search(r"'[=+\-@\t\r]", text):
-        rows = rows.assign(**{field: rows[field].map(as_typed) for field in fields})
-    overflows = np.zeros(len(cells), bool)
-    for column in columns[width:]:
-        overflows |= _filled(cells[column].to_numpy())
-    has_audio = _filled(rows["audio"].to_numpy())
-    reason = f"it has more fields than the header; put text that holds {separator!r} in double quotes"
-    malformed = [(row.line, row.audio, reason) for row in rows[overflows & has_audio].itertuples()]
-    malformed += [
-        (int(lines[index]), "", "it names no audio file")
-        for index, row in zip(np.flatnonzero(~has_audio), cells[~has_audio].to_numpy())
-        if "".join(row).strip()
-    ]
-    # Manifests that were joined with `cat` repeat their header.
-    repeated_header = rows["audio"].to_numpy() == names[fields["audio"]]
-    return Table(rows[has_audio & ~overflows & ~repeated_header], sorted(malformed))
+        columns = {field: list(map(as_typed, cells)) for field, cells in columns.items()}
+    return Table({"line": lines, **columns}, malformed)
+
+
+def split_rows(
+    lines: Sequence[str], path: str, separator: str, quoted: bool, above: int = 0
+) -> Iterator[Tuple[int, List[str]]]:
+    """Each row's first line and its cells. A quoted cell may span lines, unless it seems to hold other rows."""
+    csv.field_size_limit(MAX_CELL_LENGTH)
+    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    ended = (f"{line}\n" for line in (*lines, ""))
+    reader = csv.reader(ended, delimiter=separator, quoting=quoting, skipinitialspace=True)
+    file_name_below = re.compile(rf"\n.*\.\w{{3,4}}\s*({re.escape(separator)}|$)", re.MULTILINE)
+    line = 1
+    for cells in reader:
+        if reader.line_num > line and (reader.line_num > len(lines) or any(map(file_name_below.search, cells))):
+            raise UserError(
+                f"{path}:{above + line} opens a double quote that it does not close, which swallows the rows after it. "
+                'Remove the quote, or put the whole field in quotes and write those inside it as "".'
+            )
+        yield above + line, cells
+        line = reader.line_num + 1
 
 
 def undo_spreadsheet_quoting(cell: str) -> str:
@@ -172,33 +169,6 @@ def undo_spreadsheet_quoting(cell: str) -> str:
     inner = cell[1:-1]
     wrapped = cell.startswith('"') and cell.endswith('"') and '""' in inner and '"' not in inner.replace('""', "")
     return inner.replace('""', '"') if wrapped else cell
-
-
-def _filled(cells: np.ndarray) -> np.ndarray:
-    return np.fromiter(map(str.strip, cells), bool, len(cells))
-
-
-def _lines_with_breaks_in_cells(cells: pd.DataFrame, lines: np.ndarray, separator: str, path: str) -> np.ndarray:
-    """Line numbers where quoted cells span lines. A stray quote does that too, and swallows the rows after it."""
-    breaks = np.zeros(len(cells), np.int64)
-    suspects = []
-    for column in cells:
-        for index, cell in enumerate(cells[column]):
-            if "\n" in cell:
-                breaks[index] += cell.count("\n")
-                if re.search(rf"\.\w{{3,4}}\s*({re.escape(separator)}|$)", cell.partition("\n")[2], re.MULTILINE):
-                    suspects.append(index)
-    lines = lines + np.cumsum(breaks) - breaks
-    if suspects:
-        raise _unclosed_quote(path, lines[min(suspects)])
-    return lines
-
-
-def _unclosed_quote(path: str, line: int) -> UserError:
-    return UserError(
-        f"{path}:{line} opens a double quote that it does not close, which swallows the rows after it. "
-        'Remove the quote, or put the whole field in quotes and write those inside it as "".'
-    )
 
 
 def json_objects(text: str, malformed: List[Tuple[int, str, str]]) -> Iterator[Tuple[int, Dict[str, Any]]]:
@@ -227,11 +197,12 @@ def _read_json_lines(text: str, other_columns: Sequence[str]) -> Table:
             rows.append((number, *_parse_json_row(entry), *(str(entry.get(name, "")) for name in other_columns)))
         except ValueError as error:
             malformed.append((number, "", str(error)))
-    columns = ["line", "audio", "transcript", "speaker", "start", "seconds", *other_columns]
-    table = pd.DataFrame(rows, columns=columns, dtype=object)
-    if rows and table["transcript"].isna().all():
-        return Table(table.drop(columns="transcript"), malformed)
-    return Table(table.assign(transcript=[transcript or "" for transcript in table["transcript"]]), malformed)
+    names = ["line", *_NAMES, "start", "seconds", *other_columns]
+    columns = {name: [row[place] for row in rows] for place, name in enumerate(names)}
+    transcripts = columns.pop("transcript")
+    if set(transcripts) != {None}:
+        columns["transcript"] = [transcript or "" for transcript in transcripts]
+    return Table(columns, malformed)
 
 
 def _parse_json_row(entry: Dict[str, Any]) -> Tuple[str, Optional[str], str, float, float]:

@@ -4,7 +4,7 @@ import itertools
 import posixpath
 import re
 import tarfile
-from typing import IO, Dict, Iterable, Iterator, List, NamedTuple, Optional, Tuple
+from typing import IO, Any, Dict, Iterable, Iterator, List, Mapping, NamedTuple, Optional, Tuple
 
 from deepspeech_training.corpus.clips import LABELLING_COLUMNS, MALFORMED, ClipSet, Finding
 from deepspeech_training.corpus.sdb import MAX_RECORD_BYTES, MAX_TEXT_BYTES
@@ -24,6 +24,7 @@ from deepspeech_training.runtime.base.files import (
 )
 
 LISTING = "samples.csv"
+_COLUMNS = ("path", "record", "line", "transcript", "speaker", *LABELLING_COLUMNS, "member", "position", "size")
 _TRANSCRIPT = ".txt"
 _TAR_NAME = re.compile(r"\.(tar(\.\w+)?|tgz)$", re.IGNORECASE)
 _SHARD_RANGE = re.compile(r"\{([0-9]{1,18})\.\.([0-9]{1,18})\}")
@@ -40,10 +41,8 @@ class _TarMember(NamedTuple):
 class _Sample(NamedTuple):
     name: str  # of its audio, if it has any
     audio: Optional[_TarMember] = None
-    transcript: str = ""
-    speaker: str = ""
+    cells: Mapping[str, Any] = {}  # its transcript, and whatever else a listing has
     fault: str = ""
-    labelling: Tuple[str, ...] = ("",) * len(LABELLING_COLUMNS)
 
 
 def is_shard_range(path: str) -> bool:
@@ -85,13 +84,13 @@ def read_tars(path: str, labelled: bool = True) -> Tuple[ClipSet, List[Finding]]
         full_path = absolute(shard)
         for index, sample in enumerate(_read_shard(shard, labelled)):
             line = next(lines)
-            if sample.fault or not sample.audio:
-                findings.append(Finding(MALFORMED, path, line, f"{full_path}:{sample.name}", sample.fault))
+            if sample.audio and sample.audio.size <= MAX_RECORD_BYTES:
+                place = zip(("member", "position", "size"), sample.audio)
+                rows.append({**sample.cells, **dict(place), "path": full_path, "record": index, "line": line})
             else:
-                texts = (sample.transcript, sample.speaker, *sample.labelling)
-                rows.append((full_path, index, line, *texts, *sample.audio))
-    names = ("path", "record", "line", "transcript", "speaker", *LABELLING_COLUMNS, "member", "position", "size")
-    columns = {name: [row[place] for row in rows] for place, name in enumerate(names)}
+                fault = sample.fault or f"it is over the limit of {MAX_RECORD_BYTES >> 20} MB"
+                findings.append(Finding(MALFORMED, path, line, f"{full_path}:{sample.name}", fault))
+    columns = {name: [row.get(name, "") for row in rows] for name in _COLUMNS}
     return ClipSet(path, manifest=path, **columns), findings
 
 
@@ -146,27 +145,19 @@ def _read_text(file: IO[bytes], member: _TarMember, shown: str) -> str:
     return decode_text(file.read(member.size), shown)
 
 
-def _with_audio(audio: _TarMember, transcript: str, speaker: str = "") -> _Sample:
-    fault = f"it is over the limit of {MAX_RECORD_BYTES >> 20} MB" if audio.size > MAX_RECORD_BYTES else ""
-    return _Sample(audio.name, audio, transcript, speaker, fault)
-
-
 def _listed_samples(
     file: IO[bytes], path: str, members: List[_TarMember], listing: _TarMember, labelled: bool
 ) -> List[_Sample]:
     shown = f"{path}:{listing.name}"
-    rows, malformed, _ = read_table(_read_text(file, listing, shown), shown, LABELLING_COLUMNS)
-    if labelled and "transcript" not in rows:
+    table = read_table(_read_text(file, listing, shown), shown, LABELLING_COLUMNS)
+    if labelled and "transcript" not in table.columns:
         raise UserError(f"{shown} has no transcript column.")
     by_name = {member.name: member for member in members}
-    samples = [_Sample(f"{listing.name}:{line}", fault=reason) for line, _, reason in malformed]
-    for row in rows.to_dict("records"):
+    samples = [_Sample(f"{listing.name}:{line}", fault=reason) for line, _, reason in table.malformed]
+    absent = f"{LISTING} lists it, and the archive does not hold it"
+    for row in table.rows():
         name = posixpath.normpath(posixpath.join(posixpath.dirname(listing.name), row["audio"].strip()))
-        if name in by_name:
-            sample = _with_audio(by_name[name], row.get("transcript", ""), row.get("speaker", ""))
-            samples.append(sample._replace(labelling=tuple(row.get(column, "") for column in LABELLING_COLUMNS)))
-        else:
-            samples.append(_Sample(name, fault=f"{LISTING} lists it, and the archive does not hold it"))
+        samples.append(_Sample(name, by_name.get(name), row, "" if name in by_name else absent))
     return samples
 
 
@@ -220,7 +211,8 @@ def _paired_sample(file: IO[bytes], audio: _TarMember, text: Optional[_TarMember
         fault = f"its transcript is over the limit of {MAX_TEXT_BYTES >> 10} KB"
     else:
         try:
-            return _with_audio(audio, _read_text(file, text, text.name).strip("\n").replace("\n", " "))
+            transcript = _read_text(file, text, text.name).strip("\n").replace("\n", " ")
+            return _Sample(audio.name, audio, {"transcript": transcript})
         except UserError as error:
             fault = str(error)
-    return _Sample(audio.name, fault=fault) if labelled else _with_audio(audio, "")
+    return _Sample(audio.name, fault=fault) if labelled else _Sample(audio.name, audio)

@@ -12,7 +12,7 @@ from deepspeech_training.importers.audio_files import comparable
 from deepspeech_training.importers.elan import ElanFile, MediaLink
 from deepspeech_training.importers.microphones import Microphones, TierSource, parse_tier_sources
 from deepspeech_training.importers.pipeline import Importer
-from deepspeech_training.importers.praat import read_textgrid, trigraph_fault
+from deepspeech_training.importers.praat import TextGrid, trigraph_fault
 from deepspeech_training.importers.tier_choice import UnclearTiers, choose_tiers, speech_in
 from deepspeech_training.importers.tier_content import without_pause_labels
 from deepspeech_training.importers.tiers import (
@@ -45,22 +45,12 @@ class Passage(NamedTuple):
     microphone: Optional[TierSource] = None
 
 
-class TierOptions(NamedTuple):
-    """What the user says of tiers, by their names or patterns for those."""
-
-    chosen: Sequence[str] = ()
-    ignored: Sequence[str] = ()
-    sources: Sequence[str] = ()  # TIER=FILE or TIER=CHANNEL
-
-
 class AnnotationReader:
     """Reads the annotation files of one import, and accounts for their tiers."""
 
-    def __init__(
-        self, root: Path, recordings: Iterable[Path], options: TierOptions, channel: Optional[int], importer: Importer
-    ) -> None:
-        self._root, self._options, self._channel, self._importer = root, options, channel, importer
-        self._sources = parse_tier_sources(options.sources)
+    def __init__(self, root: Path, recordings: Iterable[Path], importer: Importer) -> None:
+        self._root, self._settings, self._channel, self._importer = root, importer.settings, importer.channel, importer
+        self._sources = parse_tier_sources(self._settings.tier_source)
         self.linked: Set[Path] = set()  # the recordings of the files that were read
         self._recordings: Dict[str, List[Path]] = defaultdict(list)  # by name, less the extension
         for path in recordings:
@@ -95,10 +85,10 @@ class AnnotationReader:
         all_tiers, offsets = self._read(path, recording)
         all_tiers = list(map(without_pause_labels, all_tiers))
         self.linked.update(offsets)
-        tiers = [tier for tier in all_tiers if not is_named(tier, self._options.ignored)]
+        tiers = [tier for tier in all_tiers if not is_named(tier, self._settings.ignore_tier)]
         microphones = Microphones(offsets, self._sources, self._channel)
         try:
-            choice = choose_tiers(tiers, self._options.chosen)
+            choice = choose_tiers(tiers, self._settings.tier)
             own = {id(tier): microphones.of(tier) for tier in choice.chosen}
             speech = speech_in(choice, lambda tier, other: microphones.hears(own[id(tier)], tier, other))
         except (UnclearTiers, AudioError) as error:
@@ -143,7 +133,7 @@ class AnnotationReader:
             log.warning(
                 "Some tiers are in doubt. Give --tier for a speaker's, and --ignore_tier for others.\n%s", lines
             )
-        given = {"tier": self._options.chosen, "ignore_tier": self._options.ignored, "tier_source": self._sources}
+        given = {"tier": self._settings.tier, "ignore_tier": self._settings.ignore_tier, "tier_source": self._sources}
         tiers = [Tier(name, []) for name in self._used + self._unused]
         for flag, patterns in given.items():
             for pattern in (each for each in patterns if not any(is_named(tier, [each]) for tier in tiers)):
@@ -178,7 +168,7 @@ class AnnotationReader:
     def _read(self, path: Path, recording: Path) -> Tuple[List[Tier], Dict[Path, float]]:
         """The tiers in the times of `recording`, and each of the file's recordings with its offset from those."""
         if path.suffix.lower() == PRAAT:
-            return read_textgrid(self._content(path), str(path)), {recording: 0.0}
+            return TextGrid(self._content(path), str(path)).tiers, {recording: 0.0}
         elan = ElanFile(self._content(path), str(path))
         linked = self._linked(path, elan.links)
         # A file that was copied as a template, or renamed with its recording, still links other sessions' recordings.

@@ -5,7 +5,7 @@ import os
 import re
 from collections import defaultdict
 from pathlib import Path
-from typing import Any, Dict, Iterator, List, Match
+from typing import Any, Dict, Iterator, List, Match, Tuple
 from unicodedata import normalize
 
 from deepspeech_training.corpus.check import NO_TRANSCRIPT
@@ -14,7 +14,8 @@ from deepspeech_training.corpus.supervisions import Supervision
 from deepspeech_training.corpus.tables import read_table
 from deepspeech_training.errors import UserError
 from deepspeech_training.importers.audio_files import Utterance, file_name
-from deepspeech_training.importers.pipeline import CorpusRules, Importer, ImportSettings, existing_folder
+from deepspeech_training.importers.pipeline import CorpusRules, Importer, existing_folder
+from deepspeech_training.importers.settings import ImportSettings
 from deepspeech_training.runtime.base.files import read_text
 from deepspeech_training.text.corpus_rules import plain_sentence
 
@@ -25,6 +26,8 @@ SETS = ("test", "dev", "train", "validated", "other")
 RULES = CorpusRules(plain_sentence, max_seconds=18.0)
 SPONTANEOUS_RULES = CorpusRules(plain_sentence)
 
+_COLUMNS = {"audio": "path", "transcript": "sentence"}
+_SPONTANEOUS_COLUMNS = {"audio": "audio_file", "transcript": "transcription", "split": "split"}
 _SPONTANEOUS_TABLE = "ss-corpus-*.tsv"
 # Only validated answers have a split.
 _SET_OF_SPLIT = {"train": "train", "dev": "dev", "test": "test", "unassigned": "other", "": "other"}
@@ -33,19 +36,19 @@ _WORDLESS_TAG = re.compile(r"[\[<] *(disfluency|noise|silence) *[\]>]", re.IGNOR
 _ROW = re.compile(r'(?:(?<=\t)"[^"\t]*(?:""[^"\t]*)*"(?=\t)|[^\n])+')  # A cell in quotes may have line breaks.
 
 
-def import_common_voice(source: str, target: str, settings: ImportSettings, audio_dir: str = "") -> List[Path]:
+def import_common_voice(source: str, target: str, settings: ImportSettings) -> List[Path]:
     """With no `target`, the WAV files and the manifests go beside the MP3 files, where DeepSpeech puts them."""
     release = existing_folder(source)
     tables = {name: release / f"{name}.tsv" for name in SETS if (release / f"{name}.tsv").is_file()}
     if not tables:
-        return _import_spontaneous(_spontaneous_table(release, source), target, settings, audio_dir)
-    clips = existing_folder(audio_dir or str(release / "clips"))
+        return _import_spontaneous(_spontaneous_table(release, source), target, settings)
+    clips = existing_folder(settings.audio_dir or str(release / "clips"))
     importer = Importer("common-voice", target or str(clips), RULES, settings)
 
     sets: Dict[str, List[Supervision]] = {}
     for name, table in tables.items():
-        rows = _read_rows(read_text(str(table)), table, importer, "sentence")
-        sets[name] = importer.convert(_utterance(row, table, clips, importer.folder) for row in rows)
+        rows = _read_rows(read_text(str(table)), table, clips, importer, _COLUMNS)
+        sets[name] = importer.convert(utterance for utterance, _ in rows)
         importer.write(f"{name}.csv", sets[name], with_speakers=True)
     held_out = [*sets.get("test", ()), *sets.get("dev", ())]
     speakers = {row.speaker for row in held_out} - {""}
@@ -77,33 +80,23 @@ def _spontaneous_table(release: Path, source: str) -> Path:
     raise UserError(f"{source} has none of {', '.join(f'{name}.tsv' for name in SETS)}, ss-corpus-LOCALE.tsv. {advice}")
 
 
-def _import_spontaneous(table: Path, target: str, settings: ImportSettings, audio_dir: str) -> List[Path]:
-    clips = existing_folder(audio_dir or str(table.with_name("audios")))
+def _import_spontaneous(table: Path, target: str, settings: ImportSettings) -> List[Path]:
+    clips = existing_folder(settings.audio_dir or str(table.with_name("audios")))
     importer = Importer("common-voice", target or str(clips), SPONTANEOUS_RULES, settings)
     sets: Dict[str, List[Utterance]] = defaultdict(list)
-    for row in _read_rows(_as_scripted(table), table, importer, "transcription", "split"):
-        utterance = _utterance(row, table, clips, importer.folder)
-        name = _SET_OF_SPLIT.get(row.split.strip().lower())
+    text = _ROW.sub(_on_one_line, read_text(str(table)))
+    for utterance, row in _read_rows(text, table, clips, importer, _SPONTANEOUS_COLUMNS):
+        name = _SET_OF_SPLIT.get(row["split"].strip().lower())
         if not name:
-            importer.skip(utterance.origin, MALFORMED, f"its split is {row.split!r}, not train, dev, test or empty")
-        elif not row.transcript.strip():
+            importer.skip(utterance.origin, MALFORMED, f"its split is {row['split']!r}, not train, dev, test or empty")
+        elif not utterance.transcript.strip():
             importer.skip(utterance.origin, NO_TRANSCRIPT, "nobody has transcribed it yet")
         else:
-            sets[name].append(utterance._replace(transcript=_WORDLESS_TAG.sub(" ", row.transcript)))
+            sets[name].append(utterance._replace(transcript=_WORDLESS_TAG.sub(" ", utterance.transcript)))
     for name in SETS:
         if name in sets:
             importer.write(f"{name}.csv", importer.convert(sets[name]), with_speakers=True)
     return importer.finish()
-
-
-def _as_scripted(table: Path) -> str:
-    """A table of answers in the form of a scripted set's: with its names for the columns, and a row to a line."""
-    text = _ROW.sub(_on_one_line, read_text(str(table)))
-    for own_name, scripted_name in (("audio_file", "path"), ("transcription", "sentence")):
-        text, found = re.subn(rf"\b{own_name.replace('_', '[_ -]')}\b", scripted_name, text, count=1, flags=re.I)
-        if not found:
-            raise UserError(f"{table} has no {own_name} column.")
-    return text
 
 
 def _on_one_line(row: Match[str]) -> str:
@@ -111,22 +104,18 @@ def _on_one_line(row: Match[str]) -> str:
     return row[0].replace("\n", " ") + "\n" * row[0].count("\n")
 
 
-def _read_rows(text: str, table: Path, importer: Importer, text_column: str, *other_columns: str) -> Iterator[Any]:
-    rows, malformed, _ = read_table(text, str(table), other_columns)
-    if "transcript" not in rows:
-        raise UserError(f"{table} has no {text_column} column.")
-    for column in other_columns:
-        if column not in rows:
-            raise UserError(f"{table} has no {column} column.")
-    for line, _, reason in malformed:
+def _read_rows(
+    text: str, table: Path, clips: Path, importer: Importer, columns: Dict[str, str]
+) -> Iterator[Tuple[Utterance, Dict[str, Any]]]:
+    """`columns` has the name of each field that the table must have."""
+    parsed = read_table(text, str(table), own_names=columns)
+    for field in columns.keys() - parsed.columns.keys():
+        raise UserError(f"{table} has no {columns[field]} column.")
+    for line, _, reason in parsed.malformed:
         importer.skip(f"{table}:{line}", MALFORMED, reason)
-    yield from rows.itertuples()
-
-
-def _utterance(row: Any, table: Path, clips: Path, wavs: Path) -> Utterance:
-    name = row.audio.strip()
-    stem, extension = os.path.splitext(name)
-    wav = file_name(stem if extension.lower() in ("", ".mp3", ".wav") else name) + ".wav"
-    audio = os.path.join(clips, name if extension else f"{name}.mp3")
-    speaker = getattr(row, "speaker", "").strip()
-    return Utterance(f"{table}:{row.line}", audio, os.path.join(wavs, wav), row.transcript, speaker)
+    for row in parsed.rows():
+        name, speaker = row["audio"].strip(), row.get("speaker", "").strip()
+        stem, extension = os.path.splitext(name)
+        wav = importer.folder / f"{file_name(stem if extension.lower() in ('', '.mp3', '.wav') else name)}.wav"
+        audio = os.path.join(clips, name if extension else f"{name}.mp3")
+        yield Utterance(f"{table}:{row['line']}", audio, str(wav), row["transcript"], speaker), row

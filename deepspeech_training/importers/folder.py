@@ -12,22 +12,21 @@ from deepspeech_training.corpus.clip_files import wav_name
 from deepspeech_training.corpus.drafts import COPY_TAG, read_marks
 from deepspeech_training.corpus.splits import Shares
 from deepspeech_training.errors import UserError
-from deepspeech_training.importers.annotated import ELAN, PRAAT, AnnotationReader, Passage, TierOptions
+from deepspeech_training.importers.annotated import ELAN, PRAAT, AnnotationReader, Passage
 from deepspeech_training.importers.audio_files import Utterance, comparable, file_name
 from deepspeech_training.importers.microphones import TierSource
-from deepspeech_training.importers.pipeline import CorpusRules, Importer, ImportSettings, existing_folder
+from deepspeech_training.importers.pipeline import CorpusRules, Importer, existing_folder
 from deepspeech_training.importers.rival_texts import RivalTexts, extension_rank
+from deepspeech_training.importers.settings import ImportSettings
 from deepspeech_training.importers.speaker_names import speaker_in
 from deepspeech_training.importers.subtitles import parse_subtitles
-from deepspeech_training.runtime.audio.channels import channel_index
 from deepspeech_training.runtime.audio.faults import MISSING
 from deepspeech_training.runtime.audio.reading import EXTENSIONS
 from deepspeech_training.runtime.base.files import read_head, read_text
 
 log = logging.getLogger(__name__)
 
-RULES = CorpusRules()
-SHARES = Shares(dev=0.1, test=0.1)
+RULES = CorpusRules(shares=Shares(dev=0.1, test=0.1))
 MAX_TEXT_BYTES = 16 << 20
 PLAIN_TEXT, _SUBTITLES = (".txt", ".lab"), (".srt", ".vtt")
 TEXT = (ELAN, PRAAT, *_SUBTITLES, *PLAIN_TEXT)  # in order of preference
@@ -48,24 +47,16 @@ class FoundRecording(NamedTuple):
     texts: List[Path]
 
 
-def import_folder(
-    source: str,
-    target: str,
-    settings: ImportSettings,
-    shares: Shares = SHARES,
-    tiers: TierOptions = TierOptions(),  # noqa: B008
-    text_extension: str = "",
-) -> List[Path]:
+def import_folder(source: str, target: str, settings: ImportSettings) -> List[Path]:
     """Each subfolder is one speaker, and a recording outside any is a speaker of its own, unless tiers name theirs.
 
-    Files with `text_extension` are preferred to the usual texts.
+    Files with --text_extension are preferred to the usual texts.
     """
     root = existing_folder(source)
     importer = Importer(file_name(root.name), target, RULES, settings, str(root))
-    wavs = importer.folder / f"{importer.name}-wav"
-    extensions, channel = with_extension(text_extension, TEXT), channel_index(settings.channel)
-    found, strays = _search(root, wavs, importer.skip, extensions)
-    annotations = AnnotationReader(root, (audio for audio, _ in found), tiers, channel, importer)
+    extensions = with_extension(settings.text_extension, TEXT)
+    found, strays = _search(root, importer.wavs, importer.skip, extensions)
+    annotations = AnnotationReader(root, (audio for audio, _ in found), importer)
     pairs, textless = _pairs(found, strays, annotations, extensions, importer.skip)
     speakers = speakers_by_folder([audio for audio, _ in pairs], root, settings.speaker_pattern)
 
@@ -75,8 +66,8 @@ def import_folder(
             passages = list(_passages(text, audio, annotations, importer.skip))
             marks = read_marks(str(text))
             for origin, transcript, span, named, microphone in passages:
-                recording, its_channel = microphone or TierSource(audio, channel)
-                wav = wav_name(str(wavs / name_below(root, recording)), str(recording), span, its_channel)
+                recording, its_channel = microphone or TierSource(audio, importer.channel)
+                wav = wav_name(str(importer.wavs / name_below(root, recording)), str(recording), span, its_channel)
                 speaker = named or speakers[audio]
                 utterance = Utterance(origin, str(recording), wav, transcript, speaker, span, its_channel)
                 utterances.append(utterance._replace(labelled_by=marks.labelled_by(transcript, span)))
@@ -87,13 +78,13 @@ def import_folder(
         importer.skip(str(audio), "no text", f"{reason}; --text_extension names another kind")
     annotations.report()
     loose = {audio.name for audio, _ in pairs if audio.parent == root}
-    if shares != Shares() and len(loose & {utterance.speaker for utterance in utterances}) > 1:
+    if importer.shares != Shares() and len(loose & {utterance.speaker for utterance in utterances}) > 1:
         log.warning(
             "Each recording directly in %s counts as a speaker. To keep voices apart, give each a folder, "
             "or give the speaker's place in the names with --speaker_pattern.",
             root,
         )
-    return importer.import_and_split(utterances, shares)
+    return importer.split_and_finish(importer.convert(utterances))
 
 
 def with_extension(typed: str, usual: Sequence[str]) -> Sequence[str]:

@@ -8,17 +8,15 @@ from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 from deepspeech_training.corpus.clip_files import wav_name
 from deepspeech_training.corpus.clips import MALFORMED
-from deepspeech_training.corpus.splits import Shares
 from deepspeech_training.errors import UserError
 from deepspeech_training.importers.audio_files import Utterance, file_name
-from deepspeech_training.importers.pipeline import CorpusRules, Importer, ImportSettings, existing_folder
+from deepspeech_training.importers.pipeline import CorpusRules, Importer, existing_folder
+from deepspeech_training.importers.settings import ImportSettings
 from deepspeech_training.importers.text_files import keyed_lines
-from deepspeech_training.runtime.audio.channels import channel_index
 from deepspeech_training.runtime.audio.faults import MISSING
 from deepspeech_training.runtime.base.settings import given_or
 
-RULES = CorpusRules(clean=str)  # a recipe has cleaned its text already
-SHARES = Shares()  # and a folder is one of its sets
+RULES = CorpusRules(clean=str)  # a recipe has cleaned its text already, and a folder is one of its sets
 
 # No command is ever run. These only decode a whole file or one channel of it, so the file can be read in their place.
 # Any other may change the speed or the length, and reading its input would give the wrong audio.
@@ -58,13 +56,13 @@ class _KeyedLine(NamedTuple):
     value: str
 
 
-def import_kaldi(source: str, target: str, settings: ImportSettings, shares: Shares = SHARES) -> List[Path]:
+def import_kaldi(source: str, target: str, settings: ImportSettings) -> List[Path]:
     folder = existing_folder(source)
     for name in ("text", "wav.scp"):
         if not (folder / name).is_file():
             raise UserError(f"{source} has no file named {name}. Give one Kaldi data folder, such as data/train.")
     importer = Importer(file_name(folder.name), target, RULES, settings, str(folder))
-    return importer.import_and_split(_utterances(folder, channel_index(settings.channel), importer), shares)
+    return importer.split_and_finish(importer.convert(_utterances(folder, importer)))
 
 
 def _read_table(path: Path) -> Dict[str, _KeyedLine]:
@@ -76,7 +74,7 @@ def _read_table(path: Path) -> Dict[str, _KeyedLine]:
     return table
 
 
-def _utterances(folder: Path, usual_channel: Optional[int], importer: Importer) -> Iterator[Utterance]:
+def _utterances(folder: Path, importer: Importer) -> Iterator[Utterance]:
     texts, recordings, segments, speakers = (
         _read_table(folder / name) for name in ("text", "wav.scp", "segments", "utt2spk")
     )
@@ -105,8 +103,8 @@ def _utterances(folder: Path, usual_channel: Optional[int], importer: Importer) 
             reason = f"it asks for channel {channel}, and the command at {recordings[recording].origin} leaves only 0"
             importer.skip(segments[key].origin, MALFORMED, reason)
             continue
-        channel = source.channel if source.is_mono else given_or(channel, usual_channel)
-        wav = importer.folder / f"{importer.name}-wav" / wav_name(file_name(key), source.path, span, channel)
+        channel = source.channel if source.is_mono else given_or(channel, importer.channel)
+        wav = importer.wavs / wav_name(file_name(key), source.path, span, channel)
         speaker = speakers[key].value if speakers else recording
         yield Utterance(text.origin, source.path, str(wav), text.value, speaker, span, channel)
 

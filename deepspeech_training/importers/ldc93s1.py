@@ -5,7 +5,8 @@ from typing import List
 
 from deepspeech_training.importers.audio_files import Utterance
 from deepspeech_training.importers.download import obtain
-from deepspeech_training.importers.pipeline import CorpusRules, Importer, ImportSettings
+from deepspeech_training.importers.pipeline import CorpusRules, Importer
+from deepspeech_training.importers.settings import ImportSettings
 from deepspeech_training.io.storage import copy_file
 from deepspeech_training.runtime.base.files import read_text
 from deepspeech_training.text.corpus_rules import plain_sentence

@@ -2,12 +2,13 @@
 
 import logging
 from pathlib import Path
-from typing import Iterator, List, Sequence
+from typing import Iterator, List
 
 from deepspeech_training.errors import UserError
 from deepspeech_training.importers.audio_files import Utterance, file_name
 from deepspeech_training.importers.download import is_url, obtain, unpack
-from deepspeech_training.importers.pipeline import CorpusRules, Importer, ImportSettings, existing_folder
+from deepspeech_training.importers.pipeline import CorpusRules, Importer, existing_folder
+from deepspeech_training.importers.settings import ImportSettings
 from deepspeech_training.importers.text_files import keyed_lines
 from deepspeech_training.text.corpus_rules import to_ascii
 
@@ -18,8 +19,9 @@ PARTS = ("dev-clean", "dev-other", "test-clean", "test-other", "train-clean-100"
 RULES = CorpusRules(lambda text: to_ascii(text).lower())
 
 
-def import_librispeech(source: str, target: str, settings: ImportSettings, parts: Sequence[str] = ()) -> List[Path]:
-    """`source` is a URL, or a folder of archives or unpacked parts. With no `parts`, all that it has are taken."""
+def import_librispeech(source: str, target: str, settings: ImportSettings) -> List[Path]:
+    """`source` is a URL, or a folder of archives or unpacked parts. With no --parts, all that it has are taken."""
+    parts = " ".join(settings.parts).split()
     for part in parts:
         if part not in PARTS:
             raise UserError(f"LibriSpeech has no part {part!r}. Its parts are {', '.join(PARTS)}.")

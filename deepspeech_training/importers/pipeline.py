@@ -1,15 +1,13 @@
 """What every importer does with its utterances: clean, convert, filter, account for each, and deliver them."""
 
-import itertools
 import logging
 import os
 import threading
 from collections import Counter, defaultdict
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Callable, Dict, Iterable, List, Optional, Sequence, Tuple
+from typing import Dict, Iterable, List, Optional, Sequence, Tuple
 
 import numpy as np
 from tqdm import tqdm
@@ -24,34 +22,20 @@ from deepspeech_training.corpus.store import row_key
 from deepspeech_training.corpus.supervisions import ALIGNED, LABELLED, TO_TRANSCRIBE, Supervision
 from deepspeech_training.errors import UserError
 from deepspeech_training.importers.audio_files import Outcome, Utterance, Written, write_recording
+from deepspeech_training.importers.settings import ImportSettings
 from deepspeech_training.io.progress import clock_time, counting
 from deepspeech_training.io.storage import write_file
+from deepspeech_training.io.threads import for_each
+from deepspeech_training.runtime.audio.channels import channel_index
 from deepspeech_training.runtime.audio.faults import TOO_LONG, AudioError
-from deepspeech_training.runtime.audio.reading import MAX_CLIP_SECONDS
 from deepspeech_training.runtime.base.cores import usable_cores
 from deepspeech_training.runtime.features import Framing
-from deepspeech_training.text.cleaner import Cleaner, TextSettings
+from deepspeech_training.text.cleaner import Cleaner
 from deepspeech_training.text.corpus_rules import Rejected, Rule
 
 log = logging.getLogger(__name__)
 
 SHOWN_SKIPS = 10
-
-_Write = Callable[[List[Utterance], threading.Event], Dict[str, Outcome]]
-
-
-@dataclass(frozen=True)
-class ImportSettings:
-    """What the user asks of an import, whatever the corpus."""
-
-    text: TextSettings = TextSettings()
-    max_seconds: Optional[float] = None  # None: the corpus's own limit
-    channel: Optional[int] = None  # from 1
-    speaker_pattern: str = ""
-
-    def __post_init__(self) -> None:
-        if self.max_seconds is not None and not 0 < self.max_seconds <= MAX_CLIP_SECONDS:
-            raise UserError(f"--max_seconds must be above 0 and at most {MAX_CLIP_SECONDS:g}.")
 
 
 @dataclass(frozen=True)
@@ -62,6 +46,7 @@ class CorpusRules:
     max_seconds: float = 60.0
     min_seconds: float = 0.0
     min_seconds_per_character: float = 0.0
+    shares: Shares = Shares()  # to hold out, unless the user gives others
 
 
 class Importer:
@@ -74,7 +59,10 @@ class Importer:
         self._corpus = Corpus(folder)  # One that cannot be read must not show only after hours.
         labels = (each for each in self._corpus.supervisions if each.source == LABELLED)
         self._labels = {row_key(os.path.join(folder, each.wav)): each.given or each.transcript for each in labels}
-        self._rules, self._text = rules, settings.text
+        self._rules, self._text, self.settings = rules, settings.text, settings
+        self.channel = channel_index(settings.channel)
+        self.shares = rules.shares.given(settings.dev_fraction, settings.test_fraction)
+        self.wavs = folder / f"{self.name}-wav"
         self._cleaner = Cleaner(settings.text, rules.clean)
         self._has_letters = rules.clean is not None
         self._max_seconds = settings.max_seconds or rules.max_seconds
@@ -106,10 +94,16 @@ class Importer:
             except Rejected as reason:
                 self.skip(utterance.origin, "rejected transcript", str(reason))
                 continue
+            if self.channel is not None and not self._root:  # A public corpus's importer knows no channels.
+                wav = f"{os.path.splitext(utterance.wav)[0]}-channel{self.channel + 1}.wav"
+                utterance = utterance._replace(wav=wav, channel=self.channel)
             accepted.append(utterance._replace(transcript=transcript))
             recordings[utterance.audio, utterance.channel].append(accepted[-1])
+        outcomes: Dict[str, Outcome] = {}
+        stop = threading.Event()
         with counting("Converting", len(recordings), "file") if progress is None else nullcontext(progress) as bar:
-            outcomes = _write_in_parallel(list(recordings.values()), self._write_clips, bar)
+            groups = list(recordings.values())
+            for_each(lambda group: outcomes.update(self._write_clips(group, stop)), groups, usable_cores(), bar, stop)
         rows = [self._row(utterance, outcomes[utterance.wav]) for utterance in accepted]
         return [row for row in rows if row]
 
@@ -155,13 +149,9 @@ class Importer:
             cells = {column: cell for column, cell in row.cells.items() if with_speakers or column != "speaker"}
             self._rows.append(replace(row, cells=cells, manifest=name))
 
-    def write_splits(self, rows: Sequence[Supervision], shares: Shares) -> None:
-        """NAME.csv gets every row, and NAME-train.csv, -dev and -test their shares."""
-        self._rows, self._shares = list(rows), shares
-
-    def import_and_split(self, utterances: Iterable[Utterance], shares: Shares) -> List[Path]:
-        """Every step for a corpus that has no splits of its own. Returns the manifests."""
-        self.write_splits(self.convert(utterances), shares)
+    def split_and_finish(self, rows: Sequence[Supervision]) -> List[Path]:
+        """For a corpus with no splits of its own: NAME.csv gets every row, and NAME-train.csv and the rest a share."""
+        self._rows, self._shares = list(rows), self.shares
         return self.finish()
 
     def finish(self) -> List[Path]:
@@ -192,31 +182,6 @@ class Importer:
 
 def _sound_file(utterance: Utterance, clip: Written) -> str:
     return utterance.audio if utterance.content is None else clip.wav
-
-
-def _write_in_parallel(recordings: List[List[Utterance]], write: _Write, progress: tqdm) -> Dict[str, Outcome]:
-    outcomes: Dict[str, Outcome] = {}
-    stop = threading.Event()
-    waiting = iter(recordings)  # shared, since a future for each of a million clips would take gigabytes
-    cores = usable_cores()
-
-    def work() -> None:
-        for utterances in itertools.takewhile(lambda _: not stop.is_set(), waiting):
-            outcomes.update(write(utterances, stop))
-            progress.update()
-
-    # libsndfile and soxr release the GIL, so threads use every core.
-    with ThreadPoolExecutor(cores) as pool:
-        try:
-            running = {pool.submit(work) for _ in range(cores)}
-            while running:
-                # A signal that comes just as a wait begins is not seen until it ends.
-                finished, running = wait(running, timeout=0.2)
-                for worker in finished:
-                    worker.result()
-        finally:
-            stop.set()  # After an error or an interruption, each thread finishes the clip in hand and no more.
-    return outcomes
 
 
 def existing_folder(path: str) -> Path:

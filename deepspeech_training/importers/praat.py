@@ -3,16 +3,15 @@
 import codecs
 import io
 import re
-from typing import List, Match
+from itertools import islice
+from typing import List, Match, Tuple
 
 from deepspeech_training.errors import UserError
 from deepspeech_training.importers.tiers import MAX_TIERS, Annotation, Tier
 
-_BLANK_LINES = re.compile(r"\n\s*\n")
-# A tier's class, name, start and end, and then its number of entries. Only the long form labels them.
-_TIER_SIZE = re.compile(r'"IntervalTier"[^"]{1,99}"[^\n]*\n[^\n]*\n[^\n]*\n[^\n\d]*(\d{1,9})')
-_TIER_COUNT = re.compile(r"<exists>\D{0,99}(\d{1,9})")
-_LABELLED_TIME = re.compile(r"^[ \t]*(xmin|xmax|number|time)[ \t]*=[ \t]*(\S+)[ \t]*$", re.MULTILINE)
+# Praat reads only the strings and the numbers that stand alone. All else, and what follows a !, is comment.
+# Some programs do not double the quotes within a string, which then ends with its line.
+TOKEN = re.compile(r'!.*|("(?:[^"]|"")*"(?=[ \t]*$)|".*"|(?<![^\s=])[-+]?\.?\d[\d.eE+-]*(?!\S))', re.MULTILINE)
 
 
 def trigraph_fault(label: str) -> str:
@@ -21,35 +20,53 @@ def trigraph_fault(label: str) -> str:
     return f'it has {trigraph[0]} for a letter; in Praat, choose "Convert to Unicode" and save' if trigraph else ""
 
 
-def read_textgrid(content: bytes, path: str) -> List[Tier]:
-    """Its tiers of intervals. A tier of points marks no stretch of speech."""
-    from praatio.utilities.errors import PraatioException
-    from praatio.utilities.textgrid_io import parseTextgridStr
+class TextGrid:
+    """A parsed file. Making one raises UserError if it is not one."""
 
-    text = textgrid_text(content, path)
-    try:
-        grid = parseTextgridStr(_as_praatio_expects(text), includeEmptyIntervals=True)
-        tiers = [tier for tier in grid["tiers"] if tier["class"] == "IntervalTier"]
-        intervals = [
-            [Annotation(float(start), float(end), label) for start, end, label in tier["entries"]] for tier in tiers
-        ]
-    except (PraatioException, ValueError, IndexError):
-        raise UserError(
-            f"{path} is cut short or damaged. See whether Praat opens it, and save it from there."
-        ) from None
-    # praatio stops without a word at the first interval of the short form that it cannot read.
-    stated_tiers = _TIER_COUNT.search(text)
-    stated_sizes = [int(size) for size in _TIER_SIZE.findall(_BLANK_LINES.sub("\n", text))]
-    if list(map(len, intervals)) != stated_sizes or not stated_tiers or int(stated_tiers[1]) != len(grid["tiers"]):
-        raise UserError(f"{path} is cut short or damaged: it has not as many tiers or intervals as it states.")
-    if grid["xmin"] < 0:  # praatio drops the sign of a time.
-        raise UserError(f"{path} starts at {grid['xmin']:g} s. Shift its times in Praat to start with the recording.")
-    if len(tiers) > MAX_TIERS:
-        raise UserError(f"{path} has {len(tiers)} tiers, over the limit of {MAX_TIERS}.")
-    return [Tier(tier["name"], [each for each in found if each.text]) for tier, found in zip(tiers, intervals)]
+    def __init__(self, content: bytes, path: str) -> None:
+        self.text = _decoded(content, path)
+        self._tokens = (token for token in TOKEN.finditer(self.text) if token[1])
+        self.tiers: List[Tier] = []  # Those of points mark no stretch of speech, and have no annotations.
+        self.intervals: List[Tuple[int, int, Annotation]] = []  # empty ones too, after their tier and label's place
+        try:
+            _, _, start, end, self.tier_count = self._take(5)
+            self.span = float(start[0]), float(end[0])
+            if int(self.tier_count[0]) > MAX_TIERS:
+                raise UserError(f"{path} has {self.tier_count[0]} tiers, over the limit of {MAX_TIERS}.")
+            for _ in range(int(self.tier_count[0])):
+                self._read_tier()
+            if self._take(1):
+                raise ValueError("There is more than it states.")
+        except ValueError:
+            raise UserError(f"{path} is cut short or damaged. See whether Praat opens it, and save it there.") from None
+        if self.span[0] < 0:
+            raise UserError(f"{path} starts at {start[0]} s. Shift its times in Praat to start with the recording.")
+
+    def _take(self, count: int) -> List[Match[str]]:
+        return list(islice(self._tokens, count))
+
+    def _read_tier(self) -> None:
+        kind, name, _, _, size = self._take(5)
+        tier = Tier(_string(name), [])
+        for _ in range(int(size[0])):
+            if _string(kind) != "IntervalTier":
+                _, _ = self._take(2)
+                continue
+            start, end, label = self._take(3)
+            annotation = Annotation(float(start[0]), float(end[0]), _string(label))
+            self.intervals.append((len(self.tiers), label.start(), annotation))
+            if annotation.text:
+                tier.annotations.append(annotation)
+        self.tiers.append(tier)
 
 
-def textgrid_text(content: bytes, path: str) -> str:
+def _string(token: Match[str]) -> str:
+    if token[0][0] != '"':
+        raise ValueError("A number stands for a text.")
+    return token[0][1:-1].replace('""', '"').strip()
+
+
+def _decoded(content: bytes, path: str) -> str:
     if content.startswith(b"ooBinaryFile"):
         raise UserError(f'{path} is in Praat\'s binary form. In Praat, choose "Save as text file".')
     is_utf16 = content.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF16_LE))  # as Praat saves what is not ASCII
@@ -63,13 +80,3 @@ def textgrid_text(content: bytes, path: str) -> str:
     if not re.match(r'File type ?= ?"ooTextFile[^\n]*\s+[^\n]*"TextGrid"', text):
         raise UserError(f'{path} is not a TextGrid as Praat\'s "Save as text file" writes one.')
     return text
-
-
-def _as_praatio_expects(text: str) -> str:
-    """Only the third line is blank, the last is ended, and no time has an exponent or the old label `time`."""
-
-    def plain(time: Match[str]) -> str:
-        return f"{'number' if time[1] == 'time' else time[1]} = {float(time[2]):.9f}"
-
-    file_type, object_class, body = _BLANK_LINES.sub("\n", text).split("\n", 2)
-    return f"{file_type}\n{object_class}\n\n{_LABELLED_TIME.sub(plain, body)}\n"

@@ -10,12 +10,11 @@ from deepspeech_training.runtime.base.settings import setting
 
 _PLACE = re.compile(r"\{speaker(?::([1-9]\d?))?\}")
 _EXAMPLES = "'{speaker}_*', '*-{speaker}-*' or, for its first 3 characters, '{speaker:3}*'"
-SPEAKER_PATTERN_HELP = f"the speaker's place in a recording's name, as in {_EXAMPLES}"
 
 
 def speaker_pattern_setting() -> str:
     """The field for --speaker_pattern."""
-    return setting("", SPEAKER_PATTERN_HELP)
+    return setting("", f"the speaker's place in a recording's name, as in {_EXAMPLES}")
 
 
 def speaker_in(path: PurePath, pattern: str) -> str:

@@ -16,13 +16,13 @@ from deepspeech_training.corpus.splits import Shares
 from deepspeech_training.corpus.supervisions import SET_OF_WORD, Supervision
 from deepspeech_training.errors import UserError
 from deepspeech_training.importers.audio_files import Utterance, file_name
-from deepspeech_training.importers.pipeline import SHOWN_SKIPS, CorpusRules, Importer, ImportSettings, existing_folder
+from deepspeech_training.importers.pipeline import SHOWN_SKIPS, CorpusRules, Importer, existing_folder
+from deepspeech_training.importers.settings import ImportSettings
 from deepspeech_training.importers.speaker_names import speaker_in
-from deepspeech_training.importers.table_columns import Columns
+from deepspeech_training.importers.table_columns import FLAGS, Columns
 from deepspeech_training.importers.table_rows import BATCH_ROWS, DamagedTable, TableRow, read_rows
 from deepspeech_training.io.progress import counting
 from deepspeech_training.io.storage import check_destinations
-from deepspeech_training.runtime.audio.channels import channel_index
 from deepspeech_training.runtime.audio.faults import MISSING
 from deepspeech_training.runtime.audio.reading import EXTENSIONS, stated_seconds
 from deepspeech_training.runtime.base.files import is_remote
@@ -30,8 +30,7 @@ from deepspeech_training.text.corpus_rules import letters_only
 
 log = logging.getLogger(__name__)
 
-RULES = CorpusRules()
-SHARES = Shares(dev=0.1, test=0.1)
+RULES = CorpusRules(shares=Shares(dev=0.1, test=0.1))
 
 # The last three are Common Voice's, which `build` passes over.
 _SET_OF_WORD = {**SET_OF_WORD, **{name: name for name in ("validated", "invalidated", "other")}}
@@ -43,15 +42,8 @@ _TIMED_SAMPLE = 32  # rows whose times are compared with their recordings' lengt
 _PADDING_SECONDS = 1.0  # by which a clip that is cut already may differ from its times
 
 
-def import_table(
-    source: str,
-    target: str,
-    settings: ImportSettings,
-    shares: Shares = SHARES,
-    columns: Columns = Columns(),  # noqa: B008
-    audio_dir: str = "",
-) -> List[Path]:
-    """Splits that the files' names or a `split` column give are kept. Without any, `shares` are held out."""
+def import_table(source: str, target: str, settings: ImportSettings) -> List[Path]:
+    """Splits that the files' names or a `split` column give are kept. Without any, some clips are held out."""
     path = Path(os.path.abspath(source))
     if not (path.is_file() or path.is_dir()):
         raise UserError(f"{source} is not a file or a folder on this machine.")
@@ -59,13 +51,13 @@ def import_table(
     name = path.name if path.is_dir() else path.parent.name if _is_named_by_its_folder(path) else path.stem
     importer = Importer(file_name(name), target, RULES, settings, str(path))
     _refuse_replacing(importer, tables)
-    folders = [existing_folder(audio_dir)] if audio_dir else []
+    folders = [existing_folder(settings.audio_dir)] if settings.audio_dir else []
 
     sets: Dict[str, List[Supervision]] = defaultdict(list)
     doubts: Counter = Counter()  # rows by what their split says, and where they go in spite of that
     for table, split in tables.items():
         places = folders or [table.parent, path if path.is_dir() else table.parent.parent]
-        for cell, rows in _import_rows(table, columns, places, settings, importer):
+        for cell, rows in _import_rows(table, places, importer):
             home = _set_of_row(cell, split)
             sets[home] += rows
             if cell and (home != _split_in(cell) or split not in ("", home)):
@@ -80,9 +72,8 @@ def import_table(
             "The rows of the split %r (%d), which is no set or not their file's, %s.", cell[:40], count, outcome
         )
     if set(sets) <= {""}:
-        importer.write_splits(sets[""], shares)
-        return importer.finish()
-    if shares != SHARES:
+        return importer.split_and_finish(sets[""])
+    if importer.shares != RULES.shares:
         log.warning("The table has splits of its own, so --dev_fraction and --test_fraction do nothing.")
     if "" in sets:
         sets["other" if "train" in sets else "train"] += sets.pop("")
@@ -159,20 +150,18 @@ def _tables_in(root: Path) -> Dict[Path, str]:
     }
 
 
-def _import_rows(
-    table: Path, columns: Columns, places: Sequence[Path], settings: ImportSettings, importer: Importer
-) -> Iterator[Tuple[str, List[Supervision]]]:
+def _import_rows(table: Path, places: Sequence[Path], importer: Importer) -> Iterator[Tuple[str, List[Supervision]]]:
     """Clips with the split that their rows give. Audio that is inside the table is held only a batch at a time."""
-    rows, channel = _readable_rows(table, columns, settings.speaker_pattern, importer), channel_index(settings.channel)
+    rows = _readable_rows(table, importer)
     listed: List[TableRow] = []
     with counting(table.name, None, "row") as progress:
         for batch in iter(lambda: list(itertools.islice(rows, BATCH_ROWS)), []):
             listed += [row for row in batch if isinstance(row.audio, str)]
             for split, members in _by_split([row for row in batch if isinstance(row.audio, bytes)]):
-                yield split, importer.convert((_embedded(row, channel, importer) for row in members), progress)
+                yield split, importer.convert((_embedded(row, importer) for row in members), progress)
     has_spans = _times_count(table, listed, places)
     for split, members in _by_split(_without_rivals(listed, has_spans, importer)):
-        utterances = (_listed(row, has_spans, channel, places, importer) for row in members)
+        utterances = (_listed(row, has_spans, places, importer) for row in members)
         yield split, importer.convert(filter(None, utterances))
 
 
@@ -215,15 +204,16 @@ def _without_rivals(rows: Sequence[TableRow], has_spans: bool, importer: Importe
     return kept
 
 
-def _readable_rows(table: Path, columns: Columns, speaker_pattern: str, importer: Importer) -> Iterator[TableRow]:
+def _readable_rows(table: Path, importer: Importer) -> Iterator[TableRow]:
+    pattern = importer.settings.speaker_pattern
+    columns = Columns(*(getattr(importer.settings, flag.lstrip("-")) for flag in FLAGS.values()))
     try:
         for row in read_rows(table, columns, lambda origin, reason: importer.skip(origin, MALFORMED, reason)):
-            speaker = row.speaker
-            if speaker_pattern and isinstance(row.audio, bytes):
+            if pattern and isinstance(row.audio, bytes):
                 raise UserError(f"{table} holds its audio itself, so --speaker_pattern has no names to read.")
-            if speaker_pattern:
-                speaker = speaker_in(PurePosixPath(str(row.audio).replace("\\", "/")), speaker_pattern)
-            yield row._replace(speaker=speaker)
+            if pattern:
+                row = row._replace(speaker=speaker_in(PurePosixPath(str(row.audio).replace("\\", "/")), pattern))
+            yield row
     except DamagedTable as error:
         importer.skip("", "unreadable table", str(error))
 
@@ -235,19 +225,16 @@ def _by_split(rows: Sequence[TableRow]) -> Iterator[Tuple[str, List[TableRow]]]:
     yield from sets.items()
 
 
-def _embedded(row: TableRow, channel: Optional[int], importer: Importer) -> Utterance:
+def _embedded(row: TableRow, importer: Importer) -> Utterance:
     """Named by its content, so that nothing in the table says where it is written."""
     assert isinstance(row.audio, bytes)
+    channel = importer.channel
     digest = hashlib.sha256(row.audio).hexdigest()[:24] + ("" if channel is None else f"-channel{channel + 1}")
-    wav = importer.folder / f"{importer.name}-wav" / digest[:2] / f"{digest}.wav"
-    return Utterance(
-        row.origin, digest, str(wav), row.transcript, row.speaker, None, channel, row.audio, row.labelled_by
-    )
+    wav = str(importer.wavs / digest[:2] / f"{digest}.wav")
+    return Utterance(row.origin, digest, wav, row.transcript, row.speaker, None, channel, row.audio, row.labelled_by)
 
 
-def _listed(
-    row: TableRow, has_spans: bool, channel: Optional[int], places: Sequence[Path], importer: Importer
-) -> Optional[Utterance]:
+def _listed(row: TableRow, has_spans: bool, places: Sequence[Path], importer: Importer) -> Optional[Utterance]:
     assert isinstance(row.audio, str)
     if is_remote(row.audio):
         importer.skip(row.origin, MISSING, f"{row.audio} is an address, and nothing is downloaded")
@@ -259,14 +246,12 @@ def _listed(
     if has_spans and not row.span:
         importer.skip(row.origin, MALFORMED, "it has no start and end in seconds, as other rows do")
         return None
-    span = row.span if has_spans else None
+    span, channel = row.span if has_spans else None, importer.channel
     # Recordings in different folders often share a name. A long name is shortened, to leave room for the rest.
     stem = os.fsencode(Path(audio).stem)[:60].decode("utf-8", "ignore")
     name = f"{file_name(stem)}-{hashlib.sha256(os.fsencode(audio)).hexdigest()[:8]}"
-    wav = importer.folder / f"{importer.name}-wav" / wav_name(name, audio, span, channel)
-    return Utterance(
-        row.origin, audio, str(wav), row.transcript, row.speaker, span, channel, labelled_by=row.labelled_by
-    )
+    wav = str(importer.wavs / wav_name(name, audio, span, channel))
+    return Utterance(row.origin, audio, wav, row.transcript, row.speaker, span, channel, labelled_by=row.labelled_by)
 
 
 def _find(name: str, places: Sequence[Path]) -> Optional[str]:

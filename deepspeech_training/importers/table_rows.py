@@ -1,6 +1,5 @@
 """The rows of anybody's table of audio and text: Parquet, JSON Lines, or delimited text with or without a header."""
 
-import csv
 import io
 import logging
 import math
@@ -107,31 +106,26 @@ def _delimited_records(text: str, path: str, header: tables.TableHeader, columns
     places = choose_columns(header.names, columns, path)
     # Tables with bars follow LJSpeech in taking a quote for text, and so do most with tabs.
     quoted = header.separator in ",;" or text.startswith('"', header.position)
-    rows, malformed, _ = tables.read_delimited(text, path, header, places, quoted)
-    for line, _, reason in malformed:
+    table = tables.read_delimited(text, path, header, places, quoted)
+    for line, _, reason in table.malformed:
         fault(f"{path}:{line}", reason)
-    for row in rows.itertuples():
-        yield f"{path}:{row.line}", row._asdict()
+    return ((f"{path}:{row['line']}", row) for row in table.rows())
 
 
 def _split(text: str, path: str) -> _Grid:
     sample = [line for line in text[: 1 << 16].split("\n") if line.strip()]
     separator = next((each for each in "|\t;" if 2 * sum(each in line for line in sample) >= len(sample)), ",")
     quoted = separator in ",;" or all(line.startswith('"') for line in sample if separator in line)
-    reader = csv.reader(io.StringIO(text), delimiter=separator, quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE)
     lines: Dict[int, List[str]] = {}
     widths: Counter = Counter()
-    try:
-        for cells in reader:
-            if any("\n" in cell for cell in cells):
-                raise UserError(f"{path}:{reader.line_num} is within a double quote from an earlier line. Close that.")
-            filled = [place for place, cell in enumerate(cells, 1) if cell.strip()]
-            if filled:
-                widths[len(cells)] += len(filled) > 1  # A title has no say.
-                cells = cells[: filled[-1]]
-                lines[reader.line_num] = cells if quoted else list(map(tables.undo_spreadsheet_quoting, cells))
-    except csv.Error as error:
-        raise UserError(f"{path}:{reader.line_num} cannot be read: {error}.") from None
+    for line, cells in tables.split_rows(text.split("\n"), path, separator, quoted):
+        if any("\n" in cell for cell in cells):
+            raise UserError(f"{path}:{line} opens a double quote that it does not close. Close that.")
+        filled = [place for place, cell in enumerate(cells, 1) if cell.strip()]
+        if filled:
+            widths[len(cells)] += len(filled) > 1  # A title has no say.
+            cells = cells[: filled[-1]]
+            lines[line] = cells if quoted else list(map(tables.undo_spreadsheet_quoting, cells))
     if not lines:
         raise UserError(f"{path} is empty.")
     usual = max(sorted(widths), key=widths.__getitem__)

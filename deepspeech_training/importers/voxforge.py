@@ -10,18 +10,20 @@ from deepspeech_training.corpus.splits import Shares
 from deepspeech_training.errors import UserError
 from deepspeech_training.importers.audio_files import Utterance, file_name
 from deepspeech_training.importers.download import LinkRefused, download, is_served, is_url, obtain, unpack
-from deepspeech_training.importers.pipeline import CorpusRules, Importer, ImportSettings, existing_folder
+from deepspeech_training.importers.pipeline import CorpusRules, Importer, existing_folder
+from deepspeech_training.importers.settings import ImportSettings
 from deepspeech_training.importers.text_files import keyed_lines
 from deepspeech_training.text.corpus_rules import letters_only
 
 URL = "http://www.repository.voxforge1.org/downloads/SpeechCorpus/Trunk/Audio/Main/16kHz_16bit"
-SHARES = Shares(dev=0.01, test=0.01)
 MOST_DEAD_IN_A_ROW = 20
 # A higher speaking rate means a cut-off clip.
-RULES = CorpusRules(letters_only, max_seconds=20.0, min_seconds=0.5, min_seconds_per_character=0.04375)
+RULES = CorpusRules(
+    letters_only, max_seconds=20.0, min_seconds=0.5, min_seconds_per_character=0.04375, shares=Shares(0.01, 0.01)
+)
 
 
-def import_voxforge(source: str, target: str, settings: ImportSettings, shares: Shares = SHARES) -> List[Path]:
+def import_voxforge(source: str, target: str, settings: ImportSettings) -> List[Path]:
     """`source` is the URL of a page that links the .tgz archives, or a folder of them."""
     importer = Importer("voxforge", target, RULES, settings)
     utterances: List[Utterance] = []
@@ -32,7 +34,7 @@ def import_voxforge(source: str, target: str, settings: ImportSettings, shares: 
             utterances += _utterances(sitting)
         except UserError as error:  # one bad upload among thousands
             importer.skip("", "unreadable archive", str(error))
-    return importer.import_and_split(utterances, shares)
+    return importer.split_and_finish(importer.convert(utterances))
 
 
 def _sittings(source: str, importer: Importer) -> Iterator[Tuple[Path, Optional[Path]]]:

@@ -100,14 +100,11 @@ def copy_file(source: str, path: str) -> None:
         shutil.copyfileobj(original, copy, 1 << 20)
 
 
-@contextmanager
-def keeping_earlier(path: Path) -> Iterator[str]:
-    """As `staged`, for a local file that users correct. One that is there and differs is kept, as PATH.1.old."""
-    make_folder(str(path.parent))
-    with staged(str(path)) as new:
-        yield new
-        if path.is_file() and path.read_bytes() != Path(new).read_bytes():
-            log.warning("%s has changed. The earlier one is now %s.", path, os.path.basename(keep_copy(str(path))))
+def write_keeping_earlier(path: Path, content: bytes) -> None:
+    """For a local file that users correct. One that is there and differs is kept, as PATH.1.old."""
+    if path.is_file() and path.read_bytes() != content:
+        log.warning("%s has changed. The earlier one is now %s.", path, os.path.basename(keep_copy(str(path))))
+    write_file(str(path), content)
 
 
 def free_name(names: Iterable[str]) -> str:

@@ -3,6 +3,7 @@
 from typing import Iterable, Iterator, Tuple
 
 from deepspeech_training.corpus.drafts import make_mark
+from deepspeech_training.corpus.manifests import csv_bytes
 from deepspeech_training.runtime.transcripts import Segment
 from deepspeech_training.transcription.draft import Draft, relative_path
 
@@ -11,8 +12,6 @@ _COLUMNS = ("audio", "start", "end", "speaker", "text", "confidence", "draft")
 
 
 def csv_text(segments: Iterable[Segment], draft: Draft) -> Iterator[str]:
-    from deepspeech_training.corpus.manifests import csv_bytes  # It imports pandas, which --help does without.
-
     audio = relative_path(draft.audio, draft.path)
 
     def row(segment: Segment) -> Tuple[str, ...]:

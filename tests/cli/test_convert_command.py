@@ -135,7 +135,7 @@ def test_speakers_are_kept_and_bad_rows_are_named(capsys):
         ("a.csv out.tar --include b.csv --include ./b.csv", "already has a b.csv"),
         ("a.csv out.tar --include gone", "not a file"),
         ("a.csv out.sdb --sample-rate 44100", "Opus cannot store"),
-        ("a.csv out.sdb --bitrate 16", "--bitrate must be"),
+        ("a.csv out.sdb --bitrate 16", "--bitrate is 16; it must be 6000 or more"),
         ("a.csv out.csv --augment echo", "no augmentation 'echo'"),
         ("gone.wav out.wav", "no such file"),
     ],

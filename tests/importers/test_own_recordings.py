@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from deepspeech_training.importers import pipeline
 from deepspeech_training.importers.audio_files import Utterance, file_name, write_recording
 from deepspeech_training.importers.folder import find_recordings
+from deepspeech_training.io import threads
 from tests.importers.corpora import column, lay_out, noise, run_import, samples, sound, stamps
 
 SRT = "1\n00:00:00,500 --> 00:00:01,500\n“Hello,”\n— it’s me…\n\n2\n00:00:02,000 --> 00:00:03,250\nSecond\n"
@@ -219,7 +220,7 @@ def test_sigterm_ends_an_import_after_the_clip_in_hand_and_leaves_no_partial_fil
         stop.wait(10)
         return write_recording(utterances, max_seconds, stop)
 
-    monkeypatch.setattr(pipeline, "wait", lambda workers, timeout: all_started.set() or wait(workers, timeout))
+    monkeypatch.setattr(threads, "wait", lambda workers, timeout: all_started.set() or wait(workers, timeout))
     monkeypatch.setattr(pipeline, "write_recording", write_until_stopped)
     talks = lay_out(tmp_path / "talks", {"a.wav": sound(4), "a.srt": SRT})
     assert run_import("folder", talks, tmp_path / "out") == 128 + signal.SIGTERM

@@ -10,7 +10,7 @@ from deepspeech_training.aligning.script import Script
 from deepspeech_training.corpus.manifests import read_manifest
 from deepspeech_training.corpus.prepare import alphabet_from_manifests
 from deepspeech_training.importers.folder import import_folder
-from deepspeech_training.importers.pipeline import ImportSettings, Shares
+from deepspeech_training.importers.settings import ImportSettings
 from deepspeech_training.labelling.screening import Label, Screening
 from deepspeech_training.labelling.settings import LabelSettings
 from deepspeech_training.runtime.alphabet import Alphabet
@@ -59,7 +59,7 @@ def imported(folder, printed, text):
     for number, sentence in enumerate(printed):
         write_wav(str(folder / f"in/{number}.wav"), chirp(SECONDS + number / 10), RATE)
         (folder / f"in/{number}.txt").write_text(sentence, "utf-8")
-    import_folder(str(folder / "in"), str(folder / "corpus"), ImportSettings(text), Shares())
+    import_folder(str(folder / "in"), str(folder / "corpus"), ImportSettings(text, dev_fraction=0, test_fraction=0))
     return list(read_manifest(str(folder / "corpus/in.csv"))[0].transcripts)
 
 

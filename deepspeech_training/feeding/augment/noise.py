@@ -12,7 +12,7 @@ import numpy as np
 
 from deepspeech_training.corpus.clips import ClipSet
 from deepspeech_training.corpus.measure import measure, readable_clips
-from deepspeech_training.corpus.report import counted, first_few
+from deepspeech_training.corpus.report import first_few
 from deepspeech_training.errors import UserError
 from deepspeech_training.feeding.scratch import Scratch
 from deepspeech_training.io.storage import absolute
@@ -30,17 +30,8 @@ def _read_source(path: str) -> ClipSet:
     """A manifest or an SDB, an audio file, or a folder with audio files at any depth."""
     if os.path.isdir(path):
         files = sorted(str(file) for file in Path(absolute(path)).rglob("[!.]*") if is_audio_file(file.name))
-    elif is_audio_file(path):
-        files = [absolute(path)]
-    else:
-        return readable_clips(path).shortest_first()
-    clips, faults = measure(ClipSet(path, path=files, manifest=path))
-    listing = "".join(f"\n{fault.audio}: {fault.reason}" for fault in faults[:3])
-    if not clips.durations.any():
-        raise UserError(f"{path} has no audio that can be read.{listing}")
-    if not clips.durations.all():
-        log.warning("Leaving out %s of %s:%s", counted(int((clips.durations == 0).sum()), "file"), path, listing)
-    return clips.select(clips.durations > 0)
+        return readable_clips(path, files=files)
+    return readable_clips(path, files=[absolute(path)] if is_audio_file(path) else None).shortest_first()
 
 
 class NoiseSource:
