@@ -147,9 +147,9 @@ class Browser:
         element = self.call("Runtime.evaluate", expression=_element(selector))["result"]["objectId"]
         self.call("DOM.setFileInputFiles", files=[os.path.abspath(path)], objectId=element)
 
-    def drop_file(self, selector, path):
+    def drop_file(self, selector, *paths):
         x, y = self._middle(selector)
-        dragged = {"items": [], "files": [os.path.abspath(path)], "dragOperationsMask": 1}
+        dragged = {"items": [], "files": list(map(os.path.abspath, paths)), "dragOperationsMask": 1}
         for kind in "dragEnter", "dragOver", "drop":
             self.call("Input.dispatchDragEvent", type=kind, x=x, y=y, data=dragged)
 

@@ -21,6 +21,7 @@ from ..segmentation import cut_at_silences
 from ..transcripts import Segment, Transcription
 from .client import Client
 from .session import JOB_SECONDS
+from .vosk import command_fields
 
 PREFIX = "/v1/"
 TRANSCRIPTIONS, MODELS = "/v1/audio/transcriptions", "/v1/models"
@@ -172,7 +173,7 @@ class Upload:
             return web.Response(text="".join(srt_text(heard.segments)))
         if form.response_format == "vtt":
             return web.Response(text="".join(vtt_text(heard.segments)), content_type="text/vtt")
-        body: Dict[str, Any] = {"text": heard.text}
+        body: Dict[str, Any] = {"text": heard.text, **command_fields(heard.segments)}
         if form.response_format == "verbose_json":
             body.update(task="transcribe", language=self._client.settings.language, duration=round(self._seconds, 3))
             body["segments"] = [_segment_fields(number, each) for number, each in enumerate(heard.segments)]
@@ -194,8 +195,9 @@ def _segment_fields(number: int, segment: Segment) -> Dict[str, Any]:
         "id": number,
         **_times(segment.start, segment.end),
         "text": segment.text,
-        "avg_logprob": round(math.log(segment.confidence or 1.0), 4),
+        "avg_logprob": round(math.log(max(segment.confidence or 0.0, 1e-9)), 4),
         "compression_ratio": round(len(text) / len(zlib.compress(text)), 4),
+        **command_fields([segment]),
         **{"seek": 0, "tokens": [], "temperature": 0.0, "no_speech_prob": 0.0},
     }
 

@@ -91,6 +91,7 @@ class Server(Closable):
         """Serve until a signal or `stop`. `name` is the model's name or path, for the page."""
         recognizer.listen(None, self._endpointing)  # If it cannot stream, this says why.
         recognizer.warm_up()
+        recognizer.decoder.with_words([]).warm_up()  # for a client's phrase_list
         self._recognizer = recognizer
         self._name = "/".join(PurePath(name).parts[-2:])  # Most exports are called output_graph, so its folder too.
         for listener in filter(None, (self._listener, self._wyoming)):

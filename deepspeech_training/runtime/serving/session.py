@@ -9,7 +9,6 @@ from ..live.stream import LiveStream
 from ..recognizer import Recognizer
 from ..transcripts import Segment
 from .pcm import PcmBuffer
-from .phrases import favouring
 from .vosk import Config, partial_message, result_message
 
 _LEAST_SECONDS = 0.05  # Less waits for the next message: a browser's worklet sends 3 ms at a time.
@@ -21,7 +20,7 @@ class Session:
     """The state behind one connection. `advance` and `finish` compute, so they belong in a worker."""
 
     def __init__(self, recognizer: Recognizer, endpointing: EndpointSettings, format: SampleFormat) -> None:
-        self._recognizer = self._favouring = recognizer
+        self._recognizer = self._restricted = recognizer  # the second with the client's phrase_list
         self._endpointing = endpointing
         self._config = Config()
         self._audio = PcmBuffer(format)
@@ -65,10 +64,9 @@ class Session:
 
     def configure(self, given: Any) -> None:
         self._config = self._config.updated(given)
-        rate, channels, encoding, _ = self._audio.bare_format
-        self._audio.bare_format = SampleFormat(
-            self._config.sample_rate or rate, channels, self._config.encoding or encoding
-        )
+        usual = self._audio.bare_format
+        rate, encoding = self._config.sample_rate or usual.rate, self._config.encoding or usual.encoding
+        self._audio.bare_format = usual._replace(rate=rate, encoding=encoding)
 
     def add_audio(self, content: bytes) -> None:
         self._audio.add(content)
@@ -77,7 +75,11 @@ class Session:
         """Decode the next piece of the audio."""
         self._feed()
         if self._stream and not self.has_work:
-            self._partial = self._stream.partial()
+            partial = self._stream.partial()
+            has_ended = self.is_in_utterance and partial.start != self._partial.start
+            if has_ended and self._restricted.decoder.grammar and not self._ended:
+                self._ended.append(_NOTHING)  # An application may want to say that it did not understand.
+            self._partial = partial
 
     def finish(self) -> None:
         """End the utterance in hand. Any audio that follows is decoded as on a new connection."""
@@ -92,9 +94,9 @@ class Session:
         return result_message(self.take_ended(), self._config)
 
     def take_ended(self) -> List[Segment]:
-        """The utterances that have ended since the last call."""
+        """The utterances with words that have ended since the last call."""
         ended, self._ended = self._ended, []
-        return ended
+        return [utterance for utterance in ended if utterance.text]
 
     def _feed(self) -> None:
         if self._stream:
@@ -111,10 +113,13 @@ class Session:
         if self._phrases != self._config.phrases:
             self._finish_stream()
             self._phrases = self._config.phrases
-            self._favouring = favouring(self._recognizer, self._phrases)
+            decoder = self._recognizer.decoder
+            self._restricted = self._recognizer.with_decoder(
+                decoder.with_words(self._phrases) if self._phrases else decoder
+            )
         if not self._stream or self._stream_rate != self.rate:
             self._finish_stream()
-            self._stream = self._favouring.listen(self.rate, self._endpointing)
+            self._stream = self._restricted.listen(self.rate, self._endpointing)
             self._stream.max_alternatives = self._config.max_alternatives
             self._stream_rate = self.rate
             self._stream_start = self.seconds_fed

@@ -15,7 +15,6 @@ CONFIG, EOF, RESET = "config", "eof", "reset"
 MOST_ALTERNATIVES = 50
 MOST_PHRASE_CHARACTERS = 20_000
 MOST_TEXT_BYTES = 256 << 10
-_UNKNOWN_WORD = "[unk]"  # in a phrase list, it stands for all other speech
 _EOF_AS_BYTES = re.compile(rb'\{ *"eof" *: *(?:1|true) *\}\s?')
 
 
@@ -68,7 +67,7 @@ def _phrases(given: Any) -> Tuple[str, ...]:
         raise BadMessage('"phrase_list" must be a list of strings.')
     if sum(len(phrase) + 1 for phrase in given) > MOST_PHRASE_CHARACTERS:
         raise BadMessage(f'"phrase_list" may have {MOST_PHRASE_CHARACTERS} characters at most.')
-    return tuple(part.strip() for phrase in given for part in phrase.split(_UNKNOWN_WORD) if part.strip())
+    return tuple(filter(str.strip, given))
 
 
 def is_eof(content: bytes) -> bool:
@@ -99,13 +98,26 @@ def partial_message(text: str) -> str:
 
 def result_message(utterances: Sequence[Segment], config: Config) -> str:
     """One result for any number of utterances, since a message gets one reply however many it ends."""
+    command = command_fields(utterances)
     if not config.max_alternatives:
-        return _as_vosk_writes(_hypothesis(utterances, config.words, with_confidence=True))
+        return _as_vosk_writes({**command, **_hypothesis(utterances, config.words, with_confidence=True)})
     hypotheses = [
         {"confidence": round(_score(parts), 6) if parts else 1.0, **_hypothesis(parts, config.words, False)}
         for parts in _best_combinations(utterances, config.max_alternatives)
     ]
-    return _as_vosk_writes({"alternatives": hypotheses})
+    return _as_vosk_writes({**command, "alternatives": hypotheses})
+
+
+def command_fields(utterances: Sequence[Segment]) -> Dict[str, Any]:
+    """What every protocol adds to a text with --phrases: the first command, and a list if there are several."""
+    commands = [
+        {"command": each.command.name, "slots": each.command.slots, "confidence": round(each.command.confidence, 4)}
+        for each in utterances
+        if each.command
+    ]
+    if len(commands) > 1:
+        return {**commands[0], "commands": commands}
+    return commands[0] if commands else {}
 
 
 def _score(parts: Sequence[Segment]) -> float:
@@ -128,7 +140,7 @@ def _hypothesis(parts: Sequence[Segment], with_words: bool, with_confidence: boo
     for word in (word for part in parts for word in part.words) if with_words else ():
         confidence = {"conf": round(word.confidence, 6)} if with_confidence else {}
         words.append({**confidence, "end": round(word.end, 3), "start": round(word.start, 3), "word": word.text})
-    text = " ".join(part.text for part in parts if part.text)
+    text = " ".join(part.text for part in parts)
     return {"result": words, "text": text} if words else {"text": text}
 
 

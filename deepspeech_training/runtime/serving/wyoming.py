@@ -21,6 +21,7 @@ from .client import POLL_SECONDS, STOPPING, BadMessage, Client, Unavailable
 from .limits import RateLimit
 from .pcm import checked_format
 from .session import Session
+from .vosk import command_fields
 
 _MOST_JSON_BYTES = 64 << 10
 _EVENT_COST = 1 / 1000  # see RateLimit
@@ -143,7 +144,8 @@ class Exchange:
         if not session:
             return Transcript("")
         await self._client.compute(session.finish, session.next_seconds)
-        return Transcript(Transcription(tuple(session.take_ended())).text)
+        heard = Transcription(tuple(session.take_ended()))
+        return Transcript(heard.text, context=command_fields(heard.segments) or None)
 
 
 def _sample_format(chunk: Event) -> SampleFormat:

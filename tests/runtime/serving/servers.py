@@ -19,6 +19,7 @@ from deepspeech_training.runtime.serving.settings import ServerSettings
 from tests.tones import RATE, say
 
 TIMEOUT = 60  # seconds; only a failure waits so long
+PHRASES = ["{room} = ca -> hall | cc", "ab {room} -> light"]
 EOF, RESET = '{"eof" : 1}', '{"reset" : 1}'
 
 

@@ -16,6 +16,7 @@ from deepspeech_training.runtime.serving import openai as uploads
 from deepspeech_training.runtime.stream import Stream
 from tests.corpus.sounds import recoded
 from tests.runtime.serving.servers import (
+    PHRASES,
     TIMEOUT,
     audio_file,
     connect,
@@ -95,6 +96,13 @@ def test_the_clients_own_types_accept_a_verbose_answer_and_a_stream(port):
     with client_of(port) as client:
         delta, done = client.audio.transcriptions.create(model="any", file=("clip.wav", WAV), stream=True)
     assert delta.delta == done.text == "ab c cab"
+
+
+def test_with_phrases_the_answer_has_the_command_or_an_empty_text(recognizer):
+    with serving(recognizer.with_phrases(PHRASES)) as server:
+        said, other = (transcribe(server.port, audio_file(say(0.5, text, 0.5), RATE)) for text in ("ab ca", "bcbcb"))
+    assert (said.text, said.command, said.slots) == ("ab ca", "light", {"room": "hall"}) and said.confidence > 0.5
+    assert other.to_dict() == {"text": ""}
 
 
 def test_the_model_is_listed(port):

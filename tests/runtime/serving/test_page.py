@@ -1,20 +1,24 @@
 """The page at /, in Chromium."""
 
+import contextlib
 import copy
 import json
+import threading
 from dataclasses import replace
 
 import pytest
 
+from deepspeech_training.runtime.serving.session import Session
 from deepspeech_training.runtime.transcripts import TimedWord
 from tests.browser import Browser
-from tests.runtime.serving.servers import connect, serving
+from tests.runtime.serving.servers import TIMEOUT, connect, eventually, serving, stream_count
 from tests.tones import record
 
 pytestmark = pytest.mark.slow
 
 
 LINES = "[...document.querySelectorAll('.said')].map(line => line.textContent)"
+NOTES = "[...document.querySelectorAll('.note')].map(line => line.textContent)"
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
@@ -139,6 +143,101 @@ def test_the_last_words_stay_in_sight_when_a_problem_is_shown(browser, port, tmp
     browser.drop_file("#card", tmp_path / "notes.txt")
     assert "cannot read" in outcome(browser) and browser.evaluate("words.scrollTop") > 0
     assert browser.evaluate("words.scrollHeight - words.scrollTop - words.clientHeight") <= 1
+
+
+@contextlib.contextmanager
+def held_within_a_word(monkeypatch):
+    """The server's worker waits, once the page has been sent the partial text "ab"."""
+    gate, advance = threading.Event(), Session.advance
+
+    def held(session):
+        if session._partial.text.startswith("ab"):
+            gate.wait(TIMEOUT)
+        advance(session)
+
+    monkeypatch.setattr(Session, "advance", held)
+    try:
+        yield gate
+    finally:
+        gate.set()
+
+
+@pytest.fixture(scope="module")
+def long_clip(tmp_path_factory):
+    return record(tmp_path_factory.mktemp("page") / "long.wav", 0.5, "ca", 1.0, "ab", 20.0)
+
+
+def copied(browser):
+    browser.evaluate("navigator.clipboard.writeText = async text => { window.copied = text; }")
+    browser.click("#copy")
+    return browser.evaluate("window.copied")
+
+
+@pytest.mark.parametrize(
+    "fault, words", [("freezes", "stopped answering"), ("drops", "connection to the server was lost")]
+)
+def test_words_survive_a_server_that_fails_and_the_page_says_so(
+    browser, recognizer, long_clip, monkeypatch, fault, words
+):
+    with serving(recognizer) as server, held_within_a_word(monkeypatch) as gate:
+        visit(browser, server.port)
+        browser.drop_file("#card", long_clip)
+        browser.wait_for("partial.textContent == 'ab'")
+        assert copied(browser) == "ca\nab"
+        (connection,) = server._streams
+        server._loop.call_soon_threadsafe(gate.wait if fault == "freezes" else connection.abort)
+        assert words in outcome(browser) and browser.evaluate(LINES) == ["ca", "ab"]
+        (note,) = browser.evaluate(NOTES)
+        assert note.startswith("Stopped at 0:0") and "of 0:23" in note and words in note
+        browser.click("#speak")
+        browser.click("#speak")
+        assert outcome(browser) and browser.evaluate(LINES) == ["ca", "ab"]
+
+
+def test_stop_works_while_the_server_is_slow(browser, recognizer, long_clip, clip, monkeypatch):
+    with serving(recognizer) as server, held_within_a_word(monkeypatch):
+        visit(browser, server.port)
+        browser.drop_file("#card", long_clip, clip)
+        browser.wait_for("problem.textContent.includes('slow to answer')")
+        assert browser.text("#state") == "Transcribing… 1 more to come."
+        browser.click("#speak")
+        assert outcome(browser) == "Stopped." and browser.evaluate(LINES) == ["ca", "ab"]
+        stopped, waiting = browser.evaluate(NOTES)
+        assert stopped.endswith("of 0:23.") and waiting == "Not transcribed."
+
+
+def test_a_stopped_file_does_not_look_finished(browser, port, long_clip, monkeypatch):
+    with held_within_a_word(monkeypatch):
+        visit(browser, port)
+        browser.drop_file("#card", long_clip)
+        browser.wait_for("partial.textContent == 'ab'")
+        browser.click("#speak")
+    assert outcome(browser).startswith("Stopped at 0:0") and browser.evaluate(NOTES) == [browser.text("#state")]
+    eventually(lambda: stream_count(port) == 0)
+
+
+def test_stop_works_while_the_browser_asks_for_the_microphone(browser, port):
+    visit(browser, port)
+    browser.evaluate("navigator.mediaDevices.getUserMedia = () => new Promise(resolve => window.grant = resolve)")
+    browser.click("#speak")
+    browser.wait_for("Boolean(window.grant)")
+    browser.click("#speak")
+    assert outcome(browser) == "Stopped."
+    browser.evaluate("grant({getTracks: () => [{stop: () => window.isReleased = true}]})")
+    browser.wait_for("window.isReleased")
+
+
+def test_files_queue_and_copy_is_off_while_there_are_no_words(browser, port, clip, long_clip, tmp_path):
+    (tmp_path / "notes.txt").write_text("no audio")
+    visit(browser, port)
+    browser.drop_file("#card", tmp_path / "notes.txt", record(tmp_path / "quiet.wav", 1.0))
+    browser.wait_for(f"{NOTES}.length == 2")
+    assert "cannot read notes.txt" in outcome(browser) and browser.evaluate(NOTES)[1] == "No words were heard."
+    assert copied(browser) is None
+    browser.drop_file("#card", long_clip)
+    browser.drop_file("#card", clip, long_clip)
+    browser.wait_for(f"{LINES}.length == 6")
+    assert outcome(browser) == "Heard 0:23 of audio." and copied(browser) == "ca\nab\nab c\ncab\nca\nab"
 
 
 def test_another_sites_page_cannot_connect(browser, port, recognizer):

@@ -19,6 +19,7 @@ from deepspeech_training.runtime.serving.pcm import PcmBuffer
 from deepspeech_training.runtime.transcripts import Segment, TimedWord
 from tests.runtime.serving.servers import (
     EOF,
+    PHRASES,
     RESET,
     TIMEOUT,
     ask,
@@ -218,23 +219,25 @@ def test_replies_are_spaced_as_vosks_for_clients_that_search_them():
     assert message.endswith('\n  "text" : "ř\\""\n}') and '"word" : "ř' in message
 
 
-def test_a_phrase_list_sways_only_its_own_client(checkpoint, scorer, caplog):
-    """Both words that start so are in the scorer, and the audio stops before they differ."""
-    with open_recognizer(checkpoint, DecoderSettings(scorer_path=str(scorer))) as loaded, serving(loaded) as server:
-
-        def margin(**config):
-            (result,) = results(server.port, pcm(0.5, "ab"), sample_rate=RATE, max_alternatives=50, **config)
-            scores = {hypothesis["text"]: hypothesis["confidence"] for hypothesis in result["alternatives"]}
-            return scores["abc"] - scores["ab"]
-
-        plain = margin()
-        assert margin(phrase_list=["ABC [unk]", "bbb žž", "[unk]"]) > plain + 0.5
-        assert margin() == plain
-    assert "hot word" not in caplog.text
+def test_a_phrase_list_restricts_its_own_client_until_it_is_emptied(port):
+    audio = pcm(0.5, "ab ccacc ba", 1.0)
+    with connect(port, sample_rate=RATE, phrase_list=["BA ab", "žž", "[unk]"]) as websocket:
+        assert texts(speak(websocket, audio)) == ["ab [unk] ba"]
+        assert texts(results(port, audio, sample_rate=RATE)) == ["ab ccacc ba"]
+        websocket.send('{"config": {"phrase_list": ["ab", "ba"]}}')
+        assert set(texts(speak(websocket, audio))[0].split()) == {"ab", "ba"}
+        websocket.send('{"config": {"phrase_list": []}}')
+        assert texts(speak(websocket, audio)) == ["ab ccacc ba"]
 
 
-def test_without_a_scorer_a_phrase_list_changes_nothing(port):
-    assert texts(results(port, pcm(0.5, "ab"), sample_rate=RATE, phrase_list=["cab"])) == ["ab"]
+def test_with_phrases_a_result_has_the_command_and_other_speech_an_empty_text(recognizer):
+    audio = pcm(0.5, "ab ca", 1.0, "bcbcb", 1.0, "ab cc", 1.0)
+    with serving(recognizer.with_phrases(PHRASES)) as server:
+        first, other, second, _ = results(server.port, audio, sample_rate=RATE, words=False)
+        together, _ = results(server.port, audio, len(audio), sample_rate=RATE)
+    assert first == {"command": "light", "slots": {"room": "hall"}, "confidence": first["confidence"], "text": "ab ca"}
+    assert first["confidence"] > 0.5 and other == {"text": ""} and second["slots"] == {"room": "cc"}
+    assert [each["slots"] for each in together["commands"]] == [first["slots"], second["slots"]]
 
 
 @pytest.mark.parametrize(

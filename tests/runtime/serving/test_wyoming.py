@@ -12,6 +12,7 @@ from wyoming.info import Describe, Info
 from wyoming.ping import Ping, Pong
 
 from tests.runtime.serving.servers import (
+    PHRASES,
     TIMEOUT,
     audio_file,
     connect,
@@ -73,6 +74,14 @@ def test_it_describes_itself_and_answers_pings(port):
 def test_each_command_gets_one_transcript_whatever_its_pauses(port):
     commands = pcm(0.5, "ab", 0.8, " c", 0.5), pcm("cab"), pcm(1.0), b""
     assert heard(port, *map(command, commands)) == ["ab c", "cab", "", ""]
+
+
+def test_with_phrases_a_command_may_have_a_pause_and_other_speech_has_an_empty_text(recognizer):
+    with serving(recognizer.with_phrases(PHRASES), wyoming_port=0) as server:
+        replies = exchange(server.wyoming_port, command(pcm(0.5, "ab ", 0.8, "ca")), command(pcm(0.5, "bcbcb")))
+    said, other = map(Transcript.from_event, replies)
+    assert (said.text, said.context["command"], said.context["slots"]) == ("ab ca", "light", {"room": "hall"})
+    assert other == Transcript("")
 
 
 @pytest.mark.parametrize("width, subtype", [(2, "PCM_16"), (3, "PCM_24"), (4, "PCM_32")])
