@@ -19,7 +19,7 @@ Phrases = Union[str, "os.PathLike[str]", Iterable[str]]  # a file, or its lines
 
 UNKNOWN = "[unk]"
 NOWHERE, START = 0, 1
-JOIN = -1
+JOIN = 2**32 - 1  # in place of a label
 SPACE, OPEN, CLOSE, END = "space", "open", "close", "end"
 MOST_STEPS = 1_000_000  # a label or a part of a template, wherever it is used
 _MOST_BYTES = 1 << 20
@@ -43,7 +43,8 @@ class Grammar:
         self.filler = alphabet.size + 1  # a label that stands for any letter
         self.end = NOWHERE
         self.nodes = [(alphabet.size, NOWHERE, NOWHERE)] * 2  # each has its label, and the nodes before it
-        self.table = np.zeros((0, 3), np.int32)  # the same, for compiled code
+        self.table = np.zeros((0, 3), np.uint32)  # the same for compiled code, where unsigned indices are faster
+        self.joins = np.zeros(0, np.uint32)
         self._marks: Dict[int, Mark] = {}
         self._known: Dict[tuple, int] = {}  # Phrases that begin alike share their nodes.
         self._between: Dict[Tuple[int, int], Tuple[Mark, ...]] = {}
@@ -72,7 +73,8 @@ class Grammar:
         return node
 
     def finish(self, end: int) -> "Grammar":
-        self.end, self.table = end, np.array(self.nodes, np.int32)
+        self.end, self.table = end, np.array(self.nodes, np.uint32)
+        self.joins = np.flatnonzero(self.table[:, 0] == JOIN).astype(np.uint32)
         self._known.clear()
         return self
 
@@ -164,7 +166,7 @@ class _Compiler:
     def _space(self, node: int) -> int:
         """It may be left out, since an optional word leaves two of them, and speakers run words together."""
         grammar = self._grammar
-        return grammar.mark(grammar.join([node, grammar.add(grammar.space, node)]), Mark(SPACE))
+        return grammar.add(JOIN, node, grammar.add(grammar.space, node), Mark(SPACE))
 
     def _reference(self, node: int, reference: Reference) -> int:
         grammar, values = self._grammar, self._definitions.get(reference.name, [])

@@ -21,7 +21,8 @@ entry = entry_compiler([])  # `JOIN` is all that it takes from another file.
 
 # Costs are in nats. These were chosen on the Czech and Mboshi dev sets.
 _BLANK_COST = 1.0  # CTC is so sure of its blanks that it would pass over a word that the phrase lacks
-_BEAM = 80.0
+_BEAM = 40.0
+_LOOP_BEAM = 300.0  # The words so far must outlive the longest word that may be in progress.
 _STRETCH = 5  # labels. A wrong word would vanish in the mean of a long phrase, so its worst stretch counts too.
 _STRETCH_WEIGHT = 0.05
 _HALVING_COST = 3.0  # halves the confidence
@@ -48,9 +49,13 @@ def _phrase_confidence(label_costs: np.ndarray) -> float:
 @entry
 def _advance(
     table: np.ndarray,
+    joins: np.ndarray,
     frames: np.ndarray,
     costs: np.ndarray,
     trails: np.ndarray,
+    is_alive: np.ndarray,
+    best_cost: np.ndarray,
+    beam: float,
     history: np.ndarray,
     counts: np.ndarray,
 ) -> int:
@@ -61,19 +66,21 @@ def _advance(
     blank = frames.shape[1] - 2
     frame = 0
     while True:
-        limit = math.inf
-        for node in range(len(table)):
-            for side in range(2):
-                if table[node, 0] == JOIN:
-                    before = table[node, 1 if costs[table[node, 1], side] <= costs[table[node, 2], side] else 2]
+        for index in range(len(joins)):
+            node = joins[index]
+            first, second = table[node, 1], table[node, 2]
+            if is_alive[node] or is_alive[first] or is_alive[second]:
+                is_alive[node] = is_alive[first] or is_alive[second]
+                for side in range(2):
+                    before = first if costs[first, side] <= costs[second, side] else second
                     costs[node, side], trails[node, side] = costs[before, side], trails[before, side]
-                elif costs[node, side] + _BEAM < limit:
-                    limit = costs[node, side] + _BEAM
         if frame == len(frames) or counts[1] + len(table) > len(history):
             return frame
-        for node in range(len(table) - 1, 0, -1):  # backwards, so that the node before is still of the last frame
+        limit, best = best_cost[0] + frames[frame, blank] + beam, math.inf  # The best token can always stay.
+        for index in range(len(table) - 1, 0, -1):  # backwards, so that the node before is still of the last frame
+            node = np.uint32(index)
             label, before = table[node, 0], table[node, 1]
-            if label == JOIN:
+            if not (is_alive[node] or is_alive[before]) or label == JOIN:
                 continue
             if costs[node, 0] < costs[node, 1]:
                 costs[node, 1], trails[node, 1] = costs[node, 0], trails[node, 0]
@@ -88,6 +95,12 @@ def _advance(
                 costs[node, 0], trails[node, 0] = cost, counts[1]
                 counts[1] += 1
             costs[node, 0] += frames[frame, label]
+            cost = costs[node, 0] if costs[node, 0] < costs[node, 1] else costs[node, 1]
+            best = cost if cost < best else best
+            is_alive[node] = cost < limit
+            if cost >= limit:
+                costs[node, 0] = costs[node, 1] = math.inf
+        best_cost[0] = best
         counts[0] += 1
         frame += 1
 
@@ -100,6 +113,8 @@ class PhraseSearch:
         self._costs = np.full((len(grammar.table), 2), np.inf, np.float32)
         self._costs[START, 1] = 0
         self._trails = np.zeros(self._costs.shape, np.int32)
+        self._is_alive = np.isfinite(self._costs[:, 1])
+        self._best_cost = np.zeros(1)
         self._history = np.empty(4 * len(grammar.table) + 10_000, NODE)
         self._history[ROOT] = ROOT, START, -1, 0
         self._counts = np.array([0, 1])
@@ -111,7 +126,8 @@ class PhraseSearch:
         letters = np.delete(costs, [grammar.space, grammar.alphabet.size], axis=1)
         frames = np.ascontiguousarray(np.column_stack([costs, letters.min(axis=1) + np.float32(_FILLER_COST)]))
         while len(frames):
-            frames = frames[_advance(grammar.table, frames, self._costs, self._trails, self._history, self._counts) :]
+            tokens = self._costs, self._trails, self._is_alive, self._best_cost, _LOOP_BEAM if grammar.is_loop else _BEAM
+            frames = frames[_advance(grammar.table, grammar.joins, frames, *tokens, self._history, self._counts) :]
             if len(frames):
                 self._compact_history()
 

@@ -156,6 +156,7 @@ def test_a_graph_past_the_limit_is_refused(monkeypatch):
         (["one two", "Three", "[unk]"], "three three one", "three three one"),
         (["one two", "[unk]"], "please dial two someone one", "[unk] two [unk] one"),
         (["one two", "é"], "two onk", "two one"),
+        (["one", "internationalisation"], "one internat", "one one"),
         (["[unk]"], "hello", "[unk]"),
         (["é"], "hello", ""),
         (["one", "[unk]"], " ", ""),
