@@ -216,6 +216,7 @@ class _Part24(TypedDict, total=False):
     default_beta: float | None
     lm: _Text
     vocab: _Text
+    added_share: float | None
 
 class _Part25(TypedDict, total=False):
     model: _Text

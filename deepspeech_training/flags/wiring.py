@@ -246,7 +246,7 @@ def scorer_settings(flags: Flags) -> Tuple[ScorerSettings, Alphabet]:
         raise UserError("Name the scorer to write with --output.")
     for name in ("order", "top_k", "prune"):
         if name in fields and fields.get("lm"):
-            raise UserError(f"--{name} applies to --text. A model given with --lm is packaged as it is.")
+            raise UserError(f"--{name} applies to --text alone. A model given with --lm keeps its order and n-grams.")
     # Files may be separated by commas, as they are in --train_files.
     for name in ("text", "words", "dev_files"):
         fields[name] = tuple(path for item in fields.get(name, ()) for path in split_list(item))

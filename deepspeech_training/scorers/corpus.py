@@ -75,7 +75,7 @@ def read_corpus(settings: ScorerSettings, alphabet: Alphabet, dev: Sequence[Sequ
     more_words = {unit for listed in lists for unit in listed}
     spelling = ScorerSpelling(settings, alphabet)
     words, texts = read_texts(settings.text, spelling, settings.characters, settings.order, settings.top_k, more_words)
-    if not dev:
+    if texts and not dev:
         texts = [np.concatenate(texts)]
     for path, text in zip(settings.text, texts):
         if not len(text):
@@ -95,7 +95,7 @@ def sampled_corpus(units: Sequence[str], probabilities: np.ndarray, dev: Sequenc
     return TextCorpus(words, [sentences.ravel().astype(np.int32)], _tokens(dev, ids))
 
 
-def _list_model(words: Sequence[str], counts: np.ndarray) -> NgramModel:
+def list_model(words: Sequence[str], counts: np.ndarray) -> NgramModel:
     logs = np.log10(counts / counts.sum() + _NOT_LISTED).astype("f4")
     logs[words.index(START)] = 0
     return NgramModel(words, [Level(np.arange(len(words)), logs, np.zeros(len(words), "f4"))])
@@ -104,7 +104,7 @@ def _list_model(words: Sequence[str], counts: np.ndarray) -> NgramModel:
 def word_model(corpus: TextCorpus, settings: ScorerSettings) -> NgramModel:
     """The n-grams of the texts, mixed with each other and with the lists."""
     models = [estimate(corpus.words, text, settings.order, settings.prune) for text in corpus.texts]
-    models += [_list_model(corpus.words, counts) for counts in corpus.lists]
+    models += [list_model(corpus.words, counts) for counts in corpus.lists]
     if len(models) == 1:
         return models[0]
     if corpus.dev is None:

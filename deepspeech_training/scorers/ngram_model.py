@@ -1,17 +1,17 @@
 """A backoff n-gram model in the order of KenLM's trie, and that trie's binary form."""
 
 from dataclasses import dataclass
-from typing import IO, List, NamedTuple, Sequence, Tuple
+from typing import IO, List, NamedTuple, Sequence
 
 import numpy as np
 
 from deepspeech_training.runtime.decoding.kenlm_layout import header
 from deepspeech_training.runtime.decoding.ngram_lookup import word_hash
+from deepspeech_training.scorers.trie_records import RECORDS_AT_ONCE, pack
 
 UNKNOWN, START, END = SPECIAL_WORDS = ("<unk>", "<s>", "</s>")
 CAPITAL_UNKNOWN = "<UNK>"  # KenLM takes it for <unk>
 _UNIGRAM = np.dtype([("probability", "<f4"), ("backoff", "<f4"), ("pointer", "<u8")])
-_RECORDS_AT_ONCE = 1 << 16  # A multiple of 8, so that each block is whole bytes.
 
 
 class Level(NamedTuple):
@@ -69,16 +69,8 @@ def write_trie(model: NgramModel, file: IO[bytes]) -> None:
             # Adding 0 turns -0.0, which would tell KenLM that the n-gram is never a context, into 0.0.
             fields.append(((level.backoffs.astype("<f4") + 0.0).view("<u4"), 32))
             fields.append((pointers(order), len(levels[order].keys).bit_length()))
-        _write_records(fields, len(level.keys) + 1, file)
-
-
-def _write_records(fields: Sequence[Tuple[np.ndarray, int]], count: int, file: IO[bytes]) -> None:
-    """Pack (values, bits) columns into records, lowest bit first. A column that ends early is filled with zeros."""
-    for start in range(0, count, _RECORDS_AT_ONCE):
-        columns = []
-        for values, bits in fields:
-            block, part = np.zeros(min(_RECORDS_AT_ONCE, count - start), "<u8"), values[start:][:_RECORDS_AT_ONCE]
-            block[: len(part)] = part
-            columns.append(np.unpackbits(block.view(np.uint8), bitorder="little").reshape(-1, 64)[:, :bits])
-        file.write(np.packbits(np.hstack(columns), bitorder="little").tobytes())
-    file.write(bytes(8))
+        count, width = len(level.keys) + 1, sum(bits for _, bits in fields)
+        for start in range(0, count, RECORDS_AT_ONCE):
+            block = ((values[start:], bits) for values, bits in fields)
+            file.write(pack(block, min(RECORDS_AT_ONCE, count - start), width))
+        file.write(bytes(8))

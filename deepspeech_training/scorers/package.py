@@ -1,5 +1,6 @@
 """Building a `.scorer` from text, an ARPA model or a KenLM binary."""
 
+import io
 import logging
 import os
 import shutil
@@ -14,10 +15,12 @@ from deepspeech_training.io.storage import check_destinations, replacing
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.base.files import read_head
 from deepspeech_training.runtime.base.settings import given_or
-from deepspeech_training.runtime.decoding.kenlm_layout import SIGNATURE, WORD_STRINGS_FLAG, read_layout
+from deepspeech_training.runtime.decoding.kenlm_layout import SIGNATURE, TRIE, WORD_STRINGS_FLAG, Layout, read_layout
 from deepspeech_training.runtime.decoding.ngram_lookup import UNKNOWN_WORD, is_sound, log10_probability, map_ngrams
 from deepspeech_training.runtime.decoding.open_vocabulary import OpenVocabulary
 from deepspeech_training.runtime.decoding.scorer import (
+    Scorer,
+    check_alphabet,
     damage_error,
     mapped,
     read_scorer,
@@ -28,11 +31,12 @@ from deepspeech_training.runtime.decoding.scorer import (
     unit_labels,
     word_id,
 )
-from deepspeech_training.runtime.decoding.settings import OpenWeights, check_weight
-from deepspeech_training.runtime.decoding.vocabulary import serialize_vocabulary
+from deepspeech_training.runtime.decoding.settings import DEFAULT_ALPHA, DEFAULT_BETA, OpenWeights, check_weight
+from deepspeech_training.runtime.decoding.vocabulary import all_units, serialize_vocabulary
 from deepspeech_training.scorers.arpa import read_arpa
 from deepspeech_training.scorers.corpus import TextCorpus, read_corpus, read_dev, sampled_corpus, word_model
 from deepspeech_training.scorers.coverage import advice_on_unknown_words, describe_share
+from deepspeech_training.scorers.extension import Extension
 from deepspeech_training.scorers.ngram_model import NgramModel, write_trie
 from deepspeech_training.scorers.open_models import build_open_vocabulary
 from deepspeech_training.scorers.reading import read_lines
@@ -42,6 +46,7 @@ from deepspeech_training.scorers.tokens import split_by_spelling
 
 log = logging.getLogger(__name__)
 
+_MOST_WORDS_WITHOUT_NGRAMS = 2_000_000
 _LEAST_UNKNOWN_SHARE = 0.005  # A text that repeats itself says nothing of how common new words are.
 
 
@@ -60,6 +65,7 @@ class _WordModel(NamedTuple):
     write: Callable[[IO[bytes]], None]  # writes the KenLM binary
     unigram: Callable[[str], Tuple[int, float]]  # a word's id and probability
     corpus: Optional[TextCorpus] = None
+    weights: Tuple[float, float] = (DEFAULT_ALPHA, DEFAULT_BETA)
 
 
 def build_scorer(settings: ScorerSettings, alphabet: Alphabet) -> BuiltScorer:
@@ -92,14 +98,14 @@ def build_scorer(settings: ScorerSettings, alphabet: Alphabet) -> BuiltScorer:
 def _write_scorer(settings: ScorerSettings, alphabet: Alphabet) -> BuiltScorer:
     with replacing(settings.output) as file:
         dev = read_dev(settings, alphabet)
-        source = _estimate(settings, alphabet, dev) if settings.text else _existing_model(settings, alphabet)
+        source = _existing_model(settings, alphabet) if settings.lm else _estimate(settings, alphabet, dev)
         units, _ = split_by_spelling(source.words, alphabet, settings.vocab or settings.lm)
         if settings.characters:
             example = next((unit for unit in units if len(split_units(unit, alphabet, True)) > 1), None)
             if example:
                 raise UserError(f"{settings.lm} has words, such as {example!r}, not characters. Add --units words.")
         source.write(file)
-        file.write(trailer(settings.characters, settings.alpha, settings.beta))
+        file.write(trailer(settings.characters, *map(given_or, (settings.alpha, settings.beta), source.weights)))
         entries = (unit_labels(alphabet, unit, settings.characters) for unit in units)
         file.write(serialize_vocabulary(entries, file.tell()))
         unknown_share = _report_unknown_words(dev, units, settings) if dev else None
@@ -197,11 +203,20 @@ def _existing_model(settings: ScorerSettings, alphabet: Alphabet) -> _WordModel:
         model = read_arpa(path, spelling.as_trained)
         spelling.report()
         words = _listed_words(settings, alphabet, set(model.words).__contains__) if settings.vocab else model.words
-        return _in_memory(model, words)
-    if settings.drop_unknown_characters and not settings.vocab:
+        if not settings.adds_to_lm:
+            return _in_memory(model, words)
+        trie = io.BytesIO()
+        write_trie(model, trie)
+        data = np.frombuffer(trie.getvalue(), np.uint8)
+        return _extended(settings, alphabet, data, read_layout(data), words)
+    if settings.drop_unknown_characters and not (settings.vocab or settings.adds_to_lm):
         log.warning("--drop_unknown_characters cannot change the words of a KenLM binary. Give its ARPA file or text.")
     with mapped(path) as data:
-        layout = read_layout(data)
+        return _binary_model(settings, alphabet, data)
+
+
+def _binary_model(settings: ScorerSettings, alphabet: Alphabet, data: np.ndarray) -> _WordModel:
+    path, layout = settings.lm, read_layout(data)
     ngrams = map_ngrams(data, layout)
     if not is_sound(ngrams):
         raise damage_error(path)
@@ -209,15 +224,20 @@ def _existing_model(settings: ScorerSettings, alphabet: Alphabet) -> _WordModel:
     def is_known(word: str) -> bool:
         return word_id(ngrams, word.encode("utf-8")) > UNKNOWN_WORD
 
+    weights = DEFAULT_ALPHA, DEFAULT_BETA
     if settings.vocab:
         words = _listed_words(settings, alphabet, is_known)
     elif layout.has_word_strings:
-        words = list(filter(is_known, set(data[layout.end :].tobytes().decode("utf-8", "replace").split("\0"))))
+        words = sorted(filter(is_known, set(data[layout.end :].tobytes().decode("utf-8", "replace").split("\0"))))
         if len(words) < layout.word_count:
             log.warning("%s names only %d of its %d words; it may be truncated.", path, len(words), layout.word_count)
-        words.sort()
+    elif layout.end < len(data):
+        scorer = read_scorer(path)
+        words, weights = list(filter(is_known, _words_of(scorer, settings, alphabet))), (scorer.alpha, scorer.beta)
     else:
         raise UserError(f"{path} does not hold the spellings of its words. List them in a file, and add --vocab FILE.")
+    if settings.adds_to_lm:
+        return _extended(settings, alphabet, data, layout, words)._replace(weights=weights)
 
     def copy(file: IO[bytes]) -> None:
         file.write(data[:WORD_STRINGS_FLAG].tobytes() + b"\0")
@@ -227,7 +247,33 @@ def _existing_model(settings: ScorerSettings, alphabet: Alphabet) -> _WordModel:
         index = word_id(ngrams, word.encode("utf-8"))
         return index, 10 ** log10_probability(ngrams, np.array([index], np.int32), 1)
 
-    return _WordModel(layout.counts, words, copy, unigram)
+    return _WordModel(layout.counts, words, copy, unigram, weights=weights)
+
+
+def _words_of(scorer: Scorer, settings: ScorerSettings, alphabet: Alphabet) -> List[str]:
+    """Its language model has only their hashes, so they are read from its vocabulary."""
+    check_alphabet(scorer, alphabet)
+    if scorer.open_vocabulary:
+        fate = "is made again without its text, and is then weaker" if settings.open_vocabulary else "is left out"
+        log.warning("The open vocabulary of %s %s. If you have its text, build from that.", scorer.path, fate)
+    units = all_units(scorer.vocabulary, scorer.layout.counts[0] + _MOST_WORDS_WITHOUT_NGRAMS)
+    return sorted(alphabet.decode(labels).rstrip(" ") for labels in units)
+
+
+def _extended(
+    settings: ScorerSettings, alphabet: Alphabet, data: np.ndarray, layout: Layout, words: Sequence[str]
+) -> _WordModel:
+    if layout.kind < TRIE:
+        raise UserError(f"{settings.lm} is a probing model, which keeps no n-grams to add to. Give a trie or its ARPA.")
+    corpus = read_corpus(replace(settings, order=len(layout.counts)), alphabet, [])
+    extension = Extension(data, layout, corpus, settings)
+    logs = extension.unigram_logs()
+
+    def unigram(word: str) -> Tuple[int, float]:
+        index = extension.word_id(word)
+        return index, 10 ** logs[index]
+
+    return _WordModel(extension.counts, sorted({*words, *corpus.words}), extension.write, unigram)
 
 
 def _listed_words(settings: ScorerSettings, alphabet: Alphabet, is_known: Callable[[str], bool]) -> List[str]:

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import Optional, Tuple
 
 from deepspeech_training.errors import UserError
-from deepspeech_training.runtime.base.settings import ANY, POSITIVE, REQUIRED, Settings, setting
+from deepspeech_training.runtime.base.settings import ANY, FRACTION, POSITIVE, REQUIRED, Settings, setting
 from deepspeech_training.runtime.decoding.kenlm_layout import MAX_ORDER
 from deepspeech_training.runtime.decoding.settings import DEFAULT_ALPHA, DEFAULT_BETA, WEIGHTS
 from deepspeech_training.text.number_languages import require_number_words
 from deepspeech_training.text.replacements import Replacements, read_replacements
 
 _MOST_MIXED = 16
+_FROM_LM = "From a language model"
 
 
 def _parse_counts(text: str) -> Tuple[int, ...]:
@@ -23,7 +24,7 @@ def _parse_counts(text: str) -> Tuple[int, ...]:
 
 @dataclass(frozen=True)
 class ScorerSettings(Settings):
-    """Give `text` to estimate a model, or `lm` to package one. With `characters`, the scorer is in bytes mode."""
+    """Give `text` to estimate a model, `lm` to package one, or both to add to it. `characters` is bytes mode."""
 
     GROUP = "The scorer"
 
@@ -42,11 +43,18 @@ class ScorerSettings(Settings):
         parse=_parse_counts,
         group="From text",
     )
-    lm: str = setting("", "an ARPA model (.gz too) or a KenLM binary", group="From a language model")
-    vocab: str = setting("", "the words that may be output, if not all of the model's", group="From a language model")
+    lm: str = setting(
+        "", "an ARPA model (.gz too), a KenLM binary or a scorer; --text and --words add to it", group=_FROM_LM
+    )
+    vocab: str = setting("", "the words that may be output, if not all of the model's", group=_FROM_LM)
+    added_share: Optional[float] = setting(
+        None, "the weight of what is added; by default, by its length", (1e-9, FRACTION[1]), shown=0.0, group=_FROM_LM
+    )
     characters: bool = False
-    alpha: float = setting(DEFAULT_ALPHA, "stored weight", WEIGHTS, flag="default_alpha")
-    beta: float = setting(DEFAULT_BETA, "stored word bonus", WEIGHTS, flag="default_beta")
+    alpha: Optional[float] = setting(
+        None, "stored weight, if not a scorer's own", WEIGHTS, "default_alpha", DEFAULT_ALPHA
+    )
+    beta: Optional[float] = setting(None, "stored word bonus, likewise", WEIGHTS, "default_beta", DEFAULT_BETA)
     drop_unknown_characters: bool = setting(False, "remove characters that the alphabet lacks, as in training")
     open_vocabulary: bool = setting(False, "let the built-in decoder output words that the scorer lacks")
     words: Tuple[str, ...] = setting(
@@ -74,20 +82,26 @@ class ScorerSettings(Settings):
         group="From text",
     )
 
+    @property
+    def adds_to_lm(self) -> bool:
+        return bool(self.lm and (self.text or self.words))
+
     def __post_init__(self) -> None:
         super().__post_init__()
         require_number_words(self.language)
-        if self.lm and not self.dev_files and (self.language or self.replacements):
+        if self.lm and not (self.dev_files or self.adds_to_lm) and (self.language or self.replacements):
             raise UserError("--language and --replace change text, and cannot change the words of --lm.")
-        if self.words and not self.text:
+        if self.words and not (self.text or self.lm):
             raise UserError(
                 "--words widens the vocabulary of --text. If a plain list is all you have, give it as that."
             )
         if self.dev_files and len(self.text) + len(self.words) > _MOST_MIXED:
             raise UserError(f"With --dev_files each file gets a weight, and {_MOST_MIXED} may. Join those of a kind.")
-        if bool(self.text) == bool(self.lm):
+        if not (self.text or self.lm):
             raise UserError("Give either --text, to estimate a language model, or --lm, to package one.")
-        if self.vocab and self.text:
+        if self.added_share and not self.adds_to_lm:
+            raise UserError("--added_share is the weight of --text and --words that are added to an --lm.")
+        if self.vocab and not self.lm:
             raise UserError("--vocab goes with --lm. To limit the words taken from a text, use --top_k.")
         if not 2 <= self.order <= MAX_ORDER:
             raise UserError(f"--order is {self.order}; the clients read orders 2 to {MAX_ORDER}.")

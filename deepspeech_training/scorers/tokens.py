@@ -71,6 +71,8 @@ def read_texts(
 
     Words that the alphabet cannot spell, or that are not among the `top_k` commonest, become <unk>.
     """
+    if not paths:
+        return in_id_order([START, END, *more_words]), []
     # The sentence marks are ids 0 and 1, under keys that no word can be.
     seen: Dict[str, int] = defaultdict(count(2).__next__, {" start": 0, " end": 1})
     raw, limit = array("i"), _most_tokens(order)

@@ -72,6 +72,22 @@ def accepts(vocabulary: Vocabulary, labels: Iterable[int]) -> bool:
     return bool(states["weight"][state] < np.inf)
 
 
+def all_units(vocabulary: Vocabulary, most: int) -> List[Tuple[int, ...]]:
+    """Every entry, as labels. Raises Damaged if it has more than `most`, as one with a loop does."""
+    firsts, counts, weights = (vocabulary.states[field].tolist() for field in ("first", "arcs", "weight"))
+    arcs = list(zip((vocabulary.arcs["label"] - 1).tolist(), vocabulary.arcs["target"].tolist()))
+    units = []
+    pending: List[Tuple[Tuple[int, ...], int]] = [((), vocabulary.start)]
+    while pending:
+        labels, state = pending.pop()
+        if weights[state] < np.inf or not counts[state]:
+            units.append(labels)
+        pending += [((*labels, label), target) for label, target in arcs[firsts[state] : firsts[state] + counts[state]]]
+        if len(units) > most or len(labels) > 4 * LONGEST_UNIT:
+            raise Damaged("its vocabulary does not end")
+    return units
+
+
 def sample_units(vocabulary: Vocabulary, count: int) -> Dict[int, List[List[int]]]:
     """For each label in use, up to `count` entries that hold it, as labels."""
     states, arcs, start = vocabulary
