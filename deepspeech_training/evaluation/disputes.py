@@ -72,6 +72,20 @@ class Ranking(NamedTuple):
     clips: ClipSet
     disputes: List[Dispute]
 
+    @property
+    def median(self) -> float:
+        return self.disputes[len(self.disputes) // 2].score
+
+    @property
+    def caution(self) -> str:
+        """Empty unless the ranking says little."""
+        if self.median <= _HOPELESS:
+            return ""
+        return (
+            f"The model disputes most transcripts of {self.clips.name}. Either it is too weak for this speech, and "
+            "the ranking says little, or the transcripts are out of step with the audio."
+        )
+
 
 class _Alignment(NamedTuple):
     """One run of the network over a clip, set against its transcript. Costs are negative log probabilities."""
@@ -260,10 +274,7 @@ def rank_disputes(network: AcousticModel, clips: ClipSet) -> Ranking:
             disputes += judge.judge(batch, indices, clips)
             progress.update(len(indices))
     disputes.sort(key=lambda dispute: (-dispute.score, dispute.index))
-    if disputes[len(disputes) // 2].score > _HOPELESS:
-        log.warning(
-            "The model disputes most transcripts of %s. Either it is too weak for this speech, and the ranking says "
-            "little, or the transcripts are out of step with the audio.",
-            clips.name,
-        )
-    return Ranking(clips, disputes)
+    ranking = Ranking(clips, disputes)
+    if ranking.caution:
+        log.warning("%s", ranking.caution)
+    return ranking

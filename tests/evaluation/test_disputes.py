@@ -115,6 +115,20 @@ def test_a_set_that_is_out_of_step_gets_a_warning(tmp_path, run, checkpoint):
     assert "out of step" not in run("check", tones.manifest(tmp_path, RIGHT), "--model", checkpoint)
 
 
+def test_the_page_has_an_index_the_warning_and_each_clips_line(tmp_path, monkeypatch, run, checkpoint):
+    monkeypatch.chdir(tmp_path)
+    tones.manifest(tmp_path, [("ab ab ab aba", "cc c cc c cc")], "wrong")
+    tones.manifest(tmp_path, [*RIGHT[:2], ("cab", "ab ca"), *RIGHT[2:]], "right")
+    run("check", "wrong.csv", "right.csv", "--model", checkpoint, "--write_page", "page.html")
+    index, wrong, right = Path("page.html").read_text("utf-8").split("<section>")
+    assert re.findall(r'href="#(\w+)"><bdi>(\w+)', index) == [("set0", "wrong"), ("set1", "right")]
+    assert 'id="set0"' in wrong and 'id="set1"' in right and index.count("may say little") == 1
+    assert "out of step" in wrong and "out of step" not in right
+    line, manifest = re.search(r"edit <b>line (\d+)</b> of <bdi>(.*?)</bdi>", right).groups()
+    assert manifest == str(tmp_path / "right.csv")
+    assert Path(manifest).read_text().splitlines()[int(line) - 1].endswith(",cab")
+
+
 @pytest.mark.parametrize(
     "text, flags, words",
     [
