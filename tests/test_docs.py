@@ -149,6 +149,10 @@ class Reader:
         command = re.sub(f"^{OUR_COMMAND}", "python -m deepspeech_training", command)
         command += "".join(f" {flags}" for start, flags in QUICK.items() if f"_training {start} " in command)
         program, *words = shlex.split(command, comments=True)
+        if program == "curl":
+            address = [word.replace(PRINTED_ADDRESS, self.address) for word in words]
+            print(subprocess.check_output([program, "--fail", "--silent", *address], text=True))
+            return
         assert program == "python"
         if words[:3] == ["-m", "pip", "install"]:
             offline = "--no-deps", "--no-index", "--ignore-requires-python"  # A wheel asks for 3.9, but runs on 3.7.
@@ -175,6 +179,7 @@ class Reader:
 
 def test_the_examples_run_one_after_another(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("no_proxy", "*")
     monkeypatch.setattr(package, "try_package", lambda *arguments: 0.0)  # The examples run the package themselves.
     spoken = write_inputs()
     runnable = [each for each in examples() if each.language in ("sh", "python") and not each.code.startswith(NOT_RUN)]
@@ -194,7 +199,7 @@ def test_the_examples_run_one_after_another(tmp_path, monkeypatch, capsys):
 
 
 def test_every_block_names_its_language_and_few_are_not_run():
-    assert {example.language for example in examples()} <= {"sh", "python", "text", "json", "nginx"}
+    assert {example.language for example in examples()} <= {"sh", "python", "text", "json", "nginx", "html"}
     assert sum(example.code.startswith(NOT_RUN) for example in examples()) <= 8
 
 

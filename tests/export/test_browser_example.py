@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import threading
 from dataclasses import replace
@@ -132,6 +133,17 @@ def test_a_wrong_model_or_recording_gets_a_message_and_the_page_goes_on(page, tm
     assert choose(page, "#recording", EXAMPLE / "package.json").startswith("Failed")
     assert choose(page, "#recording", tones.record(tmp_path / "said.wav", "cab")) == "Done."
     assert page.text("#text") == "cab"
+
+
+def test_the_manuals_page_runs_as_it_is_printed(page, site):
+    (printed,) = re.findall(r"```html\n(.*?)```", (ROOT / "docs/shipping.md").read_text("utf-8"), re.DOTALL)
+    (site / "own.html").write_text(printed, "utf-8")
+    exported(TONES, site, "onnx_audio_int8")
+    with Browser(microphone=tones.record(site / "repeated.wav", *[0.5, "abc"] * 10)) as browser:
+        browser.open(page.evaluate("new URL('own.html', location).href"))
+        browser.click("#speak")
+        browser.wait_for("document.querySelector('#text').textContent.includes('abc')")
+        assert [error for error in browser.errors if "favicon" not in error] == []
 
 
 _PROBABILITIES = """(async () => {
