@@ -126,7 +126,13 @@ class PhraseSearch:
         letters = np.delete(costs, [grammar.space, grammar.alphabet.size], axis=1)
         frames = np.ascontiguousarray(np.column_stack([costs, letters.min(axis=1) + np.float32(_FILLER_COST)]))
         while len(frames):
-            tokens = self._costs, self._trails, self._is_alive, self._best_cost, _LOOP_BEAM if grammar.is_loop else _BEAM
+            tokens = (
+                self._costs,
+                self._trails,
+                self._is_alive,
+                self._best_cost,
+                _LOOP_BEAM if grammar.is_loop else _BEAM,
+            )
             frames = frames[_advance(grammar.table, grammar.joins, frames, *tokens, self._history, self._counts) :]
             if len(frames):
                 self._compact_history()

@@ -18,6 +18,8 @@ TOO_BIG = b"The message is larger than --max_message_bytes."
 _MAX_HEAD_BYTES = 32 << 10
 _MAX_UNSENT_BYTES = 1 << 20
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
+# Java offers HTTP/2 so in every request, and aiohttp 3.8 then loses the body.
+_OFFER_OF_HTTP_2 = re.compile(rb"(?im)^upgrade: *h2c\r?\n")
 _CLOSE_AS_TOO_BIG = struct.pack(">BBH", 0x88, 2 + len(TOO_BIG), WSCloseCode.MESSAGE_TOO_BIG) + TOO_BIG
 
 # Parsing holds the interpreter's lock, which recognition needs at every step. So a client gets a few percent of it.
@@ -150,7 +152,9 @@ class Connection(asyncio.Protocol):
         end = _END_OF_HEAD.search(self._unread, 0, _MAX_HEAD_BYTES)
         if end:
             self._forward_part = None
-            return self._forward_bytes(end.end())
+            size = end.end()
+            self._unread[:size] = head = _OFFER_OF_HTTP_2.sub(b"", self._unread[:size])
+            return self._forward_bytes(len(head))
         if len(self._unread) >= _MAX_HEAD_BYTES:
             self.abort()
         return False

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import math
+import os
 import tempfile
 import zlib
 from functools import partial
@@ -31,6 +32,7 @@ _FILE = "file"  # the field
 _USAGE = f"Send a form with the audio in its field `file`, as in: curl -F file=@clip.wav ADDRESS{TRANSCRIPTIONS}"
 _CHUNK_BYTES = 32 << 10
 _MOST_FIELDS = 100
+_LONGEST_NAME = 256
 _MALFORMED = (ValueError, AssertionError, KeyError, HttpProcessingError, web.RequestPayloadError)  # as aiohttp's vary
 
 _Fields = Dict[str, List[str]]
@@ -86,7 +88,8 @@ class Upload:
                 with contextlib.closing(self._blocks(file)) as blocks:
                     response = self._response(await self._transcribe(blocks), form)
             except AudioError as error:
-                raise web.HTTPBadRequest(text=str(error)) from None
+                is_a_name = os.fstat(file.fileno()).st_size < _LONGEST_NAME  # as when curl's @ is left out
+                raise web.HTTPBadRequest(text=f"{error}. {_USAGE}" if is_a_name else str(error)) from None
         if self._warning:
             response.headers["X-Warning"] = json.dumps(self._warning)
         return response
@@ -150,7 +153,9 @@ class Upload:
     async def _transcribe(self, blocks: Iterator[np.ndarray]) -> Transcription:
         rate = self._recognizer.sample_rate
         size = int(JOB_SECONDS * rate)
-        pieces = cut_at_silences(blocks, rate, self._recognizer.cutting.aggressiveness)
+        # Half a command is rejected, so with phrases only a long pause cuts.
+        aggressiveness = 0 if self._recognizer.decoder.grammar else self._recognizer.cutting.aggressiveness
+        pieces = cut_at_silences(blocks, rate, aggressiveness)
         segments: List[Segment] = []
         while True:
             # Not in a worker, since a long silence is decoded in one call.

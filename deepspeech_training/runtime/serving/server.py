@@ -8,6 +8,7 @@ import math
 import signal
 import threading
 import time
+import warnings
 from functools import partial
 from pathlib import PurePath
 from typing import Awaitable, Callable, Dict, Iterator, Optional, Set, cast
@@ -97,6 +98,7 @@ class Server(Closable):
         for listener in filter(None, (self._listener, self._wyoming)):
             listener.listen()
         logging.getLogger("aiohttp.websocket").setLevel(logging.ERROR)  # It warns of each client with a subprotocol.
+        warnings.filterwarnings("ignore", module="aiohttp.multipart")  # and of each odd header in a form
         with contextlib.closing(Workers(usable_cores())) as self._workers:
             asyncio.run(self._serve())
 

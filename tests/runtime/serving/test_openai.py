@@ -99,8 +99,9 @@ def test_the_clients_own_types_accept_a_verbose_answer_and_a_stream(port):
 
 
 def test_with_phrases_the_answer_has_the_command_or_an_empty_text(recognizer):
+    spoken = ["ab ", 0.6, "ca"], ["bcbcb"]
     with serving(recognizer.with_phrases(PHRASES)) as server:
-        said, other = (transcribe(server.port, audio_file(say(0.5, text, 0.5), RATE)) for text in ("ab ca", "bcbcb"))
+        said, other = (transcribe(server.port, audio_file(say(0.5, *parts, 0.5), RATE)) for parts in spoken)
     assert (said.text, said.command, said.slots) == ("ab ca", "light", {"room": "hall"}) and said.confidence > 0.5
     assert other.to_dict() == {"text": ""}
 
@@ -111,7 +112,9 @@ def test_the_model_is_listed(port):
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not on PATH")
-@pytest.mark.parametrize("options", [[], ["-H", "Transfer-Encoding: chunked"]], ids=["expect", "chunked"])
+@pytest.mark.parametrize(
+    "options", [[], ["-H", "Transfer-Encoding: chunked"], ["--http2"]], ids=["expect", "chunked", "upgrade"]
+)
 def test_curl_with_a_file_of_some_megabytes(port, tmp_path, options):
     (tmp_path / "clip.wav").write_bytes(audio_file(say(4, "ab", 4, rate=192000), 192000))
     command = ["curl", "-sS", *options, "-F", "file=@clip.wav", f"http://127.0.0.1:{port}{PATH}"]
@@ -145,7 +148,7 @@ def test_a_part_may_state_its_length(port):
     [
         (form(part("model", b"a")), "There is no file"),
         (form(part("file", b"")), "has no bytes"),
-        (form(part("file", b"clip.wav")), "undecodable"),
+        (form(part("file", b"clip.wav")), "file=@clip.wav"),
         (form(part("file", b"#EXTM3U\n#EXTINF:1,\nclip.wav\n")), "never opened"),
         (form(part("file", b"ffconcat version 1.0\nfile clip.wav\n")), "never opened"),
         (form(part("file", WAV), part("file", WAV)), "several files"),
