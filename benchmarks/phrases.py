@@ -28,7 +28,7 @@ from deepspeech_training.runtime.decoding.settings import DecoderSettings
 from deepspeech_training.runtime.recognizer import Recognizer
 from deepspeech_training.searching.job import search
 from deepspeech_training.searching.settings import SearchSettings
-from deepspeech_training.searching.spotting import Spotter
+from deepspeech_training.searching.spotting import Background, Spotter
 
 PHRASES = 100
 SHORTEST_WORD = 5
@@ -51,9 +51,7 @@ def commands(free: Recognizer, phrases: Decoder, audio: List[np.ndarray], texts:
         for samples, each, kind in zip(audio, found, outcomes)
         if kind == "right"
     ]
-    print(
-        f"  {sum(map(bool, phrases.decode_batch(free.network.run_on_audio(halves))))} of {len(halves)} halves accepted"
-    )
+    print(f"  {sum(map(bool, phrases.decode_batch(free.network.run_on_audio(halves))))} of {len(halves)} halves accepted")
     own = cpu_seconds(lambda: phrases.decode_batch(clips))
     for width in 100, 1024:
         seconds = cpu_seconds(lambda: free.decoder.with_beam_width(width).decode_batch(clips))  # noqa: B023
@@ -72,10 +70,13 @@ def words(free: Recognizer, audio: List[np.ndarray], texts: List[str]) -> None:
     precision = right / sum(grepped.values())
     print(f"  grep finds {right} of {sum(said.values())} occurrences of {len(wanted)} words, {precision:.0%} precise")
 
-    spotters = [Spotter(clip, alphabet) for clip in clips]
-    hits = [
-        (hit[0], word, clip) for clip, each in enumerate(spotters) for word in wanted for hit in each.find(word, 0.4)
-    ]
+    spotters, background = [Spotter(clip, alphabet) for clip in clips], Background(alphabet)
+    for clip in clips:
+        background.add(clip.argmax(axis=1))
+    hits = []
+    for word in wanted:
+        surprise = background.surprise(word)
+        hits += [(hit[0], word, clip) for clip, each in enumerate(spotters) for hit in each.find(word, surprise, 0.4)]
     hits.sort(reverse=True)
     seen: Counter = Counter()
     is_right = []

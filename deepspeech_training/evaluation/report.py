@@ -74,6 +74,9 @@ def analysis_lines(result: SetResult, analysis: Analysis) -> Iterator[str]:
     errors, edits = result.errors, ", ".join(f"{count} {kind}" for kind, count in analysis.word_edits.items())
     if result.condition:
         yield f"Condition: {describe_condition(result.condition)}"
+    if any(clip.outcome for clip in result.clips):
+        yield from (*command_lines(result), RULE)
+        return
     yield from scope_lines(result, analysis)
     yield f"Of {errors.word_length} words: {edits}"
     yield f"{'By clip length':<16}{'clips':>8}{'words':>9}{'word errors':>14}{'character errors':>19}"
@@ -85,7 +88,6 @@ def analysis_lines(result: SetResult, analysis: Analysis) -> Iterator[str]:
             yield f"Commonest {name} errors: {', '.join(listed)}"
     if result.unknown_words:
         yield from filter(None, (result.unknown_words.summary, result.unknown_words.advice))
-    yield from command_lines(result)
     yield RULE
 
 

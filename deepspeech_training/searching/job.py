@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-from contextlib import suppress
 from pathlib import Path
 from typing import Dict, Iterator, List, Sequence
 
@@ -21,7 +20,7 @@ from deepspeech_training.runtime.decoding.grammar import spoken_text
 from deepspeech_training.runtime.recognizer import Recognizer
 from deepspeech_training.searching.hits import Hit, check_replaceable, write_hits
 from deepspeech_training.searching.settings import SearchSettings
-from deepspeech_training.searching.spotting import Spotter
+from deepspeech_training.searching.spotting import Background, Spotter
 from deepspeech_training.transcription.tasks import recordings_in
 
 log = logging.getLogger(__name__)
@@ -66,27 +65,40 @@ def _run_network(recognizer: Recognizer, path: str, settings: SearchSettings, pr
     return np.concatenate(parts)
 
 
-def _frames(recognizer: Recognizer, path: str, kept: Path, settings: SearchSettings, progress: Progress) -> np.ndarray:
-    with suppress(OSError, ValueError, EOFError):  # What is missing or damaged is made again.
-        return np.load(kept, allow_pickle=False)
-    frames = _run_network(recognizer, path, settings, progress)
-    try:
-        with replacing(str(kept)) as file:
-            np.save(file, frames)
-    except (OSError, UserError) as error:
-        log.warning("The next search of %s will be as slow, since nothing could be kept: %s", path, error)
-    return frames
+def _keep_frames(
+    recognizer: Recognizer, paths: List[str], settings: SearchSettings, background: Background
+) -> Dict[str, Path]:
+    """For each recording that can be read, the file in the cache that has its frames."""
+    model = model_digest(recognizer.network)
+    keys = {path: digest(model, absolute(path), file_stamp(path), settings.channel) for path in paths}
+    kept = {path: cache_folder() / "search" / f"{key}.npy" for path, key in keys.items()}
+    new_seconds = sum(stated_seconds(path) for path in paths if not kept[path].exists())
+    with Progress("Network", new_seconds, shown=new_seconds > 0) as progress:
+        for path in paths:
+            try:
+                frames = np.load(kept[path], allow_pickle=False)
+            except (OSError, ValueError, EOFError):  # What is missing or damaged is made again.
+                check_destinations([(str(kept[path]), "The cache, which XDG_CACHE_HOME can move")], [])
+                try:
+                    frames = _run_network(recognizer, path, settings, progress)
+                except AudioError as error:
+                    log.error("%s", error)
+                    del kept[path]
+                    continue
+                with replacing(str(kept[path])) as file:
+                    np.save(file, frames)
+            background.add(frames["logs"].astype(np.float32).argmax(axis=1))
+    return kept
 
 
-def _hits(
-    frames: np.ndarray, path: str, words: List[str], alphabet: Alphabet, settings: SearchSettings
-) -> Iterator[Hit]:
+def _hits(path: str, kept: Path, words: Dict[str, float], alphabet: Alphabet, settings: SearchSettings) -> Iterator[Hit]:
+    """`words` has the surprise of each."""
+    frames = np.load(kept, allow_pickle=False)
     probabilities, times = np.exp(frames["logs"].astype(np.float32)), frames["time"]
     spotter, likeliest = Spotter(probabilities, alphabet), probabilities.argmax(axis=1)
-    for word in words:
-        for confidence, first, end in itertools.islice(
-            spotter.find(word, settings.min_confidence), settings.max_hits + 1
-        ):
+    for word, surprise in words.items():
+        found = spotter.find(word, surprise, settings.min_confidence)
+        for confidence, first, end in itertools.islice(found, settings.max_hits + 1):
             context = greedy_text(likeliest[max(first - _CONTEXT_FRAMES, 0) : end + _CONTEXT_FRAMES], alphabet)
             seconds = float(times[first]), float(times[min(end, len(times) - 1)])
             yield Hit(word, confidence, path, *seconds, " ".join(context.split()))
@@ -99,24 +111,14 @@ def search(model: ModelSource, settings: SearchSettings) -> bool:
     paths = recordings_in(settings.source, recursive=True) if is_folder(settings.source) else [settings.source]
     check_destinations([(settings.destination, "--dst")], [*paths, *settings.words])
     check_replaceable(settings.destination)
-    hits: List[Hit] = []
-    unreadable = 0
     with open_recognizer(model) as recognizer:
-        alphabet, identity = recognizer.network.alphabet, model_digest(recognizer.network)
-        words = _queries(settings.words, alphabet)
-        keys = {path: digest(identity, absolute(path), file_stamp(path), settings.channel) for path in paths}
-        kept = {path: cache_folder() / "search" / f"{key}.npy" for path, key in keys.items()}
-        new_seconds = sum(stated_seconds(path) for path in paths if not kept[path].exists())
-        with Progress("Listening", new_seconds, shown=new_seconds > 0) as progress:
-            for path in paths:
-                try:
-                    frames = _frames(recognizer, path, kept[path], settings, progress)
-                    hits += _hits(frames, path, words, alphabet, settings)
-                except AudioError as error:
-                    log.error("%s", error)
-                    unreadable += 1
-    if unreadable == len(paths):
+        alphabet = recognizer.network.alphabet
+        queries, background = _queries(settings.words, alphabet), Background(alphabet)
+        kept = _keep_frames(recognizer, paths, settings, background)
+    if not kept:
         return False
+    words = {word: background.surprise(word) for word in queries}
+    hits = [hit for path in kept for hit in _hits(path, kept[path], words, alphabet, settings)]
     hits.sort(key=lambda hit: -hit.confidence)
     by_word: Dict[str, List[Hit]] = {word: [] for word in words}
     for hit in hits:
@@ -126,4 +128,4 @@ def search(model: ModelSource, settings: SearchSettings) -> bool:
         del found[settings.max_hits :]
         say(f"{word}: {len(found)} found{rest}")
     write_hits(by_word, model.name, settings)
-    return not unreadable
+    return len(kept) == len(paths)

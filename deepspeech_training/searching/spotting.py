@@ -1,18 +1,24 @@
-"""Keyword spotting: the cheapest paths that spell a word, wherever they start. The costs are those of phrases."""
+"""Keyword spotting: the cheapest paths that spell a word, wherever they start. The costs are those of phrases.
 
+A path's cost is weighed against how unusual the word's letters are, since common ones match by chance.
+"""
+
+import math
+from collections import Counter
 from typing import Iterator, Tuple
 
 import numpy as np
 
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.base.jit import entry_compiler
-from deepspeech_training.runtime.decoding.phrase_search import confidence_of, frame_costs
+from deepspeech_training.runtime.decoding.phrase_search import frame_costs
 
 entry = entry_compiler([])
 
 # In nats. These were chosen on the Czech and Mboshi dev sets.
 _MOST_EDGE_COST = 4.0  # of a missing space before or after a word, since models often run words together
-_CHANCE_COST = 6.0  # added to every hit: a short word matches by chance more often than a long one
+_HIT_COST = 5.0  # so that even a perfect match of a short word is in doubt
+_SMOOTHING = 20  # as if each label had been followed by so many more, at their usual rates
 
 
 @entry
@@ -35,6 +41,30 @@ def _ends(costs: np.ndarray, states: np.ndarray, edges: np.ndarray, tokens: np.n
         ends[frame, 0], ends[frame, 1] = tokens[-1, 0] + edges[frame, 1], tokens[-1, 1]
 
 
+class Background:
+    """A bigram model of the labels that the network outputs in all the recordings."""
+
+    def __init__(self, alphabet: Alphabet) -> None:
+        self._alphabet = alphabet
+        self._counts = np.ones(alphabet.size)
+        self._pairs: Counter = Counter()
+
+    def add(self, likeliest: np.ndarray) -> None:
+        """Count a recording, from the likeliest class of each frame."""
+        labels = likeliest[(np.diff(likeliest, prepend=-1) != 0) & (likeliest != self._alphabet.size)]
+        self._counts += np.bincount(labels, minlength=self._alphabet.size)
+        self._pairs.update(zip(labels.tolist(), labels[1:].tolist()))
+
+    def surprise(self, word: str) -> float:
+        """The negative log probability of its labels."""
+        labels = self._alphabet.encode(f" {word} " if " " in self._alphabet.labels else word)
+        rates = self._counts / self._counts.sum()
+        total = -math.log(rates[labels[0]]) if len(labels) == 1 else 0.0
+        for before, label in zip(labels, labels[1:]):
+            total -= math.log((self._pairs[before, label] + _SMOOTHING * rates[label]) / (self._counts[before] + _SMOOTHING))
+        return total
+
+
 class Spotter:
     """The frames of one recording, ready for any number of words."""
 
@@ -46,14 +76,14 @@ class Spotter:
             space = alphabet.labels.index(" ")
             self._edges = np.column_stack([_edge_costs(costs, space), _edge_costs(costs[::-1], space)[::-1]])
 
-    def find(self, word: str, least: float) -> Iterator[Tuple[float, int, int]]:
+    def find(self, word: str, surprise: float, least: float) -> Iterator[Tuple[float, int, int]]:
         """The confidence, the first frame and the frame past the last of each hit, best first. None overlap."""
         labels = self._alphabet.encode(word)
         states = np.full(2 * len(labels) - 1, self._alphabet.size)
         states[::2] = labels
         ends = np.empty((len(self._costs), 2))
         _ends(self._costs, states, self._edges, np.full((len(states), 2), np.inf), ends)
-        confidences = confidence_of((ends[:, 0] + _CHANCE_COST) / len(labels))
+        confidences = np.exp2(-(ends[:, 0] + _HIT_COST) / surprise)
         frames = np.flatnonzero(confidences >= least)
         is_taken = np.zeros(len(ends), bool)
         for last in frames[np.argsort(-confidences[frames], kind="stable")].tolist():

@@ -5,19 +5,26 @@ import pympi
 import pytest
 
 from deepspeech_training.runtime.model import AcousticModel
-from deepspeech_training.searching.spotting import Spotter
+from deepspeech_training.searching.spotting import Background, Spotter
 from tests.runtime.decoding.helpers import ENGLISH, spoken
 from tests.tones import LETTER, record
 
 
 def test_a_word_is_found_where_it_is_said_and_the_likeliest_comes_first():
     text = "a garten in the gardens by a garden and a gardener"
-    hits = list(Spotter(spoken(text), ENGLISH).find("garden", 0.4))
+    hits = list(Spotter(spoken(text), ENGLISH).find("garden", 15, 0.4))
     starts = [text.index(word) for word in ("garden and", "gardens", "gardener", "garten")]
     assert [(first, end) for _, first, end in hits] == [(2 * start, 2 * start + 11) for start in starts]
     assert hits[0][0] > hits[1][0] > hits[3][0]
-    assert not list(Spotter(spoken(text), ENGLISH).find("kitchen", 0.4))
-    assert not list(Spotter(np.zeros((0, 29), np.float32), ENGLISH).find("garden", 0.4))
+    assert not list(Spotter(spoken(text), ENGLISH).find("kitchen", 15, 0.4))
+    assert not list(Spotter(np.zeros((0, 29), np.float32), ENGLISH).find("garden", 15, 0.4))
+
+
+def test_a_word_of_common_letters_is_less_of_a_surprise():
+    background = Background(ENGLISH)
+    assert background.surprise("then") == pytest.approx(background.surprise("quiz"))
+    background.add(spoken("the hen and the ten men " * 9).argmax(axis=1))
+    assert 2 * background.surprise("then") < background.surprise("quiz")
 
 
 @pytest.fixture

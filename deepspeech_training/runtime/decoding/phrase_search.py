@@ -36,14 +36,10 @@ def frame_costs(probabilities: np.ndarray, blank_cost: float = _BLANK_COST) -> n
     return costs - costs.min(axis=1, keepdims=True)
 
 
-def confidence_of(cost_per_label: np.ndarray) -> np.ndarray:
-    """From 0 to 1."""
-    return np.exp2(-cost_per_label / _HALVING_COST)
-
-
-def _phrase_confidence(label_costs: np.ndarray) -> float:
+def _confidence(label_costs: np.ndarray) -> float:
+    """From 0 to 1, for a path whose cost is shared out among its labels."""
     worst = np.convolve(label_costs, np.ones(_STRETCH)).max()
-    return float(confidence_of(label_costs.mean() + _STRETCH_WEIGHT * worst))
+    return float(0.5 ** ((label_costs.mean() + _STRETCH_WEIGHT * worst) / _HALVING_COST))
 
 
 @entry
@@ -197,7 +193,7 @@ class PhraseSearch:
                 labels.append((label, frame, next(probabilities)))
             earlier = node
         text, words = self._words(labels)
-        command = None if grammar.is_loop else Command(name, slots, _phrase_confidence(label_costs))
+        command = None if grammar.is_loop else Command(name, slots, _confidence(label_costs))
         return Transcript(text, -cost, words, [each for each in labels if each[0] != grammar.filler], command)
 
     def _words(self, labels: List[TimedLabel]) -> Tuple[str, Tuple[Word, ...]]:
