@@ -39,6 +39,11 @@ class Recognizer(Closable):
         self.sample_rate = network.features.sample_rate
         log.info("Decoder: %s", decoder.description)
 
+    @property
+    def aggressiveness(self) -> int:
+        """Half a command is rejected, so with phrases only a long pause cuts."""
+        return 0 if self.decoder.grammar else self.cutting.aggressiveness
+
     def close(self) -> None:
         self.network.is_closed = True
         self.network.close()
@@ -90,7 +95,7 @@ class Recognizer(Closable):
     def pieces(
         self, audio: Union[Path, Audio], sample_rate: Optional[int] = None, channel: Optional[int] = None
     ) -> Iterator[Piece]:
-        return cut_at_silences(self._blocks(audio, sample_rate, channel), self.sample_rate, self.cutting.aggressiveness)
+        return cut_at_silences(self._blocks(audio, sample_rate, channel), self.sample_rate, self.aggressiveness)
 
     def in_batches(self, items: Iterable[_Item], sample_count: Callable[[_Item], int]) -> Iterator[List[_Item]]:
         """Consecutive items, within the limits on a batch. One with no samples takes no place."""

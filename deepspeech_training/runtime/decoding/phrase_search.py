@@ -7,6 +7,7 @@ nothing where the network agrees with it, however unsure the network is, and one
 import copy
 import math
 from itertools import groupby
+from pathlib import Path
 from typing import Dict, List, Tuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from .grammar import CLOSE, END, JOIN, NOWHERE, OPEN, SPACE, START, UNKNOWN, Gra
 from .history import NODE, ROOT, compact, trace
 from .settings import DecoderSettings, prepare_frames
 
-entry = entry_compiler([])  # `JOIN` is all that it takes from another file.
+entry = entry_compiler([Path(__file__).with_name("grammar.py")])
 
 # Costs are in nats. These were chosen on the Czech and Mboshi dev sets.
 _BLANK_COST = 1.0  # CTC is so sure of its blanks that it would pass over a word that the phrase lacks
@@ -26,7 +27,7 @@ _LOOP_BEAM = 300.0  # The words so far must outlive the longest word that may be
 _STRETCH = 5  # labels. A wrong word would vanish in the mean of a long phrase, so its worst stretch counts too.
 _STRETCH_WEIGHT = 0.05
 _HALVING_COST = 3.0  # halves the confidence
-_FILLER_COST = 2.0  # for each letter of `[unk]`
+_FILLER_COST = 0.6  # for each frame of a letter in `[unk]`
 _NOTHING = Transcript("", 0.0, ())
 
 
@@ -121,14 +122,9 @@ class PhraseSearch:
         costs = frame_costs(prepare_frames(probabilities, grammar.alphabet.size + 1, self._settings))
         letters = np.delete(costs, [grammar.space, grammar.alphabet.size], axis=1)
         frames = np.ascontiguousarray(np.column_stack([costs, letters.min(axis=1) + np.float32(_FILLER_COST)]))
+        beam = _LOOP_BEAM if grammar.is_loop else _BEAM
+        tokens = self._costs, self._trails, self._is_alive, self._best_cost, beam
         while len(frames):
-            tokens = (
-                self._costs,
-                self._trails,
-                self._is_alive,
-                self._best_cost,
-                _LOOP_BEAM if grammar.is_loop else _BEAM,
-            )
             frames = frames[_advance(grammar.table, grammar.joins, frames, *tokens, self._history, self._counts) :]
             if len(frames):
                 self._compact_history()

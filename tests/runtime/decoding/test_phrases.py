@@ -176,6 +176,8 @@ def test_a_recogniser_takes_phrases_and_a_live_stream_changes_them(recognizer):
     assert (fields["text"], fields["command"], fields["slots"]) == ("ab cab", "call", {"x": "taxi"})
     assert segment.words[1].start == pytest.approx(1 + 3 * LETTER, abs=0.15)
 
+    assert commands.transcribe(say(1.0, "ab ", 0.6, "cab", 1.0)).commands[0].name == "call"
+
     live, speech = commands.listen(), say(1.0, "ab cab", 2.0, "cc", 2.0)
     assert [each.command.slots for each in live.feed(speech)] == [{"x": "taxi"}]
     live.set_phrases(["cc"])
