@@ -67,6 +67,7 @@ setup(
             'langcodes>=3.5; python_version >= "3.11"',
         ],
         "test": [
+            'hassil; python_version > "3.7"',
             "hypothesis",
             "openai",
             "pympi-ling",

@@ -51,7 +51,9 @@ def commands(free: Recognizer, phrases: Decoder, audio: List[np.ndarray], texts:
         for samples, each, kind in zip(audio, found, outcomes)
         if kind == "right"
     ]
-    print(f"  {sum(map(bool, phrases.decode_batch(free.network.run_on_audio(halves))))} of {len(halves)} halves accepted")
+    print(
+        f"  {sum(map(bool, phrases.decode_batch(free.network.run_on_audio(halves))))} of {len(halves)} halves accepted"
+    )
     own = cpu_seconds(lambda: phrases.decode_batch(clips))
     for width in 100, 1024:
         seconds = cpu_seconds(lambda: free.decoder.with_beam_width(width).decode_batch(clips))  # noqa: B023

@@ -32,6 +32,7 @@ pytestmark = pytest.mark.slow
 MANUAL = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # The examples of a page may use the files of the pages before it.
 READING_ORDER = "README walkthrough field-work fine-tuning shipping migrating data training recognition interfaces api"
+READING_ORDER += " voice-commands"
 NOT_RUN = "# Not run by the tests: "
 OUR_COMMAND = r"(?:deepspeech-training|python -m deepspeech_training)"
 PRINTED_ADDRESS = "127.0.0.1:2700"
@@ -117,6 +118,8 @@ def write_inputs():
     soundfile.write("talk.mp3", samples, rate, compression_level=0, bitrate_mode="CONSTANT")
     Path("books.txt").write_text(printed([spoken, *take(50)]))
     Path("notes.txt").write_text(printed(take(10)))
+    Path("phrases.txt").write_text(f"{{said}} = {spoken}\n{{said}} -> greeting\n")
+    Path("commands.csv").write_text(f"wav_filename,wav_filesize,transcript\nclip.wav,0,{spoken}\n{path},0,{sentence}\n")
     Path("names.txt").write_text("abba\ncaba\n")
     tones.record(Path("noise/hiss.wav"), 3)
     for seed, name in enumerate(("train", "dev", "test")):
@@ -169,7 +172,7 @@ class Reader:
 
     def serve(self, words):
         environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), self.site])}
-        command = [sys.executable, *words, "--port", "0"]
+        command = [sys.executable, *("0" if word == "10300" else word for word in words), "--port", "0"]
         server = self.stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment))
         self.stack.callback(server.kill)
         listening = next((line for line in server.stdout if line.startswith("Listening on")), "")

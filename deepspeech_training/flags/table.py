@@ -106,6 +106,7 @@ def _exports(flags: Flags, *formats: str) -> bool:
 _IDLE = [
     Idle(["alphabet_config_path"], "with --bytes_output_mode", lambda flags: flags.bytes_output_mode),
     Idle(["hot_words", "open_weights"], "on --phrases, which take the scorer's place", lambda flags: flags.phrases),
+    Idle(["vad_aggressiveness"], "on --phrases, which only a long pause cuts", lambda flags: flags.phrases),
     Idle(["read_buffer"], "without an SDB to read", _reads_no_sdb),
     Idle(["train_batch_size"], "with --train_batch_seconds", lambda flags: flags.train_batch_seconds),
     Idle(

@@ -91,7 +91,9 @@ def _keep_frames(
     return kept
 
 
-def _hits(path: str, kept: Path, words: Dict[str, float], alphabet: Alphabet, settings: SearchSettings) -> Iterator[Hit]:
+def _hits(
+    path: str, kept: Path, words: Dict[str, float], alphabet: Alphabet, settings: SearchSettings
+) -> Iterator[Hit]:
     """`words` has the surprise of each."""
     frames = np.load(kept, allow_pickle=False)
     probabilities, times = np.exp(frames["logs"].astype(np.float32)), frames["time"]

@@ -61,7 +61,9 @@ class Background:
         rates = self._counts / self._counts.sum()
         total = -math.log(rates[labels[0]]) if len(labels) == 1 else 0.0
         for before, label in zip(labels, labels[1:]):
-            total -= math.log((self._pairs[before, label] + _SMOOTHING * rates[label]) / (self._counts[before] + _SMOOTHING))
+            total -= math.log(
+                (self._pairs[before, label] + _SMOOTHING * rates[label]) / (self._counts[before] + _SMOOTHING)
+            )
         return total
 
 

@@ -153,9 +153,7 @@ class Upload:
     async def _transcribe(self, blocks: Iterator[np.ndarray]) -> Transcription:
         rate = self._recognizer.sample_rate
         size = int(JOB_SECONDS * rate)
-        # Half a command is rejected, so with phrases only a long pause cuts.
-        aggressiveness = 0 if self._recognizer.decoder.grammar else self._recognizer.cutting.aggressiveness
-        pieces = cut_at_silences(blocks, rate, aggressiveness)
+        pieces = cut_at_silences(blocks, rate, self._recognizer.aggressiveness)
         segments: List[Segment] = []
         while True:
             # Not in a worker, since a long silence is decoded in one call.
