@@ -73,8 +73,8 @@ def words(free: Recognizer, audio: List[np.ndarray], texts: List[str]) -> None:
     print(f"  grep finds {right} of {sum(said.values())} occurrences of {len(wanted)} words, {precision:.0%} precise")
 
     spotters, background = [Spotter(clip, alphabet) for clip in clips], Background(alphabet)
-    for clip in clips:
-        background.add(clip.argmax(axis=1))
+    for probabilities in clips:
+        background.add(probabilities.argmax(axis=1))
     hits = []
     for word in wanted:
         surprise = background.surprise(word)
