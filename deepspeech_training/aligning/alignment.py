@@ -13,7 +13,7 @@ from deepspeech_training.aligning.passages import Passage, find_passages
 from deepspeech_training.aligning.script import Script
 from deepspeech_training.aligning.search import Search
 from deepspeech_training.aligning.timeline import Timeline
-from deepspeech_training.io.storage import replacing
+from deepspeech_training.io.storage import write_file
 
 log = logging.getLogger(__name__)
 
@@ -85,8 +85,7 @@ def _placed(passage: Passage, runs: List[Passage], script: Script) -> Iterator[P
 
 def save_alignment(path: Path, inputs: str, alignment: Alignment) -> None:
     """`inputs` is a digest of all that it depends on."""
-    with replacing(str(path)) as file:
-        file.write(json.dumps({"inputs": inputs, **alignment._asdict()}).encode("ascii"))
+    write_file(str(path), json.dumps({"inputs": inputs, **alignment._asdict()}).encode("ascii"))
 
 
 def load_alignment(path: Path, inputs: str) -> Optional[Alignment]:

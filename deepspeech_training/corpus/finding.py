@@ -11,7 +11,7 @@ from deepspeech_training.corpus.folder import Corpus
 from deepspeech_training.corpus.manifests import read_manifest
 from deepspeech_training.corpus.supervisions import ALIGNED, HELD_OUT, LABELLED, NO_SETS, SETS, named_set, stem
 from deepspeech_training.errors import UserError
-from deepspeech_training.io.progress import HEADLINE
+from deepspeech_training.io.progress import HEADLINE, some_of
 from deepspeech_training.io.storage import absolute, names_in
 from deepspeech_training.runtime.base.files import exists, file_size, is_file, is_folder, is_remote, join
 
@@ -38,7 +38,7 @@ class CorpusFiles:
 
 
 def _names(paths: Sequence[str]) -> str:
-    return ", ".join(map(os.path.basename, paths[:8])) + f" and {len(paths) - 8} more" * (len(paths) > 8)
+    return some_of(map(os.path.basename, paths), 8)
 
 
 def _manifests_in(folder: str) -> List[str]:

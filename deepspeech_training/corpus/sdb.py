@@ -134,8 +134,8 @@ def encode_audio(samples: np.ndarray, sample_rate: int, audio_type: str, bitrate
     return encode_opus(samples, sample_rate, bitrate) if audio_type == "opus" else wav_bytes(samples, sample_rate)
 
 
-def write_sdb(path: str, samples: Iterable[Tuple[bytes, str]], audio_type: str, labelled: bool = True) -> int:
-    """Write pairs of encoded audio and transcript, and return their number. DeepSpeech expects the shortest first."""
+def write_sdb(path: str, samples: Iterable[Tuple[bytes, str]], audio_type: str, labelled: bool = True) -> None:
+    """Write pairs of encoded audio and transcript. DeepSpeech expects the shortest first."""
     schema = [{"content": "speech", "mime-type": MIME_TYPES[audio_type]}]
     schema += [{"content": "transcript", "mime-type": "text/plain"}] if labelled else []
     with replacing(path) as file:
@@ -143,13 +143,12 @@ def write_sdb(path: str, samples: Iterable[Tuple[bytes, str]], audio_type: str, 
             return _write(file, schema, samples, path)
         # The header is filled in last, and a remote file cannot be written out of order.
         with naming_full_disk(tempfile.gettempdir()), tempfile.TemporaryFile() as local_file:
-            count = _write(local_file, schema, samples, path)
+            _write(local_file, schema, samples, path)
             local_file.seek(0)
             shutil.copyfileobj(local_file, file)
-        return count
 
 
-def _write(file: IO[bytes], schema: list, samples: Iterable[Tuple[bytes, str]], path: str) -> int:
+def _write(file: IO[bytes], schema: list, samples: Iterable[Tuple[bytes, str]], path: str) -> None:
     metadata = json.dumps({"schema": schema}).encode("utf-8")
     file.write(MAGIC + struct.pack(">Q", len(metadata)) + metadata)
     header_position = file.tell()
@@ -169,4 +168,3 @@ def _write(file: IO[bytes], schema: list, samples: Iterable[Tuple[bytes, str]], 
     file.write(struct.pack(">QQ", 8 + 8 * len(offsets), len(offsets)) + np.array(offsets, ">u8").tobytes())
     file.seek(header_position)
     file.write(struct.pack(">QQ", records_length, len(offsets)))
-    return len(offsets)

@@ -13,6 +13,8 @@ MAX_CELL_LENGTH = 2**31 - 1
 _TITLE_LINES = 20
 _SEPARATORS = ",\t;|"
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")  # Text that begins with quotes gets one more too, so that it reads back.
+# In a last row with no text, this names no recording.
+_FOOTER = re.compile(r"(?:grand |sub)?(?:tota\w+|sum\w*|gesamt\w*|итого|всего|合计|合計):?|```", re.IGNORECASE)
 # Each field under the names that DeepSpeech, NeMo and Common Voice give it; the first one present counts.
 _NAMES = {
     "audio": ("wav_filename", "audio_filepath", "path"),
@@ -137,6 +139,9 @@ def read_delimited(text: str, path: str, header: TableHeader, fields: Mapping[st
             lines.append(line)
             for column, place in wanted:
                 column.append(cells[place])
+    if lines and _FOOTER.fullmatch(columns["audio"][-1].strip()) and not columns.get("transcript", "?")[-1].strip():
+        for column in (lines, *columns.values()):
+            column.pop()
     if not quoted and '""' in text and "transcript" in columns:
         columns["transcript"] = list(map(undo_spreadsheet_quoting, columns["transcript"]))
     if re.search(r"'[=+\-@\t\r]", text):

@@ -1,7 +1,7 @@
 """What is known about a machine, as plain data that survives JSON. Gathering fills it in; diagnosis reads it."""
 
 from dataclasses import dataclass
-from typing import Any, Dict, Optional, Tuple
+from typing import Optional, Tuple
 
 
 @dataclass(frozen=True)
@@ -72,21 +72,3 @@ class Facts:
     def cards(self) -> Tuple[Card, ...]:
         """The cards that a run would get, from the closest source that knows of any."""
         return self.tensorflow_cards or self.cuda_cards or self.smi_cards
-
-    @classmethod
-    def from_dict(cls, fields: Dict[str, Any]) -> "Facts":
-        """Undo `dataclasses.asdict` and a trip through JSON."""
-        records = dict.fromkeys(("smi_cards", "cuda_cards", "tensorflow_cards"), Card)
-        kinds: Dict[str, Any] = {
-            **records,
-            "distributions": Distribution,
-            "cudnns": Distribution,
-            "clients": Distribution,
-            "libraries": Library,
-        }
-
-        def frozen(values: Dict[str, Any]) -> Dict[str, Any]:
-            return {key: tuple(value) if isinstance(value, list) else value for key, value in values.items()}
-
-        nested = {key: [kind(**frozen(item)) for item in fields[key]] for key, kind in kinds.items() if key in fields}
-        return cls(**frozen({**fields, **nested}))

@@ -1,6 +1,6 @@
 """Gathers the facts: from the system, nvidia-smi, pip, NVIDIA's libraries and TensorFlow. None claims GPU memory.
 
-Run as a program, it prints them as JSON, so that a crash in TensorFlow is one more fact.
+Run as a program, it prints them for `gather_facts`, so that a crash in TensorFlow is one more fact.
 """
 
 import base64
@@ -8,15 +8,15 @@ import csv
 import ctypes
 import glob
 import hashlib
-import json
 import os
+import pickle
 import platform
 import re
 import shutil
 import subprocess
 import sys
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, List, Sequence, Tuple
 
@@ -220,7 +220,7 @@ def gather_facts() -> Facts:
         command = [sys.executable, "-m", __name__]
         child = subprocess.run(command, env=environment, capture_output=True, errors="replace", timeout=PROBE_SECONDS)
         if child.returncode == 0:
-            return Facts.from_dict(json.loads(child.stdout.splitlines()[-1]))
+            return pickle.loads(bytes.fromhex(child.stdout.splitlines()[-1]))
         ending = f"signal {-child.returncode}" if child.returncode < 0 else f"status {child.returncode}"
         failure = " ".join([f"The process ended with {ending}.", *child.stderr.strip().splitlines()[-1:]])
     except subprocess.TimeoutExpired:
@@ -284,4 +284,4 @@ def _summary(error: BaseException) -> str:
 
 if __name__ == "__main__":
     _facts = add_installation(add_tensorflow(replace(machine_facts(), clients=client_distributions())))
-    sys.stdout.write("\n" + json.dumps(asdict(_facts)) + "\n")
+    print(f"\n{pickle.dumps(_facts).hex()}")

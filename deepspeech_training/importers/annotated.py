@@ -24,6 +24,7 @@ from deepspeech_training.importers.tiers import (
     role_by_name,
     speaker_in_name,
 )
+from deepspeech_training.io.progress import some_of
 from deepspeech_training.runtime.audio.faults import MISSING, AudioError
 from deepspeech_training.runtime.audio.reading import VIDEO_EXTENSIONS
 from deepspeech_training.runtime.base.files import read_file
@@ -189,5 +190,4 @@ class AnnotationReader:
 
 
 def _listed(counts: Counter) -> str:
-    listed = ", ".join(f"{name!r} ({count})" for name, count in counts.most_common(_NAMED))
-    return listed + f" and {len(counts) - _NAMED} more" * (len(counts) > _NAMED)
+    return some_of((f"{name!r} ({count})" for name, count in counts.most_common()), _NAMED)

@@ -11,7 +11,7 @@ from typing import Dict, Iterator, NamedTuple, Optional, Sequence, Tuple, Union
 import numpy as np
 
 from deepspeech_training.corpus.clip_files import SAMPLE_RATE
-from deepspeech_training.io.storage import digest, replacing
+from deepspeech_training.io.storage import digest, write_file
 from deepspeech_training.runtime.audio.faults import MISSING, TOO_LONG, TRUNCATED, AudioError
 from deepspeech_training.runtime.audio.reading import audio_info, decode, read_blocks, resample, wav_bytes
 
@@ -137,8 +137,7 @@ def _too_long(audio: str, max_seconds: float) -> AudioError:
 
 
 def _write(wav: str, samples: np.ndarray) -> Written:
-    with replacing(wav) as file:
-        file.write(wav_bytes(samples, SAMPLE_RATE))
+    write_file(wav, wav_bytes(samples, SAMPLE_RATE))
     return Written(wav, len(samples) / SAMPLE_RATE, is_new=True)
 
 

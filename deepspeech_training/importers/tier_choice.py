@@ -16,6 +16,7 @@ from deepspeech_training.importers.tiers import (
     role_by_name,
     speaker_in_name,
 )
+from deepspeech_training.io.progress import some_of
 
 _MOSTLY = 0.7
 _STRAY_SHARE, _STRAY_ANNOTATIONS = 0.15, 3  # A stray tier has so little of the fullest one's text, in so few pieces.
@@ -59,7 +60,7 @@ def choose_tiers(tiers: Sequence[Tier], patterns: Sequence[str]) -> TierChoice:
         doubts += [f"{tier.name!r} is left out, since it only repeats a few texts" for tier in repetitive]
         problem = _conflict(chosen, is_guess=True) or _fuller_tier(chosen, filled)
     if problem:
-        listed = ", ".join(map(_describe, filled[:_LISTED])) + ", and more" * (len(filled) > _LISTED)
+        listed = some_of(map(_describe, filled), _LISTED)
         raise UnclearTiers(f"{problem}. Give --tier NAME for each speaker's transcript, out of: {listed}")
     rest = [tier for tier in tiers if tier not in chosen]
     voices = [tier for tier in rest if _is_another_voice(tier, chosen)]

@@ -12,8 +12,8 @@ _PACKAGE = "deepspeech_training"
 _OF_THE_MACHINE = tuple(
     f"{_PACKAGE}.{name}"
     for name in (
-        *("backends", "cluster", "devices", "runtime.jit", "checkpoints.store", "jobs.building.record"),
-        *("data.cache", "data.measure", "data.scratch", "io.storage", "training.data", "training.summaries"),
+        *("backends", "cluster", "devices", "runtime.base.jit", "checkpoints.store", "jobs.building.record"),
+        *("feeding.cache", "feeding.scratch", "corpus.measure", "io.storage", "training.data", "training.summaries"),
     )
 )
 _collected: ContextVar[Optional[List[str]]] = ContextVar("cautions", default=None)

@@ -11,7 +11,7 @@ import threading
 import time
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
-from typing import Any, Callable, Iterator, List, Optional, TextIO, Tuple
+from typing import Any, Callable, Iterable, Iterator, List, Optional, TextIO, Tuple
 
 from tqdm import tqdm
 
@@ -32,6 +32,12 @@ _has_overview = ContextVar("has_overview", default=False)
 
 def clock_time(seconds: float) -> str:
     return str(datetime.timedelta(seconds=round(seconds)))
+
+
+def some_of(names: Iterable[str], most: int = 5) -> str:
+    """The first few, for a message."""
+    listed = list(names)
+    return ", ".join(listed[:most]) + f" and {len(listed) - most} more" * (len(listed) > most)
 
 
 class Forecast:

@@ -23,6 +23,7 @@ DIGITS = "0123456789"
 DOTLESS_I = "ı"  # Among the letters, it says that I is its capital.
 SAMPLED_TEXTS = 20_000
 
+_OPENING_A_FORMULA = "=+@"  # or a handle, so one word proves nothing, however short the text
 _SAMPLED_CHARACTERS = 1 << 20
 _HEADING = "# The marks that are letters in this corpus, on the next line. import, align, label and build follow it."
 # The least share of the words that have a mark, if it is a letter. Footnotes have raised digits too.
@@ -75,6 +76,8 @@ def _used_as_letters(tokens: Sequence[str]) -> str:
     letters = ""
     for mark in {*inner, *initial}:
         uses = len(inner[mark]) + 2 * len(initial[mark])  # One inside a word may be a slip.
+        if mark in _OPENING_A_FORMULA and len(inner[mark] | initial[mark]) < 2:
+            continue
         if uses >= max(2, _MARK_SHARE * len(words), sum(word.endswith(mark) for word in words) / 2):
             letters += mark
     for digits, share in _DIGIT_SHARES.items():

@@ -1,8 +1,7 @@
 """The user's own rule for transcripts, from the Python file that --validate_label_locale names."""
 
-import importlib.machinery
-import importlib.util
 import os
+import runpy
 import sys
 from contextlib import contextmanager
 from typing import Callable, Iterator, Optional
@@ -28,23 +27,19 @@ def load_validator(path: str) -> Validator:
     """Run the user's Python file as a module that can import its neighbours, and return its `validate_label`."""
     if os.path.isfile(path):
         refuse_other_kind(read_head(path), path, "a Python file")
-    loader = importlib.machinery.SourceFileLoader("validate_label_locale", path)
-    module = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(loader.name, loader, origin=path))
-    module.__file__ = path
     folder = os.path.dirname(os.path.abspath(path))
-    sys.modules[loader.name] = module  # where dataclasses, among others, look for it
     try:
         with _importing_from(folder):
-            loader.exec_module(module)
+            validate_label = runpy.run_path(path, run_name="validate_label_locale").get("validate_label")
     except Exception as error:
         raise UserError(f"Cannot load --validate_label_locale {path}: {type(error).__name__}: {error}") from None
-    if not callable(getattr(module, "validate_label", None)):
+    if not callable(validate_label):
         raise UserError(f"{path} must define validate_label(text), which returns the cleaned text or None.")
 
     def validate(text: str) -> Optional[str]:
         try:
             with _importing_from(folder):
-                cleaned = module.validate_label(text)
+                cleaned = validate_label(text)
         except Exception as error:
             raise UserError(f"validate_label in {path} fails on {text!r}: {type(error).__name__}: {error}") from None
         if not (cleaned is None or isinstance(cleaned, str)):

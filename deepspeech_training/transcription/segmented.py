@@ -10,6 +10,7 @@ from typing import Dict, Iterator, List, Mapping, NamedTuple, Sequence
 
 from deepspeech_training.errors import UserError
 from deepspeech_training.importers.tiers import Tier, is_named, is_named_as_transcript, may_be_transcript
+from deepspeech_training.io.progress import some_of
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +91,7 @@ class Filling:
             log.warning(
                 "%s does not tell who speaks from %s s, since two tiers have the same empty interval. Both stay empty.",
                 self.file.path,
-                ", ".join(f"{start:.2f}" for start in doubtful[:10]) + ", ..." * (len(doubtful) > 10),
+                some_of((f"{start:.2f}" for start in doubtful), 10),
             )
         return [slot for slot in self.empty if owned[slot] and 2 * owned[slot] >= len(held(slot))]
 
@@ -115,7 +116,7 @@ class Filling:
             yield f"{self._name(at)} ({sum(not slot.text for slot in slots)} of {len(slots)} empty)"
 
     def _unclear(self, problem: str) -> UserError:
-        listed = ", ".join(itertools.islice(self._described(), 20)) or "none"
+        listed = some_of(self._described(), 20) or "none"
         return UserError(
             f"{self.file.path}: {problem}. --tier NAME chooses the tiers to fill, out of: {listed}.\n"
             f"For a new draft of the whole recording, give {self.file.recording} as --src."

@@ -10,6 +10,7 @@ from deepspeech_training.corpus.drafts import COPY_TAG
 from deepspeech_training.errors import UserError
 from deepspeech_training.importers.audio_files import comparable
 from deepspeech_training.importers.tiers import MAX_FILE_BYTES
+from deepspeech_training.io.progress import some_of
 from deepspeech_training.io.storage import check_destinations, names_in
 from deepspeech_training.runtime.audio.reading import EXTENSIONS
 from deepspeech_training.runtime.base.files import (
@@ -32,7 +33,6 @@ log = logging.getLogger(__name__)
 
 _MANIFESTS = (".csv", ".tsv", ".json", ".jsonl", ".sdb")
 _SEGMENTED = {"eaf": SegmentedElanFile, "textgrid": SegmentedTextGrid}
-_NAMED = 5
 _NEVER_REPLACED = "--force replaces only a draft that is as `transcribe` wrote it, and a person may have worked on"
 
 
@@ -67,11 +67,8 @@ def plan_tasks(settings: FileSettings, other_inputs: Sequence[str] = ()) -> List
         kind = "segmented"
     elif settings.tiers or settings.tier_sources or settings.recording:
         raise UserError("--tier, --tier_source and --recording are for filling an .eaf or a .TextGrid, given as --src.")
-    tasks = list(
-        {"segmented": _filling_tasks, "folder": _folder_tasks, "catalog": _catalog_tasks, "file": _file_tasks}[kind](
-            settings
-        )
-    )
+    plans = {"segmented": _filling_tasks, "folder": _folder_tasks, "catalog": _catalog_tasks, "file": _file_tasks}
+    tasks = list(plans[kind](settings))
     outputs = ((path, task.origin) for task in tasks for path in task.outputs.values())
     check_destinations(outputs, [source, *other_inputs, *(task.audio for task in tasks)])
     if settings.force:
@@ -92,7 +89,7 @@ def plan_live_outputs(settings: FileSettings, other_inputs: Sequence[str] = ()) 
     check_destinations(((path, "--dst") for path in outputs.values()), other_inputs)
     present = [path for path in outputs.values() if exists(path)]
     if present and not settings.force:
-        raise UserError(f"Already there: {_some(present)}\nGive --dst another name, or add --force to replace.")
+        raise UserError(f"Already there: {some_of(present)}\nGive --dst another name, or add --force to replace.")
     _replaceable([Task("--dst", settings.source, outputs)], refuse=True)
     return "txt", outputs
 
@@ -188,7 +185,7 @@ def recordings_in(folder: str, recursive: bool) -> List[str]:
         chosen.setdefault(stem, extension)
     twins = [f"{stem}{extension} (for {stem}{chosen[stem]})" for stem, extension in audio if chosen[stem] != extension]
     if twins:
-        log.warning("Passed over, as another audio file has the same name: %s", _some(sorted(twins)))
+        log.warning("Passed over, as another audio file has the same name: %s", some_of(sorted(twins)))
     return [os.path.join(folder, stem + extension) for stem, extension in chosen.items()]
 
 
@@ -198,7 +195,7 @@ def _catalog_tasks(settings: FileSettings) -> Iterator[Task]:
     entries = read_catalog(settings.source)
     missing = [f"{entry.audio} ({entry.origin})" for entry in entries if not exists(entry.audio)]
     if missing:
-        raise UserError(f"This audio does not exist: {_some(missing)}\nPaths are relative to the catalog's folder.")
+        raise UserError(f"This audio does not exist: {some_of(missing)}\nPaths are relative to the catalog's folder.")
     for origin, audio, tlog in entries:
         if not tlog:
             raise UserError(f'{origin} has no "tlog", the path to write its result to.')
@@ -208,9 +205,9 @@ def _catalog_tasks(settings: FileSettings) -> Iterator[Task]:
 def _unfinished(tasks: List[Task], refuse: bool) -> List[Task]:
     present = [path for task in tasks for path in task.outputs.values() if exists(path)]
     if present and refuse:
-        raise UserError(f"Already there: {_some(present)}\nAdd --force to replace them, or --resume to keep them.")
+        raise UserError(f"Already there: {some_of(present)}\nAdd --force to replace them, or --resume to keep them.")
     if present:
-        log.warning("Already there, and kept unless you add --force: %s", _some(present))
+        log.warning("Already there, and kept unless you add --force: %s", some_of(present))
     return _without(tasks, present)
 
 
@@ -218,9 +215,9 @@ def _replaceable(tasks: List[Task], refuse: bool) -> List[Task]:
     outputs = ((path, name, bool(task.filling)) for task in tasks for name, path in task.outputs.items())
     kept = [path for path, name, is_copy in outputs if exists(path) and is_a_persons(path, name, is_copy)]
     if kept and refuse:
-        raise UserError(f"{_NEVER_REPLACED} {_some(kept)}. Give --dst another name, or move that away.")
+        raise UserError(f"{_NEVER_REPLACED} {some_of(kept)}. Give --dst another name, or move that away.")
     if kept:
-        log.warning("%s these, which are kept: %s", _NEVER_REPLACED, _some(kept))
+        log.warning("%s these, which are kept: %s", _NEVER_REPLACED, some_of(kept))
     return _without(tasks, kept)
 
 
@@ -230,10 +227,6 @@ def _without(tasks: List[Task], paths: List[str]) -> List[Task]:
         task._replace(outputs={name: path for name, path in task.outputs.items() if path not in kept}) for task in tasks
     )
     return [task for task in left if task.outputs]
-
-
-def _some(names: List[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")
 
 
 _FORM = 'A catalog is a JSON array such as [{"audio": "a.wav", "tlog": "a.tlog"}].'

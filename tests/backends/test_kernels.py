@@ -3,7 +3,7 @@ import pytest
 
 from deepspeech_training.backends import cudnn_layout
 from deepspeech_training.backends.tensorflow import lstm as lstm_cudnn
-from deepspeech_training.backends.tensorflow.lstm import probe_kernel, verify_cudnn
+from deepspeech_training.backends.tensorflow.lstm import open_probe, verify_cudnn
 from deepspeech_training.checkpoints.mapping import LSTM_BIAS, LSTM_KERNEL
 from deepspeech_training.errors import UserError
 from tests.backends import cudnn_double
@@ -12,7 +12,8 @@ pytestmark = pytest.mark.slow
 
 
 def assert_equals_block(kernel, lengths, width=16):
-    results = (probe_kernel(name, "/cpu:0", None, lengths, width) for name in (kernel, "block"))
+    with open_probe(kernel, "/cpu:0", None, width) as ours, open_probe("block", "/cpu:0", None, width) as block:
+        results = ours(lengths), block(lengths)
     for found, expected in zip(*results):
         assert np.abs(expected).max() > 0.01
         np.testing.assert_allclose(found, expected, atol=2e-5)

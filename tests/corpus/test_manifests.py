@@ -26,6 +26,7 @@ def read(tmp_path, content, name="set.csv"):
         ("My corpus, 2021,,\n\n" + HEADER + ',,\nd/a.wav,1,"né, oui",\n\n  \nb.wav,2,two\n,,\n', [5, 8]),
         ('"wav_filename", "transcript"\n"d/a.wav", "né, oui"\nb.wav , two\n', [2, 3]),
         (',wav_filename,transcript\n0,d/a.wav,"né, oui"\n1,b.wav,two\n', [2, 3]),
+        (HEADER + 'd/a.wav,1,"né, oui"\nb.wav,2,two\nTotal,3,\n', [2, 3]),
         (HEADER + 'd/a.wav,1,"né, oui"\n' + HEADER + "b.wav,2,two\n", [2, 4]),
         ('wav_filename,note,transcript\nd/a.wav,"x\n\ny","né, oui"\nb.wav,,two\n', [2, 5]),
         (
@@ -33,7 +34,7 @@ def read(tmp_path, content, name="set.csv"):
             [1, 3],
         ),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_every_way_of_saving_gives_the_same_clips(tmp_path, content, lines):
     clips, findings = read(tmp_path, content)

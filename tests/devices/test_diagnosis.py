@@ -1,10 +1,9 @@
-import json
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import pytest
 
 from deepspeech_training.devices.diagnosis import diagnose, usable_cards
-from deepspeech_training.devices.facts import Card, Distribution, Facts, Library
+from deepspeech_training.devices.facts import Card, Distribution, Library
 from deepspeech_training.devices.versions import CUDA_12
 from tests.devices import machines
 from tests.devices.machines import GTX_1080, K80, NO_CARD, ON_THE_BUS_ONLY, RTX_3090, TF1, TF2, missing, with_cards
@@ -165,8 +164,3 @@ def test_each_cause_is_told_apart(facts, code, words):
     (finding,) = diagnose(facts)
     assert (finding.code, finding.blocks_gpu) == (code, True)
     assert words in str(finding)
-
-
-@pytest.mark.parametrize("facts", [machines.TWO_TENSORFLOWS, machines.WRONG_CUDA, machines.CLIENT_ON_THE_CPU])
-def test_facts_survive_json(facts):
-    assert Facts.from_dict(json.loads(json.dumps(asdict(facts)))) == facts

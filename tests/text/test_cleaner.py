@@ -160,3 +160,9 @@ def test_common_voice_keeps_deepspeechs_rule(tmp_path):
 def test_speakers_names_leave_subtitles(cues, said):
     text = "".join(f"{at}\n00:00:0{at},000 --> 00:00:0{at},900\n{cue}\n\n" for at, cue in enumerate(cues, 1))
     assert [cue.text for cue in parse_subtitles(text, "a.srt")[0]] == said
+
+
+@pytest.mark.parametrize("mark", "=+@")
+def test_one_word_does_not_make_a_sign_a_letter(mark):
+    assert find_letters(["hello", f"{mark}sum of it"]) == ""
+    assert find_letters([f"{mark}khoab ge", f"{mark}an ta"]) == mark

@@ -26,7 +26,6 @@ class Packing:
             longest_first = tf.math.top_k(lengths, self.clip_count)
             running = tf.range(self.step_count)[:, None] < longest_first.values[None, :]
             self.step_sizes = tf.reduce_sum(tf.cast(running, tf.int32), axis=1)
-            self.step_starts = tf.cumsum(self.step_sizes, exclusive=True)
             places = tf.cast(tf.where(running), tf.int32)
             self.times = places[:, 0]
             self.clips = tf.gather(longest_first.indices, places[:, 1])

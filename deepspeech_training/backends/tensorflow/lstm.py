@@ -95,8 +95,8 @@ _Probe = Callable[[Sequence[int]], List[np.ndarray]]
 
 
 @contextlib.contextmanager
-def _open_probe(name: str, device: str, config: tf.ConfigProto, width: int = 16) -> Iterator[_Probe]:
-    """One instance of a kernel, to run on batches of any lengths."""
+def open_probe(name: str, device: str, config: tf.ConfigProto, width: int = 16) -> Iterator[_Probe]:
+    """One instance of a kernel. For any clips' lengths, it gives outputs and gradients of a fixed random batch."""
     with tf.Graph().as_default(), tf.device(device):
         lengths = tf.placeholder(tf.int32, [None])
         inputs = tf.placeholder(tf.float32, [None, width])
@@ -122,21 +122,12 @@ def _open_probe(name: str, device: str, config: tf.ConfigProto, width: int = 16)
         yield probe
 
 
-def probe_kernel(
-    name: str, device: str, config: tf.ConfigProto, lengths: Sequence[int] = (3, 5, 1, 4), width: int = 16
-) -> List[np.ndarray]:
-    """A kernel's outputs, then its gradients for inputs, kernel and bias, on a fixed random batch."""
-    with _open_probe(name, device, config, width) as probe:
-        return probe(lengths)
-
-
 def verify_cudnn(device: str, config: tf.ConfigProto) -> None:
     """Stop unless cuDNN on this device computes what the CPU kernel does, gradients included."""
     advice = f"{GPU_ADVICE} --lstm_kernel block needs no cuDNN."
     parts = ("outputs", "input gradients", "weight gradients", "bias gradients")
-    with explaining_device_errors(), _open_probe("cudnn", device, config) as on_card, _open_probe(
-        "cpu", HOST, config
-    ) as on_host:
+    card, host = open_probe("cudnn", device, config), open_probe("cpu", HOST, config)
+    with explaining_device_errors(), card as on_card, host as on_host:
         for kind, batch in _TRIAL_BATCHES.items():
             try:
                 results = on_card(batch)
