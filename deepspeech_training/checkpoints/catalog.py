@@ -7,7 +7,6 @@ import contextlib
 import os
 import posixpath
 import re
-import shutil
 import tarfile
 import tempfile
 import zlib
@@ -18,7 +17,7 @@ from deepspeech_training.checkpoints import names
 from deepspeech_training.checkpoints.sidecar import DamagedCheckpoint, Sidecar, parse_sidecar
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.folder import Folder
-from deepspeech_training.io.storage import writing
+from deepspeech_training.io.storage import unpack_member
 from deepspeech_training.runtime.base.files import (
     COMPRESSED,
     LFS_POINTER,
@@ -86,10 +85,7 @@ def _unpack(archive: str, target: str) -> None:
                 path = os.path.join(target, name)
                 if os.path.exists(path):
                     raise UserError(f"{archive} holds more than one {name}. Unpack it and give the folder you mean.")
-                if member.size > shutil.disk_usage(target).free:
-                    raise UserError(f"There is no room to unpack {archive} in {target}. Set TMPDIR to a larger disk.")
-                with writing(path) as copy:
-                    shutil.copyfileobj(content, copy, 1 << 20)
+                unpack_member(content, member.size, path, archive)
     except (tarfile.TarError, EOFError, zlib.error) as error:
         wrong_file = other_kind(read_head(archive), archive, "a checkpoint's archive", [TAR, COMPRESSED])
         damage = f"{archive} is cut short or is not a tar archive ({error}). Download it again."

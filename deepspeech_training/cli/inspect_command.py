@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shutil
 import tempfile
 import zipfile
 import zlib
@@ -17,7 +16,7 @@ from deepspeech_training.errors import UserError
 from deepspeech_training.export.facts import read_export_facts
 from deepspeech_training.export.wheel import is_wheel, unpack_data
 from deepspeech_training.flags.command import Command
-from deepspeech_training.io.storage import names_in, writing
+from deepspeech_training.io.storage import names_in, unpack_member
 from deepspeech_training.runtime.alphabet import Alphabet, read_alphabet
 from deepspeech_training.runtime.base.files import is_file, is_folder, join, open_file, read_head
 from deepspeech_training.runtime.base.settings import Flag
@@ -69,11 +68,8 @@ def _unzipped(path: str, folder: str) -> Iterator[_Item]:
             if not members:
                 raise UserError(f"{path} is a zip archive that holds no exported model and no scorer.")
             for number, name in enumerate(members):
-                if archive.getinfo(name).file_size > shutil.disk_usage(folder).free:
-                    raise UserError(f"There is no room to unpack {path} in {folder}. Set TMPDIR to a larger disk.")
                 copy = os.path.join(folder, f"{number}{os.path.splitext(name)[1]}")
-                with archive.open(name) as member, writing(copy) as target:
-                    shutil.copyfileobj(member, target)
+                unpack_member(archive.open(name), archive.getinfo(name).file_size, copy, path)
                 yield _Item(copy, f"{path}:{name if name.isprintable() else ascii(name)}")
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise UserError(f"{path} cannot be read as a zip archive ({error}). Download or export it again.") from None

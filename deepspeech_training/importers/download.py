@@ -14,7 +14,7 @@ from urllib.parse import quote
 
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import counting
-from deepspeech_training.io.storage import naming_full_disk, staged, writing
+from deepspeech_training.io.storage import naming_full_disk, staged, unpack_member
 from deepspeech_training.runtime.base.files import COMPRESSED, other_kind, read_head
 
 log = logging.getLogger(__name__)
@@ -123,11 +123,5 @@ def _copy_out(members: tarfile.TarFile, member: tarfile.TarInfo, archive: Path, 
     if path.anchor or ".." in path.parts:
         raise UserError(f"{archive} holds {member.name!r}, which points outside its folder. It was not unpacked.")
     content = members.extractfile(member) if member.isfile() and len(path.parts) > depth else None
-    if content is None:
-        return
-    if member.size > shutil.disk_usage(folder).free:
-        raise UserError(f"There is no room to unpack {archive} in {folder.parent}.")
-    target = folder.joinpath(*path.parts[depth:])
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with writing(str(target)) as file:
-        shutil.copyfileobj(content, file, 1 << 20)
+    if content is not None:
+        unpack_member(content, member.size, str(folder.joinpath(*path.parts[depth:])), str(archive))

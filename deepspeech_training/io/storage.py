@@ -9,6 +9,7 @@ import itertools
 import logging
 import os
 import shutil
+import tempfile
 import threading
 import uuid
 from contextlib import contextmanager, suppress
@@ -98,6 +99,17 @@ def write_file(path: str, content: bytes, durable: bool = False) -> None:
 def copy_file(source: str, path: str) -> None:
     with open_file(source) as original, replacing(path) as copy:
         shutil.copyfileobj(original, copy, 1 << 20)
+
+
+def unpack_member(content: IO[bytes], size: int, path: str, archive: str) -> None:
+    """Write one file of an archive, unless its stated `size` would fill the disk."""
+    folder = os.path.dirname(path)
+    make_folder(folder)
+    if size > shutil.disk_usage(folder).free:
+        advice = " Set TMPDIR to a larger disk." * folder.startswith(tempfile.gettempdir())
+        raise UserError(f"There is no room to unpack {archive} in {folder}.{advice}")
+    with content, writing(path) as file:
+        shutil.copyfileobj(content, file, 1 << 20)
 
 
 def write_keeping_earlier(path: Path, content: bytes) -> None:
