@@ -345,3 +345,9 @@ def test_tiers_follow_their_channels_and_overlap_where_those_are_apart(imported,
     grid = textgrid({"Ann": [(0, 2, "un"), (6, 7.5, "tri")], "Ben": [(3, 5, "dau"), (6.5, 8, "pump")]})
     assert len(imported({"a.wav": wav(ben, ann), "a.TextGrid": grid})) == count
     np.testing.assert_array_equal(samples(tmp_path / "own.csv")[:2], [ann[:32000], ben[48000:80000]])
+
+
+@pytest.mark.parametrize("short", [False, True])
+def test_a_textgrid_whose_writer_did_not_double_its_quotes(imported, short):
+    grid = textgrid({"Ann": [(0, 1, "say QunQ"), (1, 2, "QdauQ tri")]}, short=short).replace("Q", '"')
+    assert [text for _, text in imported({"a.wav": AUDIO, "a.TextGrid": grid})] == ["say un", "dau tri"]

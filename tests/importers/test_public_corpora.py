@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 
 from deepspeech_training.corpus.manifests import read_manifest
 from tests.importers.corpora import archive, column, lay_out, noise, rows, run_import, samples, sound, stamps
@@ -309,3 +310,15 @@ def test_typographic_marks_become_plain_unless_the_alphabet_spells_with_them(rel
     (tmp_path / "alphabet.txt").write_text("\n".join(" acho’"), "utf-8")
     assert run_import("common_voice", release, "--filter_alphabet", tmp_path / "alphabet.txt") == 0
     assert column(release / "clips/train.csv") == ["c’hoa ha"]
+
+
+def test_a_public_corpus_gives_the_channel_that_is_asked_for(tmp_path):
+    (tmp_path / "in").mkdir()
+    channels = np.stack([noise(1, seed=1), noise(1, seed=2)], axis=1)
+    soundfile.write(tmp_path / "in/LDC93S1.wav", channels, 16000)
+    (tmp_path / "in/LDC93S1.txt").write_text("0 16000 yes")
+    for number in (2, 1):
+        assert run_import("ldc93s1", tmp_path / "in", tmp_path / f"out{number}", "--channel", number) == 0
+        (wav,) = column(tmp_path / f"out{number}/ldc93s1.csv", "wav_filename")
+        samples, _ = soundfile.read(tmp_path / f"out{number}" / wav, dtype="int16")
+        assert np.array_equal(samples, channels[:, number - 1])
