@@ -26,7 +26,7 @@ _BEAM = 40.0
 _LOOP_BEAM = 300.0  # The words so far must outlive the longest word that may be in progress.
 _STRETCH = 5  # labels. A wrong word would vanish in the mean of a long phrase, so its worst stretch counts too.
 _STRETCH_WEIGHT = 0.05
-_HALVING_COST = 3.0  # halves the confidence
+_HALVING_COST = 3.3  # halves the confidence
 _FILLER_COST = 0.6  # for each frame of a letter in `[unk]`
 _NOTHING = Transcript("", 0.0, ())
 
