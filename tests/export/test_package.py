@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 import setuptools
@@ -28,6 +29,7 @@ from deepspeech_training.runtime.alphabet import Alphabet
 from tests.export.models import SENTENCE, SMOKE, random_model
 from tests.export.outside import from_stock_program, run
 from tests.export.packages import write_unchecked
+from tests.runtime.serving import test_openai, test_wyoming
 from tests.trainer import ROOT, command, train
 
 pytestmark = pytest.mark.slow
@@ -246,10 +248,14 @@ def test_on_a_new_python_two_packages_give_what_evaluate_does(exported, trained,
     lines = run(python, "-m", "dark_suit", *clips.paths, site=site).splitlines()
     assert lines == [text.strip() for text, _ in expected] and len(set(lines)) > 1
 
-    serving = [python, "-m", "dark_suit", "serve", "--port", "0"]
+    serving = [python, "-m", "dark_suit", "serve", "--port", "0", "--wyoming_port", "0", "--language", "en"]
     with subprocess.Popen(serving, cwd=site, stdout=subprocess.PIPE, text=True) as server:
         try:
-            with connect(re.search(r"ws://[\d.:]+\d", server.stdout.readline())[0]) as client:
+            port, wyoming_port = (int(re.search(r"1:(\d+)", server.stdout.readline())[1]) for _ in range(2))
+            file = test_openai.part("file", Path(clips.paths[0]).read_bytes())
+            uploaded = test_openai.post(port, test_openai.form(file))
+            (command,) = test_wyoming.heard(wyoming_port, test_wyoming.command(clips.samples[0].tobytes()))
+            with connect(f"ws://127.0.0.1:{port}") as client:
                 client.send('{"config": {"sample_rate": 16000}}')
                 client.send(clips.samples[0].tobytes())
                 replies = [client.recv()]
@@ -258,7 +264,7 @@ def test_on_a_new_python_two_packages_give_what_evaluate_does(exported, trained,
         finally:
             server.terminate()
     assert " ".join(json.loads(reply).get("text", "") for reply in replies).strip() == SENTENCE
-    assert server.returncode == 0
+    assert json.loads(uploaded.text)["text"] == command == SENTENCE and server.returncode == 0
 
 
 def test_on_python_3_9_a_stock_program_runs_with_only_its_import_changed(
