@@ -9,7 +9,7 @@ from typing import Optional
 from wyoming.asr import Transcript
 from wyoming.audio import AudioChunk, AudioStart, AudioStop
 from wyoming.error import Error
-from wyoming.event import Event, Eventable, async_read_event, async_write_event
+from wyoming.event import Event, async_read_event, async_write_event
 from wyoming.info import AsrModel, AsrProgram, Attribution, Describe, Info
 from wyoming.ping import Ping, Pong
 
@@ -88,7 +88,7 @@ class Exchange:
             while True:
                 reply = await self._answer(event)
                 if reply:
-                    await async_write_event(reply.event(), writer)
+                    await async_write_event(reply, writer)
                 await self._client.wait_for(reader.rate_limit)
                 event = await self._next_event(reader)
 
@@ -107,12 +107,12 @@ class Exchange:
         finally:
             reading.cancel()
 
-    async def _answer(self, event: Event) -> Optional[Eventable]:
+    async def _answer(self, event: Event) -> Optional[Event]:
         self._client.check_deadline()
         if Describe.is_type(event.type):
-            return self._info()
+            return self._info().event()
         if Ping.is_type(event.type):
-            return Pong(event.data.get("text"))
+            return Pong(event.data.get("text")).event()
         if AudioStop.is_type(event.type):
             return await self._transcript()
         if AudioStart.is_type(event.type):
@@ -139,13 +139,16 @@ class Exchange:
         if session.seconds_fed > self._client.settings.max_upload_seconds:
             raise BadMessage("The audio is longer than --max_upload_seconds. Send audio-stop after each command.")
 
-    async def _transcript(self) -> Transcript:
+    async def _transcript(self) -> Event:
         session, self._session = self._session, None
         if not session:
-            return Transcript("")
+            return Transcript("").event()
         await self._client.compute(session.finish, session.next_seconds)
         heard = Transcription(tuple(session.take_ended()))
-        return Transcript(heard.text, context=command_fields(heard.segments) or None)
+        event = Transcript(heard.text).event()
+        if heard.commands:  # The library's release for Python 3.7 would drop a Transcript's own context.
+            event.data["context"] = command_fields(heard.segments)
+        return event
 
 
 def _sample_format(chunk: Event) -> SampleFormat:

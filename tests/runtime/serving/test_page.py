@@ -206,6 +206,20 @@ def test_stop_works_while_the_server_is_slow(browser, recognizer, long_clip, cli
         assert stopped.endswith("of 0:23.") and waiting == "Not transcribed."
 
 
+def test_stop_ends_the_microphone_when_the_server_is_frozen(browser, recognizer):
+    gate = threading.Event()
+    with serving(recognizer) as server, contextlib.ExitStack() as stack:
+        stack.callback(gate.set)
+        visit(browser, server.port)
+        browser.click("#speak")
+        browser.wait_for("state.textContent == 'Listening…'")
+        server._loop.call_soon_threadsafe(gate.wait)
+        browser.click("#speak")
+        if browser.wait_for("state.textContent != 'Listening…' && verb.textContent") == "Stop now":
+            browser.click("#speak")
+        assert outcome(browser).startswith("Stopped at 0:0")
+
+
 def test_a_stopped_file_does_not_look_finished(browser, port, long_clip, monkeypatch):
     with held_within_a_word(monkeypatch):
         visit(browser, port)

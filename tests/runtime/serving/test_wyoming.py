@@ -11,6 +11,7 @@ from wyoming.client import AsyncTcpClient
 from wyoming.info import Describe, Info
 from wyoming.ping import Ping, Pong
 
+from deepspeech_training.runtime.model import ModelStream
 from tests.runtime.serving.servers import (
     PHRASES,
     TIMEOUT,
@@ -21,9 +22,12 @@ from tests.runtime.serving.servers import (
     faults,
     pcm,
     read_all,
+    results,
     serving,
     stream_count,
+    texts,
 )
+from tests.runtime.serving.test_openai import form, part, post
 from tests.tones import RATE, say
 
 
@@ -79,9 +83,12 @@ def test_each_command_gets_one_transcript_whatever_its_pauses(port):
 def test_with_phrases_a_command_may_have_a_pause_and_other_speech_has_an_empty_text(recognizer):
     with serving(recognizer.with_phrases(PHRASES), wyoming_port=0) as server:
         replies = exchange(server.wyoming_port, command(pcm(0.5, "ab ", 0.8, "ca")), command(pcm(0.5, "bcbcb")))
-    said, other = map(Transcript.from_event, replies)
-    assert (said.text, said.context["command"], said.context["slots"]) == ("ab ca", "light", {"room": "hall"})
-    assert other == Transcript("")
+    said, other = (reply.data for reply in replies)
+    assert said["text"] == "ab ca" and (said["context"]["command"], said["context"]["slots"]) == (
+        "light",
+        {"room": "hall"},
+    )
+    assert other == {"text": ""}
 
 
 @pytest.mark.parametrize("width, subtype", [(2, "PCM_16"), (3, "PCM_24"), (4, "PCM_32")])
@@ -146,3 +153,18 @@ def test_when_it_stops_a_command_may_end_and_half_of_one_gets_no_text(recognizer
         received = read_all(client)
     assert reply in received and received.endswith(b'"The server is stopping."}')
     assert (b"transcript" in received) == bool(rest)
+
+
+def test_every_protocol_serves_a_model_that_gives_nothing_before_the_end(recognizer, monkeypatch):
+    feed = ModelStream.feed
+
+    def held_back(stream, samples, is_last):
+        stream.held = np.concatenate([getattr(stream, "held", samples[:0]), samples])
+        return feed(stream, stream.held, True) if is_last else feed(stream, samples[:0], False)
+
+    monkeypatch.setattr(ModelStream, "feed", held_back)
+    parts = 0.5, "ab", 0.5
+    with serving(recognizer, wyoming_port=0) as server:
+        assert texts(results(server.port, pcm(*parts), sample_rate=RATE)) == ["ab"]
+        assert heard(server.wyoming_port, command(pcm(*parts))) == ["ab"]
+        assert post(server.port, form(part("file", audio_file(say(*parts), RATE)))).text == '{"text": "ab"}'
