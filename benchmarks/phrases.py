@@ -5,8 +5,9 @@
 Without --phrases, the phrases are the transcripts of 100 clips of each set, drawn with a fixed seed, and the other
 clips must be rejected. Half a command is a command's audio up to the middle of its words.
 
-The search is for every word of five letters or more in the set. Its peer is `grep` for the whole word in what the
-scorer hears. A hit is right if its clip has the word. --hour times a second `search` of the first set, repeated.
+The search is for every word of five letters or more in the set, and then for those of them that the scorer lacks. Its
+peer is `grep` for the whole word in what the scorer hears. A hit is right if its clip has the word. --hour times
+`search` on the first set, repeated for an hour.
 """
 
 import argparse
@@ -15,7 +16,7 @@ import random
 import tempfile
 import time
 from collections import Counter
-from typing import Callable, List, Sequence
+from typing import Callable, List, Sequence, Set
 
 import numpy as np
 
@@ -26,6 +27,7 @@ from deepspeech_training.runtime.audio.reading import write_wav
 from deepspeech_training.runtime.decoding.decoder import Decoder
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
 from deepspeech_training.runtime.recognizer import Recognizer
+from deepspeech_training.scorers.coverage import vocabulary_test
 from deepspeech_training.searching.job import search
 from deepspeech_training.searching.settings import SearchSettings
 from deepspeech_training.searching.spotting import Background, Spotter
@@ -60,16 +62,14 @@ def commands(free: Recognizer, phrases: Decoder, audio: List[np.ndarray], texts:
         print(f"  {seconds / own:.1f} times as fast as the scorer at a beam width of {width}")
 
 
-def words(free: Recognizer, audio: List[np.ndarray], texts: List[str]) -> None:
+def words(free: Recognizer, audio: List[np.ndarray], texts: List[str], wanted: Set[str]) -> None:
     def occurrences(texts: Sequence[str]) -> Counter:
         return Counter((word, clip) for clip, text in enumerate(texts) for word in text.split() if word in wanted)
 
     alphabet, clips = free.network.alphabet, free.network.run_on_audio(audio)
-    long = {word for text in texts for word in text.split() if len(word) >= SHORTEST_WORD}
-    wanted = {word for word in long if not alphabet.unknown_characters(word)}
     said, grepped = occurrences(texts), occurrences(free.decoder.decode_batch(clips))
     right = sum((said & grepped).values())
-    precision = right / sum(grepped.values())
+    precision = right / max(sum(grepped.values()), 1)
     print(f"  grep finds {right} of {sum(said.values())} occurrences of {len(wanted)} words, {precision:.0%} precise")
 
     spotters, background = [Spotter(clip, alphabet) for clip in clips], Background(alphabet)
@@ -122,10 +122,13 @@ def main() -> None:
             phrases = free.decoder.with_phrases(arguments.phrases or drawn)
             phrases.warm_up()
             commands(free, phrases, audio, texts)
-            words(free, audio, texts)
+            long = {word for text in spelt for word in text.split() if len(word) >= SHORTEST_WORD}
+            assert free.decoder.scorer
+            is_known = vocabulary_test(free.decoder.scorer, free.network.alphabet)
+            for wanted in filter(None, (long, {word for word in long if not is_known(word)})):
+                words(free, audio, texts, wanted)
             if arguments.hour and path == arguments.sets[0]:
-                wanted = [max(text.split(), key=len) for text in drawn]
-                second_search(arguments.model, audio, free.sample_rate, wanted)
+                second_search(arguments.model, audio, free.sample_rate, sorted(long))
 
 
 if __name__ == "__main__":

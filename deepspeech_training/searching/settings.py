@@ -19,7 +19,7 @@ class SearchSettings(Settings):
     )
     source: str = setting("", "audio, or a folder of it at any depth", flag="src", common=True)
     destination: str = setting("", "the .csv, .eaf or .html to write", flag="dst", common=True)
-    min_confidence: float = setting(0.5, "the least confidence of a hit", (0.01, 1), common=True)
+    min_confidence: float = setting(0.6, "the least confidence of a hit", (0.01, 1), common=True)
     max_hits: int = setting(1000, "the most hits of each word", POSITIVE)
     channel: Optional[int] = channel_setting()
 
