@@ -21,7 +21,7 @@ from .exports import ExportedModel, OnnxEngine, export_format, parse_export
 from .live.endpointing import EndpointSettings
 from .live.stream import LiveStream
 from .model import AcousticModel, Closable
-from .segmentation import CuttingSettings, Piece, cut_at_silences
+from .segmentation import BETWEEN_COMMANDS, CuttingSettings, Piece, cut_at_silences
 from .stream import Stream
 from .transcripts import Segment, Transcript, Transcription, make_segment
 
@@ -41,8 +41,7 @@ class Recognizer(Closable):
 
     @property
     def aggressiveness(self) -> int:
-        """Half a command is rejected, so with phrases only a long pause cuts."""
-        return 0 if self.decoder.grammar else self.cutting.aggressiveness
+        return BETWEEN_COMMANDS if self.decoder.grammar else self.cutting.aggressiveness
 
     def close(self) -> None:
         self.network.is_closed = True

@@ -15,8 +15,9 @@ MAX_PIECE_SECONDS = 20
 _FRAME_RATE = 50
 _LONGEST_GAP_SECONDS = 1  # the most silence, beyond the pieces' own margins, that is kept inside a clip
 # For each aggressiveness: the frames of silence that end a piece, and the most dB above the noise that is silence.
-_PAUSES = (50, 35, 25, 17)
-_MARGINS_DB = (6.0, 8.0, 10.0, 12.0)
+_PAUSES = (50, 35, 25, 17, 50)
+_MARGINS_DB = (6.0, 8.0, 10.0, 12.0, 12.0)
+BETWEEN_COMMANDS = 4  # Half a command is rejected, and so are two together: cut at every long pause, and at no other.
 _LEAST_MARGIN_DB = 2.0  # steady noise stays within this
 _DIGITAL_SILENCE_DB = -100.0
 

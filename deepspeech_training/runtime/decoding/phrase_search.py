@@ -27,6 +27,7 @@ _LOOP_BEAM = 300.0  # The words so far must outlive the longest word that may be
 _STRETCH = 5  # labels. A wrong word would vanish in the mean of a long phrase, so its worst stretch counts too.
 _STRETCH_WEIGHT = 0.05
 _HALVING_COST = 3.3  # halves the confidence
+_OF_SILENCE = 0.8  # the most that a phrase may cost, as a share of blanks alone. In noise, any short one is cheap.
 _FILLER_COST = 0.6  # for each frame of a letter in `[unk]`
 _NOTHING = Transcript("", 0.0, ())
 
@@ -147,7 +148,8 @@ class PhraseSearch:
         side = self._costs[end].argmin()
         cost = float(self._costs[end, side])
         best = self._read(self._path_to(self._trails[end, side]), cost) if math.isfinite(cost) else _NOTHING
-        is_rejected = best.command and best.command.confidence < self._settings.phrase_threshold
+        is_noise = cost > _OF_SILENCE * self._costs[START, 1]
+        is_rejected = best.command and (is_noise or best.command.confidence < self._settings.phrase_threshold)
         return [_NOTHING if is_rejected else best]
 
     def _path_to(self, node: int) -> np.ndarray:

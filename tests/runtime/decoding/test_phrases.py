@@ -79,6 +79,11 @@ def test_other_speech_and_half_a_command_give_nothing(text):
     assert (found.text, found.words, found.command) == ("", (), None)
 
 
+def test_noise_in_which_any_letter_is_nearly_as_likely_as_none_gives_nothing():
+    unsure = np.tile([0.03] * 28 + [0.16], (50, 1))
+    assert decoder_for().with_phrases(["no", "stop"]).decode(unsure)[0].text == ""
+
+
 def test_the_threshold_decides_what_is_accepted():
     assert heard(HOME, "turn on the garage light", threshold=0).command.name == "light"
     assert heard(HOME, "whats the time").text == "what's the time"
@@ -86,7 +91,8 @@ def test_the_threshold_decides_what_is_accepted():
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_the_search_finds_the_cheapest_path_of_all(seed):
+def test_the_search_finds_the_cheapest_path_of_all(seed, monkeypatch):
+    monkeypatch.setattr("deepspeech_training.runtime.decoding.phrase_search._OF_SILENCE", np.inf)
     alphabet = Alphabet(tuple("ab"))
     probabilities = np.random.RandomState(seed).dirichlet(np.ones(3), 7).astype(np.float32)
     costs, best = frame_costs(probabilities), (np.inf, "")
