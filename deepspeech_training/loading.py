@@ -68,7 +68,7 @@ def open_network(source: ModelSource) -> MeasurableModel:
 
 def network_on(model: TrainedModel, compute: Compute) -> MeasurableModel:
     """For a device that is chosen already. A test after training gives the very figures of one on its own."""
-    if not needs_tensorflow(compute.settings):
+    if not (needs_tensorflow(compute.settings) and model.spec.features.are_mfccs):
         return _native(model, compute.settings)
     # Not at the top: `choose_compute` must be first to import TensorFlow, so that it can explain a broken one.
     from deepspeech_training.backends.tensorflow.model import TensorFlowModel

@@ -118,6 +118,10 @@ class Ops(ABC):
         pauses change little. It has no gradient. The history is as for `convolve`, but see `HISTORY_SHIFT`.
         """
 
+    def reverse(self, rows: Value) -> Value:
+        """Each clip's frames from the last to the first. No stream can do that, so only some backends have it."""
+        raise NotImplementedError
+
     def feed_forward(
         self, rows: Value, matrix: Value, bias: Value, activation: Activation, narrowing: Value, skipped: Value
     ) -> Value:
@@ -348,6 +352,14 @@ class Block(Layer):
         return ops.feed_forward(mixed, matrix, bias, Activation(self.number, self.relu_clip, ()), narrowing, delayed)
 
 
+@dataclass(frozen=True)
+class BackwardBlock(Block):
+    """The same over the next few frames."""
+
+    def __call__(self, ops: Ops, weights: Weights, rows: Value, state: State) -> Value:
+        return ops.reverse(super().__call__(ops, weights, ops.reverse(rows), state))
+
+
 def deepspeech(size: "Geometry") -> List[Layer]:
     """The network of DeepSpeech 0.5 to 0.9 and of Coqui STT."""
     width = size.n_hidden
@@ -389,15 +401,27 @@ def robust(size: "Geometry") -> List[Layer]:
     return _stack(size, bands, block_count=8)
 
 
+def head(size: "Geometry") -> List[Layer]:
+    """For the rows of a pretrained encoder. Each has heard the whole utterance, so a few blocks are enough."""
+    width = size.n_hidden
+    kinds = (BackwardBlock, Block) * int(__import__("os").environ.get("PAIRS", 2))
+    blocks = [kind(number, width, width, size.relu_clip) for number, kind in enumerate(kinds, 2)]
+    first = Hidden(1, size.inputs, width, size.relu_clip, layer_norm=True)
+    return [first, *blocks, Linear(2 + len(blocks), width, size.n_classes)]
+
+
 DEEPSPEECH = "deepspeech"
 CONVOLUTIONAL = "convolutional"
 ROBUST = "robust"
-CONVOLUTIONAL_WIDTH = 160  # the default of those two
+HEAD = "head"
+CONVOLUTIONAL_WIDTH = 160
+USUAL_WIDTHS = {CONVOLUTIONAL: CONVOLUTIONAL_WIDTH, ROBUST: CONVOLUTIONAL_WIDTH, HEAD: 192}
 # What --network chooses among. A checkpoint stores the name.
 NETWORKS: Dict[str, Callable[["Geometry"], List[Layer]]] = {
     DEEPSPEECH: deepspeech,
     CONVOLUTIONAL: convolutional,
     ROBUST: robust,
+    HEAD: head,
 }
 
 
@@ -410,6 +434,7 @@ class Geometry:
     layer_norm: bool = False
     relu_clip: float = 20.0
     network: str = DEEPSPEECH
+    inputs: int = INPUT_WIDTH  # a window of MFCCs, or a row of an encoder
 
     @property
     def layers(self) -> List[Layer]:
@@ -429,7 +454,7 @@ class Geometry:
         return operands
 
     def forward(self, ops: Ops, weights: Weights, windows: Value, state: State) -> Tuple[Value, State]:
-        """[frames, 494] to [frames, classes], and the state with which to go on to later frames.
+        """[frames, inputs] to [frames, classes], and the state with which to go on to later frames.
 
         The weights are the `operands`. The caller leaves out the windows that the `stride` skips.
         """
@@ -476,7 +501,7 @@ class Outline(Ops):
         self.history_widths: Dict[int, int] = {}  # by layer number
         self._name = geometry.network
         self._shapes: Shapes = {}
-        width = INPUT_WIDTH
+        width = geometry.inputs
         for number, layer in enumerate(geometry.layers, 1):
             self._number = number
             self._require(layer.number == number, f"has the number {layer.number}")
@@ -534,6 +559,9 @@ class Outline(Ops):
         self._require_room_for_state()
         self.lstms.append(Recurrent(self._number, width, kernel, bias))
         return width, None
+
+    def reverse(self, rows: int) -> int:
+        return rows
 
     def add(self, rows: int, other_rows: int) -> int:
         self._require(rows == other_rows, f"adds rows of {rows} to rows of {other_rows}")

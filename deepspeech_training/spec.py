@@ -1,23 +1,20 @@
 """A model as a whole: its network, features and alphabet; what a user asks of one; and one with its weights."""
 
 import os
-from dataclasses import dataclass
-from typing import Optional
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Optional, Tuple
 
-from deepspeech_training.network import (
-    CONVOLUTIONAL,
-    CONVOLUTIONAL_WIDTH,
-    DEEPSPEECH,
-    NETWORKS,
-    ROBUST,
-    Arrays,
-    Geometry,
-)
+from deepspeech_training.errors import UserError
+from deepspeech_training.network import DEEPSPEECH, HEAD, NETWORKS, USUAL_WIDTHS, Arrays, Geometry
 from deepspeech_training.runtime.alphabet import Alphabet, read_alphabet
 from deepspeech_training.runtime.base.settings import ABOVE_ZERO, Settings, given_or, setting
+from deepspeech_training.runtime.encoder import EncoderFeatures
 from deepspeech_training.runtime.exports import Metadata
 from deepspeech_training.runtime.features import FeatureSettings, Framing
 from deepspeech_training.voices import TrainingSpeech
+
+RECOMMENDED_ENCODER = "facebook/w2v-bert-2.0"
 
 
 @dataclass(frozen=True)
@@ -32,6 +29,10 @@ class ModelSpec:
     @property
     def framing(self) -> Framing:
         return self.features.framing
+
+    def on_encoder(self, features: EncoderFeatures) -> "ModelSpec":
+        geometry = replace(self.geometry, inputs=features.width)
+        return replace(self, geometry=geometry, features=features, heard_narrow_band=None)
 
     def metadata(self, beam_width: int, language: str) -> Metadata:
         """What an export of it says about itself."""
@@ -61,6 +62,18 @@ class TrainedModel:
     def operands(self) -> Arrays:
         """The weights in the form that the layers compute with."""
         return self.spec.geometry.operands(self.weights)
+
+
+class Pretrained(ABC):
+    """An encoder that a user has named."""
+
+    digest: str  # of its weights
+    depth: int
+    usual_layers: Tuple[int, ...]  # none, if they are not known
+
+    @abstractmethod
+    def features(self, *mixes: Tuple[int, ...]) -> EncoderFeatures:
+        """A front end that averages these layers of it. Several averages go side by side, for a trial."""
 
 
 def default_alphabet() -> Alphabet:
@@ -113,11 +126,31 @@ class ModelRequest(Settings):
         None, "a checkpoint's own alphabet, where it does not record it", shown="", parse=_alphabet_at
     )
     network: Optional[str] = setting(None, "which layers it has", shown=Geometry.network, choices=NETWORKS)
+    encoder: str = setting(
+        "", f"a pretrained encoder to build on, as a folder or a name on Hugging Face: try {RECOMMENDED_ENCODER}", common=True
+    )
+    encoder_layers: Tuple[str, ...] = setting(
+        (), "the encoder's layers to average, as in 15,16; by default known ones, or the best in a trial", needs="encoder"
+    )
+    pretrained: Optional[Pretrained] = None  # `encoder`, once it has been found
     network_is_a_default: bool = False  # as a recipe's is, which gives way to that of a run begun with another
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.settle("feature_mel_limit", self.feature_mel_limit or None)
+        self.settle("encoder_layers", tuple(map(str, self.encoder_layers)))
+        if not all(number.isdecimal() and int(number) for number in self.encoder_layers):
+            raise UserError(f"--encoder_layers is {','.join(self.encoder_layers)}; give numbers from 1, as in 15,16.")
+        for_mfccs = ("audio_sample_rate", "feature_win_len", "feature_win_step", "feature_mel_limit")
+        for name in for_mfccs if self.encoder else ():
+            if getattr(self, name) is not None:
+                raise UserError(f"--{name} is for MFCCs, and --encoder takes their place. Leave one of them out.")
+        if self.encoder and self.network not in (None, HEAD) and not self.network_is_a_default:
+            raise UserError(f"--network {self.network} reads MFCCs, and cannot take an --encoder. Leave one out.")
+
+    @property
+    def layers(self) -> Tuple[int, ...]:
+        return tuple(sorted(set(map(int, self.encoder_layers))))
 
     def features(self) -> FeatureSettings:
         defaults = FeatureSettings()
@@ -132,12 +165,13 @@ class ModelRequest(Settings):
     def new_model(self) -> ModelSpec:
         alphabet = Alphabet.utf8_bytes() if self.bytes_output_mode else self.alphabet or default_alphabet()
         defaults = Geometry()
-        usual_width = CONVOLUTIONAL_WIDTH if self.network in (CONVOLUTIONAL, ROBUST) else defaults.n_hidden
+        network = HEAD if self.encoder else given_or(self.network, defaults.network)
+        usual_width = USUAL_WIDTHS.get(network, defaults.n_hidden)
         geometry = Geometry(
             given_or(self.n_hidden, usual_width),
             alphabet.size + 1,
             given_or(self.layer_norm, defaults.layer_norm),
             given_or(self.relu_clip, defaults.relu_clip),
-            given_or(self.network, defaults.network),
+            network,
         )
         return ModelSpec(geometry, self.features(), alphabet, heard_narrow_band=False)

@@ -2,9 +2,10 @@
 
 import json
 import logging
+import os
 import re
 from dataclasses import dataclass, field, replace
-from typing import Any, Collection, Dict, List, Optional, Tuple
+from typing import Any, Collection, Dict, Iterator, List, Optional, Tuple
 
 from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.meta_graph_pb2 import MetaGraphDef  # the same as TensorFlow's, and quick to import
@@ -16,6 +17,7 @@ from deepspeech_training.errors import UserError
 from deepspeech_training.io.folder import Folder
 from deepspeech_training.network import DEEPSPEECH, Geometry
 from deepspeech_training.runtime.alphabet import Alphabet, read_alphabet
+from deepspeech_training.runtime.encoder import EncoderFeatures
 from deepspeech_training.runtime.features import FeatureSettings
 from deepspeech_training.spec import ModelRequest
 
@@ -134,10 +136,11 @@ def identify_relu_clip(
 
 
 def flag_values(geometry: Geometry, features: FeatureSettings) -> Dict[str, Any]:
+    network = {"n_hidden": geometry.n_hidden, "layer_norm": geometry.layer_norm, "relu_clip": geometry.relu_clip}
+    if not features.are_mfccs:
+        return network
     return {
-        "n_hidden": geometry.n_hidden,
-        "layer_norm": geometry.layer_norm,
-        "relu_clip": geometry.relu_clip,
+        **network,
         "audio_sample_rate": features.sample_rate,
         "feature_win_len": features.window_ms,
         "feature_win_step": features.step_ms,
@@ -145,11 +148,24 @@ def flag_values(geometry: Geometry, features: FeatureSettings) -> Dict[str, Any]
     }
 
 
+def _other_encoder(request: ModelRequest, features: FeatureSettings) -> Iterator[str]:
+    if not isinstance(features, EncoderFeatures):
+        if request.encoder:
+            yield f"--encoder is {request.encoder}, but the checkpoint has no encoder."
+        return
+    # Only training opens the encoder that is named. To run a checkpoint, its own copy serves.
+    is_same_name = os.path.basename(os.path.normpath(request.encoder)) == os.path.basename(features.name)
+    if request.encoder and not (request.pretrained.digest == features.digest if request.pretrained else is_same_name):
+        yield f"--encoder is {request.encoder}, but the checkpoint is {features}, of digest {features.digest[:16]}."
+    if request.layers not in ((), features.layers):
+        yield f"--encoder_layers is {','.join(request.encoder_layers)}, but the checkpoint is {features}."
+
+
 def refuse_contradictions(request: ModelRequest, geometry: Geometry, features: FeatureSettings, prefix: str) -> None:
     def show(value: Any) -> str:
         return str(value).lower() if isinstance(value, (bool, str)) else f"{value:g}"
 
-    problems = []
+    problems = list(_other_encoder(request, features))
     network = {} if request.network_is_a_default else {"network": geometry.network}
     for flag, stored in {**flag_values(geometry, features), **network}.items():
         given = getattr(request, flag)

@@ -1,7 +1,7 @@
 """Loading any checkpoint: find it, read it, work out its settings and map its variables. No graph is built."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Dict, List, Optional, Sequence, Tuple
 
 from deepspeech_training.checkpoints import identify, names
@@ -13,6 +13,7 @@ from deepspeech_training.errors import UserError
 from deepspeech_training.io.folder import Folder
 from deepspeech_training.network import Geometry
 from deepspeech_training.runtime.alphabet import Alphabet
+from deepspeech_training.runtime.encoder import Encoder, EncoderFeatures
 from deepspeech_training.runtime.features import FeatureSettings
 from deepspeech_training.spec import ModelRequest, ModelSpec, TrainedModel
 from deepspeech_training.voices import TrainingSpeech
@@ -94,8 +95,23 @@ def read_checkpoint(folder: Folder, entry: Entry, request: ModelRequest, with_op
             log.info("%s", line)
         _report_assumptions(assumed)
     identify.refuse_contradictions(request, geometry, features, prefix)
+    if isinstance(features, EncoderFeatures):
+        features = _with_encoder(folder, features, request)
     alphabet = identify.find_alphabet(folder, entry, geometry.n_classes, request)
     return Checkpoint(prefix, geometry, features, alphabet, mapped, shapes, entry)
+
+
+def _with_encoder(folder: Folder, features: EncoderFeatures, request: ModelRequest) -> EncoderFeatures:
+    loaded = features.running(Encoder(folder.read(features.file_name) or b""))
+    if loaded != features and request.pretrained:
+        log.warning("%s is missing or damaged, and is made again.", folder.show(features.file_name))
+        loaded = request.pretrained.features(features.layers)
+    if loaded.graph_digest != features.graph_digest:
+        raise UserError(
+            f"{folder.show(features.file_name)} is missing or damaged. It is the model's encoder, {features.name}.\n"
+            "Copy the whole folder again, or repeat the command that trained it, which makes the file anew."
+        )
+    return replace(features, encoder=loaded.encoder)
 
 
 def _report_assumptions(assumed: List[str]) -> None:

@@ -8,6 +8,7 @@ from deepspeech_training.errors import UserError
 from deepspeech_training.network import NETWORKS, Geometry
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.base.files import other_kind
+from deepspeech_training.runtime.encoder import EncoderFeatures
 from deepspeech_training.runtime.features import FeatureSettings
 from deepspeech_training.spec import ModelSpec
 from deepspeech_training.voices import TrainingSpeech, add_speakers
@@ -91,7 +92,7 @@ class RunState:
 
 
 # docs/architecture.md lists what each version adds. A field that an older file lacks takes its default.
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 
 _Record = TypeVar("_Record", Geometry, FeatureSettings, RunState)
 _JSON_TYPES: Any = {
@@ -115,12 +116,12 @@ class Sidecar:
     state: RunState
 
     def to_json(self) -> bytes:
-        alphabet = self.spec.alphabet
+        alphabet, front = self.spec.alphabet, self.spec.features
         document = {
             "format_version": FORMAT_VERSION,
             "serial": self.serial,
             "geometry": asdict(self.spec.geometry),
-            "features": asdict(self.spec.features),
+            **({"encoder": front.stored} if isinstance(front, EncoderFeatures) else {"features": asdict(front)}),
             "alphabet": None if alphabet.bytes_mode else alphabet.labels,
             "heard_narrow_band": self.spec.heard_narrow_band,
             "run": asdict(self.state),
@@ -146,8 +147,9 @@ def parse_sidecar(content: bytes, path: str) -> Sidecar:
         heard = document.get("heard_narrow_band")
         if heard not in (True, False, None):
             raise ValueError("heard_narrow_band has the wrong type")
-        geometry, features = _record(Geometry, document["geometry"]), _record(FeatureSettings, document["features"])
-        spec = ModelSpec(geometry, features, alphabet, heard)
+        encoder = document.get("encoder")
+        features = EncoderFeatures.from_stored(encoder) if encoder else _record(FeatureSettings, document["features"])
+        spec = ModelSpec(_record(Geometry, document["geometry"]), features, alphabet, heard)
         if spec.geometry.network not in NETWORKS:
             raise UserError(
                 f"{path} is of the network {spec.geometry.network!r}, which is not defined here. "

@@ -17,6 +17,7 @@ from deepspeech_training.checkpoints.identify import flag_values
 from deepspeech_training.checkpoints.sidecar import RunState, Sidecar
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.folder import Folder
+from deepspeech_training.runtime.encoder import EncoderFeatures
 from deepspeech_training.spec import ModelSpec
 
 log = logging.getLogger(__name__)
@@ -107,6 +108,12 @@ class RunStore:
             raise UserError(f"{facts} Training needs room for {needed}. Free some, or save on another disk.")
         if free < wanted * size:
             log.warning("%s The disk will fill before --max_to_keep %d is reached.", facts, self._max_to_keep)
+
+    def write_encoder(self) -> None:
+        """With it, the folder runs anywhere, with no download and no PyTorch."""
+        features = self.spec.features
+        if isinstance(features, EncoderFeatures) and self.folder.read(features.file_name) != features.encoder.graph:
+            self.folder.write(features.file_name, features.encoder.graph)
 
     def write_companions(self, flag_lines: str) -> None:
         """flags.txt and alphabet.txt, for people and other tools; not where they would be taken for a source's."""

@@ -1,4 +1,4 @@
-"""The `--feature_cache` file: float32 arrays in SQLite, which gives atomic writes and sharing between processes."""
+"""The `--feature_cache` file: arrays in SQLite, which gives atomic writes and sharing between processes."""
 
 import hashlib
 import logging
@@ -7,7 +7,7 @@ import shutil
 import sqlite3
 import threading
 import zlib
-from typing import Optional
+from typing import Any, List, Optional
 
 import numpy as np
 
@@ -70,22 +70,29 @@ class FeatureCache:
         with self._lock:
             self._database.close()
 
-    def get(self, slot: str, version: str) -> Optional[np.ndarray]:
+    def has(self, slot: str, version: str) -> bool:
+        """Without reading the array, which may yet be found damaged."""
+        return bool(self._select("crc", slot, version))
+
+    def get(self, slot: str, version: str, dtype: str = "<f4") -> Optional[np.ndarray]:
         """The flat, read-only array, or None if the slot does not hold this version of it intact."""
-        query = "SELECT crc, data FROM arrays WHERE slot = ? AND version = ?"
-        try:
-            with self._lock:
-                rows = self._database.execute(query, (_row_key(slot), _row_key(version))).fetchall()
-        except sqlite3.Error as error:
-            self._warn(f"cannot be read ({error}); if that lasts, delete it")
-            return None
-        for crc, data in rows:
+        for crc, data in self._select("crc, data", slot, version):
             if isinstance(data, bytes) and zlib.crc32(data) == crc:
-                return np.frombuffer(data, "<f4")
+                return np.frombuffer(data, dtype)
+            self._warn("has damaged entries")
         return None
 
-    def put(self, slot: str, version: str, array: np.ndarray) -> None:
-        data = array.astype("<f4", copy=False).tobytes()
+    def _select(self, columns: str, slot: str, version: str) -> List[Any]:
+        query = f"SELECT {columns} FROM arrays WHERE slot = ? AND version = ?"
+        try:
+            with self._lock:
+                return self._database.execute(query, (_row_key(slot), _row_key(version))).fetchall()
+        except sqlite3.Error as error:
+            self._warn(f"cannot be read ({error}); if that lasts, delete it")
+            return []
+
+    def put(self, slot: str, version: str, array: np.ndarray, dtype: str = "<f4") -> None:
+        data = array.astype(dtype, copy=False).tobytes()
         row = (_row_key(slot), _row_key(version), zlib.crc32(data), data)
         try:
             if shutil.disk_usage(os.path.dirname(self.path)).free < RESERVED_BYTES:

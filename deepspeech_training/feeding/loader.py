@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Deque, Generator, List, Optional, Sequence, Tuple
+from typing import Deque, Generator, List, Optional, Sequence, Tuple, Union
 from weakref import WeakSet
 
 import numpy as np
@@ -16,6 +16,7 @@ from deepspeech_training.errors import UserError
 from deepspeech_training.feeding.augment import Augmenter, Draw, parse_augmentations
 from deepspeech_training.feeding.augment.effects import SAMPLE, SIGNAL
 from deepspeech_training.feeding.cache import FeatureCache
+from deepspeech_training.feeding.encoded import EncodedCopies, suited_to_an_encoder
 from deepspeech_training.feeding.extractor import Extractor
 from deepspeech_training.feeding.plan import Step
 from deepspeech_training.feeding.scratch import Scratch
@@ -98,15 +99,26 @@ class Loader(Closable):
         self._workers = settings.workers or automatic_workers()
         self._passes: WeakSet[Generator[List[Batch], None, None]] = WeakSet()
         seed = given_or(settings.seed, DEFAULT_SEED)
-        self._augmenter = Augmenter(parse_augmentations(settings.augment), seed, scratch, clips)
+        augmentations = parse_augmentations(settings.augment)
+        suited = augmentations if features.are_mfccs else suited_to_an_encoder(augmentations)
+        self._augmenter = Augmenter(suited, seed, scratch, clips)
         self._hold_epochs = _hold_epochs(settings, self._augmenter)
         self._cache = FeatureCache(settings.feature_cache) if settings.feature_cache else None
+        self._extractor: Union[Extractor, EncodedCopies]
+        if not features.are_mfccs:
+            self._extractor = EncodedCopies(features, self._augmenter, self._cache, settings.encoder_copies)
+            return
         self._extractor = Extractor(features, self._augmenter, self._cache, self._hold_epochs, scratch)
         size = self._extractor.stored_bytes(clips)
         if size <= settings.memory_bytes:
             self._extractor.keep_in_memory()
         if self._cache:
             log.info("Caching %s in %s (about %s MB).", clips.name, self._cache.path, f"{math.ceil(size / 1e6):,}")
+
+    def encode_ahead(self, show_progress: bool) -> None:
+        """An encoder's rows are computed before training, so that their time and their room are known."""
+        if isinstance(self._extractor, EncodedCopies):
+            self._extractor.fill_cache(self._clips, show_progress)
 
     def close(self) -> None:
         for unfinished in list(self._passes):

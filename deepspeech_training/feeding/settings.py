@@ -74,6 +74,9 @@ class LoaderSettings(Settings):
     workers: int = setting(
         0, "threads that load audio; 0 chooses by the cores and the GPU", (0, MOST_WORKERS), flag="loader_workers"
     )
+    encoder_copies: Optional[int] = setting(
+        None, "augmented copies of each clip that an encoder hears; by default, by the hours", (0, 100), shown=0
+    )
     seed: Optional[int] = None  # None is the run's, or outside a run the default
     memory_bytes: int = 512 << 20  # a set whose cache would be no larger stays in memory
     scratch_gb: Optional[float] = setting(

@@ -23,9 +23,10 @@ def _collected(values: Iterable[Tuple[str, Any]], table: Mapping[str, Flag]) -> 
 
 
 def over_recipe(flags: Flags, default: str = "") -> Flags:
-    """The same flags on top of those of the recipe that they name, or else of the `default` one."""
+    """The same flags on top of those of the recipe that they name, or else of --encoder's, or else of the `default`."""
     given = dict(flags.given)
-    recipe_name = given.pop("recipe", default)
+    is_on_encoder = given.get("encoder") and "recipe" in flags.table and (default or given.get("train_files"))
+    recipe_name = given.pop("recipe", "encoder" if is_on_encoder else default)
     if flags.recipe_name or not recipe_name:
         return flags
     recipe = parse_flags(["--flagfile", str(RECIPES[recipe_name])], flags.table).given

@@ -29,6 +29,7 @@ from deepspeech_training.network import INPUT_WIDTH
 from deepspeech_training.runtime.base.files import file_stamp
 from deepspeech_training.spec import ModelRequest
 from deepspeech_training.training.history import Callback, Epoch, History
+from deepspeech_training.teachers.encoder import with_pretrained
 from deepspeech_training.training.settings import StepSettings, TrainSettings
 from deepspeech_training.transcription.settings import OneShotSettings
 
@@ -131,7 +132,7 @@ def _run_stages(
 
     with training:
         run = (
-            training.enter_context(open_run(_with_loader_for(compute, job.train), job.model, team))
+            training.enter_context(open_run(_with_loader_for(compute, job.train), with_pretrained(job.model), team))
             if job.train
             else None
         )
@@ -141,17 +142,20 @@ def _run_stages(
             model = load_model(job.checkpoint, job.load_evaluate, job.model)
             spec = model.spec
             log.info("Model: %s", spec)
-        evaluation = Evaluation(spec, job.test) if job.test else None
+        test = job.test
+        if test and job.train and not spec.features.are_mfccs:
+            test = replace(test, feature_cache=job.train.data_for(spec.features).loader.feature_cache)
+        evaluation = Evaluation(spec, test) if test else None
         one_shot = OneShot(spec.alphabet, job.one_shot) if job.one_shot else None
         if job.export:
             check_export(spec, job.export)
         state = None
         if run:
             train, dev = run.data.train.clips, [planned.clips for planned in run.data.dev]
-            test = evaluation.clip_sets if evaluation else []
-            warn_of_shared_clips({clips.name: clips for clips in [train, *dev, *test]})
+            tested = evaluation.clip_sets if evaluation else []
+            warn_of_shared_clips({clips.name: clips for clips in [train, *dev, *tested]})
             if evaluation:
-                evaluation.overlaps = {clips.name: find_overlap(clips, train, dev) for clips in test}
+                evaluation.overlaps = {clips.name: find_overlap(clips, train, dev) for clips in tested}
             state = run.train(compute, history)
             if job.test or job.export or job.one_shot:
                 model = load_model(run.folder.path, job.load_evaluate)

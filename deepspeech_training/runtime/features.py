@@ -60,8 +60,8 @@ class FeatureSettings:
     Code that need not know what the rows mean uses `rows`, `width`, `context` and `identity`, and names no constant.
     """
 
-    width: ClassVar[int] = COEFFICIENTS  # of a row
     context: ClassVar[int] = CONTEXT_FRAMES  # the rows on each side of a frame that the network reads with it
+    are_mfccs: ClassVar[bool] = True
 
     sample_rate: int = 16000
     window_ms: int = 32
@@ -82,6 +82,11 @@ class FeatureSettings:
     def __str__(self) -> str:
         windows = f"{self.window_ms} ms windows every {self.step_ms} ms"
         return f"{self.sample_rate} Hz audio, {windows}, mel limit {self.upper_mel_hz:g} Hz"
+
+    @property
+    def width(self) -> int:
+        """Of a row."""
+        return COEFFICIENTS
 
     @property
     def identity(self) -> str:

@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from typing import Any, List, Optional, Sequence, Tuple, TypeVar
+from typing import Any, List, Optional, Sequence, Tuple, TypeVar, Union
 
 import numpy as np
 
@@ -62,9 +62,11 @@ class AcousticModel(Closable):
         self.narrow_band.check(rows)
         return self.probabilities(rows)
 
-    def stream(self, step_frames: Optional[int] = None) -> "ModelStream":
+    def stream(self, step_frames: Optional[int] = None) -> Union["ModelStream", "UtteranceStream"]:
         """The network runs whenever `step_frames` more frames are ready, rounded up to what the model allows."""
         self.check_open()
+        if not self.features.are_mfccs:
+            return UtteranceStream(self)
         if step_frames is None:
             return ModelStream(self, self.stride)
         if step_frames < 1:
@@ -75,7 +77,10 @@ class AcousticModel(Closable):
         """Run in every way that recognition does, so that whatever is compiled or built on first use is there."""
         self.features.rows(np.zeros(self.features.window_samples, np.float32))  # NumPy imports its FFT on first use.
         self.stream().feed(np.zeros(0, np.float32), is_last=True)
-        self._warm_up_network()
+        if self.features.are_mfccs:
+            self._warm_up_network()
+        else:
+            self.run_on_audio([np.zeros(self.features.window_samples, np.float32)])
 
     def _warm_up_network(self) -> None:
         clip = np.zeros((2 * self.stride, self.features.width), np.float32)
@@ -134,3 +139,25 @@ class ModelStream:
         if is_last or len(self._unchecked) >= _FRAMES_CHECKED_AT_ONCE:
             self._model.narrow_band.check([self._unchecked])
             self._unchecked = rows[:0]
+
+
+class UtteranceStream:
+    """The same for a model on an encoder, which hears an utterance whole, and so answers at its end."""
+
+    step_frames = 1
+
+    def __init__(self, model: AcousticModel) -> None:
+        self._model = model
+        self._chunks: List[np.ndarray] = []
+
+    def feed(self, samples: np.ndarray, is_last: bool) -> np.ndarray:
+        self._model.check_open()
+        self._chunks.append(np.array(samples, np.float32))  # The caller may use its buffer again.
+        if not is_last:
+            return np.zeros((0, self._model.alphabet.size + 1), np.float32)
+        return self._model.run_on_audio([np.concatenate(self._chunks)])[0]
+
+    def branch(self) -> "UtteranceStream":
+        other = copy.copy(self)
+        other._chunks = list(self._chunks)
+        return other

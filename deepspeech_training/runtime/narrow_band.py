@@ -30,8 +30,8 @@ def _bands(settings: FeatureSettings) -> Tuple[np.ndarray, ...]:
 
 
 def is_wide_band(settings: FeatureSettings) -> bool:
-    """Whether a model with these features listens to frequencies that a telephone lacks."""
-    return all(len(filters) for filters in _bands(settings))
+    """Whether these features show frequencies that a telephone lacks."""
+    return settings.are_mfccs and all(len(filters) for filters in _bands(settings))
 
 
 def is_narrow_band(features: np.ndarray, settings: FeatureSettings) -> bool:

@@ -19,6 +19,7 @@ from deepspeech_training.io.storage import digest, file_digest
 from deepspeech_training.runtime.base.cores import usable_cores
 from deepspeech_training.teachers.files import OMNILINGUAL, WHISPER, TeacherFiles, first_line, read_json
 from deepspeech_training.teachers.labeller import Hypothesis, Labeller
+from deepspeech_training.teachers.pretrained import blaming, device_and_type, load_extractor, load_pretrained
 
 log = logging.getLogger(__name__)
 
@@ -29,30 +30,6 @@ _LOOP_TOKENS = 48
 # Whisper learnt from subtitles, which describe sounds: [music], (applause), ♪, or a few words in capitals.
 _CAPTION_MARKS = re.compile(r"[\[\]*♪♫]|^\(.*\)\W*$")
 _SHORTEST_CAPTION = 6  # in capitals; a shorter text may be an acronym
-
-
-def _best_device() -> str:
-    if torch.cuda.is_available():
-        # PyTorch reports a card even if its build has no kernels for one so old.
-        built_for = [int(re.sub(r"\D", "", name)) for name in torch.cuda.get_arch_list()]
-        major, minor = torch.cuda.get_device_capability()
-        if 10 * major + minor >= min(built_for, default=0):
-            return "cuda"
-        log.warning("This PyTorch has no kernels for the %s, so the CPU is used.", torch.cuda.get_device_name())
-    return "mps" if torch.backends.mps.is_available() else "cpu"
-
-
-def _device_and_type(device: str, precision: str) -> Tuple[str, torch.dtype]:
-    is_present = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
-    if device in is_present and not is_present[device]():
-        raise UserError(f"--teacher_device {device}: PyTorch finds no such device. Give cpu, or auto.")
-    device = _best_device() if device == "auto" else device
-    if precision != "auto":
-        return device, getattr(torch, precision)
-    if device != "cpu":
-        return device, torch.float16
-    features = torch.cpu.get_capabilities()  # Without these, bfloat16 is emulated, and slower than float32.
-    return device, torch.bfloat16 if features.get("avx512_bf16") or features.get("amx_bf16") else torch.float32
 
 
 def _attend_by_products(
@@ -70,44 +47,15 @@ def _attend_by_products(
     return heard.transpose(1, 2), None
 
 
-@contextmanager
-def _blaming(files: TeacherFiles) -> Iterator[None]:
-    """The libraries raise errors of every kind for a damaged or odd file."""
-    try:
-        yield
-    except UserError:
-        raise
-    except Exception as error:
-        raise UserError(
-            f"Cannot load the teacher in {files.folder}: {type(error).__name__}: {first_line(error)}"
-        ) from None
-
-
 class _Teacher(Labeller):
-    """The model of either kind. transformers is handed tensors and no path, so it opens no pickle and no code."""
+    """The model of either kind."""
 
     def __init__(self, files: TeacherFiles, classes: Any, precision: str, device: str) -> None:
-        self._device, self._type = _device_and_type(device, precision)
-        weights: Dict[str, torch.Tensor] = {}
-        for name in files.weights:
-            weights.update(load_file(files.folder / name))
-        # These can name code on the hub.
-        settings = {key: value for key, value in files.config.items() if not re.search("implementation|auto_map", key)}
-        if "lm_head.weight" in weights:  # An adapter brings a head for its own labels.
-            settings["vocab_size"] = len(weights["lm_head.weight"])
-        config = transformers.AutoConfig.for_model(**settings)
-        model, report = classes[type(config)].from_pretrained(
-            None, config=config, state_dict=weights, dtype=self._type, use_kernels=False, output_loading_info=True
-        )
-        missing = sorted(name for name in report["missing_keys"] if "masked_spec_embed" not in name)  # for training
-        if missing:
-            raise UserError(
-                f"{files.name} has no weights for {missing[0]}. Give a model that is trained to transcribe."
-            )
+        self._device, self._type = device_and_type(device, precision)
+        model = load_pretrained(files, classes, self._type)
         self._model = model.to(self._device)
         self.name = files.name
-        digests = [file_digest(str(files.folder / name)) for name in files.weights]
-        self.identity = digest(digests, files.config, files.language, precision)
+        self.identity = digest(files.weight_digests(), files.config, files.language, precision)
         where = f"{torch.get_num_threads()} CPU thread(s)" if self._device == "cpu" else self._device
         size = f"{model.num_parameters() / 1e6:.0f} M weights"
         log.info("Teacher: %s, %s, in %s on %s", self.name, size, str(self._type).replace("torch.", ""), where)
@@ -222,13 +170,7 @@ class CtcTeacher(_Teacher):
         super().__init__(files, transformers.MODEL_FOR_CTC_MAPPING, precision, device)
         if not files.language:
             log.warning("%s does not say which language it knows, so --language cannot be checked.", files.name)
-        self._features = transformers.AutoFeatureExtractor.from_pretrained(
-            files.folder, local_files_only=True, trust_remote_code=False
-        )
-        if self._features.sampling_rate != SAMPLE_RATE:
-            raise UserError(
-                f"{files.name} hears audio at {self._features.sampling_rate} Hz; a teacher must take 16000."
-            )
+        self._features = load_extractor(files)
         vocabulary, blank = self._vocabulary_and_blank(files)
         self._labels = {index: _written_form(label) for label, index in vocabulary.items()}
         self._labels[blank] = ""
@@ -268,7 +210,5 @@ def _written_form(label: str) -> str:
 
 def load_teacher(files: TeacherFiles, precision: str, threads: int, device: str = "auto") -> Labeller:
     torch.set_num_threads(threads or min(usable_cores(), torch.get_num_threads()))  # which obeys OMP_NUM_THREADS
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    with _blaming(files):
+    with blaming(files):
         return (WhisperTeacher if files.config["model_type"] == WHISPER else CtcTeacher)(files, precision, device)

@@ -14,6 +14,7 @@ from deepspeech_training.corpus.clips import ClipSet
 from deepspeech_training.corpus.prepare import prepare_training_set, warn_if_model_labelled
 from deepspeech_training.corpus.report import counted, length_of_audio
 from deepspeech_training.corpus.splits import split_off_dev
+from deepspeech_training.feeding.encoded import copies_for
 from deepspeech_training.feeding.loader import Batch, Loader, automatic_workers
 from deepspeech_training.feeding.plan import Step, heaviest_step, plan_epoch
 from deepspeech_training.feeding.scratch import Scratch
@@ -108,6 +109,10 @@ class TrainingData:
     dev_augment: Tuple[str, ...] = ()
 
     @property
+    def all_sets(self) -> List[PlannedSet]:
+        return [self.train, *self.dev, *self.dev_augmented, *self.metrics]
+
+    @property
     def hours(self) -> float:
         """Of the training clips."""
         return float(self.train.clips.durations.sum()) / 3600
@@ -179,7 +184,7 @@ def open_data(spec: ModelSpec, settings: DataSettings) -> Iterator[TrainingData]
     for clips in (*dev, *metrics):
         warn_if_model_labelled(clips)
 
-    plain_loader = replace(settings.loader, augment=(), cache_for_epochs=0)
+    plain_loader = replace(settings.loader, augment=(), cache_for_epochs=0, encoder_copies=None)
     plain_plan = PlanSettings(settings.dev_batch_size, order="sorted", reverse=settings.reverse_dev)
     scratch_bytes = None if settings.loader.scratch_gb is None else round(1e9 * settings.loader.scratch_gb)
     with Scratch(scratch_bytes) as scratch, contextlib.ExitStack() as loaders:
@@ -191,7 +196,9 @@ def open_data(spec: ModelSpec, settings: DataSettings) -> Iterator[TrainingData]
             return PlannedSet(clips, opened, plan)
 
         weights = _clip_weights(train, settings.set_weights)
-        training = replace(planned(train, settings.loader, settings.plan), weights=weights)
+        copies = given_or(settings.loader.encoder_copies, copies_for(train.durations.sum() / 3600))
+        training = planned(train, replace(settings.loader, encoder_copies=copies), settings.plan)
+        training = replace(training, weights=weights)
         if len(settings.train_files) > 1 or weights is not None:
             _log_shares(training, settings)
         # The draw does not follow the run's seed, so that the figures of different runs can be compared.

@@ -29,7 +29,7 @@ from deepspeech_training.backends.native.vectors import LANES, aligned
 from deepspeech_training.checkpoints.bundle import write_bundle
 from deepspeech_training.checkpoints.names import BETA_POWERS, GLOBAL_STEP, LEARNING_RATE, adam_age, adam_slots
 from deepspeech_training.feeding.loader import Batch
-from deepspeech_training.network import Arrays, Geometry, Layer
+from deepspeech_training.network import HEAD, Arrays, Geometry, Layer
 from deepspeech_training.runtime.base.cores import usable_cores
 from deepspeech_training.training import optimizer
 from deepspeech_training.training.averaging import as_stored, average_of
@@ -127,7 +127,8 @@ class NativeTowers:
 
     @staticmethod
     def suits(geometry: Geometry, compute: Compute) -> bool:
-        return compute.kernel == "cpu" and not compute.hardware.gpus and not geometry.lstms
+        is_on_cpu = compute.kernel == "cpu" and not compute.hardware.gpus
+        return geometry.network == HEAD or (is_on_cpu and not geometry.lstms)  # A card is for a head's encoder.
 
     def __enter__(self) -> "NativeTowers":
         return self

@@ -12,13 +12,15 @@ from deepspeech_training.checkpoints.sidecar import RunState, Sidecar, parse_sid
 from deepspeech_training.checkpoints.store import NoStore, RunStore, locked
 from deepspeech_training.cluster.ring import Ring, open_ring
 from deepspeech_training.cluster.team import ALONE, Team
+from deepspeech_training.errors import UserError
 from deepspeech_training.io.folder import Folder
 from deepspeech_training.io.progress import HEADLINE
-from deepspeech_training.network import Linear
+from deepspeech_training.network import HEAD, Linear
 from deepspeech_training.spec import ModelRequest, ModelSpec
 from deepspeech_training.training import best, sizing
 from deepspeech_training.training.data import TrainingData, open_data
 from deepspeech_training.training.history import History
+from deepspeech_training.training.layer_trial import best_layers
 from deepspeech_training.training.loop import Loop
 from deepspeech_training.training.narrow_band import noting_narrow_band
 from deepspeech_training.training.native_towers import AnyTowers, NativeTowers
@@ -59,6 +61,7 @@ class TrainingRun:
             store = RunStore(self.folder, self.spec, state.run_id, settings.checkpoints.max_to_keep, self._start.latest)
         if workers.from_chief(is_finished(state, settings.schedule) and not store.is_empty):
             why = "it stopped early" if state.stopped_early else f"its {settings.schedule.epochs} epochs are done"
+            store.write_encoder()
             log.info("There is nothing left to train: %s.", why, extra=HEADLINE)
             if state.train_clips != self.data.train.clips.fingerprint:
                 log.warning("The run was trained on other clips than these. To train on these, give --noresume.")
@@ -67,6 +70,9 @@ class TrainingRun:
         if workers.is_chief:
             store.check_free_space(keeps_best=bool(self.data.dev), averages=bool(settings.step.average_weights))
             store.write_companions(settings.flag_lines)
+            store.write_encoder()
+        for planned in self.data.all_sets:
+            planned.loader.encode_ahead(settings.show_progress)
         if not self._team:
             return self._run_loop(compute, store, None)
         with open_ring(self._team) as ring:
@@ -91,8 +97,8 @@ class TrainingRun:
     def _normalization(self, ring: Optional[Ring]) -> Optional[Normalization]:
         if not self._settings.step.normalize_features:
             return None
-        if not isinstance(self.spec.geometry.layers[0], Linear):
-            log.info("Features are not normalised: that is for a network whose first layer is a dense one.")
+        if not (self.spec.features.are_mfccs and isinstance(self.spec.geometry.layers[0], Linear)):
+            log.info("Features are not normalised: that is for a network whose first layer is a dense one on MFCCs.")
             return None
         if 1 in self._settings.step.frozen_layers and not self._start.is_fresh:
             log.log(
@@ -121,10 +127,19 @@ def open_run(settings: TrainSettings, request: ModelRequest, team: Optional[Team
         def data_for(spec: ModelSpec) -> TrainingData:
             """Opened once. It does not depend on the model's width."""
             nonlocal data
-            data = data or stack.enter_context(open_data(spec, settings.data.seeded(settings.seed)))
+            data = data or stack.enter_context(open_data(spec, settings.data_for(spec.features)))
             return data
 
-        def at_the_datas_width(spec: ModelSpec) -> ModelSpec:
+        def fitted(spec: ModelSpec) -> ModelSpec:
+            """A fresh model gets its encoder, or the width that suits the data."""
+            if request.pretrained:
+                layers = request.layers or request.pretrained.usual_layers
+                layers = layers or best_layers(request.pretrained, spec, settings)
+                return spec.on_encoder(request.pretrained.features(layers))
+            if spec.geometry.network == HEAD:
+                raise UserError(f"--network {HEAD} reads the rows of an encoder. Name one with --encoder.")
+            if not settings.size_from_data or request.n_hidden is not None:
+                return spec
             return replace(spec, geometry=replace(spec.geometry, n_hidden=sizing.width_for(data_for(spec).hours)))
 
         if team and not team.is_chief:
@@ -133,8 +148,9 @@ def open_run(settings: TrainSettings, request: ModelRequest, team: Optional[Team
             refuse_missing_source(settings.checkpoints)
             log.info("Checkpoint folder: %s", folder.path)
             stack.enter_context(locked(folder))
-            chooses_width = settings.size_from_data and request.n_hidden is None
-            start = find_start(folder, settings, request, at_the_datas_width if chooses_width else None)
+            start = find_start(folder, settings, request, fitted)
+            if team and not start.spec.features.are_mfccs:
+                raise UserError("A model on an encoder trains on one machine, and TF_CONFIG lists several. Unset it.")
         start = _chiefs_start(team, start) if team else start
         assert start
         log.info("Model: %s", start.spec, extra=HEADLINE)

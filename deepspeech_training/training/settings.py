@@ -2,13 +2,17 @@
 
 import itertools
 import logging
+import os
 import re
 from dataclasses import dataclass, replace
 from typing import Dict, List, Optional, Tuple, Union
 
+from deepspeech_training.checkpoints.catalog import folder_for_saving
 from deepspeech_training.errors import UserError
 from deepspeech_training.feeding.settings import DEFAULT_SEED, DataSettings
+from deepspeech_training.io.storage import cache_folder
 from deepspeech_training.network import NETWORKS, Geometry
+from deepspeech_training.runtime.base.files import is_remote
 from deepspeech_training.runtime.base.settings import (
     ABOVE_ZERO,
     ANY,
@@ -21,6 +25,7 @@ from deepspeech_training.runtime.base.settings import (
     Settings,
     setting,
 )
+from deepspeech_training.runtime.features import FeatureSettings
 
 DEFAULT_LEARNING_RATE = 0.001
 SIZE_FLAGS = ("epochs", "validate_every", "train_batch_size", "train_batch_seconds", "weight_decay")
@@ -193,6 +198,14 @@ class TrainSettings(Settings):
         if frozen and frozen[-1] > len(geometry.layers) - self.checkpoints.dropped_from(geometry):
             raise UserError(f"--freeze_layers would keep layer {frozen[-1]} as --drop_source_layers leaves it: random.")
         return frozen
+
+    def data_for(self, features: FeatureSettings) -> DataSettings:
+        """With the run's seed. An encoder's rows are always cached, by default among the checkpoints."""
+        data, folder = self.data.seeded(self.seed), self.checkpoints.save_dir
+        if features.are_mfccs or data.loader.feature_cache:
+            return data
+        cache = os.path.join(cache_folder() if is_remote(folder) else folder_for_saving(folder), "")
+        return replace(data, loader=replace(data.loader, feature_cache=cache))
 
     def for_network(self, geometry: Geometry) -> "TrainSettings":
         """With the frozen layers checked against this network, and given by number."""

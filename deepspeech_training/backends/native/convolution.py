@@ -123,6 +123,14 @@ def starts_of(sizes: np.ndarray) -> np.ndarray:
     return starts
 
 
+def reversal(starts: np.ndarray) -> np.ndarray:
+    """For each row, the one as far from its clip's end as it is from the start."""
+    sizes = np.diff(starts)
+    times = np.repeat(np.arange(len(sizes)), sizes)
+    places = np.arange(len(times)) - starts[times]
+    return starts[np.bincount(places)[places] - 1 - times] + places
+
+
 def _lags(taps: np.ndarray) -> Rows:
     """A tuple's length is known to the compiler, which unrolls the loops."""
     return tuple(range(len(taps)))

@@ -15,7 +15,6 @@ from deepspeech_training.backends.native.recurrence import Recurrence
 from deepspeech_training.errors import UserError
 from deepspeech_training.network import (
     HISTORY_SHIFT,
-    INPUT_WIDTH,
     LAYER_NORM_EPSILON,
     MEAN_ROWS,
     Activation,
@@ -71,6 +70,9 @@ class NativeOps(Ops):
     def columns(self, rows: np.ndarray, start: int, stop: int) -> np.ndarray:
         return np.ascontiguousarray(rows[:, start:stop])
 
+    def reverse(self, rows: np.ndarray) -> np.ndarray:
+        return rows[convolution.reversal(convolution.starts_of(self._sizes))]
+
     def _after(self, history: Optional[np.ndarray], rows: np.ndarray, kept: int) -> Tuple[np.ndarray, np.ndarray, Any]:
         """The rows after the `kept` before them, each time's first row among those, and the next history."""
         if len(rows) > len(self._sizes):  # several clips, which are whole
@@ -115,7 +117,8 @@ class NativeModel(MeasurableModel):
 
     def _forward(self, windows: np.ndarray, sizes: np.ndarray, state: State) -> Tuple[np.ndarray, State]:
         ops = NativeOps(sizes, self._threads)
-        return self.spec.geometry.forward(ops, self._weights, windows.reshape(-1, INPUT_WIDTH), state)
+        geometry = self.spec.geometry
+        return geometry.forward(ops, self._weights, windows.reshape(-1, geometry.inputs), state)
 
     def _batch_logits(self, clips: Sequence[np.ndarray]) -> np.ndarray:
         """[time, clip, classes]."""

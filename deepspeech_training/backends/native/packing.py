@@ -5,14 +5,14 @@ from typing import Sequence
 import numpy as np
 
 from deepspeech_training.network import INPUT_WIDTH
-from deepspeech_training.runtime.features import context_windows
+from deepspeech_training.runtime.features import COEFFICIENTS, context_windows
 
 
 class Packing:
     """Rows go by time, with `sizes[t]` clips at time t, the longest first. A row stands for `stride` frames."""
 
     def __init__(self, clips: Sequence[np.ndarray], stride: int) -> None:
-        """Each clip is its [frames, 26] features."""
+        """Each clip is its [frames, width] features."""
         self._clips = clips
         self._stride = stride
         self._frame_count = max(map(len, clips), default=0)
@@ -26,6 +26,8 @@ class Packing:
 
     def windows(self) -> np.ndarray:
         """What the network reads."""
+        if self._clips[0].shape[1] != COEFFICIENTS:  # An encoder's rows hold their context already.
+            return np.concatenate(self._clips)[self._rows_by_clip]
         by_clip = np.concatenate([context_windows(clip, self._stride) for clip in self._clips])
         return by_clip[self._rows_by_clip].reshape(-1, INPUT_WIDTH)
 

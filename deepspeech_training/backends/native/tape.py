@@ -203,5 +203,11 @@ class Tape(Ops):
             self._steps_back.append(step_back)
         return result
 
+    def reverse(self, rows: Rows) -> Rows:
+        order = convolution.reversal(self._starts)
+        result = Rows(rows.values[order])
+        self._steps_back.append(lambda: rows.add_gradient(result.gradient_or_zeros()[order]))
+        return result
+
     def lstm(self, rows: Rows, kernel: Weight, bias: Weight, state: Optional[LstmState]) -> Tuple[Rows, None]:
         raise NotImplementedError("A network with an LSTM is trained in TensorFlow's graph.")
