@@ -11,7 +11,7 @@ from typing import Optional
 import numpy as np
 
 from deepspeech_training.io.progress import HEADLINE
-from deepspeech_training.network import CONVOLUTIONAL_WIDTH, ROBUST, Geometry
+from deepspeech_training.network import CONVOLUTIONAL_WIDTH, HEAD, ROBUST, Geometry
 from deepspeech_training.training.settings import TrainSettings
 
 log = logging.getLogger(__name__)
@@ -28,6 +28,8 @@ _VALIDATIONS = 12
 _WEIGHTS_WORTH_OF_OVERHEAD = 350_000
 _WEIGHTS_TIMES_EPOCHS = 85_000_000  # 120 epochs at the usual width, as the small-data recipe has
 _ROBUST_WEIGHTS_TIMES_EPOCHS = 135_000_000  # 160 epochs, since it is meant for harder data
+_HEAD_EPOCHS_OF_AN_HOUR = 50
+_HEAD_EPOCHS = (10, 200)
 
 
 def width_for(hours: float) -> int:
@@ -35,8 +37,10 @@ def width_for(hours: float) -> int:
     return int(np.clip(round(width / _WIDTH_STEP) * _WIDTH_STEP, *_WIDTHS))
 
 
-def epochs_for(geometry: Geometry) -> int:
-    """More speech gets a wider network, and so fewer epochs."""
+def epochs_for(geometry: Geometry, hours: float) -> int:
+    """More speech gets a wider network, and so fewer epochs. A head keeps its width."""
+    if geometry.network == HEAD:
+        return int(np.clip(round(_HEAD_EPOCHS_OF_AN_HOUR / math.sqrt(hours)), *_HEAD_EPOCHS))
     cost = geometry.parameter_count / geometry.stride + _WEIGHTS_WORTH_OF_OVERHEAD
     budget = _ROBUST_WEIGHTS_TIMES_EPOCHS if geometry.network == ROBUST else _WEIGHTS_TIMES_EPOCHS
     return max(_FEWEST_EPOCHS, 10 * round(budget / cost / 10))
@@ -53,7 +57,7 @@ def sized(
     growth = hours / _USUAL_HOURS
     schedule, plan, step = settings.schedule, settings.data.plan, settings.step
     if "epochs" not in given:
-        schedule = replace(schedule, epochs=max(1, round(epochs_for(geometry) * hours / (epoch_hours or hours))))
+        schedule = replace(schedule, epochs=max(1, round(epochs_for(geometry, hours) * hours / (epoch_hours or hours))))
     if "validate_every" not in given:
         schedule = replace(schedule, validate_every=max(1, math.ceil(schedule.epochs / _VALIDATIONS)))
     if not {"train_batch_size", "train_batch_seconds"} & set(given):

@@ -85,4 +85,4 @@ def test_the_forecast_leaves_out_the_slow_start_and_speaks_once(caplog, work, ex
 def test_a_run_that_the_recipe_began_with_its_earlier_network_keeps_that_and_its_length(tones, tmp_path):
     run(tones, tmp_path, "--epochs", 0, "--network", "convolutional")
     assert "Model: convolutional" in run(tones, tmp_path, "--epochs", 0, "--resume")
-    assert [epochs_for(Geometry(width, 40, network="convolutional")) for width in (96, 160, 256)] == [170, 120, 70]
+    assert [epochs_for(Geometry(width, 40, network="convolutional"), 1) for width in (96, 160, 256)] == [170, 120, 70]

@@ -4,7 +4,7 @@ import logging
 import os
 import shutil
 from dataclasses import replace
-from typing import Callable, List, Optional
+from typing import Callable, List, Optional, Tuple
 
 import filelock
 
@@ -44,7 +44,9 @@ from deepspeech_training.loading import ModelSource
 from deepspeech_training.runtime.alphabet import Alphabet, read_alphabet
 from deepspeech_training.runtime.decoding.decoder import make_decoder
 from deepspeech_training.runtime.decoding.scorer import read_scorer
+from deepspeech_training.runtime.features import FeatureSettings
 from deepspeech_training.scorers.package import build_scorer
+from deepspeech_training.teachers.encoder import with_pretrained
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +76,10 @@ class _Stages:
         begins_round = self._note_training_clips(chosen, sets.train)
         self._build_scorer(alphabet)
         state = self._train(alphabet, begins_round)
-        weights = self._weights()
+        weights, features = self._weights()
+        if not features.are_mfccs:  # Training has encoded the dev clips already.
+            cache = build.train.data_for(features).loader.feature_cache
+            self._build = build = replace(build, test=replace(build.test, feature_cache=cache))
         self._tune(weights, sets.dev)
         scorer, tuned = file_digest(output.scorer), read_scorer(output.scorer)
         suits_clients = suits_stock_clients(tuned)
@@ -183,9 +188,10 @@ class _Stages:
         assert state
         return state
 
-    def _weights(self) -> str:
+    def _weights(self) -> Tuple[str, FeatureSettings]:
+        """What tells the trained weights from any others, and their front end."""
         checkpoint = load_checkpoint(self._trained.path, self._trained.which, with_optimizer=False)
-        return digest(checkpoint.state and checkpoint.state.run_id, checkpoint.entry.name)
+        return digest(checkpoint.state and checkpoint.state.run_id, checkpoint.entry.name), checkpoint.features
 
     def _job_on_the_model(self) -> Job:
         return Job(checkpoint=self._trained.path, load_evaluate=self._trained.which, compute=self._trained.compute)
@@ -232,6 +238,7 @@ def run_build(build: Build, open_log: Callable[[str], None] = lambda path: None)
     try:
         with filelock.FileLock(os.path.join(build.output.work, ".lock"), timeout=0), collected_cautions():
             open_log(build.output.log)
+            build = replace(build, model=replace(build.model, request=with_pretrained(build.model.request)))
             checks.check_machine_and_export(build)
             return _Stages(build).run()
     except filelock.Timeout:
