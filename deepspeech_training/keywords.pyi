@@ -25,6 +25,7 @@ class _Part0(TypedDict, total=False):
     feature_cache: _Text
     cache_for_epochs: int | None
     loader_workers: int | None
+    encoder_copies: int | None
     scratch_gb: float | None
     epochs: int | None
     learning_rate: float | None
@@ -65,6 +66,7 @@ class _Part0(TypedDict, total=False):
     optimizer: _Text
     recurrent_dropout: float | None
     confidence_penalty: float | None
+    encoder_layers: _List
     load_train: _Text
     require_source: bool | None
     resume: bool | None
@@ -114,6 +116,7 @@ class _Part10(TypedDict, total=False):
     relu_clip: float | None
     source_alphabet: _Text
     network: _Text
+    encoder: _Text
     load_checkpoint_dir: _Text
     train_cudnn: bool | None
     lstm_kernel: _Text

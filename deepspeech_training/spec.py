@@ -127,10 +127,14 @@ class ModelRequest(Settings):
     )
     network: Optional[str] = setting(None, "which layers it has", shown=Geometry.network, choices=NETWORKS)
     encoder: str = setting(
-        "", f"a pretrained encoder to build on, as a folder or a name on Hugging Face: try {RECOMMENDED_ENCODER}", common=True
+        "",
+        f"a pretrained encoder, as a folder or a name on Hugging Face: try {RECOMMENDED_ENCODER}",
+        common=True,
     )
     encoder_layers: Tuple[str, ...] = setting(
-        (), "the encoder's layers to average, as in 15,16; by default known ones, or the best in a trial", needs="encoder"
+        (),
+        "its layers to average, as in 14,15; by default known ones, or the best in a trial",
+        needs="encoder",
     )
     pretrained: Optional[Pretrained] = None  # `encoder`, once it has been found
     network_is_a_default: bool = False  # as a recipe's is, which gives way to that of a run begun with another
@@ -140,7 +144,7 @@ class ModelRequest(Settings):
         self.settle("feature_mel_limit", self.feature_mel_limit or None)
         self.settle("encoder_layers", tuple(map(str, self.encoder_layers)))
         if not all(number.isdecimal() and int(number) for number in self.encoder_layers):
-            raise UserError(f"--encoder_layers is {','.join(self.encoder_layers)}; give numbers from 1, as in 15,16.")
+            raise UserError(f"--encoder_layers is {','.join(self.encoder_layers)}; give numbers from 1, as in 14,15.")
         for_mfccs = ("audio_sample_rate", "feature_win_len", "feature_win_step", "feature_mel_limit")
         for name in for_mfccs if self.encoder else ():
             if getattr(self, name) is not None:

@@ -16,11 +16,13 @@ from deepspeech_training.flags.command import Command
 from deepspeech_training.flags.parser import over_recipe, parse_command_line
 from deepspeech_training.io.progress import RULE
 from deepspeech_training.runtime.base.files import shell_quote
+from deepspeech_training.spec import RECOMMENDED_ENCODER
 from deepspeech_training.training.best import before_and_after, lack_of_gain
 
 if TYPE_CHECKING:  # It imports pandas, which --help does without.
     from deepspeech_training.jobs.building.plan import BuildResult
 
+_LITTLE_SPEECH_SECONDS = 10 * 3600
 _DECODINGS = {
     "without-scorer": "no scorer",
     "with-scorer": "the scorer",
@@ -68,9 +70,22 @@ def _commands(result: "BuildResult") -> Iterator[str]:
             yield f"  deepspeech --model {models[kind]}{with_scorer} --audio CLIP.wav"
 
 
+def _offer(result: "BuildResult") -> Iterator[str]:
+    if result.is_on_encoder:
+        teacher = f"--model {shell_quote(result.checkpoints)} --scorer_path {shell_quote(result.scorer)}"
+        yield "This model is large, and does not stream. For a small one that does, let it label other recordings:"
+        yield f"  deepspeech-training label RECORDINGS DATA {teacher}"
+        yield "  deepspeech-training build DATA ANOTHER_OUTPUT"
+    elif result.state.train_seconds < _LITTLE_SPEECH_SECONDS and not result.state.source:
+        yield "With so little speech, a pretrained encoder often halves the errors, and needs no graphics card."
+        yield "It is a download of 2.3 GB, and gives a model of 400 MB that does not stream. To try it:"
+        yield f"  deepspeech-training build DATA ANOTHER_OUTPUT --encoder {RECOMMENDED_ENCODER}"
+
+
 def summary_lines(result: "BuildResult") -> List[str]:
     fine_tuning = [*before_and_after(result.state), *lack_of_gain(result.state).splitlines()]
-    return [RULE, *_table(result), *fine_tuning, f"The reports are in {result.folder}", "", *_commands(result)]
+    reports = f"The reports are in {result.folder}"
+    return [RULE, *_table(result), *fine_tuning, reports, "", *_commands(result), *_offer(result)]
 
 
 def _for_help(argv: List[str]) -> Command:
@@ -78,7 +93,7 @@ def _for_help(argv: List[str]) -> Command:
     recipe = NEW_LANGUAGE
     with contextlib.suppress(UserError):
         flags = parse_command_line(argv, BUILDING._replace(arguments="[DATA] [OUTPUT]"))
-        recipe = flags.recipe_name or default_recipe(flags)
+        recipe = over_recipe(flags, default_recipe(flags)).recipe_name
     usage = f"{BUILDING.usage}\nThe defaults in brackets are those with --recipe {recipe}."
     return BUILDING._replace(groups=groups_under(recipe), usage=usage)
 

@@ -103,6 +103,8 @@ def describe_export(path: str, export: ExportFacts) -> Iterator[str]:
     frames = f"{export.n_steps} frames" if export.n_steps else "any number of frames"
     batch = f"a batch of {export.batch_size}" if export.batch_size else "a batch of any size"
     call = f"{frames} in {batch}, with a state of 2 x {export.state_width:,} values"
+    if not export.metadata.features.are_mfccs:
+        call = "the samples of a whole utterance"
     facts = {
         "Export": path,
         "Format": f"{_FORMATS[export.kind]}, {'8-bit' if export.is_quantised else 'float'} weights",

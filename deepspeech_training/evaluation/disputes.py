@@ -30,6 +30,7 @@ from deepspeech_training.feeding.settings import PlanSettings
 from deepspeech_training.io.progress import counting
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.base.jit import entry_compiler
+from deepspeech_training.runtime.features import FeatureSettings
 from deepspeech_training.runtime.model import AcousticModel
 
 log = logging.getLogger(__name__)
@@ -191,7 +192,8 @@ class _Judge:
 
     def __init__(self, network: AcousticModel, label_rate: float) -> None:
         self._network, self._label_rate = network, label_rate
-        self._augmenters = [Augmenter(parse_augmentations(specs), seed=0) for specs in _PERTURBATIONS]
+        perturbations = _PERTURBATIONS if network.features.are_mfccs else _PERTURBATIONS[:1]
+        self._augmenters = [Augmenter(parse_augmentations(specs), seed=0) for specs in perturbations]
         self._frame_rate = 1000 / network.features.step_ms
 
     def judge(self, batch: Batch, indices: np.ndarray, clips: ClipSet) -> Iterator[Dispute]:
@@ -211,8 +213,15 @@ class _Judge:
                 continue
             alignments = [_align(probabilities, labels, alphabet) for probabilities in outputs]
             shown = next((each for each in alignments if each.text != batch.clips[place].transcript), alignments[0])
-            score, stretch = self._score(alignments, features[place])
+            score, stretch = self._score(alignments, self._mfccs(clips[index], features[place]))
             yield Dispute(index, clips[index], score, stretch, shown.text, shown is not alignments[0])
+
+    def _mfccs(self, clip: Clip, rows: np.ndarray) -> np.ndarray:
+        """An encoder's rows do not show how loud a frame is."""
+        own = self._network.features
+        if own.are_mfccs:
+            return rows
+        return FeatureSettings(own.sample_rate, own.window_ms, own.step_ms).rows(clip.read(own.sample_rate))
 
     def _score(
         self, alignments: Sequence[_Alignment], features: np.ndarray

@@ -11,16 +11,19 @@ from deepspeech_training.backends.onnx_audio import onnx_audio_model
 from deepspeech_training.errors import UserError
 from deepspeech_training.export import package
 from deepspeech_training.export.card import card_name, card_text
-from deepspeech_training.export.clients import suits_stock_clients
+from deepspeech_training.export.clients import STOCK_CLIENTS, suits_stock_clients
 from deepspeech_training.export.destination import ARCHIVE, Destination
 from deepspeech_training.export.package_name import package_name, package_usage
 from deepspeech_training.export.settings import AUDIO_FORMATS, PACKAGE, ExportSettings, file_ending
-from deepspeech_training.export.source import OnnxFile, Source, onnx_network, open_onnx_file, stride_of
+from deepspeech_training.export.source import OnnxFile, Source, is_on_encoder, onnx_network, open_onnx_file, stride_of
 from deepspeech_training.export.verify import FLOAT_TOLERANCE, QUANTISED_TOLERANCE, Mismatch, Reference, client_traps
 from deepspeech_training.io.storage import absolute, naming_full_disk, writing
+from deepspeech_training.network import HEAD
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.base.files import is_folder, is_remote
 from deepspeech_training.runtime.decoding.decoder import make_decoder
+from deepspeech_training.runtime.encoder import EncoderFeatures
+from deepspeech_training.runtime.features import FeatureSettings
 from deepspeech_training.spec import ModelSpec, TrainedModel
 
 log = logging.getLogger(__name__)
@@ -65,6 +68,19 @@ def _check_size(spec: ModelSpec, settings: ExportSettings) -> None:
             )
 
 
+def _check_for_encoder(features: FeatureSettings, settings: ExportSettings) -> None:
+    streaming = [kind for kind in settings.formats if kind in STOCK_CLIENTS]
+    if streaming:
+        raise UserError(
+            f"A .{streaming[0]} is for the stock clients, which cannot run a pretrained encoder. Give --export_format "
+            "onnx or package.\nFor a small model that they run, let this one teach it: `label --model` on "
+            "untranscribed recordings, and then `build` without --encoder."
+        )
+    size = len(features.encoder.graph) if isinstance(features, EncoderFeatures) else 0
+    if "onnx_audio" in settings.formats and 4 * size > _LARGEST_FILE:
+        raise UserError("In floats, this encoder would pass the 2.1 GB that a .onnx holds. Export it as onnx.")
+
+
 def _check_steps(stride: int, settings: ExportSettings) -> None:
     if settings.n_steps % stride:
         raise UserError(
@@ -91,6 +107,8 @@ def _check_scorer(alphabet: Alphabet, settings: ExportSettings) -> None:
 
 def check_export(spec: ModelSpec, settings: ExportSettings) -> None:
     """Find what would spoil the export. It needs no weights, so it can come before training."""
+    if spec.geometry.network == HEAD:
+        _check_for_encoder(spec.features, settings)
     _check_size(spec, settings)
     _check_steps(spec.geometry.stride, settings)
     _check_scorer(spec.alphabet, settings)
@@ -117,7 +135,9 @@ def _write_for_clients(
 
 def _write(source: Source, settings: ExportSettings, kind: str, path: str, quantize: bool) -> None:
     with writing(path) as file:
-        if kind == "onnx":
+        if is_on_encoder(source):
+            file.write(onnx_network(source, settings, quantize_encoder=quantize).SerializeToString())
+        elif kind == "onnx":
             file.write(onnx_network(source, settings, settings.fixed_batch).SerializeToString())
         elif kind in AUDIO_FORMATS:
             file.write(
@@ -186,7 +206,9 @@ def _export(model: Source, settings: ExportSettings) -> List[str]:
         sources = {name: os.path.join(staging, name) for name in _names(settings)}
         for kind in settings.formats:
             path = sources[settings.model_name(kind)]
-            _write_checked(reference, settings, kind, path, settings.is_quantised(kind))
+            # A head was trained on its encoder in 8 bits, so that is the usual form.
+            quantize = kind in ("onnx", "onnx_audio_int8") if is_on_encoder(model) else settings.is_quantised(kind)
+            _write_checked(reference, settings, kind, path, quantize)
         with writing(sources[card_name(settings.card)]) as file:
             file.write(card_text(settings.card, settings.formats).encode("utf-8", "surrogateescape"))
         if settings.zip:

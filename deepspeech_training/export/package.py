@@ -16,7 +16,7 @@ from deepspeech_training.backends.onnx_replay import biased_matrices
 from deepspeech_training.export.card import card_text
 from deepspeech_training.export.package_name import package_name
 from deepspeech_training.export.settings import PACKAGE, ExportSettings
-from deepspeech_training.export.source import Source, onnx_network
+from deepspeech_training.export.source import Source, is_on_encoder, onnx_network
 from deepspeech_training.export.verify import FLOAT_TOLERANCE, Mismatch, Reference
 from deepspeech_training.export.wheel import write_wheel
 from deepspeech_training.io.storage import naming_full_disk, writing
@@ -44,7 +44,8 @@ def _marks(graph: onnx.GraphProto) -> List[List[str]]:
 def write_package(source: Source, settings: ExportSettings, path: str) -> None:
     name = package_name(settings.card)
     network = onnx_network(source, settings)
-    contents = packaged.Contents(*name, bool(settings.scorer_path), dict(settings.decoding), _marks(network.graph))
+    marks = [[]] if is_on_encoder(source) else _marks(network.graph)
+    contents = packaged.Contents(*name, bool(settings.scorer_path), dict(settings.decoding), marks)
     data: Dict[str, Union[bytes, Path]] = {
         packaged.CONTENTS: contents.to_json(),
         packaged.MODEL: network.SerializeToString(),

@@ -7,6 +7,7 @@ import onnx
 
 from deepspeech_training.backends.exports import open_export
 from deepspeech_training.backends.onnx import onnx_model
+from deepspeech_training.backends.onnx_encoder import onnx_encoder_model
 from deepspeech_training.errors import UserError
 from deepspeech_training.export.settings import AUDIO_FORMATS, PACKAGE, ExportSettings
 from deepspeech_training.runtime.base.files import open_file
@@ -30,7 +31,8 @@ def open_onnx_file(path: str, settings: ExportSettings) -> OnnxFile:
     if export_format(path) != "onnx":
         raise UserError(f"{path} is an export already. To export again, give its checkpoint, or a .onnx.")
     with open_export(path) as export:
-        possible = [PACKAGE] if export.engine.audio else [PACKAGE, *AUDIO_FORMATS, "onnx"]
+        takes_samples = export.engine.audio or not export.features.are_mfccs
+        possible = [PACKAGE] if takes_samples else [PACKAGE, *AUDIO_FORMATS, "onnx"]
         if not set(settings.formats) <= set(possible):
             raise UserError(
                 f"From {path}, --export_format can be {' or '.join(possible)}. For any other, give its checkpoint."
@@ -42,10 +44,19 @@ def stride_of(source: Source) -> int:
     return source.stride if isinstance(source, OnnxFile) else source.spec.geometry.stride
 
 
-def onnx_network(source: Source, settings: ExportSettings, batch_size: Optional[int] = 1) -> onnx.ModelProto:
+def is_on_encoder(source: Source) -> bool:
+    return not (source.metadata if isinstance(source, OnnxFile) else source.spec).features.are_mfccs
+
+
+def onnx_network(
+    source: Source, settings: ExportSettings, batch_size: Optional[int] = 1, quantize_encoder: bool = True
+) -> onnx.ModelProto:
     """A file keeps its batch size, and what it says of itself unless a setting says otherwise."""
     if isinstance(source, TrainedModel):
-        return onnx_model(source, source.spec.metadata(settings.beam_width, settings.card.language), batch_size)
+        metadata = source.spec.metadata(settings.beam_width, settings.card.language)
+        if is_on_encoder(source):
+            return onnx_encoder_model(source, metadata, quantize_encoder)
+        return onnx_model(source, metadata, batch_size)
     with open_file(source.path) as file:
         network = onnx.load_model_from_string(file.read())
     beam_width = settings.beam_width if settings.beam_width != ExportSettings.beam_width else None

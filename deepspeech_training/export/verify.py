@@ -7,6 +7,7 @@ import numpy as np
 
 from deepspeech_training.backends.exports import open_export
 from deepspeech_training.backends.interfaces import client_state_width
+from deepspeech_training.backends.native.model import NativeModel
 from deepspeech_training.export.clients import STOCK_CLIENTS, feature_traps
 from deepspeech_training.export.settings import ExportSettings
 from deepspeech_training.export.source import OnnxFile, Source
@@ -20,6 +21,7 @@ from deepspeech_training.spec import TrainedModel
 FLOAT_TOLERANCE = 1e-3
 QUANTISED_TOLERANCE = 0.1
 
+_NONE = np.zeros(0)  # A model on an encoder has no windows, and no state.
 _FEWEST_FRAMES = 64
 _FEATURE_TOLERANCE = 0.01
 _CHUNK_ENDS = np.array([0, 0.001, 0.1, 0.35, 0.36, 0.8])  # as shares of the clip
@@ -27,6 +29,12 @@ _CHUNK_ENDS = np.array([0, 0.001, 0.1, 0.35, 0.36, 0.8])  # as shares of the cli
 
 class Mismatch(Exception):
     """The export does not do what the checkpoint does."""
+
+
+def _within(difference: float, tolerance: float) -> float:
+    if not difference <= tolerance:
+        raise Mismatch(f"its outputs differ by {difference:.2g}, where {tolerance:g} is allowed")
+    return difference
 
 
 def _voice(sample_count: int, rate: int) -> np.ndarray:
@@ -89,6 +97,9 @@ class Reference:
         features = metadata.features
         frames = n_steps * max(2, -(-_FEWEST_FRAMES // n_steps))  # whole calls, so that the state is carried and exact
         samples = _voice(features.window_samples + (frames - 1) * features.step_samples, features.sample_rate)
+        if not features.are_mfccs:
+            with NativeModel(source) if isinstance(source, TrainedModel) else open_export(source.path) as model:
+                return cls(source, metadata, samples, _NONE, model.run_on_audio([samples])[0], _NONE)
         windows = context_windows(features.rows(samples))
         if isinstance(source, TrainedModel):
             return cls(source, metadata, samples, windows, *run_checkpoint(source, windows))
@@ -107,6 +118,8 @@ class Reference:
         with open_export(path) as export:
             if export.alphabet != spec.alphabet or str(export.features) != str(spec.features):
                 raise Mismatch("its alphabet or its feature settings differ")
+            if not spec.features.are_mfccs:  # In floats too, it is held to the checkpoint's encoder in 8 bits.
+                return _within(self.moved(export.run_on_audio([self.samples])[0]), QUANTISED_TOLERANCE)
             features = export.engine.window_features(self.samples[: spec.features.window_samples])
             expected = self.windows[0, spec.features.context]
             if features is not None and not np.allclose(features, expected, 0, _FEATURE_TOLERANCE):
@@ -118,10 +131,7 @@ class Reference:
                 moved.append(self.moved(export.engine.audio.stream(chunks)))
         # The state tells too, for a model that gives the clip nothing but blanks.
         drift = np.abs(last_output - self.last_output).mean() / max(np.abs(self.last_output).mean(), 1e-6)
-        difference = float(np.max([*moved, drift]))
-        if not difference <= tolerance:
-            raise Mismatch(f"its outputs differ by {difference:.2g}, where {tolerance:g} is allowed")
-        return difference
+        return _within(float(np.max([*moved, drift])), tolerance)
 
 
 def client_traps(features: FeatureSettings, settings: ExportSettings) -> Iterator[str]:

@@ -47,7 +47,9 @@ _CHANGES: Dict[str, Dict[str, Any]] = {
     "words": {"common": True},
     "language": {"help": "write out the numbers of the scorer's texts in this language, as in en", "common": True},
     "open_vocabulary": {"default": True, "common": True},
-    "recipe": {"help": "the trainer's flags, under yours; new-language, or fine-tune with --load_checkpoint_dir"},
+    "recipe": {
+        "help": "the trainer's flags, under yours; by default new-language, fine-tune or encoder, as fits"
+    },
     "train_files": {"help": "the training set, if the names in DATA do not tell it"},
     "dev_files": {"help": "the same for the set that chooses the checkpoint and the scorer's weights"},
     "test_files": {"help": "the same for the set that is reported on"},
@@ -147,6 +149,8 @@ def build_from_flags(data: str, output_folder: str, flags: Flags) -> "Build":
         "summary_dir": output.summaries,
         "export_dir": output.model,
     }
+    if flags.encoder:
+        defaults["export_format"] = ("onnx",)
     if corpus.alphabet and not flags.bytes_output_mode:
         defaults["alphabet_config_path"] = corpus.alphabet
     given = {**defaults, **flags.given, "scorer_path": output.scorer, "save_checkpoint_dir": output.checkpoints}

@@ -16,7 +16,7 @@ from deepspeech_training.runtime.base.settings import TRAIN
 
 def export_formats(flags: Flags) -> Tuple[str, ...]:
     tflite = ("tflite",) if flags.export_tflite or flags.export_zip else ()
-    return format_names(flags.export_format + tflite or ExportSettings.formats)
+    return format_names(flags.export_format + tflite or (("onnx",) if flags.encoder else ExportSettings.formats))
 
 
 def exports_a_package(flags: Flags) -> bool:

@@ -28,8 +28,8 @@ from deepspeech_training.loading import ModelSource, network_on, open_network
 from deepspeech_training.network import INPUT_WIDTH
 from deepspeech_training.runtime.base.files import file_stamp
 from deepspeech_training.spec import ModelRequest
-from deepspeech_training.training.history import Callback, Epoch, History
 from deepspeech_training.teachers.encoder import with_pretrained
+from deepspeech_training.training.history import Callback, Epoch, History
 from deepspeech_training.training.settings import StepSettings, TrainSettings
 from deepspeech_training.transcription.settings import OneShotSettings
 

@@ -32,7 +32,9 @@ class Encoder:
                 try:
                     self._session = open_session(self.graph, usable_cores())
                 except ValueError:
-                    raise UserError("A pretrained encoder needs ONNX Runtime 1.16 or later, and so Python 3.10.") from None
+                    raise UserError(
+                        "A model on a pretrained encoder needs Python 3.10 or later."
+                    ) from None
         return self._session.run(None, {SAMPLES: samples})[0]
 
 

@@ -6,7 +6,7 @@ import logging
 import os
 import struct
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Callable, Dict, List, Mapping, Optional, Sequence, Tuple, TypeVar
 
 import numpy as np
@@ -15,9 +15,11 @@ from .alphabet import Alphabet
 from .base.cores import usable_cores
 from .base.errors import UserError
 from .base.files import open_file, refuse_other_kind
+from .encoder import Encoder, EncoderFeatures
 from .features import FeatureSettings, context_windows
 from .model import AcousticModel, Closable
 from .onnx_audio import SAMPLES, AudioSession
+from .onnx_session import open_session
 
 log = logging.getLogger(__name__)
 
@@ -149,6 +151,8 @@ class ExportedModel(AcousticModel):
         return USUAL_STEPS
 
     def probabilities(self, clips: Sequence[np.ndarray]) -> List[np.ndarray]:
+        if not self.features.are_mfccs:  # An encoder's file holds the head too.
+            return list(clips)
         return [self.step(context_windows(clip), self.initial_state())[0] for clip in clips]
 
     def initial_state(self) -> ClientState:
@@ -218,7 +222,6 @@ def warn_if_changed(path: str, content: bytes) -> None:
         )
 
 
-_LOG_ONLY_FATAL = 4
 _BYTES_WORTH_THREADS = 16 << 20  # A smaller network is done before a second thread has woken.
 
 
@@ -226,26 +229,16 @@ class OnnxEngine(Engine):
     """A .onnx, in ONNX Runtime. With `threads` 0, a small network gets one and a large one every core."""
 
     def __init__(self, content: bytes, threads: int = 0) -> None:
-        import onnxruntime  # The other formats do without it.
-        from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, InvalidGraph, InvalidProtobuf
-        from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as Unsupported
-
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = _LOG_ONLY_FATAL
-        options.intra_op_num_threads = threads or (usable_cores() if len(content) > _BYTES_WORTH_THREADS else 1)
-        # Its threads would otherwise keep their cores busy while a stream waits for audio, or searches.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        try:
-            self._session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
-        except (Fail, InvalidArgument, InvalidGraph, InvalidProtobuf, Unsupported) as error:
-            raise ValueError("ONNX Runtime cannot load it") from error
-        # It keeps the whole file, to load it again on another provider if a run fails.
-        self._session.disable_fallback()
-        self._session._model_bytes = None
+        self._session = open_session(content, threads or (usable_cores() if len(content) > _BYTES_WORTH_THREADS else 1))
         shapes = {tensor.name: tensor.shape for tensor in self._session.get_inputs()}
         stored = {name: json.loads(text) for name, text in self._session.get_modelmeta().custom_metadata_map.items()}
         self.metadata = stored_metadata(stored)
         self.is_quantised = stored.get("quantised", False)
+        if "encoder" in stored:
+            features = replace(EncoderFeatures.from_stored(stored["encoder"]), encoder=Encoder(session=self._session))
+            self.metadata = replace(self.metadata, features=features)
+            self.batch_size, self.n_steps, self.n_hidden = 1, 1, 0
+            return
         if SAMPLES in shapes:
             self.batch_size, self.n_steps, self.n_hidden = 1, None, stored["state_width"]
             self.audio = AudioSession(self._session, stored["stride"], self.n_hidden)

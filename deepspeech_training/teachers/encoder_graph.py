@@ -14,6 +14,7 @@ import torch
 from onnx import TensorProto, helper
 
 from deepspeech_training.backends.onnx import OnnxOps, empty_model, float_tensor
+from deepspeech_training.backends.onnx_encoder import PRODUCT_IN_BYTES
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.encoder import ROWS, SAMPLES
 from deepspeech_training.runtime.features import periodic_hann
@@ -68,7 +69,7 @@ class _Graph(OnnxOps, ABC):
         scales = np.maximum(np.abs(matrix).max(axis=0), 1e-8) / 127
         steps = self.constant(np.rint(matrix / scales).astype(np.int8))
         zero = self.constant(np.zeros(matrix.shape[1], np.int8))
-        return self.apply("DynamicQuantizeMatMul", rows, steps, scales * gain, zero, shift, domain=FUSED)
+        return self.apply(PRODUCT_IN_BYTES, rows, steps, scales * gain, zero, shift, domain=FUSED)
 
     def linear(self, rows: str, module: Any, gain: float = 1.0) -> str:
         """A linear layer, or a convolution on its `windows`."""
@@ -152,7 +153,9 @@ class _Conformer(_Graph):
 
     @property
     def framing(self) -> Tuple[int, int]:
-        return len(self.extractor.window) + _KALDI_STEP * (self.extractor.stride - 1), _KALDI_STEP * self.extractor.stride
+        return len(self.extractor.window) + _KALDI_STEP * (
+            self.extractor.stride - 1
+        ), _KALDI_STEP * self.extractor.stride
 
     def embed(self, samples: str) -> str:
         apply = self.apply
@@ -220,7 +223,9 @@ class _Wav2Vec2(_Graph):
         if getattr(self.config, "conv_pos_batch_norm", False):
             raise UserError("It has conv_pos_batch_norm, which is not supported.")
         positions = encoder.pos_conv_embed.conv
-        rows = self.add(rows, self.activate(self.grouped_convolution(rows, positions, positions.padding[0]), activation))
+        rows = self.add(
+            rows, self.activate(self.grouped_convolution(rows, positions, positions.padding[0]), activation)
+        )
         return rows if self.config.do_stable_layer_norm else self.norm(rows, encoder.layer_norm)
 
     def layer(self, rows: str, layer: Any) -> str:

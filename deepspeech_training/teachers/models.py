@@ -3,21 +3,18 @@
 import logging
 import math
 import re
-from contextlib import contextmanager
-from typing import Any, Dict, Iterator, List, Sequence, Tuple
+from typing import Any, Dict, List, Sequence, Tuple
 
 import numpy as np
 import torch
 import transformers
-from safetensors.torch import load_file
 from tokenizers import Tokenizer
 from torch.nn.functional import scaled_dot_product_attention
 
 from deepspeech_training.corpus.clip_files import SAMPLE_RATE
-from deepspeech_training.errors import UserError
-from deepspeech_training.io.storage import digest, file_digest
+from deepspeech_training.io.storage import digest
 from deepspeech_training.runtime.base.cores import usable_cores
-from deepspeech_training.teachers.files import OMNILINGUAL, WHISPER, TeacherFiles, first_line, read_json
+from deepspeech_training.teachers.files import OMNILINGUAL, WHISPER, TeacherFiles, read_json
 from deepspeech_training.teachers.labeller import Hypothesis, Labeller
 from deepspeech_training.teachers.pretrained import blaming, device_and_type, load_extractor, load_pretrained
 

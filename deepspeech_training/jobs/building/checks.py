@@ -98,7 +98,8 @@ def check_machine_and_export(build: Build) -> None:
         find_hardware(compute.lstm_kernel == "cudnn", compute.require_gpu)
     from deepspeech_training.export.exporter import check_export  # after that, which explains a broken TensorFlow
 
-    spec, source = build.model.request.new_model(), _source(build)
+    begun = Catalog(Folder(build.output.checkpoints)).newest
+    spec, source = build.model.request.new_model(), begun.spec if begun else _source(build)
     if source:
         spec = replace(spec, geometry=source.geometry, features=source.features)
     check_export(spec, replace(build.export, scorer_path=""))

@@ -84,7 +84,7 @@ class _Stages:
         scorer, tuned = file_digest(output.scorer), read_scorer(output.scorer)
         suits_clients = suits_stock_clients(tuned)
         wanted = {
-            WITH_CLOSED_SCORER: tuned.is_open and suits_clients,
+            WITH_CLOSED_SCORER: tuned.is_open and suits_clients and features.are_mfccs,
             IN_CONDITIONS: bool(build.train.data.dev_augment),
         }
         with BuildTests(build, self._record, self._trained, sets, state.training_speech) as tests:
@@ -97,7 +97,7 @@ class _Stages:
         exported = self._export(weights, scorer)
         package = package_name(build.export.card).module if PACKAGE in build.export.formats else ""
         paths = output.folder, output.checkpoints, output.scorer
-        return BuildResult(*paths, exported, figures, state, suits_clients, package)
+        return BuildResult(*paths, exported, figures, state, suits_clients, package, not features.are_mfccs)
 
     def _note_training_clips(self, chosen: ChosenSets, clips: ClipSet) -> bool:
         """Whether a new round of training is to begin, as it is until the run has gone past the step of a change."""

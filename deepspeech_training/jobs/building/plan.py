@@ -95,3 +95,4 @@ class BuildResult:
     state: RunState
     scorer_suits_stock_clients: bool = True
     package: str = ""  # the name under which it is imported, if one was exported
+    is_on_encoder: bool = False
