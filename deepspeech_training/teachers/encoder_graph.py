@@ -153,9 +153,8 @@ class _Conformer(_Graph):
 
     @property
     def framing(self) -> Tuple[int, int]:
-        return len(self.extractor.window) + _KALDI_STEP * (
-            self.extractor.stride - 1
-        ), _KALDI_STEP * self.extractor.stride
+        step = _KALDI_STEP * self.extractor.stride
+        return len(self.extractor.window) + step - _KALDI_STEP, step
 
     def embed(self, samples: str) -> str:
         apply = self.apply
@@ -213,7 +212,8 @@ class _Wav2Vec2(_Graph):
         for stage in self.model.feature_extractor.conv_layers:
             rows, norm = self.convolution(rows, stage.conv), getattr(stage, "layer_norm", None)
             if isinstance(norm, torch.nn.GroupNorm):  # which has a group for each column
-                rows = self.add(apply("Mul", self.standardize(rows, norm.eps), _array(norm.weight)), _array(norm.bias))
+                rows = apply("Mul", self.standardize(rows, norm.eps), _array(norm.weight))
+                rows = apply("Add", rows, _array(norm.bias))
             elif norm:
                 rows = self.norm(rows, norm)
             rows = self.activate(rows, activation)
@@ -223,9 +223,8 @@ class _Wav2Vec2(_Graph):
         if getattr(self.config, "conv_pos_batch_norm", False):
             raise UserError("It has conv_pos_batch_norm, which is not supported.")
         positions = encoder.pos_conv_embed.conv
-        rows = self.add(
-            rows, self.activate(self.grouped_convolution(rows, positions, positions.padding[0]), activation)
-        )
+        around = self.grouped_convolution(rows, positions, positions.padding[0])
+        rows = self.add(rows, self.activate(around, activation))
         return rows if self.config.do_stable_layer_norm else self.norm(rows, encoder.layer_norm)
 
     def layer(self, rows: str, layer: Any) -> str:

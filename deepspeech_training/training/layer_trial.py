@@ -67,9 +67,8 @@ def best_layers(pretrained: Pretrained, spec: ModelSpec, settings: TrainSettings
     dev = batches(data.dev_files, _DEV_SECONDS) if data.dev_files else train[::5]
     train = train if data.dev_files else [batch for place, batch in enumerate(train) if place % 5] or train
     width = spec.features.width // len(layers)
-    losses = [
-        _dev_loss(spec, slice(at, at + width), train, dev, settings.seed) for at in range(0, spec.features.width, width)
-    ]
+    columns = [slice(start, start + width) for start in range(0, spec.features.width, width)]
+    losses = [_dev_loss(spec, each, train, dev, settings.seed) for each in columns]
     best = layers[int(np.nanargmin(losses))]
     table = ", ".join(f"{loss:.1f} at {layer}" for layer, loss in zip(layers, losses))
     log.info("Layer %d did best in a short trial. The dev loss was %s.", best, table, extra=HEADLINE)

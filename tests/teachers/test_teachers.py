@@ -161,10 +161,10 @@ def test_a_card_is_used_only_if_pytorch_has_kernels_for_it(monkeypatch, capabili
     monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_90a", "sm_120", "compute_120"])
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: capability)
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "card")
-    assert teachers._device_and_type("auto", "float32")[0] == device
-    assert teachers._device_and_type("cpu", "float32")[0] == "cpu"
+    assert teachers.device_and_type("auto", "float32")[0] == device
+    assert teachers.device_and_type("cpu", "float32")[0] == "cpu"
     with pytest.raises(UserError, match="--teacher_device mps"):
-        teachers._device_and_type("mps", "auto")
+        teachers.device_and_type("mps", "auto")
 
 
 def test_a_teacher_that_was_tuned_under_another_code(run, ctc, tmp_path):
