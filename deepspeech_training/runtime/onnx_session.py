@@ -16,8 +16,6 @@ def open_session(content: bytes, threads: int) -> Any:
     options.intra_op_num_threads = threads
     # Its threads would otherwise keep their cores busy while a stream waits for audio, or searches.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    # Products with signed bytes are twice as fast, but overflow on x86 without VNNI. This makes them unsigned there.
-    options.add_session_config_entry("session.x64quantprecision", "1")
     try:
         session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
     except (Fail, InvalidArgument, InvalidGraph, InvalidProtobuf, Unsupported) as error:

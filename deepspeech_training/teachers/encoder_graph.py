@@ -22,6 +22,9 @@ from deepspeech_training.runtime.features import periodic_hann
 Mix = Tuple[int, ...]  # the layers, counted from 1, whose outputs are averaged
 FUSED = "com.microsoft"  # the domain of ONNX Runtime's own operators
 _KALDI_STEP = 160
+# On each side of zero. Signed bytes multiply twice as fast as unsigned ones, but with more steps than these, the sum of
+# two products overflows 16 bits on x86 processors without VNNI.
+_STEPS = 64
 _LEAST_WEIGHTS_IN_BYTES = 1 << 18  # A smaller matrix costs little in floats, and is often a first layer.
 
 
@@ -66,7 +69,7 @@ class _Graph(OnnxOps, ABC):
         shift = np.zeros(matrix.shape[1], np.float32) if bias is None else _array(bias) * np.float32(gain)
         if matrix.size < _LEAST_WEIGHTS_IN_BYTES:
             return self.dense(rows, matrix * np.float32(gain), shift)
-        scales = np.maximum(np.abs(matrix).max(axis=0), 1e-8) / 127
+        scales = np.maximum(np.abs(matrix).max(axis=0), 1e-8) / _STEPS
         steps = self.constant(np.rint(matrix / scales).astype(np.int8))
         zero = self.constant(np.zeros(matrix.shape[1], np.int8))
         return self.apply(PRODUCT_IN_BYTES, rows, steps, scales * gain, zero, shift, domain=FUSED)

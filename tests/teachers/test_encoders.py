@@ -87,7 +87,7 @@ def corpus(tmp_path_factory):
     folder, random = tmp_path_factory.mktemp("corpus"), np.random.RandomState(0)
     for name, count in ("train", 40), ("dev", 6), ("test", 6):
         texts = [" ".join(random.choice(["ab", "abc", "cab", "ba", "ca"], 2)) for _ in range(count)]
-        tones.manifest(folder, [(text, random.uniform(0.1, 0.3), text, 0.1) for text in texts], name)
+        tones.manifest(folder, [(text, random.uniform(0.1, 0.3), text, random.uniform(0, 0.3)) for text in texts], name)
     return folder
 
 

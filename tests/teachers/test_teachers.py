@@ -251,7 +251,7 @@ def test_code_that_a_teacher_names_is_not_run(ctc):
 def test_a_damaged_or_unfit_teacher_is_named(ctc):
     first, *_ = sorted(ctc.glob("*.safetensors"))
     first.write_bytes(first.read_bytes()[:100])
-    with pytest.raises(UserError, match=f"Cannot load the teacher in {ctc}"):
+    with pytest.raises(UserError, match=f"Cannot load the model in {ctc}"):
         load(ctc)
     tensors.save_file({}, first)
     with pytest.raises(UserError, match="has no weights for"):
