@@ -402,9 +402,9 @@ def robust(size: "Geometry") -> List[Layer]:
 
 
 def head(size: "Geometry") -> List[Layer]:
-    """For the rows of a pretrained encoder. Each has heard the whole utterance, so a few blocks are enough."""
+    """For the rows of a pretrained encoder. Its blocks look ahead and back in turn, so it cannot stream."""
     width = size.n_hidden
-    kinds = (BackwardBlock, Block) * int(__import__("os").environ.get("PAIRS", 2))
+    kinds = (BackwardBlock, Block) * 3
     blocks = [kind(number, width, width, size.relu_clip) for number, kind in enumerate(kinds, 2)]
     first = Hidden(1, size.inputs, width, size.relu_clip, layer_norm=True)
     return [first, *blocks, Linear(2 + len(blocks), width, size.n_classes)]
@@ -414,8 +414,7 @@ DEEPSPEECH = "deepspeech"
 CONVOLUTIONAL = "convolutional"
 ROBUST = "robust"
 HEAD = "head"
-CONVOLUTIONAL_WIDTH = 160
-USUAL_WIDTHS = {CONVOLUTIONAL: CONVOLUTIONAL_WIDTH, ROBUST: CONVOLUTIONAL_WIDTH, HEAD: 192}
+CONVOLUTIONAL_WIDTH = 160  # the default of those three
 # What --network chooses among. A checkpoint stores the name.
 NETWORKS: Dict[str, Callable[["Geometry"], List[Layer]]] = {
     DEEPSPEECH: deepspeech,

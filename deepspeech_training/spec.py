@@ -6,7 +6,16 @@ from dataclasses import dataclass, replace
 from typing import Optional, Tuple
 
 from deepspeech_training.errors import UserError
-from deepspeech_training.network import DEEPSPEECH, HEAD, NETWORKS, USUAL_WIDTHS, Arrays, Geometry
+from deepspeech_training.network import (
+    CONVOLUTIONAL,
+    CONVOLUTIONAL_WIDTH,
+    DEEPSPEECH,
+    HEAD,
+    NETWORKS,
+    ROBUST,
+    Arrays,
+    Geometry,
+)
 from deepspeech_training.runtime.alphabet import Alphabet, read_alphabet
 from deepspeech_training.runtime.base.settings import ABOVE_ZERO, Settings, given_or, setting
 from deepspeech_training.runtime.encoder import EncoderFeatures
@@ -170,7 +179,7 @@ class ModelRequest(Settings):
         alphabet = Alphabet.utf8_bytes() if self.bytes_output_mode else self.alphabet or default_alphabet()
         defaults = Geometry()
         network = HEAD if self.encoder else given_or(self.network, defaults.network)
-        usual_width = USUAL_WIDTHS.get(network, defaults.n_hidden)
+        usual_width = CONVOLUTIONAL_WIDTH if network in (CONVOLUTIONAL, ROBUST, HEAD) else defaults.n_hidden
         geometry = Geometry(
             given_or(self.n_hidden, usual_width),
             alphabet.size + 1,

@@ -1,7 +1,8 @@
 """One clip to the rows of a pretrained encoder, which are far too slow to compute in every epoch.
 
 So a clip has a few fixed copies, each computed once: the first as recorded, and the others through the augmentations
-of the waveform. The epochs take them in turn. Augmentations of the rows are drawn anew each time.
+of the waveform. Every second epoch takes the first, since a head underfits on the others alone.
+Augmentations of the rows are drawn anew each time.
 """
 
 import logging
@@ -27,8 +28,8 @@ log = logging.getLogger(__name__)
 
 _FOR_ANY_ROWS = ("tempo", "time_mask", "dropout", "jitter", "add", "multiply")
 _STORED = "<f2"  # to which the encoder has rounded them
-_MOST_COPIES = 6
-_HOURS_OF_COPIES = 3.5
+_MOST_COPIES = 4
+_HOURS_OF_COPIES = 3.1
 _CLIPS_AT_ONCE = 256  # bounds the work that is queued
 
 
@@ -59,7 +60,9 @@ class EncodedCopies:
             self._copies = [1] if copies is None else list(range(copies + 1))
 
     def features(self, clip: Clip, draw: Draw, held_draw: Draw, needed_frames: int) -> np.ndarray:
-        rows = self._rows(clip, self._copies[(draw.epoch + draw.clip) % len(self._copies)])
+        turn, is_plain = divmod(draw.epoch + draw.clip, 2)
+        copies = self._copies[:1] if is_plain else self._copies[1:] or self._copies
+        rows = self._rows(clip, copies[turn % len(copies)])
         return self._augmenter.augment(FEATURES, rows, 1000 / self._settings.step_ms, draw, needed_frames)
 
     def _place(self, clip: Clip, copy: int) -> Tuple[str, str]:

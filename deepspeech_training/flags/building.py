@@ -47,9 +47,7 @@ _CHANGES: Dict[str, Dict[str, Any]] = {
     "words": {"common": True},
     "language": {"help": "write out the numbers of the scorer's texts in this language, as in en", "common": True},
     "open_vocabulary": {"default": True, "common": True},
-    "recipe": {
-        "help": "the trainer's flags, under yours; by default new-language, fine-tune or encoder, as fits"
-    },
+    "recipe": {"help": "the trainer's flags, under yours; by default new-language, fine-tune or encoder, as fits"},
     "train_files": {"help": "the training set, if the names in DATA do not tell it"},
     "dev_files": {"help": "the same for the set that chooses the checkpoint and the scorer's weights"},
     "test_files": {"help": "the same for the set that is reported on"},

@@ -32,9 +32,7 @@ class Encoder:
                 try:
                     self._session = open_session(self.graph, usable_cores())
                 except ValueError:
-                    raise UserError(
-                        "A model on a pretrained encoder needs Python 3.10 or later."
-                    ) from None
+                    raise UserError("A model on a pretrained encoder needs Python 3.10 or later.") from None
         return self._session.run(None, {SAMPLES: samples})[0]
 
 

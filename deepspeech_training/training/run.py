@@ -131,16 +131,17 @@ def open_run(settings: TrainSettings, request: ModelRequest, team: Optional[Team
             return data
 
         def fitted(spec: ModelSpec) -> ModelSpec:
-            """A fresh model gets its encoder, or the width that suits the data."""
+            """A fresh model gets any encoder, and the width that suits the data."""
             if request.pretrained:
                 layers = request.layers or request.pretrained.usual_layers
                 layers = layers or best_layers(request.pretrained, spec, settings)
-                return spec.on_encoder(request.pretrained.features(layers))
-            if spec.geometry.network == HEAD:
+                spec = spec.on_encoder(request.pretrained.features(layers))
+            elif spec.geometry.network == HEAD:
                 raise UserError(f"--network {HEAD} reads the rows of an encoder. Name one with --encoder.")
             if not settings.size_from_data or request.n_hidden is not None:
                 return spec
-            return replace(spec, geometry=replace(spec.geometry, n_hidden=sizing.width_for(data_for(spec).hours)))
+            width = sizing.width_for(data_for(spec).hours, spec.geometry.network)
+            return replace(spec, geometry=replace(spec.geometry, n_hidden=width))
 
         if team and not team.is_chief:
             settings = replace(settings, summary_dir="")

@@ -28,17 +28,21 @@ _VALIDATIONS = 12
 _WEIGHTS_WORTH_OF_OVERHEAD = 350_000
 _WEIGHTS_TIMES_EPOCHS = 85_000_000  # 120 epochs at the usual width, as the small-data recipe has
 _ROBUST_WEIGHTS_TIMES_EPOCHS = 135_000_000  # 160 epochs, since it is meant for harder data
-_HEAD_EPOCHS_OF_AN_HOUR = 50
+# A head learns its clips by heart quickly, so it gets smaller batches, fewer epochs and more decay.
+_HEAD_WIDTHS = (128, 256)
 _HEAD_EPOCHS = (10, 200)
+_HEAD_EPOCHS_OF_AN_HOUR = 50
+_HEAD_BATCH_SHARE = 1 / 3
+_HEAD_WEIGHT_DECAY_OF_AN_HOUR = 0.55
 
 
-def width_for(hours: float) -> int:
+def width_for(hours: float, network: str = ROBUST) -> int:
     width = CONVOLUTIONAL_WIDTH * (hours / _USUAL_HOURS) ** 0.25
-    return int(np.clip(round(width / _WIDTH_STEP) * _WIDTH_STEP, *_WIDTHS))
+    return int(np.clip(round(width / _WIDTH_STEP) * _WIDTH_STEP, *(_HEAD_WIDTHS if network == HEAD else _WIDTHS)))
 
 
 def epochs_for(geometry: Geometry, hours: float) -> int:
-    """More speech gets a wider network, and so fewer epochs. A head keeps its width."""
+    """More speech gets a wider network, and so fewer epochs."""
     if geometry.network == HEAD:
         return int(np.clip(round(_HEAD_EPOCHS_OF_AN_HOUR / math.sqrt(hours)), *_HEAD_EPOCHS))
     cost = geometry.parameter_count / geometry.stride + _WEIGHTS_WORTH_OF_OVERHEAD
@@ -54,16 +58,19 @@ def sized(
     Weights make an epoch `epoch_hours` long and add no speech, so the run gets as many steps as without them.
     """
     given = settings.given_sizes
-    growth = hours / _USUAL_HOURS
+    growth, is_head = hours / _USUAL_HOURS, geometry.network == HEAD
     schedule, plan, step = settings.schedule, settings.data.plan, settings.step
     if "epochs" not in given:
         schedule = replace(schedule, epochs=max(1, round(epochs_for(geometry, hours) * hours / (epoch_hours or hours))))
     if "validate_every" not in given:
         schedule = replace(schedule, validate_every=max(1, math.ceil(schedule.epochs / _VALIDATIONS)))
     if not {"train_batch_size", "train_batch_seconds"} & set(given):
-        plan = replace(plan, batch_seconds=float(np.clip(round(_USUAL_BATCH_SECONDS * growth**0.3), *_BATCH_SECONDS)))
+        seconds = np.clip(_USUAL_BATCH_SECONDS * growth**0.3, *_BATCH_SECONDS)
+        plan = replace(plan, batch_seconds=float(round(seconds * (_HEAD_BATCH_SHARE if is_head else 1))))
     if "weight_decay" not in given:
-        step = replace(step, weight_decay=round(_USUAL_WEIGHT_DECAY / math.sqrt(max(growth, 1)), 3))
+        decay = _USUAL_WEIGHT_DECAY / math.sqrt(max(growth, 1))
+        decay = _HEAD_WEIGHT_DECAY_OF_AN_HOUR / max(hours, 0.1) ** (1 / 3) if is_head else decay
+        step = replace(step, weight_decay=round(decay, 3))
     batch = (
         f"--train_batch_seconds {plan.batch_seconds:g}"
         if plan.batch_seconds
