@@ -413,14 +413,13 @@ def head(size: "Geometry") -> List[Layer]:
 DEEPSPEECH = "deepspeech"
 CONVOLUTIONAL = "convolutional"
 ROBUST = "robust"
-HEAD = "head"
+HEAD = "head"  # which --encoder brings
 CONVOLUTIONAL_WIDTH = 160  # the default of those three
 # What --network chooses among. A checkpoint stores the name.
 NETWORKS: Dict[str, Callable[["Geometry"], List[Layer]]] = {
     DEEPSPEECH: deepspeech,
     CONVOLUTIONAL: convolutional,
     ROBUST: robust,
-    HEAD: head,
 }
 
 
@@ -437,7 +436,7 @@ class Geometry:
 
     @property
     def layers(self) -> List[Layer]:
-        return NETWORKS[self.network](self)
+        return head(self) if self.network == HEAD else NETWORKS[self.network](self)
 
     @property
     def stride(self) -> int:

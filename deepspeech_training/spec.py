@@ -158,7 +158,7 @@ class ModelRequest(Settings):
         for name in for_mfccs if self.encoder else ():
             if getattr(self, name) is not None:
                 raise UserError(f"--{name} is for MFCCs, and --encoder takes their place. Leave one of them out.")
-        if self.encoder and self.network not in (None, HEAD) and not self.network_is_a_default:
+        if self.encoder and self.network and not self.network_is_a_default:
             raise UserError(f"--network {self.network} reads MFCCs, and cannot take an --encoder. Leave one out.")
 
     @property

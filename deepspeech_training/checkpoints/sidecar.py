@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, NamedTuple, Optional, Type, TypeVar
 
 from deepspeech_training.errors import UserError
-from deepspeech_training.network import NETWORKS, Geometry
+from deepspeech_training.network import HEAD, NETWORKS, Geometry
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.base.files import other_kind
 from deepspeech_training.runtime.encoder import EncoderFeatures
@@ -150,7 +150,7 @@ def parse_sidecar(content: bytes, path: str) -> Sidecar:
         encoder = document.get("encoder")
         features = EncoderFeatures.from_stored(encoder) if encoder else _record(FeatureSettings, document["features"])
         spec = ModelSpec(_record(Geometry, document["geometry"]), features, alphabet, heard)
-        if spec.geometry.network not in NETWORKS:
+        if spec.geometry.network not in (*NETWORKS, HEAD):
             raise UserError(
                 f"{path} is of the network {spec.geometry.network!r}, which is not defined here. "
                 "Open it from the program that defines it, or use its export."

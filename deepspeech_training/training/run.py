@@ -15,7 +15,7 @@ from deepspeech_training.cluster.team import ALONE, Team
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.folder import Folder
 from deepspeech_training.io.progress import HEADLINE
-from deepspeech_training.network import HEAD, Linear
+from deepspeech_training.network import Linear
 from deepspeech_training.spec import ModelRequest, ModelSpec
 from deepspeech_training.training import best, sizing
 from deepspeech_training.training.data import TrainingData, open_data
@@ -136,8 +136,6 @@ def open_run(settings: TrainSettings, request: ModelRequest, team: Optional[Team
                 layers = request.layers or request.pretrained.usual_layers
                 layers = layers or best_layers(request.pretrained, spec, settings)
                 spec = spec.on_encoder(request.pretrained.features(layers))
-            elif spec.geometry.network == HEAD:
-                raise UserError(f"--network {HEAD} reads the rows of an encoder. Name one with --encoder.")
             if not settings.size_from_data or request.n_hidden is not None:
                 return spec
             width = sizing.width_for(data_for(spec).hours, spec.geometry.network)

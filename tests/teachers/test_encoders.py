@@ -22,6 +22,8 @@ from tests.trainer import assert_same_variables, command, saved
 transformers = pytest.importorskip("transformers", reason="the extra [teacher] is not installed")
 torch = pytest.importorskip("torch")
 
+pytestmark = pytest.mark.slow
+
 SIZES = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 48}
 WAVES = {**SIZES, "conv_dim": [16] * 7, "num_conv_pos_embeddings": 16, "num_conv_pos_embedding_groups": 4}
 STABLE = {**WAVES, "do_stable_layer_norm": True, "feat_extract_norm": "layer", "conv_bias": True}
