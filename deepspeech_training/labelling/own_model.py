@@ -29,7 +29,8 @@ class OwnModel(Labeller):
         self.alphabet = self._recognizer.network.alphabet
         scorer = file_digest(decoder.scorer_path) if decoder.scorer_path else ""
         search = replace(decoder, scorer_path=scorer)
-        self.identity = digest(model_digest(self._recognizer.network), search)
+        phrases = [file_digest(decoder.phrases), decoder.phrase_threshold] if decoder.phrases else []
+        self.identity = digest(model_digest(self._recognizer.network), search, *phrases)
 
     def _probabilities(self, clips: Sequence[np.ndarray]) -> List[np.ndarray]:
         network = self._recognizer.network

@@ -113,10 +113,12 @@ def setting(
 ) -> _Value:
     """A field of a `Settings` class. Its flag has its name, or else `flag`; `more` is the rest of a `Flag`.
 
-    `shown` is the flag's default, for a field whose own is None, `REQUIRED` or not in the flag's type.
+    `shown` is the flag's default, for a field whose own is None, `REQUIRED` or not in the flag's type. With
+    `repr=False`, the field stays out of the digests of stored work, which are taken of settings as they print.
     """
+    is_printed = more.pop("repr", True)
     declared = {"name": flag, "default": default if shown is None else shown, "help": help, "limits": limits, **more}
-    return field(default=default, metadata=declared)
+    return field(default=default, repr=is_printed, metadata=declared)
 
 
 class Settings:

@@ -92,8 +92,8 @@ class DecoderSettings(Settings):
         parse=parse_open_weights,
         needs="scorer_path",
     )
-    phrases: str = setting("", "a file of phrases, one to a line; other speech gives no text", common=True)
-    phrase_threshold: float = setting(0.5, "the least confidence of a phrase", (0, 1), needs="phrases")
+    phrases: str = setting("", "a file of phrases, one to a line; other speech gives no text", common=True, repr=False)
+    phrase_threshold: float = setting(0.5, "the least confidence of a phrase", (0, 1), needs="phrases", repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -190,3 +190,7 @@ def test_a_recogniser_takes_phrases_and_a_live_stream_changes_them(recognizer):
     assert [each.text for each in live.feed(speech)] == ["cc"]
     live.set_phrases(None)
     assert [(each.text, each.command) for each in live.feed(speech)] == [("ab cab", None), ("cc", None)]
+
+
+def test_the_digests_of_tuned_scorers_and_labels_are_as_they_were_without_phrases():
+    assert repr(DecoderSettings()).endswith("vocabulary='auto', open_weights=())")
