@@ -4,7 +4,7 @@ ONNX Runtime turns a small matrix back into floats as it loads the file, which i
 it. A large one stays in bytes and multiplies in integers, since the time then goes on fetching it from memory.
 """
 
-from typing import NamedTuple, Optional, Tuple
+from typing import Any, NamedTuple, Optional, Tuple
 
 import numpy as np
 from onnx import TensorProto
@@ -38,7 +38,7 @@ class _Quantised(NamedTuple):
 class Int8Ops(OnnxOps):
     """`OnnxOps` for a file of a quarter of the size."""
 
-    def stored(self, matrix: np.ndarray) -> str:
+    def stored(self, matrix: np.ndarray) -> Any:
         # Not DequantizeLinear, which ONNX Runtime would run again in every call.
         apply = self.apply
         steps, row_scales, column_scales = _Quantised.of(matrix)
@@ -58,6 +58,9 @@ class Int8Ops(OnnxOps):
         sums = apply("Cast", apply("MatMulInteger", row_steps, self.constant(steps), zero, zero), to=TensorProto.FLOAT)
         return apply("Mul", apply("Mul", sums, column_scales / _STEPS), ranges)
 
+    def recurrent_product(self, outputs: str, matrix: np.ndarray) -> str:
+        return self.product(outputs, matrix)
+
     def lstm(
         self, rows: str, kernel: np.ndarray, bias: np.ndarray, state: Optional[LstmState]
     ) -> Tuple[str, LstmState]:
@@ -69,7 +72,7 @@ class Int8Ops(OnnxOps):
         # The standard LSTM operator takes only floats.
         def step(ops: Int8Ops, cell: str, output: str, projected: str) -> Tuple[str, str, str]:
             apply = ops.apply
-            gates = ops.add(projected, ops.product(output, recurrent))
+            gates = ops.add(projected, ops.recurrent_product(output, recurrent))
             admit, candidate, keep, emit = ops.apply_several(4, "Split", gates, axis=1)
             admitted = apply("Mul", apply("Sigmoid", admit), apply("Tanh", candidate))
             cell = ops.add(apply("Mul", apply("Sigmoid", keep), cell), admitted)
@@ -80,3 +83,23 @@ class Int8Ops(OnnxOps):
         body = self.inner_graph("step", step, "cell", "output", "projected")
         cell, output, outputs = self.apply_several(3, "Scan", *state, projected, body=body, num_scan_inputs=1)
         return outputs, LstmState(cell, output)
+
+
+class RecurrentInt8Ops(Int8Ops):
+    """Floats, but for a large recurrent matrix. It is fetched for every frame, and the others once for a whole call."""
+
+    stored = OnnxOps.stored
+    product = OnnxOps.product
+
+    def recurrent_product(self, outputs: str, matrix: np.ndarray) -> str:
+        """The outputs lie within -1 and 1. What rounding takes from them goes in as more rows, which cost no fetch."""
+        apply = self.apply
+        scales = np.maximum(np.abs(matrix).max(axis=0), _SMALLEST_RANGE) / _STEPS
+        steps = self.constant((np.rint(matrix / scales) + _ZERO).astype(np.uint8))
+        zero = self.constant(np.array(_ZERO, np.uint8))
+        exact = apply("Mul", outputs, _STEPS)
+        rounded = apply("Round", exact)
+        rows = apply("Concat", rounded, apply("Mul", apply("Sub", exact, rounded), 2 * _STEPS), axis=0)
+        sums = apply("MatMulInteger", apply("QuantizeLinear", rows, 1, zero), steps, zero, zero)
+        coarse, fine = self.apply_several(2, "Split", apply("Cast", sums, to=TensorProto.FLOAT), axis=0)
+        return apply("Mul", self.add(coarse, apply("Div", fine, 2 * _STEPS)), scales / _STEPS)

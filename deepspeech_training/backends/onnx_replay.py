@@ -1,12 +1,14 @@
 """Reading the graph that `onnx_model` writes, so that it can go into another graph, or into other arithmetic."""
 
+import json
 from typing import Any, Dict, Iterator, List, Tuple
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from deepspeech_training.backends.onnx import GATE_ORDER, OnnxOps
+from deepspeech_training.backends import onnx_int8
+from deepspeech_training.backends.onnx import GATE_ORDER, OnnxOps, empty_model
 from deepspeech_training.network import LstmState
 from deepspeech_training.runtime.exports import NETWORK_INPUTS, NETWORK_OUTPUTS
 
@@ -43,6 +45,20 @@ def replay(ops: OnnxOps, graph: onnx.GraphProto, *inputs: str) -> List[str]:
             results = [ops.apply(node.op_type, *names, **attributes)]
         values.update(zip(node.output, results))
     return [values[name] for name in NETWORK_OUTPUTS]
+
+
+def has_wide_lstm(graph: onnx.GraphProto) -> bool:
+    widths = (each.i for node in graph.node for each in node.attribute if each.name == "hidden_size")
+    return any(4 * width**2 > onnx_int8.MOST_WEIGHTS_AS_FLOATS for width in widths)
+
+
+def with_narrow_recurrence(network: onnx.ModelProto) -> onnx.ModelProto:
+    properties = {entry.key: json.loads(entry.value) for entry in network.metadata_props}
+    result = empty_model(list(network.graph.input), list(network.graph.output), {**properties, "quantised": True})
+    ops = onnx_int8.RecurrentInt8Ops(result.graph)
+    for value, name in zip(replay(ops, network.graph, *NETWORK_INPUTS), NETWORK_OUTPUTS):
+        ops.apply("Identity", value, outputs=[name])
+    return result
 
 
 def biased_matrices(graph: onnx.GraphProto) -> Iterator[Tuple[np.ndarray, np.ndarray]]:

@@ -3,6 +3,7 @@
 import logging
 import os
 import zipfile
+from dataclasses import replace
 from typing import IO, Dict, List
 
 import numpy as np
@@ -148,16 +149,20 @@ def _write(source: Source, settings: ExportSettings, kind: str, path: str, quant
             _write_for_clients(source, settings, kind, file, quantize)
 
 
+def _tolerance(quantize: bool) -> float:
+    return QUANTISED_TOLERANCE if quantize else FLOAT_TOLERANCE
+
+
 def _write_checked(reference: Reference, settings: ExportSettings, kind: str, path: str, quantize: bool) -> None:
     name, source = settings.model_name(kind), reference.source
     origin = "the .onnx" if isinstance(source, OnnxFile) else "the checkpoint"
     try:
         if kind == PACKAGE:
-            package.write_package(source, settings, path)
-            difference = package.try_package(reference, settings, path)
+            quantize = package.write_package(source, settings, path)
+            difference = package.try_package(reference, settings, path, _tolerance(quantize))
         else:
             _write(source, settings, kind, path, quantize)
-            difference = reference.compare(path, QUANTISED_TOLERANCE if quantize else FLOAT_TOLERANCE)
+            difference = reference.compare(path, _tolerance(quantize))
     except Mismatch as mismatch:
         if not quantize:
             raise UserError(
@@ -165,7 +170,7 @@ def _write_checked(reference: Reference, settings: ExportSettings, kind: str, pa
                 "intact. Try another --export_format, and please report this."
             ) from None
         log.warning("In 8 bits, %s does not match %s: %s. It falls back to float.", name, origin, mismatch)
-        return _write_checked(reference, settings, kind, path, quantize=False)
+        return _write_checked(reference, replace(settings, quantize=False), kind, path, quantize=False)
     size = f"{os.path.getsize(path) / 1e6:.1f} MB{', 8-bit weights' * quantize}"
     log.info("%s (%s) matches %s on a trial clip: the difference is %.1g.", name, size, origin, difference)
 

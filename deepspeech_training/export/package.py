@@ -12,12 +12,12 @@ from typing import Dict, List, Union
 import numpy as np
 import onnx
 
-from deepspeech_training.backends.onnx_replay import biased_matrices
+from deepspeech_training.backends.onnx_replay import biased_matrices, has_wide_lstm, with_narrow_recurrence
 from deepspeech_training.export.card import card_text
 from deepspeech_training.export.package_name import package_name
 from deepspeech_training.export.settings import PACKAGE, ExportSettings
 from deepspeech_training.export.source import Source, is_on_encoder, onnx_network
-from deepspeech_training.export.verify import FLOAT_TOLERANCE, Mismatch, Reference
+from deepspeech_training.export.verify import Mismatch, Reference
 from deepspeech_training.export.wheel import write_wheel
 from deepspeech_training.io.storage import naming_full_disk, writing
 from deepspeech_training.runtime.package import packaged
@@ -41,22 +41,25 @@ def _marks(graph: onnx.GraphProto) -> List[List[str]]:
     return marks or [[]]  # A file that takes samples shows no layers, and then no export stands for it.
 
 
-def write_package(source: Source, settings: ExportSettings, path: str) -> None:
+def write_package(source: Source, settings: ExportSettings, path: str) -> bool:
+    """Returns whether it has put any weights into 8 bits."""
     name = package_name(settings.card)
     network = onnx_network(source, settings)
     marks = [[]] if is_on_encoder(source) else _marks(network.graph)
     contents = packaged.Contents(*name, bool(settings.scorer_path), dict(settings.decoding), marks)
+    narrows = settings.quantize and has_wide_lstm(network.graph)
     data: Dict[str, Union[bytes, Path]] = {
         packaged.CONTENTS: contents.to_json(),
-        packaged.MODEL: network.SerializeToString(),
+        packaged.MODEL: (with_narrow_recurrence(network) if narrows else network).SerializeToString(),
     }
     if settings.scorer_path:
         data[packaged.SCORER] = Path(settings.scorer_path)
     with writing(path) as file:
         write_wheel(file, name, settings.card, card_text(settings.card, [PACKAGE]), data)
+    return narrows
 
 
-def try_package(reference: Reference, settings: ExportSettings, path: str) -> float:
+def try_package(reference: Reference, settings: ExportSettings, path: str, tolerance: float) -> float:
     """How far the wheel is from the checkpoint, once it is imported with no trainer at hand. Raises Mismatch."""
     module = package_name(settings.card).module
     log.info("Trying %s in a process of its own, which compiles its search.", os.path.basename(path))
@@ -65,7 +68,7 @@ def try_package(reference: Reference, settings: ExportSettings, path: str) -> fl
         with naming_full_disk(path), zipfile.ZipFile(path) as archive:
             archive.extractall(site)
             np.save(clip, reference.samples)
-        of_file = reference.compare(os.path.join(site, module, packaged.DATA, packaged.MODEL), FLOAT_TOLERANCE)
+        of_file = reference.compare(os.path.join(site, module, packaged.DATA, packaged.MODEL), tolerance)
         # The code runs on one short clip and is thrown away, so it is not worth optimising.
         environment = {**os.environ, "NUMBA_OPT": "0", "NUMBA_CACHE_DIR": os.path.join(site, ".cache")}
         command = [sys.executable, "-B", str(_TRIAL), site, module, clip, results]
@@ -77,6 +80,6 @@ def try_package(reference: Reference, settings: ExportSettings, path: str) -> fl
             if found["has_scorer"] != bool(settings.scorer_path):
                 raise Mismatch("it does not decode with its scorer")
             of_package = reference.moved(found["probabilities"])
-    if not of_package <= FLOAT_TOLERANCE:
-        raise Mismatch(f"its outputs differ by {of_package:.2g}, where {FLOAT_TOLERANCE:g} is allowed")
+    if not of_package <= tolerance:
+        raise Mismatch(f"its outputs differ by {of_package:.2g}, where {tolerance:g} is allowed")
     return max(of_file, float(of_package))

@@ -17,8 +17,6 @@ def main(site: str, name: str, clip: str, results: str) -> None:
 
     package = importlib.import_module(name)
     importlib.import_module(f"{name}.runtime.package.command")
-    # Loading would compile the search for every kind of scorer. Left to its first use, only the package's own is.
-    importlib.import_module(f"{name}.runtime.decoding.decoder").Decoder.warm_up = lambda decoder: None
     samples = np.load(clip)
     with package.Recognizer() as recognizer:
         stream = recognizer.stream()

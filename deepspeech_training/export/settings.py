@@ -61,7 +61,9 @@ class ExportSettings(Settings):
         shown=(),
         common=True,
     )
-    quantize: bool = setting(True, "store a .tflite's weights in 8 bits", flag="export_quantize")
+    quantize: bool = setting(
+        True, "use 8 bits for a .tflite, and for a package's LSTM of over 512 units", flag="export_quantize"
+    )
     zip: bool = setting(False, "zip a .tflite with its card and the scorer, as EXPORT_DIR.zip", flag="export_zip")
     scorer_path: str = ""  # for the zip and the package
     decoding: Tuple[Tuple[str, Any], ...] = ()  # other fields of the package's `DecoderSettings`, by name

@@ -31,8 +31,8 @@ def open_onnx_file(path: str, settings: ExportSettings) -> OnnxFile:
     if export_format(path) != "onnx":
         raise UserError(f"{path} is an export already. To export again, give its checkpoint, or a .onnx.")
     with open_export(path) as export:
-        takes_samples = export.engine.audio or not export.features.are_mfccs
-        possible = [PACKAGE] if takes_samples else [PACKAGE, *AUDIO_FORMATS, "onnx"]
+        is_final = export.engine.audio or export.engine.is_quantised or not export.features.are_mfccs
+        possible = [PACKAGE] if is_final else [PACKAGE, *AUDIO_FORMATS, "onnx"]
         if not set(settings.formats) <= set(possible):
             raise UserError(
                 f"From {path}, --export_format can be {' or '.join(possible)}. For any other, give its checkpoint."

@@ -121,8 +121,8 @@ _IDLE = [
     ),
     Idle(
         ["export_quantize"],
-        "without a .tflite. For ONNX in 8 bits, the format is onnx_audio_int8",
-        lambda flags: not _exports(flags, "tflite"),
+        "without a .tflite or a package. For ONNX in 8 bits, the format is onnx_audio_int8",
+        lambda flags: not _exports(flags, "tflite", PACKAGE),
     ),
     Idle(["n_steps"], "on a .onnx, which takes any length", lambda flags: not _exports(flags, "pb", "pbmm", "tflite")),
     Idle(["export_batch_size"], "on a .onnx that takes samples", lambda flags: _exports(flags, *AUDIO_FORMATS)),

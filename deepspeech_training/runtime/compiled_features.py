@@ -60,6 +60,12 @@ def _tables(settings: FeatureSettings) -> _Tables:
 
 
 @inner
+def _times(one: complex, other: complex) -> complex:
+    """numba's own product looks after infinities, and takes long to compile."""
+    return complex(one.real * other.real - one.imag * other.imag, one.real * other.imag + one.imag * other.real)
+
+
+@inner
 def _transform(points: np.ndarray, roots: np.ndarray) -> None:
     """A radix-2 FFT in place. Unsigned indices spare numba's test for negative ones."""
     half = 1
@@ -70,7 +76,7 @@ def _transform(points: np.ndarray, roots: np.ndarray) -> None:
             low = np.uintp(offset)
             for _ in range(stride >> 1):
                 high = low + np.uintp(half)
-                even, odd = points[low], points[high] * root
+                even, odd = points[low], _times(points[high], root)
                 points[low], points[high] = even + odd, even - odd
                 low = high + np.uintp(half)
         half *= 2
@@ -82,7 +88,7 @@ def _measure(points: np.ndarray, roots: np.ndarray, magnitudes: np.ndarray) -> N
     wrap = len(points) - 1
     for index in range(len(magnitudes)):
         one, other = points[np.uintp(index & wrap)], points[np.uintp(-index & wrap)].conjugate()
-        odd = (one - other) * roots[index]
+        odd = _times(one - other, roots[index])
         real, imaginary = one.real + other.real + odd.imag, one.imag + other.imag - odd.real
         magnitudes[index] = 0.5 * math.sqrt(real * real + imaginary * imaginary)
 

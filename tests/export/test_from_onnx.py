@@ -7,11 +7,14 @@ import numpy as np
 import pytest
 
 from deepspeech_training import api
+from deepspeech_training.backends import onnx_int8
 from deepspeech_training.backends.exports import open_export
 from deepspeech_training.export import package
 from deepspeech_training.export.exporter import export
 from deepspeech_training.export.settings import ExportSettings
+from deepspeech_training.export.wheel import unpack_data
 from deepspeech_training.runtime.alphabet import Alphabet
+from deepspeech_training.runtime.audio.reading import read_audio
 from deepspeech_training.runtime.decoding.scorer import read_scorer
 from tests.export.models import SENTENCE, SMOKE, random_model
 from tests.export.packages import write_unchecked
@@ -61,6 +64,20 @@ def test_a_file_keeps_its_beam_width_unless_another_is_given_and_its_batch_does_
         with open_export(made) as new, open_export(source) as old:
             assert new.beam_width == stored
             np.testing.assert_allclose(*(each.step(windows, each.initial_state())[0] for each in (new, old)), atol=1e-5)
+
+
+def test_a_wide_lstm_is_packaged_in_eight_bits_and_hardly_changes(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(onnx_int8, "MOST_WEIGHTS_AS_FLOATS", 500)
+    source, samples = trained["plain"] / "export/output_graph.onnx", read_audio(str(SMOKE / "synthesised.wav"), 16000)
+    results = []
+    for quantize in False, True:
+        wheel, _ = api.export(source, export_dir=tmp_path, export_format="package", export_quantize=quantize)
+        with open_export(unpack_data(wheel, str(tmp_path)).model) as model:
+            assert model.engine.is_quantised == quantize
+            results += model.run_on_audio([samples])
+    assert 0 < np.abs(results[0] - results[1]).sum(axis=1).mean() < 0.002
+    flags = "--model", wheel, "--export_dir", tmp_path, "--export_format", "onnx_audio"
+    assert "can be package. For any other" in command("export", *flags, status=1)
 
 
 @pytest.mark.parametrize(

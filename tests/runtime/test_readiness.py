@@ -32,12 +32,16 @@ from deepspeech_training.runtime.decoding.decoder import Decoder
 
 with event.install_recorder("numba:compiler_lock") as loading:
     {load}
+    scorers = [(), *zip(sys.argv[1:])]
+    decoders = [Decoder(recognizer.network.alphabet, DecoderSettings("auto", 3, *each)) for each in scorers]
+    for decoder in decoders:
+        if bool(decoder.scorer) != bool(recognizer.decoder.scorer) or decoder.open_weights:  # another kind than its own
+            decoder.warm_up()
 loaded = set(sys.modules)
 noise = np.random.RandomState(0).normal(0, 0.1, 40 * 16000).astype(np.float32)
 with event.install_recorder("numba:compiler_lock") as working:
-    for scorer in [(), *zip(sys.argv[1:])]:
-        decoder = Decoder(recognizer.network.alphabet, DecoderSettings("auto", 3, *scorer))
-        hot = decoder.with_hot_words([("ab cab", 5), ("bac", 2.5)] * len(scorer))
+    for decoder in decoders:
+        hot = decoder.with_hot_words([("ab cab", 5), ("bac", 2.5)] * bool(decoder.scorer))
         for decoder in decoder, hot.with_beam_width(9).with_weights(1, 2):
             other = Recognizer(recognizer.network, decoder)
             for stream in other.stream(), other.stream(8000, step_frames=1):

@@ -1,5 +1,6 @@
 """How inner loops are compiled by numba, and cached between runs."""
 
+import copy
 import hashlib
 import inspect
 import logging
@@ -16,7 +17,8 @@ from typing import Any, Callable, Dict, Iterable, Iterator
 import numba
 import numpy as np
 from numba.core.caching import NullCache
-from numba.core.compiler import CompileResult
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler, CompileResult
 from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
@@ -26,6 +28,7 @@ log = logging.getLogger(__name__)
 
 # The loops allocate nothing, so they do without reference counts (`_nrt`): they compile sooner and run faster.
 _OPTIONS: Dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_OWN_SOURCES = Path(__file__), Path(__file__).with_name("references.py")
 _DIGEST_BYTES = 32
 _MAY_LEAK_TUPLE_TYPES = numba.version_info.short < (0, 68)  # 0.56 and 0.60 do, and 0.68 does not
 
@@ -100,14 +103,52 @@ class _Cache(NullCache):
         _warn_of_no_cache()
 
 
+class _Library(JITCodeLibrary):
+    """The code of an entry and of all that it calls, which is optimised as a whole.
+
+    numba's own fully optimises each function and makes machine code of it, and then again in each of its callers.
+    """
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if function.linkage.name == "linkonce_odr":
+                function.linkage = "internal"  # which lets LLVM drop the arguments that it does not use
+        super()._optimize_final_module()
+
+
+class _InnerLibrary(_Library):
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _Compiler(Compiler):
+    def __init__(self, typing: Any, target: Any, _: Any, arguments: Any, result: Any, flags: Any, *rest: Any) -> None:
+        if flags.no_cpython_wrapper:
+            library = _InnerLibrary(copy.copy(target.codegen()), "inner")
+            library.codegen.set_env = lambda name, environment: None  # It would write into machine code.
+        else:
+            library = _Library(target.codegen(), "entry")
+            library.enable_object_caching()
+        super().__init__(typing, target, library, arguments, result, flags, *rest)
+
+
+def _compiled(function: Callable[..., Any], **options: Any) -> Any:
+    """The trainer's kernels were tuned under numba's own way to optimise, and their start matters less."""
+    is_runtime = function.__module__.startswith(__name__.rpartition(".base.")[0])
+    return numba.njit(**_OPTIONS, **options, pipeline_class=_Compiler if is_runtime else Compiler)(function)
+
+
 def inner(function: Callable[..., Any]) -> Any:
     """Compile a function that only other compiled functions call."""
-    return numba.njit(**{**_OPTIONS, "no_cpython_wrapper": True})(function)
+    return _compiled(function, no_cpython_wrapper=True)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
     """The same, where passing the arguments would take longer than the work: a tuple of arrays is passed by value."""
-    return numba.njit(**{**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True})(function)
+    return _compiled(function, no_cpython_wrapper=True, forceinline=True)
 
 
 def _name_tuples_apart(function: Callable[..., Any]) -> None:
@@ -151,13 +192,13 @@ class _TupleDispatcher(CPUDispatcher):
 
 def entry_compiler(sources: Iterable[Path]) -> Callable[[Callable[..., Any]], Any]:
     """A decorator for functions that Python calls, which are cached. `sources` are the files of all that they call."""
-    contents = hashlib.sha256(b"".join(path.read_bytes() for path in [Path(__file__), *sorted(sources)])).digest()
+    contents = hashlib.sha256(b"".join(path.read_bytes() for path in [*_OWN_SOURCES, *sorted(sources)])).digest()
 
     def entry(function: Callable[..., Any]) -> Any:
         version = hashlib.sha256(contents + Path(function.__code__.co_filename).read_bytes()).hexdigest()
         function.__qualname__ += f"_{version[:8]}"
         _name_tuples_apart(function)
-        dispatcher = numba.njit(**_OPTIONS)(function)
+        dispatcher = _compiled(function)
         dispatcher._cache = _Cache(function, version)
         if _MAY_LEAK_TUPLE_TYPES:
             dispatcher.__class__ = _TupleDispatcher

@@ -148,31 +148,51 @@ def _extend(
 ) -> Tuple[int, bool]:
     """Add the new hypotheses whose mass is above the bar. Gives the number of candidates, and whether all is well."""
     candidates, masses, count, width = buffers.candidates, buffers.masses, size, len(buffers.masses)
+    # The slots list the hypotheses that are heavy enough for a label, and then those that it may follow.
+    # One that is too light for a label is too light for all after it, but for a space, which may gain.
+    slots, in_reach = buffers.slots, size
+    for index in range(size):
+        slots[index] = index
     for rank in range(len(ranking)):
         label = ranking[rank]
         probability = reach = frame[label]
-        if language is not None:  # noqa: SIM102 (numba drops the branch only if the test stands alone)
-            if language.space < 0 or label == language.space:
+        is_space = False
+        if language is not None:
+            is_space = label == language.space
+            if is_space or language.space < 0:
                 reach *= language.largest_gain
         if label == len(frame) - 1 or reach <= bar or probability < floor:
             continue
-        for index in range(size):
-            if masses[index] * reach <= bar:
-                continue
+        # Few pass these tests, and no branch could foresee which, so they are counted instead.
+        kept, passed, bit = 0, size, 1 << (label & 63)
+        for place in range(size if is_space else in_reach):
+            index = place if is_space else slots[np.uintp(place)]
+            mass = masses[np.uintp(index)]
+            is_in_reach = (mass * reach > bar) & (mass * probability >= floor)
+            slots[np.uintp(passed)] = index
+            passed += is_in_reach & (beam[np.uintp(index)].exits & bit != 0)
+            if not is_space:
+                slots[np.uintp(kept)] = index
+                kept += is_in_reach
+        in_reach = in_reach if is_space else kept
+        for place in range(size, passed):
+            index = slots[place]
             this = beam[index]
-            if not this.exits >> (label & 63) & 1 or masses[index] * probability < floor:
+            if masses[index] * reach <= bar:
                 continue
             if has_extension(beam, this, label):
                 continue
             mass = probability * (this.in_blank if label == this.last else masses[index])
-            if language is not None:
-                state = follow(language.vocabulary, np.int64(this.state), label)
-                if state < 0:
-                    continue
-                if language.vocabulary.states[state].weight < np.inf:
-                    mass *= complete_unit(language, buffers.history, this, label).gain
-                    if mass != mass:
-                        return count, False
+            if language is not None:  # noqa: SIM102 (numba drops the branch only if the test stands alone)
+                # Inside a word, exact exits have said all that the vocabulary would.
+                if is_space or language.space < 0 or len(frame) > 64 or this.exits == -1:
+                    state = follow(language.vocabulary, np.int64(this.state), label)
+                    if state < 0:
+                        continue
+                    if language.vocabulary.states[state].weight < np.inf:
+                        mass *= complete_unit(language, buffers.history, this, label).gain
+                        if mass != mass:
+                            return count, False
             if mass > bar:
                 candidates[count].mass, candidates[count].source, candidates[count].label = mass, index, label
                 count += 1

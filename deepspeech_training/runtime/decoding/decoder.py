@@ -171,28 +171,9 @@ class Decoder:
         return BeamSearch(self.alphabet, self.settings, self.scorer, language, self._boosts_last_word)
 
     def warm_up(self) -> None:
-        """Compile, or read from the cache, the search with each kind of scorer and with none.
-
-        That serves every decoder of the process, whatever its scorer, beam and hot words. One with phrases needs
-        only their search, which is far less code.
-        """
-        if self._stock:
-            return
-        if self.grammar:
+        """Compile, or read from the cache, its search. That serves any other scorer of its kind, beam and hot words."""
+        if not self._stock:
             self.stream().warm_up()
-            return
-        from .beam_search import BeamSearch, make_language
-        from .hot_words import open_phrases
-        from .open_search import OpenSearch
-        from .stand_in import stand_in_scorer
-
-        alphabet, settings = self.alphabet, DecoderSettings(beam_width=1)
-        scorer = stand_in_scorer(alphabet.size)
-        assert scorer.open_vocabulary
-        phrases, hot_prefixes = open_phrases({}, scorer, alphabet)
-        BeamSearch(alphabet, settings, None, None).warm_up()
-        BeamSearch(alphabet, settings, scorer, make_language(scorer, phrases, alphabet, 0, 0)).warm_up()
-        OpenSearch(alphabet, settings, scorer, scorer.open_vocabulary.weights, phrases, hot_prefixes).warm_up()
 
     def decode(self, probabilities: np.ndarray, count: int = 1) -> List[Transcript]:
         """Up to `count` different transcripts of one clip, best first."""

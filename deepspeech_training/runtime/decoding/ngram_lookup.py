@@ -71,8 +71,8 @@ def _float(bits: int) -> Any:
     return np.float64(np.uint32(bits).view(np.float32))
 
 
-@entry
-def word_hash(text: np.ndarray, start: int, stop: int) -> Any:
+@inner
+def _word_hash(text: np.ndarray, start: int, stop: int) -> Any:
     """MurmurHash64A, with seed 0, of the bytes text[start:stop]."""
     factor, shift = np.uint64(0xC6A4A7935BD1E995), np.uint64(47)
     value = np.uint64(stop - start) * factor
@@ -105,7 +105,7 @@ def _probe(data: np.ndarray, table: Any, key: Any) -> int:
 @entry
 def find_word(ngrams: Ngrams, text: np.ndarray, start: int, stop: int) -> int:
     """The id of the word text[start:stop]: UNKNOWN_WORD if the model lacks it, and negative if it is damaged."""
-    data, table, key = ngrams.data, ngrams.sections[0], word_hash(text, start, stop)
+    data, table, key = ngrams.data, ngrams.sections[0], _word_hash(text, start, stop)
     if not ngrams.is_trie:
         slot = _probe(data, table, key)
         if slot < 0:
@@ -177,8 +177,8 @@ def _values(ngrams: Ngrams, order: int, index: int) -> Tuple[float, float]:
     return _float(probability | 0x80000000), _float(backoff)
 
 
-@entry
-def log10_probability(ngrams: Ngrams, words: np.ndarray, length: int) -> float:
+@inner
+def ngram_log10(ngrams: Ngrams, words: np.ndarray, length: int) -> float:
     """log10 P(words[0] | words[1:length]), for word ids given newest first."""
     result, matched = 0.0, 0
     # The first walk finds the longest stored n-gram; the second adds the backoffs of the contexts that it left out.
@@ -205,6 +205,10 @@ def log10_probability(ngrams: Ngrams, words: np.ndarray, length: int) -> float:
         if matched == length:
             break
     return result
+
+
+# For Python. Compiled callers take the inner functions, and so compile no way in from Python.
+word_hash, log10_probability = entry(_word_hash.py_func), entry(ngram_log10.py_func)
 
 
 @entry

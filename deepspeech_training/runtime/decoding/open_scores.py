@@ -12,9 +12,9 @@ from typing import Any, NamedTuple, Tuple
 
 import numpy as np
 
-from ..base.jit import inlined, inner
+from ..base.jit import inner
 from .label_trees import END_OFFSET, NO_NODE, ROOT, child, predict, start_context
-from .ngram_lookup import UNKNOWN_WORD, entry, log10_probability
+from .ngram_lookup import UNKNOWN_WORD, ngram_log10
 from .open_vocabulary import Tables
 from .settings import OpenWeights
 from .unit_scores import LARGEST_TERM, NO_WORD, UNKNOWN_SCORE, Language, mix, next_phrase
@@ -58,13 +58,13 @@ class OpenLanguage(NamedTuple):
     steps: np.ndarray  # recent results; its size is a power of two
 
 
-@inlined
+@inner
 def _log_sum(one: float, other: float) -> float:
     high, low = (one, other) if one > other else (other, one)
     return high + math.log1p(math.exp(low - high))
 
 
-@inlined
+@inner
 def may_follow(language: Language, opened: OpenLanguage, before: Any, label: int) -> bool:
     """No word is empty, and no character broken."""
     kind = opened.bytes_to_follow[label]
@@ -73,17 +73,17 @@ def may_follow(language: Language, opened: OpenLanguage, before: Any, label: int
     return bool(kind >= 0 and (label != language.space or before.spelled > 0))
 
 
-@inlined
+@inner
 def _missing_after(opened: OpenLanguage, before: Any, label: int) -> int:
     return int(before.missing - 1 if before.missing else opened.bytes_to_follow[label])
 
 
-@inlined
+@inner
 def _ends_unit(language: Language, opened: OpenLanguage, before: Any, label: int) -> bool:
     return label == language.space if language.space >= 0 else _missing_after(opened, before, label) == 0
 
 
-@inlined
+@inner
 def _ngram_log(language: Language, before: Any, word: int, order: int) -> float:
     """ln P(word | the units of `before`), by n-grams up to this order. It is NaN if the scorer is damaged."""
     language.words[0] = word
@@ -91,11 +91,11 @@ def _ngram_log(language: Language, before: Any, word: int, order: int) -> float:
     while length < order and before.words[length - 1] != NO_WORD:
         language.words[length] = before.words[length - 1]
         length += 1
-    log = log10_probability(language.ngrams, language.words, length) * _LN_10
+    log = ngram_log10(language.ngrams, language.words, length) * _LN_10
     return UNKNOWN_SCORE if log < UNKNOWN_SCORE else np.nan if log > -UNKNOWN_SCORE else log
 
 
-@inlined
+@inner
 def _ending_log(opened: OpenLanguage, before: Any) -> Tuple[float, int]:
     """ln of how much likelier the word's ending is after those before it than elsewhere, and the next context."""
     endings, labels, node = opened.tables.endings, before.ending, np.int64(ROOT)
@@ -108,7 +108,7 @@ def _ending_log(opened: OpenLanguage, before: Any) -> Tuple[float, int]:
     return log - endings[node].log_mass, context
 
 
-@inlined
+@inner
 def _end_unit(language: Language, opened: OpenLanguage, before: Any, step: Any) -> float:
     """The term for a unit whose last label `step` has taken. Leaves `step` at the start of the next."""
     order, unknown = language.ngrams.order, np.int64(UNKNOWN_WORD)
@@ -135,7 +135,7 @@ def _end_unit(language: Language, opened: OpenLanguage, before: Any, step: Any) 
     return weights.alpha * log + weights.beta + weights.endings * ending_log + boost
 
 
-@inlined
+@inner
 def _advance(opened: OpenLanguage, step: Any) -> float:
     log = opened.unknown_log + step.spelling_log
     if step.prefix != NO_NODE:
@@ -161,7 +161,7 @@ def _work_out(language: Language, opened: OpenLanguage, before: Any, label: int,
     step.gain = math.exp(LARGEST_TERM if term > LARGEST_TERM else -LARGEST_TERM if term < -LARGEST_TERM else term)
 
 
-@inlined
+@inner
 def take_step(language: Language, opened: OpenLanguage, before: Any, label: int) -> Any:
     """The record of what `label` does, which is valid until the next call. Its gain is NaN if the scorer is damaged."""
     key = mix(mix(before.spelling_key, label), np.int64(before.text_context))
@@ -174,7 +174,7 @@ def take_step(language: Language, opened: OpenLanguage, before: Any, label: int)
     return step
 
 
-@inlined
+@inner
 def spell_openly(language: Language, opened: OpenLanguage, before: Any, label: int, after: Any) -> None:
     """Bring the language state of `after`, a copy of `before`, past `label`."""
     step = take_step(language, opened, before, label)
@@ -197,11 +197,11 @@ def spell_openly(language: Language, opened: OpenLanguage, before: Any, label: i
         after.unit_key = mix(after.unit_key, np.int64(after.words[age]))
 
 
-@entry
+@inner
 def add_open_closing_terms(language: Language, opened: OpenLanguage, beam: np.ndarray, scores: np.ndarray) -> None:
     """Score the end of each hypothesis's word and of its sentence, as if the audio ended here."""
     tables, weights = opened.tables, opened.weights
-    for index in range(len(beam)):
+    for index in range(len(scores)):
         this = beam[index]
         text_context, ending_context = np.int64(this.text_context), np.int64(this.ending_context)
         if this.missing:

@@ -7,12 +7,13 @@ import numpy as np
 from ..alphabet import Alphabet
 from .beam_search import BeamSearch, make_language
 from .label_trees import start_context
-from .open_scores import CONTINUATION, NEVER, STEP, OpenLanguage, add_open_closing_terms
+from .open_scores import CONTINUATION, NEVER, STEP, OpenLanguage
 from .open_step import OPEN_HYPOTHESIS, advance_openly
 from .scorer import Scorer, space_label
 from .settings import DecoderSettings, OpenWeights
 from .unit_scores import LARGEST_TERM, Phrases
 
+_NO_FRAMES = np.zeros((0, 1)), np.zeros((0, 1), np.intp)
 _LIKELY_CONTEXT = 3.0  # the most, as a rule, that a unit's score gains over its advance
 
 
@@ -71,7 +72,7 @@ class OpenSearch(BeamSearch):
         empty["ending_context"] = start_context.py_func(len(tables.endings) - 1)
 
     def _advance(self, frames: np.ndarray, rankings: np.ndarray) -> int:
-        return int(advance_openly(self._buffers, self._language, self._opened, frames, rankings))
+        return int(advance_openly(self._buffers, self._language, self._opened, frames, rankings, np.zeros(0)))
 
     def _add_closing_terms(self, beam: np.ndarray, scores: np.ndarray) -> None:
-        add_open_closing_terms(self._language, self._opened, beam, scores)
+        advance_openly(self._buffers, self._language, self._opened, *_NO_FRAMES, scores)

@@ -9,9 +9,10 @@ from typing import Any, Tuple
 import numpy as np
 
 from ..base.jit import inner
+from ..base.references import by_reference
 from .beam_step import DAMAGED_SCORER, HYPOTHESIS, Buffers, carry_over, has_extension, keep_best, replace_beam
 from .ngram_lookup import entry
-from .open_scores import OPEN_FIELDS, OpenLanguage, may_follow, take_step
+from .open_scores import OPEN_FIELDS, OpenLanguage, add_open_closing_terms, may_follow, take_step
 from .unit_scores import Language, mix
 
 # Its own fields come first, or numba would take it for a subtype of the other, and warn.
@@ -87,9 +88,15 @@ def _recombine(buffers: Buffers) -> None:
 
 @entry
 def advance_openly(
-    buffers: Buffers, language: Language, opened: OpenLanguage, frames: np.ndarray, rankings: np.ndarray
+    buffers: Buffers,
+    language: Language,
+    opened: OpenLanguage,
+    frames: np.ndarray,
+    rankings: np.ndarray,
+    scores: np.ndarray,
 ) -> Any:
-    """As `advance`."""
+    """As `advance`. Then it adds the closing terms to any `scores`, which alone would compile most of it again."""
+    buffers, language, opened = by_reference(buffers), by_reference(language), by_reference(opened)
     status, width = buffers.status[0], len(buffers.masses)
     for done in range(len(frames)):
         if status.nodes + width > len(buffers.history):
@@ -103,4 +110,5 @@ def advance_openly(
         # While there is room, the variants stay for n-best lists.
         if status.size == width:
             _recombine(buffers)
+    add_open_closing_terms(language, opened, buffers.beams[status.frame & 1], scores)
     return len(frames)

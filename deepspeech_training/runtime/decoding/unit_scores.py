@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Tuple
 import numpy as np
 
 from ..base.jit import inner
-from .ngram_lookup import UNKNOWN_WORD, Ngrams, entry, find_word, log10_probability
+from .ngram_lookup import UNKNOWN_WORD, Ngrams, entry, find_word, ngram_log10
 from .vocabulary import LONGEST_UNIT, Vocabulary
 
 NO_WORD = -1  # what comes before <s>
@@ -100,7 +100,7 @@ def _score_unit(language: Language, history: np.ndarray, before: Any, label: int
         known = known and language.words[length] != UNKNOWN_WORD
         boost += language.phrases.boosts[before.phrases[length - 1]]
         length += 1
-    score = log10_probability(language.ngrams, language.words, length) * _LN_10 if known else UNKNOWN_SCORE
+    score = ngram_log10(language.ngrams, language.words, length) * _LN_10 if known else UNKNOWN_SCORE
     if score < UNKNOWN_SCORE:
         score = UNKNOWN_SCORE
     elif score > -UNKNOWN_SCORE:

@@ -342,7 +342,9 @@ class Model:
         return stream
 
     def _use(self, settings: DecoderSettings) -> None:
-        self._decoder = make_decoder(self._network.alphabet, settings)
+        decoder = make_decoder(self._network.alphabet, settings)
+        decoder.warm_up()  # or its first chunk would wait for the compiler
+        self._decoder = decoder
 
     def _need_scorer(self) -> None:
         with _failing_with(_SCORER_NOT_ENABLED):
