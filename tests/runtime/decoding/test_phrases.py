@@ -8,6 +8,7 @@ from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.decoding.grammar import JOIN, SPACE, START, Mark, phrase_grammar
 from deepspeech_training.runtime.decoding.phrase_search import frame_costs
+from deepspeech_training.runtime.decoding.settings import DecoderSettings
 from deepspeech_training.runtime.transcripts import json_fields
 from tests.runtime.decoding.helpers import BYTES, ENGLISH, decoder_for, spoken
 from tests.tones import LETTER, say
