@@ -120,7 +120,7 @@ class ModelStream:
         windows = self._windows.feed(samples)
         if is_last:
             windows = np.concatenate([windows, self._windows.finish()])
-        if model.narrow_band.is_pending:
+        if model.narrow_band.is_pending and (len(windows) or is_last):
             self._check_band(windows[:, model.features.context], is_last)
         if not len(windows):
             return np.zeros((0, model.alphabet.size + 1), np.float32)

@@ -4,6 +4,7 @@ The features show it whatever rate the audio was stored or fed at.
 """
 
 import logging
+import statistics
 import threading
 from functools import lru_cache
 from typing import Iterable, Optional, Tuple
@@ -40,7 +41,7 @@ def is_narrow_band(features: np.ndarray, settings: FeatureSettings) -> bool:
         return False
     magnitudes = np.exp(np.einsum("tc,jc->tj", features, TO_MEL)).mean(axis=0)
     # Medians, so that a beep or a whine in one filter decides nothing.
-    passed, stopped = (np.median(magnitudes[filters]) for filters in _bands(settings))
+    passed, stopped = (statistics.median(magnitudes[filters].tolist()) for filters in _bands(settings))
     return bool(passed > stopped * 10 ** (_LEAST_FALL_DB / 20))
 
 

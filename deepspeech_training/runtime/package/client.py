@@ -103,6 +103,8 @@ def _tokens(labels: Sequence[TimedLabel], alphabet: Alphabet, frame_seconds: flo
 
 def _samples(audio: Any) -> np.ndarray:
     """The stock clients take a list of integers too, and either byte order."""
+    if isinstance(audio, np.ndarray) and audio.dtype == np.int16 and audio.ndim == 1:
+        return audio  # as nearly always, and then the stream need not check its level
     if isinstance(audio, (list, tuple)) and all(isinstance(sample, (int, np.integer)) for sample in audio):
         wide = np.array(audio, np.int64)
         audio = wide.astype(np.int16) if np.array_equal(wide, wide.astype(np.int16)) else wide
