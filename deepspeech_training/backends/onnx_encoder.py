@@ -32,11 +32,11 @@ def _in_floats(graph: onnx.GraphProto) -> onnx.GraphProto:
         if node.op_type != PRODUCT_IN_BYTES:
             result.node.append(node)
             continue
-        rows, steps, scales, zero, bias = node.input
+        rows, steps, scales, zero, *bias = node.input
         matrix = numpy_helper.to_array(stored[steps]) * numpy_helper.to_array(stored.pop(scales))
         stored[steps] = numpy_helper.from_array(matrix, steps)
         del stored[zero]
-        result.node.append(helper.make_node("Gemm", [rows, steps, bias], node.output, node.name))
+        result.node.append(helper.make_node("Gemm", [rows, steps, *bias], node.output, node.name))
     result.initializer.extend(stored.values())
     return result
 

@@ -35,6 +35,8 @@ def _array(tensor: torch.Tensor) -> np.ndarray:
 class _Graph(OnnxOps, ABC):
     """What the kinds of encoder share."""
 
+    has_outliers = True  # whether a few frames have far larger values than the rest
+
     def __init__(self, graph: onnx.GraphProto, model: Any, extractor: Any) -> None:
         super().__init__(graph)
         self.model, self.config, self.extractor = model, model.config, extractor
@@ -65,24 +67,29 @@ class _Graph(OnnxOps, ABC):
         starts = apply("Unsqueeze", apply("Range", self.scalar(0), stop, self.scalar(step)), [1])
         return apply("Flatten", apply("Gather", rows, apply("Add", starts, list(range(size)))))
 
-    def affine(self, rows: str, matrix: np.ndarray, bias: Optional[torch.Tensor], gain: float = 1.0) -> str:
+    def linear(self, rows: str, module: Any, gain: float = 1.0, in_floats: bool = False) -> str:
+        """A linear layer, or a convolution on its `windows`."""
+        weight, bias = _array(module.weight), module.bias
+        matrix = weight.T.reshape(-1, len(weight))
         shift = np.zeros(matrix.shape[1], np.float32) if bias is None else _array(bias) * np.float32(gain)
-        if matrix.size < _LEAST_WEIGHTS_IN_BYTES:
+        if in_floats or matrix.size < _LEAST_WEIGHTS_IN_BYTES:
             return self.dense(rows, matrix * np.float32(gain), shift)
         scales = np.maximum(np.abs(matrix).max(axis=0), 1e-8) / _STEPS
         steps = self.constant(np.rint(matrix / scales).astype(np.int8))
         zero = self.constant(np.zeros(matrix.shape[1], np.int8))
-        return self.apply(PRODUCT_IN_BYTES, rows, steps, scales * gain, zero, shift, domain=FUSED)
-
-    def linear(self, rows: str, module: Any, gain: float = 1.0) -> str:
-        """A linear layer, or a convolution on its `windows`."""
-        weight = _array(module.weight)
-        return self.affine(rows, weight.T.reshape(-1, len(weight)), module.bias, gain)
+        apply, weights = self.apply, (steps, scales * gain, zero)
+        if not self.has_outliers:
+            return apply(PRODUCT_IN_BYTES, rows, *weights, shift, domain=FUSED)
+        # The product rounds all rows to one scale, on which a few huge ones would leave the others next to no steps.
+        peaks = apply("Max", apply("ReduceMax", apply("Abs", rows), axes=[1]), 1e-8)
+        product = apply(PRODUCT_IN_BYTES, apply("Div", rows, peaks), *weights, domain=FUSED)
+        return apply("Add", apply("Mul", product, peaks), shift)
 
     def convolution(self, rows: str, module: Any) -> str:
+        """In floats, since these come first: in 8 bits, wav2vec2's would leave its rows as much error as signal."""
         (size,), (step,), (padding,) = module.kernel_size, module.stride, module.padding
         padded = self.apply("Pad", rows, [padding, 0, padding, 0]) if padding else rows
-        return self.linear(self.windows(padded, size, step), module)
+        return self.linear(self.windows(padded, size, step), module, in_floats=True)
 
     def grouped_convolution(self, rows: str, module: Any, before: int) -> str:
         """As many rows as it is given, each from `before` earlier ones, itself, and later ones."""
@@ -153,6 +160,8 @@ class _Graph(OnnxOps, ABC):
 
 class _Conformer(_Graph):
     """Wav2Vec2-BERT, on Kaldi's filter banks."""
+
+    has_outliers = False
 
     @property
     def framing(self) -> Tuple[int, int]:
