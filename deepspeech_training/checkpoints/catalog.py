@@ -32,6 +32,7 @@ from deepspeech_training.runtime.base.files import (
 
 _ARCHIVE = re.compile(r"\.(tar(\.gz|\.bz2|\.xz)?|tgz)$", re.IGNORECASE)
 _CHECKPOINT_FILE = re.compile(r"\.(index|meta|json|data-\d{5}-of-\d{5})$")
+_ENCODER_FILE = re.compile(r"encoder-[0-9a-f]+\.graph")
 _COMPANIONS = (*names.STATE_FILES.values(), names.FLAGS_FILE, names.ALPHABET_FILE)
 
 
@@ -78,7 +79,8 @@ def _unpack(archive: str, target: str) -> None:
         with open_file(archive, "rb") as file, tarfile.open(fileobj=file, mode="r|*") as members:
             for member in members:
                 name = posixpath.basename(member.name.replace("\\", "/"))
-                wanted = (name in _COMPANIONS or _CHECKPOINT_FILE.search(name)) and not name.startswith("._")
+                is_known = name in _COMPANIONS or _CHECKPOINT_FILE.search(name) or _ENCODER_FILE.fullmatch(name)
+                wanted = is_known and not name.startswith("._")
                 content = members.extractfile(member) if wanted and member.isfile() else None
                 if content is None:
                     continue
