@@ -95,12 +95,18 @@ class EncodedCopies:
             return
         seconds = float(sum(clips.durations[index] for index, _ in lacking))
         self._check_disk(cache.path, seconds)
-        copies = f", with {len(self._copies) - 1} augmented copies of each clip" if len(self._copies) > 1 else ""
+        count = sum(map(bool, self._copies))
+        copies = f", with {count} augmented {'copy' if count == 1 else 'copies'} of each clip" if count else ""
         log.info("Encoding %s of %s%s.", length_of_audio(seconds), clips.name, copies, extra=HEADLINE)
 
         def encode(place: Tuple[int, int]) -> float:
             clip = clips[place[0]]
             self._rows(clip, place[1])
+            if not cache.has(*self._place(clip, place[1])):  # Every epoch would run the encoder again.
+                raise UserError(
+                    f"{cache.path} does not keep the encoder's rows. If its disk is nearly full, free some. "
+                    "If it is damaged, delete it: the checkpoints do not need it."
+                )
             return clip.duration
 
         with Progress("Encoding", seconds, show_progress) as progress, ThreadPoolExecutor(usable_cores()) as pool:

@@ -71,10 +71,12 @@ def _lengths(rows: Sequence[np.ndarray]) -> np.ndarray:
     return np.array([len(row) for row in rows], np.int32)
 
 
-def _hold_epochs(settings: LoaderSettings, augmenter: Augmenter) -> int:
+def _hold_epochs(settings: LoaderSettings, augmenter: Augmenter, features: FeatureSettings) -> int:
     if not settings.cache_for_epochs:
         return 1
-    if not settings.feature_cache:
+    if not features.are_mfccs:
+        log.warning("--cache_for_epochs has no effect on an encoder, which hears fixed copies: see --encoder_copies.")
+    elif not settings.feature_cache:
         log.warning("--cache_for_epochs has no effect without --feature_cache.")
     elif not augmenter.changes(SAMPLE, SIGNAL):
         log.info("--cache_for_epochs has no effect: with no --augment on the waveform, the cache never needs renewing.")
@@ -102,7 +104,7 @@ class Loader(Closable):
         augmentations = parse_augmentations(settings.augment)
         suited = augmentations if features.are_mfccs else suited_to_an_encoder(augmentations)
         self._augmenter = Augmenter(suited, seed, scratch, clips)
-        self._hold_epochs = _hold_epochs(settings, self._augmenter)
+        self._hold_epochs = _hold_epochs(settings, self._augmenter, features)
         self._cache = FeatureCache(settings.feature_cache) if settings.feature_cache else None
         self._extractor: Union[Extractor, EncodedCopies]
         if not features.are_mfccs:

@@ -169,6 +169,8 @@ def _run_stages(
 
 def write_training_graph(path: str, model: ModelRequest, step: StepSettings, settings: ComputeSettings) -> None:
     """Write the graph for a new model as a text GraphDef. It is not run, so no kernel needs its device."""
+    if model.encoder:
+        raise UserError("--write_graph is for TensorFlow's graph, and a model on an --encoder has none. Leave one out.")
     compute = imagine_compute(settings)
     from deepspeech_training.training.normalization import Normalization
     from deepspeech_training.training.towers import Towers
