@@ -199,10 +199,10 @@ def build(data: _Path, output: _Path, **flags: "Unpack[keywords.Build]") -> "Bui
     """From a folder of manifests to a model, a tuned scorer, reports and exports in `output`. Safe to repeat."""
     from deepspeech_training.jobs.building.job import run_build  # It imports pandas, which a recogniser does without.
 
-    named = _named(flags)
-    recipe = flags.get("recipe") or building.default_recipe(flags_from_keywords(named, building.BUILDING.table))
+    named, output = _named(flags), os.fspath(output)
+    recipe = flags.get("recipe") or building.default_recipe(flags_from_keywords(named, building.BUILDING.table), output)
     with _call(building.BUILDING, {**named, "recipe": recipe}) as given:
-        return run_build(building.build_from_flags(os.fspath(data), os.fspath(output), given))
+        return run_build(building.build_from_flags(os.fspath(data), output, given))
 
 
 @_takes(table.EVALUATING.groups)

@@ -20,13 +20,13 @@ def test_a_recipe_is_its_flag_file_under_any_other_flags(name):
         return parse_flags(list(map(str, arguments)), trainer_flags()).given
 
     others = ("--epochs", 3, "--augment", "volume")
-    assert given(*others, "--recipe", name.upper()) == given("--flagfile", ROOT / f"recipes/{name}.flags", *others)
+    assert given(*others, "--recipe", name.upper()) == given("--flagfile", RECIPES[name], *others)
     assert "train_batch_seconds" not in given("--recipe", name, "--train_batch_size", 2)
     assert given("--recipe", name, "--augment=")["augment"] == ()
 
 
 def test_an_unknown_recipe_gets_the_list():
-    assert "choose one of fine-tune, new-language, small-data" in command("train", "--recipe", "tiny", status=1)
+    assert "one of encoder, fine-tune, new-language, none, small-data" in command("train", "--recipe", "tiny", status=1)
 
 
 def test_the_recipes_need_only_paths_and_both_learn(tones, tmp_path):

@@ -101,10 +101,10 @@ def _for_help(argv: List[str]) -> Command:
 def run_build(argv: List[str]) -> None:
     rest = [argument for argument in argv if argument not in HELP_FLAGS]
     flags = parse(argv, BUILDING if rest == argv else _for_help(rest))
-    flags = over_recipe(flags, default_recipe(flags))
+    data, output = flags.arguments
+    flags = over_recipe(flags, default_recipe(flags, output))
     with build_console(argv, flags.given.get("log_level")) as console:
         accept(flags, BUILDING)
-        data, output = flags.arguments
         build = build_from_flags(data, output, flags)
         keep_freed_memory()
         from deepspeech_training.jobs.building import job

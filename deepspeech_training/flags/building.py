@@ -1,5 +1,6 @@
 """The flags of `build`, and the settings of all its stages from those and from what its two folders hold."""
 
+import contextlib
 import os
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Dict
@@ -10,7 +11,7 @@ from deepspeech_training.evaluation.settings import TuningSettings
 from deepspeech_training.export.settings import FORMATS_HELP
 from deepspeech_training.flags import wiring
 from deepspeech_training.flags.command import Groups
-from deepspeech_training.flags.parser import parse_flags
+from deepspeech_training.flags.parser import ENCODER_RECIPE, parse_flags
 from deepspeech_training.flags.table import GROUPS, SCORING, TRAINING
 from deepspeech_training.flags.values import Flags, at_home
 from deepspeech_training.jobs.building.settings import BuildOptions, Output
@@ -83,7 +84,23 @@ Run it again to go on after an interruption. The full log goes to OUTPUT/build.l
 )
 
 
-def default_recipe(flags: Flags) -> str:
+def _goes_on_from_an_encoder(flags: Flags, output: str) -> bool:
+    """Whether the run in OUTPUT has one, or else the checkpoint to fine-tune. Neither needs the flag then."""
+    from deepspeech_training.checkpoints.catalog import Catalog, open_location  # --help does without it.
+
+    source = "" if flags.load_train == "init" else flags.load_checkpoint_dir
+    for location in filter(None, (output and Output(at_home(output)).checkpoints, source)):
+        # The build itself reports what cannot be read.
+        with contextlib.suppress(UserError, OSError), open_location(location) as (folder, _):
+            newest = Catalog(folder).newest
+            if newest:
+                return not newest.spec.features.are_mfccs
+    return False
+
+
+def default_recipe(flags: Flags, output: str = "") -> str:
+    if flags.encoder or _goes_on_from_an_encoder(flags, output):
+        return ENCODER_RECIPE
     return "fine-tune" if flags.load_checkpoint_dir else NEW_LANGUAGE
 
 
@@ -147,7 +164,7 @@ def build_from_flags(data: str, output_folder: str, flags: Flags) -> "Build":
         "summary_dir": output.summaries,
         "export_dir": output.model,
     }
-    if flags.encoder:
+    if flags.encoder or flags.recipe_name == ENCODER_RECIPE:
         defaults["export_format"] = ("onnx",)
     if corpus.alphabet and not flags.bytes_output_mode:
         defaults["alphabet_config_path"] = corpus.alphabet

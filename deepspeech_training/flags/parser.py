@@ -11,6 +11,7 @@ from deepspeech_training.flags.values import Flags, UsageError, at_home, unknown
 from deepspeech_training.runtime.base.settings import Flag
 
 RECIPES = {path.stem: path for path in sorted((Path(__file__).parent.parent / "recipes").glob("*.flags"))}
+ENCODER_RECIPE = "encoder"
 
 
 def _collected(values: Iterable[Tuple[str, Any]], table: Mapping[str, Flag]) -> Dict[str, Any]:
@@ -25,8 +26,8 @@ def _collected(values: Iterable[Tuple[str, Any]], table: Mapping[str, Flag]) -> 
 def over_recipe(flags: Flags, default: str = "") -> Flags:
     """The same flags on top of those of the recipe that they name, or else of --encoder's, or else of the `default`."""
     given = dict(flags.given)
-    is_on_encoder = given.get("encoder") and "recipe" in flags.table and (default or given.get("train_files"))
-    recipe_name = given.pop("recipe", "encoder" if is_on_encoder else default)
+    is_on_encoder = given.get("encoder") and "recipe" in flags.table and given.get("train_files")
+    recipe_name = given.pop("recipe", ENCODER_RECIPE if is_on_encoder else default)
     if flags.recipe_name or not recipe_name:
         return flags
     recipe = parse_flags(["--flagfile", str(RECIPES[recipe_name])], flags.table).given

@@ -64,4 +64,7 @@ class Flags:
         values = ((name, value if isinstance(value, tuple) else (value,)) for name, value in self.given.items())
         joined = ((name, parts if self.table[name].repeats else [",".join(map(str, parts))]) for name, parts in values)
         texts = ((name, " ".join(part.splitlines())) for name, parts in joined for part in parts)
-        return "".join(f'--{name}="{text}"\n' if " " in text else f"--{name}={text}\n" for name, text in texts)
+        lines = [f'--{name}="{text}"\n' if " " in text else f"--{name}={text}\n" for name, text in texts]
+        if self.given.get("encoder"):  # which would bring its recipe, and so each augmentation, a second time
+            lines.append("--recipe=none\n")
+        return "".join(lines)
