@@ -1,5 +1,6 @@
 """Models on a pretrained encoder. Most encoders here are tiny and random; DEEPSPEECH_TEACHER names a real one."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -10,9 +11,11 @@ import zipfile
 from types import SimpleNamespace
 
 import numpy as np
+import onnx
 import pytest
 
 from deepspeech_training import api
+from deepspeech_training.backends.onnx_encoder import PRODUCT_IN_BYTES, _in_floats
 from deepspeech_training.runtime import encoder as runtime
 from deepspeech_training.teachers.encoder import PretrainedEncoder
 from deepspeech_training.teachers.files import find_encoder
@@ -71,44 +74,93 @@ def test_the_graph_gives_the_rows_of_transformers(kind, tmp_path):
     np.testing.assert_allclose(ours, theirs, atol=0.01)
 
 
-def test_wide_matrices_are_in_8_bits_and_lose_little(tmp_path):
-    folder = save_encoder(tmp_path, hidden_size=512, intermediate_size=512, num_hidden_layers=1)
+@pytest.mark.parametrize("kind", ["w2v-bert", "xls-r"])
+def test_wide_matrices_are_in_8_bits_and_lose_little(kind, tmp_path):
+    folder = save_encoder(tmp_path, kind, hidden_size=512, intermediate_size=512, num_hidden_layers=1)
     ours, theirs = both_rows(folder, (1,))
     assert 0.001 < np.std(ours - theirs) < 0.1
     graph = PretrainedEncoder(find_encoder(str(folder))).features((1,)).encoder.graph
-    assert len(graph) < 0.45 * (folder / "model.safetensors").stat().st_size
+    assert graph.count(PRODUCT_IN_BYTES.encode()) >= 6
+    assert kind != "w2v-bert" or len(graph) < 0.45 * (folder / "model.safetensors").stat().st_size
+    floats = onnx.load_model_from_string(graph)
+    floats.graph.CopyFrom(_in_floats(floats.graph))
+    assert np.std(runtime.Encoder(floats.SerializeToString())(SPEECH) - theirs) < np.std(ours - theirs)
+
+
+def test_convolutions_over_the_samples_stay_in_floats(tmp_path):
+    folder = save_encoder(tmp_path, "wav2vec2", conv_dim=[16, 16, 16, 16, 16, 512, 512], num_hidden_layers=1)
+    np.testing.assert_allclose(*both_rows(folder, (1,)), atol=0.01)
+
+
+@pytest.mark.parametrize("kind", ["w2v-bert", "wav2vec2", "whisper"])
+def test_silence_and_a_single_window_give_finite_rows(kind, tmp_path):
+    features = PretrainedEncoder(find_encoder(str(save_encoder(tmp_path, kind)))).features((3,))
+    for samples in np.zeros(8000, np.float32), SPEECH[: features.window_samples]:
+        rows = features.rows(samples)
+        assert len(rows) and np.isfinite(rows).all()
+
+
+def save_plain_encoder(folder, seed=0):
+    """Its rows tell the tone and little else, wherever in a clip it is."""
+    model = transformers.WhisperModel.from_pretrained(save_encoder(folder, "whisper", seed))
+    with torch.no_grad():
+        model.encoder.embed_positions.weight.zero_()
+        first = model.encoder.conv1.weight
+        first.copy_(10 * (first - first.mean(1, keepdim=True)))  # deaf to the level that all bands share
+    model.save_pretrained(folder)
+    return folder
 
 
 @pytest.fixture(scope="module")
 def encoder(tmp_path_factory):
-    return save_encoder(tmp_path_factory.mktemp("pretrained") / "tiny")
+    return save_plain_encoder(tmp_path_factory.mktemp("pretrained") / "tiny")
 
 
 @pytest.fixture(scope="module")
 def corpus(tmp_path_factory):
     folder, random = tmp_path_factory.mktemp("corpus"), np.random.RandomState(0)
-    for name, count in ("train", 40), ("dev", 6), ("test", 6):
-        texts = [" ".join(random.choice(["ab", "abc", "cab", "ba", "ca"], 2)) for _ in range(count)]
-        tones.manifest(folder, [(text, random.uniform(0.1, 0.3), text, random.uniform(0, 0.3)) for text in texts], name)
+    # Clips of one letter show the head which tone is which. With none, it learns the longer ones by heart.
+    words = ["a", "b", "c", "ab", "ac", "ba", "bc", "ca", "cb", "abc", "bca", "cab"]
+    for name, count in ("train", 120), ("dev", 6), ("test", 6):
+        texts = [" ".join(random.choice(words, 1 + number % 2)) for number in range(count)]
+        tones.manifest(folder, [(text, random.uniform(0, 0.5), text, random.uniform(0, 0.5)) for text in texts], name)
     return folder
 
 
-QUICK = ("--encoder_copies", 1, "--n_hidden", 32, "--train_batch_seconds", 8, "--noshow_progressbar")
+QUICK = ("--encoder_copies", 1, "--n_hidden", 32, "--train_batch_seconds", 3, "--noshow_progressbar")
+# The recipe's noise and decay suit a real encoder and real speech. A random one could not hear the tones through them.
+EASY = ("--augment=", "--dropout_rate", 0.05, "--weight_decay", 0.01, "--confidence_penalty", 0, "--epochs", 10)
 
 
 @pytest.fixture(scope="module")
 def built(encoder, corpus, tmp_path_factory):
     output = tmp_path_factory.mktemp("built")
     formats = "--export_format", "onnx,onnx_audio,package", "--export_model_name", "big_tones"
-    flags = ["build", corpus, output, "--encoder", encoder, *QUICK, "--epochs", 40, "--n_trials", 4, *formats]
+    flags = ["build", corpus, output, "--encoder", encoder, *QUICK, *EASY, "--n_trials", 4, *formats]
     return SimpleNamespace(folder=output, printed=command(*flags), flags=flags, checkpoints=output / "checkpoints")
 
 
-def test_a_build_finds_a_layer_learns_and_is_done_when_repeated(built):
+def test_a_build_finds_a_layer_learns_and_is_done_when_repeated(built, encoder):
     assert "did best in a short trial" in built.printed and "let it label other recordings" in built.printed
     assert all(clip["src"] == clip["res"] for clip in json.loads((built.folder / "test-with-scorer.json").read_text()))
-    again = command(*built.flags)
-    assert "nothing left to train" in again and "Encoding" not in again
+    for flags in built.flags, [flag for flag in built.flags if flag not in ("--encoder", encoder)]:
+        again = command(*flags)
+        assert "nothing left to train" in again and "Encoding" not in again and "Next: the export" not in again
+
+
+def flags_of(folder):
+    return set((folder / "flags.txt").read_text().splitlines())
+
+
+def test_a_build_has_the_recipe_and_the_format_in_python_and_from_a_checkpoint(encoder, corpus, tmp_path):
+    quick = {"epochs": 1, "encoder_copies": 0, "n_trials": 1, "train_files": corpus / "dev.csv"}
+    first = api.build(corpus, tmp_path / "first", encoder=encoder, encoder_layers=[1, 2], n_hidden=32, **quick)
+    archive = shutil.make_archive(tmp_path / "model", "gztar", first.checkpoints)
+    api.build(corpus, tmp_path / "tuned", load_checkpoint_dir=archive, **quick)
+    api.build(corpus, tmp_path / "first", **quick)
+    for name in "first", "tuned":
+        assert {"--augment=room[p=0.3]", "--export_format=onnx"} <= flags_of(tmp_path / name / "checkpoints")
+        assert str(saved(tmp_path / name / "checkpoints").features) == "on layers 1, 2 of tiny"
 
 
 @pytest.mark.parametrize("model", ["checkpoints", "model/output_graph.onnx", "model/output_graph.audio.onnx"])
@@ -151,16 +203,19 @@ def test_its_wheel_and_its_checkpoint_need_no_pytorch(built, tmp_path):
     (wheel,) = (built.folder / "model").glob("*.whl")
     zipfile.ZipFile(wheel).extractall(tmp_path)
     clip = tones.record(tmp_path / "clip.wav", 0.2, "cab ab", 0.2)
-    program = f"""
+
+    def heard(module, loading, **variables):
+        program = f"""
 import sys
 sys.modules.update(torch=None, transformers=None)
-import big_tones
-from deepspeech_training import api
-for recognizer in big_tones.Recognizer(), api.load_recognizer({str(built.checkpoints)!r}):
-    print(recognizer.transcribe({str(clip)!r}).text)
+import {module}
+print({module}.{loading}.transcribe({str(clip)!r}).text)
 """
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path]), "NUMBA_OPT": "0"}
-    assert subprocess.check_output([sys.executable, "-c", program], env=environment, text=True) == "cab ab\n" * 2
+        environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path]), **variables}
+        return subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+
+    assert heard("big_tones", "Recognizer()", NUMBA_OPT="0") == "cab ab\n"  # It has to compile its search.
+    assert heard("deepspeech_training.api", f"load_recognizer({str(built.checkpoints)!r})") == "cab ab\n"
 
 
 def train(encoder, manifest, folder, *flags, status=0):
@@ -197,11 +252,27 @@ def test_a_run_in_parts_with_a_damaged_cache_and_a_lost_graph_gives_the_same_wei
     assert_same_variables(whole, parts)
 
 
+def test_its_flag_file_repeats_the_run(encoder, corpus, tmp_path):
+    first, second = tmp_path / "first", tmp_path / "second"
+    assert "no effect on an encoder" in train(encoder, corpus / "dev.csv", first, "--cache_for_epochs", 2)
+    command("train", "--flagfile", first / "flags.txt", "--checkpoint_dir", second)
+    assert_same_variables(first, second)
+
+
+def test_a_cache_that_keeps_nothing_stops_the_run(encoder, corpus, tmp_path):
+    train(encoder, corpus / "dev.csv", tmp_path)
+    with contextlib.closing(sqlite3.connect(tmp_path / "features.sqlite")) as cache:
+        cache.execute("ALTER TABLE arrays RENAME TO lost")
+    assert "If it is damaged, delete it" in train(encoder, corpus / "dev.csv", tmp_path, status=1)
+    (tmp_path / "features.sqlite").unlink()
+    assert "Continued run" in train(encoder, corpus / "dev.csv", tmp_path)
+
+
 def test_a_checkpoint_refuses_another_encoder_but_not_its_own_elsewhere(encoder, corpus, tmp_path):
     run = tmp_path / "run"
     train(encoder, corpus / "dev.csv", run)
     step = saved(run).state.step
-    other = save_encoder(tmp_path / "tiny", seed=1)
+    other = save_plain_encoder(tmp_path / "tiny", seed=1)
     assert "but the checkpoint is on layer 2 of tiny" in train(other, corpus / "dev.csv", run, status=1)
     assert "--encoder_layers is 3" in train(encoder, corpus / "dev.csv", run, "--encoder_layers", 3, status=1)
     assert saved(run).state.step == step
@@ -219,6 +290,7 @@ def test_too_little_disk_is_named_before_any_clip_is_encoded(encoder, corpus, tm
     "flags, message",
     [
         (("--export_dir", "out", "--export_format", "tflite"), "let this one teach it"),
+        (("--write_graph", "graph.txt"), "has none"),
         (("--encoder_layers", 4), "has 3 layers"),
         (("--encoder_layers", "top"), "give numbers from 1"),
         (("--network", "robust"), "reads MFCCs"),
@@ -240,8 +312,10 @@ def test_mistakes_are_refused_before_training(flags, message, encoder, corpus, t
 
 def test_a_real_encoder_in_8_bits_is_close_to_transformers_and_learns(corpus, tmp_path):
     name = os.environ.get("DEEPSPEECH_TEACHER") or pytest.skip("DEEPSPEECH_TEACHER is not set")
-    ours, theirs = both_rows(name, (2,))
+    ours, theirs = both_rows(name, (4,))  # Its top layers have outliers.
     assert np.std(ours - theirs) < 0.1
-    printed = train(name, corpus / "train.csv", tmp_path, "--epochs", 30, "--test_files", corpus / "test.csv")
+    (tmp_path / "labels.txt").write_text(" \na\nb\nc\n")
+    flags = *EASY, "--epochs", 20, "--lr_schedule", "cosine", "--alphabet_config_path", tmp_path / "labels.txt"
+    printed = train(name, corpus / "train.csv", tmp_path, *flags, "--test_files", corpus / "test.csv")
     assert "Its licence is apache-2.0" in printed and "WER: 0.000000" in printed
     assert len(saved(tmp_path).features.revision) == 40
