@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Dict, Mapping, Tuple
 import numpy as np
 
 from .base.cores import usable_cores
-from .base.errors import UserError
 from .features import FeatureSettings
 from .onnx_session import open_session
 
@@ -29,10 +28,7 @@ class Encoder:
     def __call__(self, samples: np.ndarray) -> np.ndarray:
         with self._lock:
             if self._session is None:
-                try:
-                    self._session = open_session(self.graph, usable_cores())
-                except ValueError:
-                    raise UserError("A model on a pretrained encoder needs Python 3.10 or later.") from None
+                self._session = open_session(self.graph, usable_cores())
         return self._session.run(None, {SAMPLES: samples})[0]
 
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from .base.errors import UserError
+
 _LOG_ONLY_FATAL = 4
 
 
@@ -19,6 +21,11 @@ def open_session(content: bytes, threads: int) -> Any:
     try:
         session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
     except (Fail, InvalidArgument, InvalidGraph, InvalidProtobuf, Unsupported) as error:
+        if "official released onnx opset" in str(error):
+            raise UserError(
+                f"ONNX Runtime {onnxruntime.__version__} is too old for this model. "
+                "One on a pretrained encoder needs Python 3.9 or later."
+            ) from None
         raise ValueError("ONNX Runtime cannot load it") from error
     # It keeps the whole file, to load it again on another provider if a run fails.
     session.disable_fallback()

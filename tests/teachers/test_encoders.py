@@ -87,6 +87,15 @@ def test_wide_matrices_are_in_8_bits_and_lose_little(kind, tmp_path):
     assert np.std(runtime.Encoder(floats.SerializeToString())(SPEECH) - theirs) < np.std(ours - theirs)
 
 
+@pytest.mark.parametrize("kind", ["w2v-bert", "mms", "whisper"])
+def test_on_a_card_pytorch_gives_the_rows_of_the_graph_that_is_stored(kind, tmp_path, monkeypatch):
+    monkeypatch.setattr("deepspeech_training.teachers.pretrained._best_device", lambda: "cpu:0")  # stands for a card
+    features = PretrainedEncoder(find_encoder(str(save_encoder(tmp_path, kind)))).features((1, 2))
+    stored = features.running(runtime.Encoder(features.encoder.graph))
+    assert type(features.encoder) is not runtime.Encoder and stored == features
+    np.testing.assert_allclose(features.rows(SPEECH), stored.rows(SPEECH), atol=0.01)
+
+
 def test_convolutions_over_the_samples_stay_in_floats(tmp_path):
     folder = save_encoder(tmp_path, "wav2vec2", conv_dim=[16, 16, 16, 16, 16, 512, 512], num_hidden_layers=1)
     np.testing.assert_allclose(*both_rows(folder, (1,)), atol=0.01)

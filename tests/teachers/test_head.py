@@ -1,9 +1,12 @@
-"""The network that reads an encoder's rows. It needs no encoder."""
+"""What can be tested of a model on an encoder without PyTorch."""
 
 import numpy as np
 import pytest
 
 from deepspeech_training.backends.compute import ComputeSettings, choose_compute
+from deepspeech_training.backends.exports import open_export
+from deepspeech_training.backends.onnx import empty_model
+from deepspeech_training.errors import UserError
 from deepspeech_training.feeding.loader import Batch
 from deepspeech_training.network import HEAD, Geometry, initial_weights
 from deepspeech_training.training.native_towers import NativeTowers
@@ -45,3 +48,11 @@ def test_each_gradient_is_the_slope_of_the_loss(towers):
         norm = np.linalg.norm(gradient)
         change = step * gradient / norm
         assert (loss(name, change) - loss(name, -change)) / (2 * step) == pytest.approx(norm, rel=0.03), name
+
+
+def test_an_onnx_runtime_that_is_too_old_is_named_and_the_file_is_not_blamed(tmp_path):
+    model = empty_model([], [], {})
+    model.opset_import[0].version = 99
+    (tmp_path / "new.onnx").write_bytes(model.SerializeToString())
+    with pytest.raises(UserError, match=r"^ONNX Runtime \S+ is too old for this model"):
+        open_export(str(tmp_path / "new.onnx"))
