@@ -79,7 +79,7 @@ class BeamSearch:
             beams=np.zeros((2, width), self.HYPOTHESIS),
             masses=np.ones(width),
             candidates=np.empty(2 * width, CANDIDATE),
-            slots=np.empty(4 << (width - 1).bit_length(), np.int32),
+            slots=np.empty(16 << (width - 1).bit_length(), np.int32),
             history=np.empty(128 * width, NODE),
         )
         self._status = self._buffers.status[0]

@@ -5,6 +5,7 @@ all the paths that spell it. Masses are float64, rescaled every frame, so no log
 
 An extension that is not yet in the beam has only one source, so it is dropped unbuilt once `width` better candidates
 are known; the likeliest classes go first to raise that bar early.
+Unsigned indices spare numba's test for negative ones.
 """
 
 import math
@@ -54,7 +55,7 @@ class Buffers(NamedTuple):
     beams: np.ndarray  # [2, width]: frame t reads row t % 2 and writes the other
     masses: np.ndarray  # of the current hypotheses, the best being 1
     candidates: np.ndarray  # twice the width
-    slots: np.ndarray  # a hash table from key to hypothesis; its size is a power of two
+    slots: np.ndarray  # a hash table from key to hypothesis; its size is a power of two, and it is mostly empty
     history: np.ndarray  # a tree of labels
 
 
@@ -92,7 +93,7 @@ def keep_best(candidates: np.ndarray, count: int, width: int) -> float:
 @inner
 def carry_over(buffers: Buffers, beam: np.ndarray, size: int, frame: np.ndarray, floor: float) -> float:
     """Make each hypothesis a candidate, with the mass that its parent passes on. Gives the least of their masses."""
-    slots, masses, wrap = buffers.slots, buffers.masses, len(buffers.slots) - 1
+    slots, masses, wrap = buffers.slots, buffers.masses, (len(buffers.slots) - 1) & 0x7FFFFFFF  # plainly positive
     for index in range(len(slots)):
         slots[index] = -1
     for index in range(size):
@@ -109,10 +110,11 @@ def carry_over(buffers: Buffers, beam: np.ndarray, size: int, frame: np.ndarray,
             if probability * masses[index] >= floor:
                 repeated = probability * this.in_label
             slot = np.int64(this.parent_key) & wrap
-            while slots[slot] >= 0 and beam[slots[slot]].key != this.parent_key:
+            while slots[slot] >= 0 and beam[np.uintp(slots[slot])].key != this.parent_key:
                 slot = (slot + 1) & wrap
             if slots[slot] >= 0:
-                parent, mass = beam[slots[slot]], masses[slots[slot]]
+                place = np.uintp(slots[slot])
+                parent, mass = beam[place], masses[place]
                 this.sibling, parent.child = parent.child, index
                 if probability * mass >= floor:
                     extended = probability * this.gain * (parent.in_blank if parent.last == this.last else mass)
@@ -176,13 +178,13 @@ def _extend(
                 kept += is_in_reach
         in_reach = in_reach if is_space else kept
         for place in range(size, passed):
-            index = slots[place]
-            this = beam[index]
-            if masses[index] * reach <= bar:
+            source = np.uintp(slots[place])
+            this = beam[source]
+            if masses[source] * reach <= bar:
                 continue
             if has_extension(beam, this, label):
                 continue
-            mass = probability * (this.in_blank if label == this.last else masses[index])
+            mass = probability * (this.in_blank if label == this.last else masses[source])
             if language is not None:  # noqa: SIM102 (numba drops the branch only if the test stands alone)
                 # Inside a word, exact exits have said all that the vocabulary would.
                 if is_space or language.space < 0 or len(frame) > 64 or this.exits == -1:
@@ -194,7 +196,7 @@ def _extend(
                         if mass != mass:
                             return count, False
             if mass > bar:
-                candidates[count].mass, candidates[count].source, candidates[count].label = mass, index, label
+                candidates[count].mass, candidates[count].source, candidates[count].label = mass, source, label
                 count += 1
                 if count == len(candidates):
                     bar, count = keep_best(candidates, count, width), width
@@ -226,8 +228,9 @@ def replace_beam(
         candidate = buffers.candidates[index]
         if candidate.mass * scale < least:
             continue
-        following[size] = beam[candidate.source]
-        before, after, label = beam[candidate.source], following[size], np.int64(candidate.label)
+        before, label = beam[np.uintp(candidate.source)], np.int64(candidate.label)
+        following[np.uintp(size)] = before
+        after = following[np.uintp(size)]
         if label == _UNCHANGED:
             after.in_blank, after.in_label = before.next_in_blank * scale, before.next_in_label * scale
             previous = before.retimed_after
