@@ -83,7 +83,7 @@ def test_it_trains_what_the_command_trains_and_records_the_flags(tones, tmp_path
         ({"dropout_rate": 1}, "below 1"),
         ({"learning_rate": float("nan")}, "above 0"),
         ({"checkpoint_dir": 3}, "text or a path"),
-        ({"recipe": "tiny"}, "choose one of fine-tune"),
+        ({"recipe": "tiny"}, "choose one of encoder, fine-tune"),
         ({"augment": ["echo"]}, "echo"),
         ({"lm_binary_path": "lm.binary"}, "retired"),
         ({"train_files": None}, "nothing to do without train_files"),
