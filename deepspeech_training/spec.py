@@ -84,6 +84,10 @@ class Pretrained(ABC):
     def features(self, *mixes: Tuple[int, ...]) -> EncoderFeatures:
         """A front end that averages these layers of it. Several averages go side by side, for a trial."""
 
+    @abstractmethod
+    def on_best_device(self, stored: EncoderFeatures) -> EncoderFeatures:
+        """A checkpoint's front end, whose rows come from a card if there is one."""
+
 
 def default_alphabet() -> Alphabet:
     """In a checkout, data/alphabet.txt, which users edit for their language; otherwise English."""

@@ -205,6 +205,11 @@ def export_again(path: str, settings: ExportSettings) -> List[str]:
 def _export(model: Source, settings: ExportSettings) -> List[str]:
     _check_steps(stride_of(model), settings)
     reference = Reference.of(model, settings.n_steps)
+    features = reference.metadata.features
+    if isinstance(features, EncoderFeatures):
+        credit = f"It holds the weights of {features.name}, whose licence is {features.licence}."
+        description = f"{settings.card.description}\n\n{credit}".strip()
+        settings = replace(settings, card=replace(settings.card, description=description))
     destination = Destination(settings.directory)
     destination.folder.create()
     with destination.folder.staging() as staging:

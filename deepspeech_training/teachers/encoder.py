@@ -68,6 +68,15 @@ class PretrainedEncoder(Pretrained):
             return features.running(Encoder(graph))
         return features.running(encoder_on_card.TorchEncoder(graph, model, extractor, mixes, device))
 
+    def on_best_device(self, stored: EncoderFeatures) -> EncoderFeatures:
+        from deepspeech_training.teachers.pretrained import device_and_type
+
+        if device_and_type("auto", "auto")[0] == "cpu":
+            return stored
+        on_card = self.features(stored.layers).encoder
+        on_card.graph = stored.encoder.graph
+        return stored.running(on_card)
+
 
 def with_pretrained(request: ModelRequest) -> ModelRequest:
     """With any encoder that it names found, and if need be downloaded."""

@@ -16,6 +16,7 @@ from deepspeech_training.errors import UserError
 from deepspeech_training.io.folder import Folder
 from deepspeech_training.io.progress import HEADLINE
 from deepspeech_training.network import Linear
+from deepspeech_training.runtime.encoder import EncoderFeatures
 from deepspeech_training.spec import ModelRequest, ModelSpec
 from deepspeech_training.training import best, sizing
 from deepspeech_training.training.data import TrainingData, open_data
@@ -152,6 +153,9 @@ def open_run(settings: TrainSettings, request: ModelRequest, team: Optional[Team
                 raise UserError("A model on an encoder trains on one machine, and TF_CONFIG lists several. Unset it.")
         start = _chiefs_start(team, start) if team else start
         assert start
+        if request.pretrained and not start.is_fresh and isinstance(start.spec.features, EncoderFeatures):
+            features = request.pretrained.on_best_device(start.spec.features)
+            start = replace(start, spec=replace(start.spec, features=features))
         log.info("Model: %s", start.spec, extra=HEADLINE)
         settings = settings.for_network(start.spec.geometry)
         if settings.step.recurrent_dropout and not start.spec.geometry.lstms:
