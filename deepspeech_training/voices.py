@@ -4,6 +4,8 @@ import hashlib
 import unicodedata
 from typing import FrozenSet, Iterable, NamedTuple
 
+from deepspeech_training.runtime.audio.reading import EXTENSIONS
+
 # Whether a voice was trained on.
 YES, NO, NOT_IN_FINE_TUNING, NOT_KNOWN = "yes", "no", "not in fine-tuning", "not known"
 _UNNAMED = "unnamed"  # stands for the speakers of clips that name none
@@ -17,7 +19,10 @@ def speaker_key(speaker: str) -> str:
 
 def _digest(speaker: str) -> str:
     key = speaker_key(speaker)
-    return hashlib.sha256(key.encode("utf-8", "surrogatepass")).hexdigest()[:10] if key else _UNNAMED
+    # A recording's name stands in for its speaker to keep it in one set, and says nothing of whose voice it is.
+    if not key or key.endswith(EXTENSIONS):
+        return _UNNAMED
+    return hashlib.sha256(key.encode("utf-8", "surrogatepass")).hexdigest()[:10]
 
 
 def add_speakers(record: str, speakers: Iterable[str], was_trained_before: bool) -> str:
@@ -43,7 +48,7 @@ class TrainingSpeech(NamedTuple):
         return 0 if self.digests & {_UNNAMED, _UNRECORDED} else len(self.digests)
 
     def has(self, speaker: str) -> str:
-        if not speaker or not self.digests:
+        if _digest(speaker) == _UNNAMED or not self.digests:
             return NOT_KNOWN
         if _digest(speaker) in self.digests:
             return YES

@@ -43,6 +43,7 @@ def _table(result: "BuildResult") -> Iterator[str]:
             if row.wer_without_marks is not None:
                 yield f"    {'without the marks':<41}{row.wer_without_marks:>7.1%}{row.cer_without_marks:>8.1%}"
         main = rows["with-scorer"]
+        yield "  WER is the share of words that are wrong, and CER of letters. You will get the row of the scorer."
         if "with-scorer-in-conditions" in rows:
             yield "  The conditions are those of --dev_augment. Real rooms and noise may be harder."
         if main.model_labelled:
@@ -55,8 +56,10 @@ def _table(result: "BuildResult") -> Iterator[str]:
 def _commands(result: "BuildResult") -> Iterator[str]:
     models = {os.path.splitext(path)[1][1:]: shell_quote(path) for path in result.exported}
     scorer = shell_quote(result.scorer)
-    yield "To transcribe audio of any length:"
     model = models.get("onnx") or shell_quote(result.checkpoints)
+    yield "To try the model on a page in your browser:"
+    yield f"  deepspeech-training serve --model {model} --scorer_path {scorer}"
+    yield "To transcribe audio of any length:"
     yield f"  deepspeech-training transcribe --model {model} --scorer_path {scorer} --src AUDIO --dst TEXT.txt"
     for path in filter(is_wheel, result.exported):
         yield from package_usage(path, result.package)

@@ -99,7 +99,7 @@ class LabelCensus:
             lines.append(f"{report.counted(len(rare), 'rare label')}, which a model can hardly learn:")
             lines += report.first_few(rare, _MOST_DOUBTS, self._describe_rare)
         if lines:
-            lines.append("Where these are mistakes, fix or remove the clips, and make the alphabet again.")
+            lines.append("If these belong to your spelling, do nothing. If not, correct those texts, and start again.")
         return lines
 
     def _describe_script(self, name: str) -> List[str]:

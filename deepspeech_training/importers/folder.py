@@ -80,8 +80,9 @@ def import_folder(source: str, target: str, settings: ImportSettings) -> List[Pa
     loose = {audio.name for audio, _ in pairs if audio.parent == root}
     if importer.shares != Shares() and len(loose & {utterance.speaker for utterance in utterances}) > 1:
         log.warning(
-            "Each recording directly in %s counts as a speaker. To keep voices apart, give each a folder, "
-            "or give the speaker's place in the names with --speaker_pattern.",
+            "It is not known who speaks in the recordings directly in %s, so no test can tell about new voices.\n"
+            "Give each speaker a folder. Or, if the names begin with the speaker as in anna_01.wav, add "
+            "--speaker_pattern '{speaker}_*'.",
             root,
         )
     return importer.split_and_finish(importer.convert(utterances))

@@ -187,3 +187,8 @@ def test_a_program_with_no_log_still_sees_warnings_and_those_of_the_machine_are_
         logger.getChild("devices.hardware").warning("of the machine")
     assert cautions == ["of the data"] and not logger.handlers
     assert capsys.readouterr().err == "of the data\nof the machine\n"
+
+
+def test_a_recording_that_stands_in_for_its_speaker_is_no_new_voice():
+    assert speech("a01.wav", "a02.WAV").voice_count == 0
+    assert speech("a01.wav", "a02.wav").has("a03.opus") == speech("anna").has("a03.opus") == "not known"

@@ -152,6 +152,8 @@ def built(encoder, corpus, tmp_path_factory):
 def test_a_build_finds_a_layer_learns_and_is_done_when_repeated(built, encoder):
     assert "did best in a short trial" in built.printed and "let it label other recordings" in built.printed
     assert all(clip["src"] == clip["res"] for clip in json.loads((built.folder / "test-with-scorer.json").read_text()))
+    (card,) = (built.folder / "model").glob("*.md")
+    assert "It holds the weights of tiny, whose licence is not stated." in card.read_text()
     for flags in built.flags, [flag for flag in built.flags if flag not in ("--encoder", encoder)]:
         again = command(*flags)
         assert "nothing left to train" in again and "Encoding" not in again and "Next: the export" not in again
