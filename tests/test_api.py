@@ -176,8 +176,9 @@ def test_importing_leaves_the_program_as_it_was():
     code = """
 import gc, importlib, os, pkgutil, deepspeech_training as package
 os.dup2 = gc.freeze = None
+in_pytorch = [f".teachers.{name}" for name in ("models", "pretrained", "encoder_graph", "encoder_on_card")]
 for module in pkgutil.walk_packages(package.__path__, "deepspeech_training."):
-    if not module.name.endswith(("__main__", ".teachers.models")):  # The second needs an extra.
+    if not module.name.endswith(("__main__", *in_pytorch)):
         importlib.import_module(module.name)
 assert gc.get_freeze_count() == 0 and gc.isenabled()
 """

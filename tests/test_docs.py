@@ -186,6 +186,7 @@ def test_the_examples_run_one_after_another(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(package, "try_package", lambda *arguments: 0.0)  # The examples run the package themselves.
     spoken = write_inputs()
     runnable = [each for each in examples() if each.language in ("sh", "python") and not each.code.startswith(NOT_RUN)]
+    runnable = [each for each in runnable if each.page != "encoder"]  # tests/teachers runs those, with PyTorch.
     with contextlib.ExitStack() as stack:
         stack.callback(network.NETWORKS.pop, "two_lstms", None)
         reader = Reader(monkeypatch, stack)

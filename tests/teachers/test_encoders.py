@@ -20,7 +20,7 @@ from deepspeech_training.runtime import encoder as runtime
 from deepspeech_training.teachers.encoder import PretrainedEncoder
 from deepspeech_training.teachers.files import find_encoder
 from tests import tones
-from tests.trainer import assert_same_variables, command, saved
+from tests.trainer import ROOT, assert_same_variables, command, saved
 
 transformers = pytest.importorskip("transformers", reason="the extra [teacher] is not installed")
 torch = pytest.importorskip("torch")
@@ -330,3 +330,15 @@ def test_a_real_encoder_in_8_bits_is_close_to_transformers_and_learns(corpus, tm
     printed = train(name, corpus / "train.csv", tmp_path, *flags, "--test_files", corpus / "test.csv")
     assert "Its licence is apache-2.0" in printed and "WER: 0.000000" in printed
     assert len(saved(tmp_path).features.revision) == 40
+
+
+def test_the_commands_of_the_manual_run(encoder, corpus, tmp_path, monkeypatch):
+    page = (ROOT / "docs/encoder.md").read_text("utf-8").replace("facebook/w2v-bert-2.0", str(encoder))
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(corpus, "corpus")
+    tones.record(tmp_path / "untranscribed/talk.wav", 0.5, "ab cab", 1, "ba ca", 0.5)
+    big, label, small = (line.split()[1:] for line in page.splitlines() if line.startswith("deepspeech-training "))
+    command(*big, *QUICK, *EASY, "--encoder_layers", 2, "--n_trials", 4)
+    assert "Model-labelled: 2 clips" in command(*label)
+    assert "--encoder" in command(*small, "--epochs", 1, "--n_trials", 1, "--export_format", "onnx")
+    assert "talk" in (tmp_path / "small/sets/trained-on.csv").read_text()
