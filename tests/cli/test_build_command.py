@@ -117,7 +117,9 @@ def test_the_scorer_has_the_text_but_not_the_test_sentence_in_it(built):
 
 def test_the_printed_commands_work_whatever_the_paths(built, tmp_path):
     data, output, printed = built
-    ours, *stock = (shlex.split(line) for line in printed.splitlines() if line.startswith("  deepspeech"))
+    lines = [shlex.split(line) for line in printed.splitlines() if line.startswith("  deepspeech")]
+    serving, ours, *stock, offer = lines
+    assert serving[1:] == ["serve", *ours[2:-4]] and offer[-2] == "--encoder"
     command(*ours[1:-4], "--src", data / "my-test0.wav", "--dst", tmp_path / "text.txt")
     assert (tmp_path / "text.txt").exists()
     assert [words[2] for words in stock] == [f"{output}/model/output_graph.{kind}" for kind in ("pbmm", "tflite")]

@@ -258,6 +258,7 @@ def test_bytes_mode_and_layer_norm_need_no_flag_afterwards(tones, tmp_path):
         "layer_norm": True,
         "relu_clip": 3,
         "network": "deepspeech",
+        "inputs": 494,
     }
     assert sidecar["features"]["upper_mel_hz"] == 4000
 
