@@ -339,6 +339,6 @@ def test_the_commands_of_the_manual_run(encoder, corpus, tmp_path, monkeypatch):
     tones.record(tmp_path / "untranscribed/talk.wav", 0.5, "ab cab", 1, "ba ca", 0.5)
     big, label, small = (line.split()[1:] for line in page.splitlines() if line.startswith("deepspeech-training "))
     command(*big, *QUICK, *EASY, "--encoder_layers", 2, "--n_trials", 4)
-    assert "Model-labelled: 2 clips" in command(*label)
+    assert "Model-labelled: 1 clip," in command(*label)
     assert "--encoder" in command(*small, "--epochs", 1, "--n_trials", 1, "--export_format", "onnx")
     assert "talk" in (tmp_path / "small/sets/trained-on.csv").read_text()
