@@ -138,7 +138,8 @@ def corpus(tmp_path_factory):
 
 QUICK = ("--encoder_copies", 1, "--n_hidden", 32, "--train_batch_seconds", 3, "--noshow_progressbar")
 # The recipe's noise and decay suit a real encoder and real speech. A random one could not hear the tones through them.
-EASY = ("--augment=", "--dropout_rate", 0.05, "--weight_decay", 0.01, "--confidence_penalty", 0, "--epochs", 10)
+EASY = ("--augment=", "--dropout_rate", 0.05, "--weight_decay", 0.01, "--epochs", 20)
+EASY += ("--train_batch_seconds", 6, "--learning_rate", 0.02)  # With smaller ones, one seed in four learns nothing.
 
 
 @pytest.fixture(scope="module")
@@ -326,7 +327,7 @@ def test_a_real_encoder_in_8_bits_is_close_to_transformers_and_learns(corpus, tm
     ours, theirs = both_rows(name, (4,))  # Its top layers have outliers.
     assert np.std(ours - theirs) < 0.1
     (tmp_path / "labels.txt").write_text(" \na\nb\nc\n")
-    flags = *EASY, "--epochs", 20, "--lr_schedule", "cosine", "--alphabet_config_path", tmp_path / "labels.txt"
+    flags = *EASY, "--lr_schedule", "cosine", "--alphabet_config_path", tmp_path / "labels.txt"
     printed = train(name, corpus / "train.csv", tmp_path, *flags, "--test_files", corpus / "test.csv")
     assert "Its licence is apache-2.0" in printed and "WER: 0.000000" in printed
     assert len(saved(tmp_path).features.revision) == 40
