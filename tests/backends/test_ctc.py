@@ -32,6 +32,15 @@ def test_the_gradient_is_zero_past_a_clips_end(monkeypatch, kernel):
     ]
 
 
+@pytest.mark.parametrize("frames, loss", [(1, np.inf), (2, 200 + np.log(4))])
+def test_a_transcript_that_is_too_long_or_all_but_impossible_has_its_true_loss(monkeypatch, frames, loss):
+    monkeypatch.setattr(ctc, "run_cudnn_ctc", cudnn_double.run_cudnn_ctc)
+    with tf.Graph().as_default(), tf.Session() as session:
+        logits = tf.constant([[[0.0, -200, 0]]] * frames)
+        labels = tf.constant([frames]), tf.constant([[0, 1]]), tf.constant([2])
+        assert session.run(ctc.ctc_losses(logits, *labels, "cudnn")) == pytest.approx([loss])
+
+
 @pytest.mark.parametrize("left_over", [0.5, np.nan])
 def test_anything_left_past_a_clips_end_is_a_fault(monkeypatch, left_over):
     def uncleared(logits, lengths, labels, label_lengths, threads):

@@ -80,7 +80,10 @@ def _cudnn_losses(
             losses = compiled_ctc_losses(logits, lengths, labels, label_lengths, threads)
             return [losses, *tf.gradients(losses, logits)]
 
-        losses, gradient = tf.cond(fits, on_card, on_host)
+        tried = tf.cond(fits, on_card, lambda: [tf.zeros_like(logits[0, :, 0]), logits])
+        # cuDNN's loss is 0 for a transcript that is too long for its clip, and infinite if a probability underflows.
+        is_sound = tf.reduce_all((tried[0] > 0) & (tried[0] < np.inf))
+        losses, gradient = tf.cond(is_sound, lambda: tried, on_host)
         return losses, lambda weights: gradient * weights[:, None]
 
     return losses_of(logits)
@@ -104,7 +107,7 @@ def ctc_losses(
     kernel: str = "tensorflow",
     threads: int = 0,
 ) -> tf.Tensor:
-    """Each clip's negative log-likelihood. With `cudnn`, a batch with an empty or a long transcript is `compiled`'s."""
+    """Each clip's negative log-likelihood. With `cudnn`, a batch that it would get wrong is `compiled`'s."""
     if kernel == "compiled":
         return compiled_ctc_losses(logits, lengths, labels, label_lengths, threads)
     if kernel == "cudnn":
