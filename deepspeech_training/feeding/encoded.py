@@ -10,7 +10,7 @@ import os
 import shutil
 import zlib
 from concurrent.futures import ThreadPoolExecutor
-from typing import Optional, Sequence, Tuple
+from typing import List, Optional, Sequence, Tuple
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from deepspeech_training.feeding.augment.effects import FEATURES, SAMPLE, SIGNAL
 from deepspeech_training.feeding.cache import RESERVED_BYTES, FeatureCache
 from deepspeech_training.io.progress import HEADLINE, Progress
 from deepspeech_training.runtime.base.cores import usable_cores
-from deepspeech_training.runtime.features import FeatureSettings
+from deepspeech_training.runtime.encoder import EncoderFeatures
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ _FOR_ANY_ROWS = ("tempo", "time_mask", "dropout", "jitter", "add", "multiply")
 _STORED = "<f2"  # to which the encoder has rounded them
 _MOST_COPIES = 4
 _HOURS_OF_COPIES = 3.1
-_CLIPS_AT_ONCE = 256  # bounds the work that is queued
+_BATCHES_QUEUED = 256
 
 
 def copies_for(hours: float) -> int:
@@ -51,7 +51,7 @@ class EncodedCopies:
     """What `Extractor` is for MFCCs. With no `copies`, there is one: that which the augmentations give."""
 
     def __init__(
-        self, settings: FeatureSettings, augmenter: Augmenter, cache: Optional[FeatureCache], copies: Optional[int]
+        self, settings: EncoderFeatures, augmenter: Augmenter, cache: Optional[FeatureCache], copies: Optional[int]
     ) -> None:
         self._settings, self._augmenter, self._cache = settings, augmenter, cache
         self._stamp = augmenter.waveform_stamp()
@@ -71,47 +71,58 @@ class EncodedCopies:
         return slot, clip.stamp()
 
     def _rows(self, clip: Clip, copy: int) -> np.ndarray:
-        settings, place = self._settings, self._place(clip, copy)
-        kept = self._cache.get(*place, _STORED) if self._cache else None
-        if kept is not None:
-            return kept.reshape(-1, settings.width).astype(np.float32)
+        kept = self._cache.get(*self._place(clip, copy), _STORED) if self._cache else None
+        if kept is None:
+            return self._encode([(clip, copy)])[0]
+        return kept.reshape(-1, self._settings.width).astype(np.float32)
+
+    def _samples(self, clip: Clip, copy: int) -> np.ndarray:
+        settings = self._settings
         samples = clip.read(settings.sample_rate)
-        if copy:  # Its draw follows the sound, and not the clip's place in a set that may grow.
-            needed = settings.window_samples + frames_needed(clip.transcript.encode("utf-8")) * settings.step_samples
-            draw = Draw(zlib.crc32(samples.tobytes()), copy)
-            samples = self._augmenter.augment_waveform(samples, settings.sample_rate, draw, needed)
-        rows = settings.rows(samples)
+        if not copy:
+            return samples
+        needed = settings.window_samples + frames_needed(clip.transcript.encode("utf-8")) * settings.step_samples
+        draw = Draw(zlib.crc32(samples.tobytes()), copy)  # by the sound, and not by a place in a set that may grow
+        return self._augmenter.augment_waveform(samples, settings.sample_rate, draw, needed)
+
+    def _encode(self, copies: Sequence[Tuple[Clip, int]]) -> List[np.ndarray]:
+        places = [self._place(*each) for each in copies]  # first, so that a file that changes meanwhile is read again
+        encoded = self._settings.rows_of_each([self._samples(*each) for each in copies])
         if self._cache:
-            self._cache.put(*place, rows, _STORED)
-        return rows
+            for place, rows in zip(places, encoded):
+                self._cache.put(*place, rows, _STORED)
+        return encoded
 
     def fill_cache(self, clips: ClipSet, show_progress: bool) -> None:
-        """Compute what it lacks, on every core. Each clip is stored as it is done, so a stopped run goes on."""
+        """Compute what it lacks, on every core. Each batch is stored as it is done, so a stopped run goes on."""
         cache = self._cache
         assert cache
         numbers = ((index, copy) for index in range(len(clips)) for copy in self._copies)
         lacking = [(index, copy) for index, copy in numbers if not cache.has(*self._place(clips[index], copy))]
         if not lacking:
             return
+        lacking.sort(key=lambda each: -clips.durations[each[0]])  # so that a batch has little padding
         seconds = float(sum(clips.durations[index] for index, _ in lacking))
         self._check_disk(cache.path, seconds)
         count = sum(map(bool, self._copies))
         copies = f", with {count} augmented {'copy' if count == 1 else 'copies'} of each clip" if count else ""
         log.info("Encoding %s of %s%s.", length_of_audio(seconds), clips.name, copies, extra=HEADLINE)
+        size = self._settings.encoder.clips_at_once
 
-        def encode(place: Tuple[int, int]) -> float:
-            clip = clips[place[0]]
-            self._rows(clip, place[1])
-            if not cache.has(*self._place(clip, place[1])):  # Every epoch would run the encoder again.
+        def encode(start: int) -> float:
+            batch = [(clips[index], copy) for index, copy in lacking[start : start + size]]
+            self._encode(batch)
+            if not cache.has(*self._place(*batch[-1])):  # Every epoch would run the encoder again.
                 raise UserError(
                     f"{cache.path} does not keep the encoder's rows. If its disk is nearly full, free some. "
                     "If it is damaged, delete it: the checkpoints do not need it."
                 )
-            return clip.duration
+            return sum(clip.duration for clip, _ in batch)
 
+        starts = range(0, len(lacking), size)
         with Progress("Encoding", seconds, show_progress) as progress, ThreadPoolExecutor(usable_cores()) as pool:
-            for start in range(0, len(lacking), _CLIPS_AT_ONCE):
-                for duration in pool.map(encode, lacking[start : start + _CLIPS_AT_ONCE]):
+            for first in range(0, len(starts), _BATCHES_QUEUED):
+                for duration in pool.map(encode, starts[first : first + _BATCHES_QUEUED]):
                     progress.step(duration)
 
     def _check_disk(self, path: str, seconds: float) -> None:

@@ -24,6 +24,7 @@ from deepspeech_training.feeding.settings import DEFAULT_SEED, LoaderSettings
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.base.cores import usable_cores
 from deepspeech_training.runtime.base.settings import given_or
+from deepspeech_training.runtime.encoder import EncoderFeatures
 from deepspeech_training.runtime.features import FeatureSettings
 from deepspeech_training.runtime.model import Closable
 
@@ -107,7 +108,7 @@ class Loader(Closable):
         self._hold_epochs = _hold_epochs(settings, self._augmenter, features)
         self._cache = FeatureCache(settings.feature_cache) if settings.feature_cache else None
         self._extractor: Union[Extractor, EncodedCopies]
-        if not features.are_mfccs:
+        if isinstance(features, EncoderFeatures):
             self._extractor = EncodedCopies(features, self._augmenter, self._cache, settings.encoder_copies)
             return
         self._extractor = Extractor(features, self._augmenter, self._cache, self._hold_epochs, scratch)

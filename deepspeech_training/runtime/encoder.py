@@ -3,7 +3,7 @@
 import hashlib
 import threading
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, ClassVar, Dict, Mapping, Tuple
+from typing import Any, ClassVar, Dict, Iterator, List, Mapping, Sequence, Tuple
 
 import numpy as np
 
@@ -20,16 +20,18 @@ _MARGIN_SECONDS = 2  # of a window, heard for context alone
 class Encoder:
     """A graph, which is opened when it is first run. Threads may share it."""
 
+    clips_at_once = 1  # A CPU gains nothing from a batch.
+
     def __init__(self, graph: bytes = b"", session: Any = None) -> None:
         self.graph = graph
         self._session = session
         self._lock = threading.Lock()
 
-    def __call__(self, samples: np.ndarray) -> np.ndarray:
+    def __call__(self, clips: Sequence[np.ndarray]) -> List[np.ndarray]:
         with self._lock:
             if self._session is None:
                 self._session = open_session(self.graph, usable_cores())
-        return self._session.run(None, {SAMPLES: samples})[0]
+        return [self._session.run(None, {SAMPLES: samples})[0] for samples in clips]
 
 
 @dataclass(frozen=True)
@@ -78,15 +80,26 @@ class EncoderFeatures(FeatureSettings):
         return self.graph_digest
 
     def rows(self, samples: np.ndarray) -> np.ndarray:
+        return self.rows_of_each([samples])[0]
+
+    def rows_of_each(self, clips: Sequence[np.ndarray]) -> List[np.ndarray]:
+        rows = [np.empty((self.frame_count(len(samples)), self.width), np.float32) for samples in clips]
+        windows = [(own, *window) for own, samples in zip(rows, clips) for window in self._windows(samples)]
+        size = self.encoder.clips_at_once
+        for batch in (windows[start : start + size] for start in range(0, len(windows), size)):
+            for (own, _, first, kept), encoded in zip(batch, self.encoder([window[1] for window in batch])):
+                own[kept] = encoded[kept.start - first : kept.stop - first]
+        return rows
+
+    def _windows(self, samples: np.ndarray) -> Iterator[Tuple[np.ndarray, int, slice]]:
+        """The samples of each, the number of its first row in the clip, and the clip's rows that are taken from it."""
         count, step = self.frame_count(len(samples)), self.step_samples
         window, margin = (seconds * self.sample_rate // step for seconds in (WINDOW_SECONDS, _MARGIN_SECONDS))
-        rows = np.empty((count, self.width), np.float32)
         done = 0
         while done < count:
             first = max(0, done - margin)
             last = min(count, first + window)
             kept = last if last == count else last - margin
             heard = samples[first * step : (last - 1) * step + self.window_samples]
-            rows[done:kept] = self.encoder(np.ascontiguousarray(heard, np.float32))[done - first : kept - first]
+            yield np.ascontiguousarray(heard, np.float32), first, slice(done, kept)
             done = kept
-        return rows

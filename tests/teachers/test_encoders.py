@@ -84,16 +84,20 @@ def test_wide_matrices_are_in_8_bits_and_lose_little(kind, tmp_path):
     assert kind != "w2v-bert" or len(graph) < 0.45 * (folder / "model.safetensors").stat().st_size
     floats = onnx.load_model_from_string(graph)
     floats.graph.CopyFrom(_in_floats(floats.graph))
-    assert np.std(runtime.Encoder(floats.SerializeToString())(SPEECH) - theirs) < np.std(ours - theirs)
+    assert np.std(runtime.Encoder(floats.SerializeToString())([SPEECH])[0] - theirs) < np.std(ours - theirs)
 
 
-@pytest.mark.parametrize("kind", ["w2v-bert", "mms", "whisper"])
-def test_on_a_card_pytorch_gives_the_rows_of_the_graph_that_is_stored(kind, tmp_path, monkeypatch):
-    monkeypatch.setattr("deepspeech_training.teachers.pretrained._best_device", lambda: "cpu:0")  # stands for a card
+@pytest.mark.parametrize("kind", KINDS)
+def test_on_a_card_a_batch_gives_the_rows_of_the_graph_that_is_stored(kind, tmp_path, monkeypatch):
+    if not torch.cuda.is_available():
+        monkeypatch.setattr("deepspeech_training.teachers.pretrained._best_device", lambda: "cpu:0")
     features = PretrainedEncoder(find_encoder(str(save_encoder(tmp_path, kind)))).features((1, 2))
     stored = features.running(runtime.Encoder(features.encoder.graph))
     assert type(features.encoder) is not runtime.Encoder and stored == features
-    np.testing.assert_allclose(features.rows(SPEECH), stored.rows(SPEECH), atol=0.01)
+    # The last has several windows, and with the others it needs more than one batch.
+    clips = [SPEECH[:8000], SPEECH, SPEECH[:100], SPEECH[500:8660], np.resize(SPEECH, 16000 * 41)]
+    for batched, clip in zip(features.rows_of_each(clips), clips):
+        np.testing.assert_allclose(batched, stored.rows(clip), atol=0.01)
 
 
 def test_convolutions_over_the_samples_stay_in_floats(tmp_path):
@@ -191,11 +195,13 @@ def test_it_hears_files_streams_and_long_clips(built, model, corpus, monkeypatch
 def test_long_audio_goes_through_in_windows_that_leave_no_seam():
     lengths = []
 
-    def first_samples(samples):
+    def first_samples(_, inputs):
+        samples = inputs[runtime.SAMPLES]
         lengths.append(len(samples))
-        return samples[: len(samples) - 399 : 320, None]
+        return [samples[: len(samples) - 399 : 320, None]]
 
-    features = runtime.EncoderFeatures(window_ms=25, row_width=1, encoder=first_samples)
+    encoder = runtime.Encoder(session=SimpleNamespace(run=first_samples))
+    features = runtime.EncoderFeatures(window_ms=25, row_width=1, encoder=encoder)
     samples = np.arange(16000 * 71, dtype=np.float32)
     np.testing.assert_array_equal(features.rows(samples)[:, 0], samples[:-399:320])
     assert len(lengths) == 5 and max(lengths) <= 16000 * runtime.WINDOW_SECONDS + 400
@@ -237,10 +243,10 @@ def train(encoder, manifest, folder, *flags, status=0):
 
 @pytest.fixture
 def calls(monkeypatch):
-    """The length of each clip that an encoder is run on."""
-    lengths, run = [], runtime.Encoder.__call__
-    monkeypatch.setattr(runtime.Encoder, "__call__", lambda self, clip: lengths.append(len(clip)) or run(self, clip))
-    return lengths
+    """Each clip that an encoder is run on."""
+    heard, run = [], runtime.Encoder.__call__
+    monkeypatch.setattr(runtime.Encoder, "__call__", lambda self, clips: heard.extend(clips) or run(self, clips))
+    return heard
 
 
 def test_each_copy_is_encoded_once_and_a_new_round_encodes_only_new_clips(encoder, corpus, tmp_path, calls):
