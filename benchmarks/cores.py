@@ -17,7 +17,7 @@ import numpy as np
 
 from benchmarks.races import ROOT, spread
 from deepspeech_training.checkpoints.load import load_model
-from deepspeech_training.network import Arrays
+from deepspeech_training.operations import Arrays
 
 
 def train(cores: int, flags: List[str]) -> Tuple[float, Arrays]:

@@ -8,125 +8,14 @@ carries those out, or writes them into a graph or a file. docs/how-it-works.md h
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Callable, Dict, List, Mapping, NamedTuple, Optional, Tuple
+from typing import Callable, Dict, List, Tuple
 
 import numpy as np
 
-from deepspeech_training.errors import UserError
-from deepspeech_training.runtime.features import COEFFICIENTS, DCT, MEL_CHANNELS, TO_MEL, WINDOW_FRAMES
+from deepspeech_training.operations import Activation, Arrays, Ops, Reshape, Shapes, State, Value, Weights
+from deepspeech_training.runtime.features import COEFFICIENTS, MEL_CHANNELS, TO_MEL, WINDOW_FRAMES
 
 INPUT_WIDTH = WINDOW_FRAMES * COEFFICIENTS
-LAYER_NORM_EPSILON = 1e-12
-CONVOLUTION_EPSILON = 1e-5
-
-# Of `Ops.normalize`. A frame's first coefficient, c0, tells its level.
-MEAN_ROWS = 64
-ATTENTION_BY_C0 = float(1 / DCT[0].sum())  # so that a frame counts in proportion to its magnitude
-_IS_C0 = np.arange(COEFFICIENTS) == 0
-# The mean of a first syllable is that syllable's own spectrum, so some of the spectrum is left.
-MEAN_SHARES = np.where(_IS_C0, 1, 0.7).astype(np.float32)
-# A history holds its frames this much higher. One of zeros is then fainter than digital silence, and has no weight.
-HISTORY_SHIFT = np.where(_IS_C0, 400, 0).astype(np.float32)
-
-Arrays = Dict[str, np.ndarray]
-Shapes = Dict[str, Tuple[int, ...]]
-Value = Any  # whatever a backend computes with: an array, a tensor, or the name of a node in a file
-Weights = Mapping[str, Value]
-Reshape = Callable[[Value, Tuple[int, ...]], Value]  # NumPy's, or TensorFlow's
-
-
-class Activation(NamedTuple):
-    """What follows a hidden layer's product: a ReLU with a ceiling, any layer norm, and in training, dropout."""
-
-    layer: int  # its number, by which training chooses the dropout
-    ceiling: float
-    norm: Tuple[Value, ...]  # layer norm's gain and shift, or nothing
-
-
-class LstmState(NamedTuple):
-    """All that an LSTM remembers of the frames so far. Each part is [clips, width]."""
-
-    cell: Value
-    output: Value
-
-
-# By layer number: an LSTM's state, or a history of frames. It is empty before a clip's first frame.
-State = Dict[int, Any]
-
-
-class Convolved(NamedTuple):
-    """What `Ops.convolve` gives."""
-
-    mixed: Value
-    delayed: Value
-    history: Value
-
-
-class Ops(ABC):
-    """The operations that a backend supplies. `rows` is [frames, width], in an order that it chooses."""
-
-    @abstractmethod
-    def dense(self, rows: Value, matrix: Value, bias: Value, activation: Optional[Activation] = None) -> Value:
-        """`rows @ matrix + bias`, and then the activation."""
-
-    @abstractmethod
-    def lstm(
-        self, rows: Value, kernel: Value, bias: Value, state: Optional[LstmState]
-    ) -> Tuple[Value, Optional[LstmState]]:
-        """The output at each frame, and the state after the last. No state is a state of zeros. Frame by frame:
-
-            admit, candidate, keep, emit = split(concatenate(row, output) @ kernel + bias, 4)
-            cell = sigmoid(keep) * cell + sigmoid(admit) * tanh(candidate)
-            output = sigmoid(emit) * tanh(cell)
-
-        A backend that takes only whole clips gives no state back.
-        """
-
-    @abstractmethod
-    def add(self, rows: Value, other_rows: Value) -> Value:
-        """Their sum, as for a connection that skips a layer."""
-
-    @abstractmethod
-    def product(self, rows: Value, matrix: Value) -> Value:
-        """`rows @ matrix`, inside the network, where training may round it as it does a hidden layer's."""
-
-    @abstractmethod
-    def columns(self, rows: Value, start: int, stop: int) -> Value:
-        """`rows[:, start:stop]`."""
-
-    @abstractmethod
-    def convolve(self, rows: Value, taps: Value, delay: int, history: Value) -> Convolved:
-        """Each column's own filter over its last few frames, scaled to a root mean square of 1 in each row:
-
-            sums[t] = rows[t - len(taps) + 1] * taps[0] + ... + rows[t] * taps[-1]
-            mixed[t] = sums[t] / sqrt(mean(sums[t] ** 2) + CONVOLUTION_EPSILON)
-            delayed[t] = rows[t - delay]
-
-        The history is the len(taps) - 1 frames before these, the oldest first, as [clips, frames * width]. No history
-        is one of zeros. A backend that takes only whole clips gives none back.
-        """
-
-    @abstractmethod
-    def normalize(self, rows: Value, frames: Value, history: Value) -> Tuple[Value, Value]:
-        """Rows of MFCCs side by side, less the running mean of `frames`, which has one frame of them for each row:
-
-            recent = frames[t - MEAN_ROWS + 1], ..., frames[t]
-            mean[t] = softmax(ATTENTION_BY_C0 * recent[:, 0]) @ recent
-            normalized[t] = rows[t] - tile(MEAN_SHARES * mean[t])
-
-        It is cepstral mean normalisation, which takes out the level and the microphone. Loud frames count most, so
-        pauses change little. It has no gradient. The history is as for `convolve`, but see `HISTORY_SHIFT`.
-        """
-
-    def reverse(self, rows: Value) -> Value:
-        """Each clip's frames from the last to the first. No stream can do that, so only some backends have it."""
-        raise NotImplementedError
-
-    def feed_forward(
-        self, rows: Value, matrix: Value, bias: Value, activation: Activation, narrowing: Value, skipped: Value
-    ) -> Value:
-        """Three operations in a row, which a backend may fuse."""
-        return self.add(skipped, self.product(self.dense(rows, matrix, bias, activation), narrowing))
 
 
 @dataclass(frozen=True)
@@ -463,107 +352,12 @@ class Geometry:
         return rows, state
 
     @property
-    def outline(self) -> "Outline":
-        """Raises UserError unless the layers fit together."""
-        return Outline(self)
-
-    @property
-    def lstms(self) -> List["Recurrent"]:
-        return self.outline.lstms
-
-    @property
     def shapes(self) -> Shapes:
         return {name: shape for layer in self.layers for name, shape in layer.shapes.items()}
 
     @property
     def parameter_count(self) -> int:
         return sum(int(np.prod(shape)) for shape in self.shapes.values())
-
-
-class Recurrent(NamedTuple):
-    """One use of `Ops.lstm`."""
-
-    number: int  # of its layer
-    width: int
-    kernel: str
-    bias: str
-
-
-class Outline(Ops):
-    """The simplest backend. Its rows are only widths and its weights only names, so it shows what the layers do."""
-
-    def __init__(self, geometry: Geometry) -> None:
-        self.activated: List[int] = []  # the layers that have an activation, and so dropout
-        self.lstms: List[Recurrent] = []
-        self.taps: List[str] = []  # of the convolutions
-        self.history_widths: Dict[int, int] = {}  # by layer number
-        self._name = geometry.network
-        self._shapes: Shapes = {}
-        width = geometry.inputs
-        for number, layer in enumerate(geometry.layers, 1):
-            self._number = number
-            self._require(layer.number == number, f"has the number {layer.number}")
-            self._require(not self._shapes.keys() & layer.shapes.keys(), "has a weight with an earlier layer's name")
-            self._shapes.update(layer.shapes)
-            blanks = {name: np.broadcast_to(np.float32(0), shape) for name, shape in layer.shapes.items()}
-            self._shapes.update({name: value.shape for name, value in layer.operands(blanks, np.reshape).items()})
-            width = layer(self, {name: name for name in layer.shapes}, width, {})
-        outputs = width // geometry.stride
-        self._require(
-            outputs == geometry.n_classes, f"is the last, and has {outputs} outputs for {geometry.n_classes} classes"
-        )
-
-    def _require(self, holds: bool, fault: str) -> None:
-        if not holds:
-            raise UserError(f"Layer {self._number} of the network {self._name!r} {fault}.")
-
-    def dense(self, rows: int, matrix: str, bias: str, activation: Optional[Activation] = None) -> int:
-        if activation and activation.layer not in self.activated:
-            self.activated.append(activation.layer)
-        return self.product(rows, matrix)
-
-    def product(self, rows: int, matrix: str) -> int:
-        inputs, width = self._shapes[matrix]
-        self._require(inputs == rows, f"takes {inputs} inputs, and is given {rows}")
-        return width
-
-    def columns(self, rows: int, start: int, stop: int) -> int:
-        self._require(0 <= start < stop <= rows, f"takes columns {start} to {stop} of {rows}")
-        return stop - start
-
-    def _require_room_for_state(self) -> None:
-        is_taken = self._number in self.history_widths or any(each.number == self._number for each in self.lstms)
-        self._require(not is_taken, "has two LSTMs or convolutions, and room for one state")
-
-    def convolve(self, rows: int, taps: str, delay: int, history: None) -> Convolved:
-        count, width = self._shapes[taps]
-        self._require(width == rows, f"has a convolution that does not take its {rows} inputs")
-        self._require(count > 1 and count % 2 == 1, "needs 3, 5, 7... taps, for its history to fill two equal vectors")
-        self._require(0 <= delay < count, f"has a delay of {delay}, which its taps do not reach")
-        self._require_room_for_state()
-        self.taps.append(taps)
-        self.history_widths[self._number] = (count - 1) * width
-        return Convolved(rows, rows, None)
-
-    def normalize(self, rows: int, frames: int, history: None) -> Tuple[int, None]:
-        self._require(frames == COEFFICIENTS and rows % frames == 0, "normalises something other than MFCCs")
-        self._require_room_for_state()
-        self.history_widths[self._number] = (MEAN_ROWS - 1) * frames
-        return rows, None
-
-    def lstm(self, rows: int, kernel: str, bias: str, state: Optional[LstmState]) -> Tuple[int, None]:
-        width = self._shapes[bias][0] // 4
-        self._require(self._shapes[kernel][0] == rows + width, f"has an LSTM that does not take its {rows} inputs")
-        self._require_room_for_state()
-        self.lstms.append(Recurrent(self._number, width, kernel, bias))
-        return width, None
-
-    def reverse(self, rows: int) -> int:
-        return rows
-
-    def add(self, rows: int, other_rows: int) -> int:
-        self._require(rows == other_rows, f"adds rows of {rows} to rows of {other_rows}")
-        return rows
 
 
 def initial_layer(geometry: Geometry, layer: int, seed: int) -> Arrays:

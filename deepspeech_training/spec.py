@@ -6,16 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Optional, Tuple
 
 from deepspeech_training.errors import UserError
-from deepspeech_training.network import (
-    CONVOLUTIONAL,
-    CONVOLUTIONAL_WIDTH,
-    DEEPSPEECH,
-    HEAD,
-    NETWORKS,
-    ROBUST,
-    Arrays,
-    Geometry,
-)
+from deepspeech_training.network import CONVOLUTIONAL, CONVOLUTIONAL_WIDTH, DEEPSPEECH, HEAD, NETWORKS, ROBUST, Geometry
+from deepspeech_training.operations import Arrays
 from deepspeech_training.runtime.alphabet import Alphabet, read_alphabet
 from deepspeech_training.runtime.base.settings import ABOVE_ZERO, Settings, given_or, setting
 from deepspeech_training.runtime.encoder import EncoderFeatures

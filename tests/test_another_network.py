@@ -5,7 +5,8 @@ import pytest
 import soundfile
 
 from deepspeech_training import api
-from deepspeech_training.network import INPUT_WIDTH, NETWORKS, Activation, Hidden, Layer, Linear, Lstm
+from deepspeech_training.network import INPUT_WIDTH, NETWORKS, Hidden, Layer, Linear, Lstm
+from deepspeech_training.operations import Activation
 from deepspeech_training.runtime.features import mfcc
 from tests.export.models import run_client
 from tests.trainer import assert_same_variables, command, saved

@@ -12,7 +12,9 @@ from deepspeech_training.backends.native.model import NativeModel
 from deepspeech_training.backends.tensorflow.ops import BlockStreamOps
 from deepspeech_training.export.exporter import export
 from deepspeech_training.export.settings import ExportSettings
-from deepspeech_training.network import CONVOLUTIONAL, ROBUST, Bands, Block, Geometry, LstmState, initial_weights
+from deepspeech_training.network import CONVOLUTIONAL, ROBUST, Bands, Block, Geometry, initial_weights
+from deepspeech_training.operations import LstmState
+from deepspeech_training.outline import Outline
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.features import DCT, FeatureSettings, context_windows, mfcc
 from deepspeech_training.spec import ModelSpec, TrainedModel
@@ -130,7 +132,7 @@ def test_the_graphs_state_is_that_after_the_real_frames():
 
     def state_after(steps, length):
         weights = {name: tf.constant(value) for name, value in model.operands.items()}
-        zeros = tf.zeros([1, sum(geometry.outline.history_widths.values()) // 2])
+        zeros = tf.zeros([1, sum(Outline(geometry).history_widths.values()) // 2])
         ops = BlockStreamOps(steps, tf.constant([length]))
         return ops.run(geometry, weights, tf.constant(windows[:steps]), LstmState(zeros, zeros))[1]
 

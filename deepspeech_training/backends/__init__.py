@@ -1,1 +1,1 @@
-"""What runs the network. Each backend supplies the operations of `network.Ops`, and knows no topology."""
+"""What runs the network. Each backend supplies what operations.py lists, and knows no topology."""

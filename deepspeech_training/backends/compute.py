@@ -8,6 +8,7 @@ from deepspeech_training.devices.hardware import Hardware, find_hardware
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.progress import HEADLINE
 from deepspeech_training.network import Geometry
+from deepspeech_training.outline import Outline
 from deepspeech_training.runtime.base.cores import usable_cores
 from deepspeech_training.runtime.base.settings import TRAIN, Settings, setting
 
@@ -102,7 +103,7 @@ class Compute:
 
 
 def announce_kernel(kernel: str, geometry: Geometry) -> None:
-    if geometry.lstms:
+    if Outline(geometry).lstms:
         log.info("LSTM kernel: %s", kernel)
 
 

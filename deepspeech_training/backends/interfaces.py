@@ -1,11 +1,13 @@
-"""What a backend supplies besides `network.Ops`, if it writes exports or runs tests."""
+"""What a backend supplies besides `operations.Ops`, if it writes exports or runs tests."""
 
 from abc import abstractmethod
 from typing import TYPE_CHECKING, Callable, Dict, List, Sequence, Tuple
 
 import numpy as np
 
-from deepspeech_training.network import Geometry, LstmState, Ops, State, Value, Weights
+from deepspeech_training.network import Geometry
+from deepspeech_training.operations import LstmState, Ops, State, Value, Weights
+from deepspeech_training.outline import Outline
 from deepspeech_training.runtime.model import AcousticModel
 from deepspeech_training.voices import TrainingSpeech
 
@@ -15,7 +17,7 @@ if TYPE_CHECKING:  # It imports pandas, which transcription does without.
 
 def _state_widths(geometry: Geometry) -> Dict[int, int]:
     """By layer number, its share of each of a client's two vectors. A history has a half in each."""
-    outline = geometry.outline
+    outline = Outline(geometry)
     widths = {each.number: each.width for each in outline.lstms}
     widths.update({number: width // 2 for number, width in outline.history_widths.items()})
     return widths
@@ -40,7 +42,7 @@ class StreamOps(Ops):
     def run(self, geometry: Geometry, weights: Weights, windows: Value, carried: LstmState) -> Tuple[Value, LstmState]:
         """`geometry.forward` with a client's two vectors, in which the states of all the layers lie side by side."""
         widths = _state_widths(geometry)
-        histories = geometry.outline.history_widths
+        histories = Outline(geometry).history_widths
         state: State = {}
         start = 0
         for number, width in widths.items():

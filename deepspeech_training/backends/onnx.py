@@ -10,11 +10,11 @@ from onnx import helper, numpy_helper
 
 from deepspeech_training import __version__
 from deepspeech_training.backends.interfaces import StreamOps, client_state_width
-from deepspeech_training.network import (
+from deepspeech_training.network import INPUT_WIDTH
+from deepspeech_training.operations import (
     ATTENTION_BY_C0,
     CONVOLUTION_EPSILON,
     HISTORY_SHIFT,
-    INPUT_WIDTH,
     LAYER_NORM_EPSILON,
     MEAN_ROWS,
     MEAN_SHARES,

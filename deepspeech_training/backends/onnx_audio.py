@@ -21,7 +21,8 @@ from deepspeech_training.backends.onnx import END, OnnxOps, empty_model, float_t
 from deepspeech_training.backends.onnx_int8 import Int8Ops
 from deepspeech_training.backends.onnx_mfcc import add_mfcc
 from deepspeech_training.backends.onnx_replay import replay
-from deepspeech_training.network import INPUT_WIDTH, LstmState
+from deepspeech_training.network import INPUT_WIDTH
+from deepspeech_training.operations import LstmState
 from deepspeech_training.runtime.exports import stored_metadata
 from deepspeech_training.runtime.features import COEFFICIENTS, CONTEXT_FRAMES, WINDOW_FRAMES, FeatureSettings
 from deepspeech_training.runtime.onnx_audio import IS_LAST, METADATA, NEXT_STATE, PROBABILITIES, SAMPLES, STATE

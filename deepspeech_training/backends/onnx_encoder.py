@@ -9,6 +9,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from deepspeech_training.backends.onnx import END, OnnxOps, float_tensor, model_properties
+from deepspeech_training.outline import Outline
 from deepspeech_training.runtime.encoder import ROWS, EncoderFeatures
 from deepspeech_training.runtime.exports import Metadata
 from deepspeech_training.runtime.onnx_audio import PROBABILITIES
@@ -46,7 +47,7 @@ def onnx_encoder_model(model: TrainedModel, metadata: Metadata, quantize: bool) 
     assert isinstance(features, EncoderFeatures)
     result = onnx.load_model_from_string(features.encoder.graph)
     ops = _HeadOps(result.graph)
-    zeros = {number: np.zeros((1, width), np.float32) for number, width in geometry.outline.history_widths.items()}
+    zeros = {number: np.zeros((1, width), np.float32) for number, width in Outline(geometry).history_widths.items()}
     logits, _ = geometry.forward(ops, model.operands, ops.apply("Unsqueeze", ROWS, [1]), zeros)
     ops.apply("Softmax", ops.apply("Squeeze", logits, [1]), outputs=[PROBABILITIES])
     result.graph.output[0].CopyFrom(float_tensor(PROBABILITIES, ["frames", geometry.n_classes]))

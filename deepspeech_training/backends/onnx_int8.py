@@ -10,7 +10,7 @@ import numpy as np
 from onnx import TensorProto
 
 from deepspeech_training.backends.onnx import OnnxOps
-from deepspeech_training.network import LstmState
+from deepspeech_training.operations import LstmState
 
 MOST_WEIGHTS_AS_FLOATS = 1 << 20  # of one matrix
 _STEPS = 127  # on each side of zero

@@ -9,7 +9,7 @@ from onnx import helper, numpy_helper
 
 from deepspeech_training.backends import onnx_int8
 from deepspeech_training.backends.onnx import GATE_ORDER, OnnxOps, empty_model
-from deepspeech_training.network import LstmState
+from deepspeech_training.operations import LstmState
 from deepspeech_training.runtime.exports import NETWORK_INPUTS, NETWORK_OUTPUTS
 
 

@@ -23,7 +23,7 @@ from deepspeech_training.errors import UserError
 from deepspeech_training.io.folder import Folder
 from deepspeech_training.io.storage import writing
 from deepspeech_training.io.uncached import UncachedFile
-from deepspeech_training.network import Arrays
+from deepspeech_training.operations import Arrays
 from deepspeech_training.runtime.base.files import other_kind, read_head
 
 _FOOTER_BYTES = 48

@@ -10,9 +10,11 @@ from deepspeech_training.checkpoints import names
 from deepspeech_training.checkpoints.names import adam_age, adam_slots, unaveraged
 from deepspeech_training.checkpoints.sidecar import DamagedCheckpoint
 from deepspeech_training.errors import UserError
-from deepspeech_training.network import Arrays, Geometry
+from deepspeech_training.network import Geometry
+from deepspeech_training.operations import Arrays
+from deepspeech_training.outline import Outline
 
-(_LSTM,) = Geometry().lstms
+(_LSTM,) = Outline(Geometry()).lstms
 LSTM_KERNEL, LSTM_BIAS = _LSTM.kernel, _LSTM.bias
 FUSED_KERNEL = "lstm_fused_cell/kernel"
 _FUSED_BIAS = "lstm_fused_cell/bias"

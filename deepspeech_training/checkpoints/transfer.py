@@ -9,7 +9,8 @@ import numpy as np
 from deepspeech_training.checkpoints.load import Checkpoint, requested_alphabet
 from deepspeech_training.checkpoints.names import adam_age, adam_slots
 from deepspeech_training.errors import UserError
-from deepspeech_training.network import Arrays, Lstm, initial_layer
+from deepspeech_training.network import Lstm, initial_layer
+from deepspeech_training.operations import Arrays
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.spec import ModelRequest, ModelSpec
 

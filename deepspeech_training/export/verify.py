@@ -11,7 +11,7 @@ from deepspeech_training.backends.native.model import NativeModel
 from deepspeech_training.export.clients import STOCK_CLIENTS, feature_traps
 from deepspeech_training.export.settings import ExportSettings
 from deepspeech_training.export.source import OnnxFile, Source
-from deepspeech_training.network import LstmState
+from deepspeech_training.operations import LstmState
 from deepspeech_training.runtime.base.files import join
 from deepspeech_training.runtime.exports import ExportedModel, Metadata
 from deepspeech_training.runtime.features import FeatureSettings, context_windows

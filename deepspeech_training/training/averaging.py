@@ -8,7 +8,7 @@ from deepspeech_training.backends.tensorflow.batch import Variables
 from deepspeech_training.checkpoints.mapping import Mapped
 from deepspeech_training.checkpoints.names import unaveraged
 from deepspeech_training.checkpoints.sidecar import RunState
-from deepspeech_training.network import Arrays
+from deepspeech_training.operations import Arrays
 from deepspeech_training.tf_compat import tf
 
 # Neighbouring steps have nearly the same weights, so a sample of them gives nearly the same average.

@@ -12,7 +12,7 @@ from deepspeech_training.checkpoints.sidecar import DamagedCheckpoint, RunState
 from deepspeech_training.checkpoints.store import RunStore
 from deepspeech_training.checkpoints.transfer import transfer
 from deepspeech_training.errors import UserError
-from deepspeech_training.network import Arrays
+from deepspeech_training.operations import Arrays
 from deepspeech_training.spec import ModelRequest, ModelSpec
 from deepspeech_training.training.averaging import variables_to_go_on
 from deepspeech_training.training.best import same_clips

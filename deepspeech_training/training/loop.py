@@ -18,7 +18,7 @@ from deepspeech_training.cluster.ring import Ring
 from deepspeech_training.cluster.team import ALONE
 from deepspeech_training.errors import Interrupted, UserError, WorkerFailed
 from deepspeech_training.io.progress import HEADLINE, RULE, Forecast, Overview, Progress, say
-from deepspeech_training.network import Arrays
+from deepspeech_training.operations import Arrays
 from deepspeech_training.signals import Interruption
 from deepspeech_training.spec import ModelRequest
 from deepspeech_training.training import averaging, best, schedule

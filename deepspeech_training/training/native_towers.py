@@ -29,7 +29,9 @@ from deepspeech_training.backends.native.vectors import LANES, aligned
 from deepspeech_training.checkpoints.bundle import write_bundle
 from deepspeech_training.checkpoints.names import BETA_POWERS, GLOBAL_STEP, LEARNING_RATE, adam_age, adam_slots
 from deepspeech_training.feeding.loader import Batch
-from deepspeech_training.network import HEAD, Arrays, Geometry, Layer
+from deepspeech_training.network import HEAD, Geometry, Layer
+from deepspeech_training.operations import Arrays
+from deepspeech_training.outline import Outline
 from deepspeech_training.runtime.base.cores import usable_cores
 from deepspeech_training.training import optimizer
 from deepspeech_training.training.averaging import as_stored, average_of
@@ -63,7 +65,7 @@ class _Operands:
         self.size = 0
         self._shapes = {name: value.shape for name, value in geometry.operands(weights).items() if name in weights}
         self._places: Dict[str, Tuple[int, Tuple[int, ...]]] = {}
-        taps = geometry.outline.taps
+        taps = Outline(geometry).taps
         for layer in geometry.layers:
             start = self.size
             for name in layer.shapes:
@@ -128,7 +130,8 @@ class NativeTowers:
     @staticmethod
     def suits(geometry: Geometry, compute: Compute) -> bool:
         is_on_cpu = compute.kernel == "cpu" and not compute.hardware.gpus
-        return geometry.network == HEAD or (is_on_cpu and not geometry.lstms)  # A card is for a head's encoder.
+        # A head is small, and leaves any card to its encoder.
+        return geometry.network == HEAD or (is_on_cpu and not Outline(geometry).lstms)
 
     def __enter__(self) -> "NativeTowers":
         return self

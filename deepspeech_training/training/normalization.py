@@ -9,7 +9,8 @@ from typing import TypeVar
 import numpy as np
 
 from deepspeech_training.corpus.clips import ClipSet
-from deepspeech_training.network import INPUT_WIDTH, Arrays, Linear
+from deepspeech_training.network import INPUT_WIDTH, Linear
+from deepspeech_training.operations import Arrays
 from deepspeech_training.runtime.features import context_windows
 from deepspeech_training.spec import ModelSpec
 from deepspeech_training.tf_compat import tf

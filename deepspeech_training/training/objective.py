@@ -5,7 +5,8 @@ from typing import Tuple
 from deepspeech_training.backends.compute import Compute
 from deepspeech_training.backends.tensorflow.batch import BatchInputs
 from deepspeech_training.backends.tensorflow.ops import SeededDropout, logits_and_losses
-from deepspeech_training.network import Geometry, Weights
+from deepspeech_training.network import Geometry
+from deepspeech_training.operations import Weights
 from deepspeech_training.tf_compat import HOST, tf
 from deepspeech_training.training.settings import StepSettings
 

@@ -9,7 +9,9 @@ from deepspeech_training.backends.tensorflow.batch import Variables
 from deepspeech_training.backends.tensorflow.compiled_ops import storage_type
 from deepspeech_training.backends.tensorflow.lstm import split_kernel
 from deepspeech_training.checkpoints.names import BETA_POWERS, adam_age, adam_slots
-from deepspeech_training.network import Arrays, Geometry, Shapes
+from deepspeech_training.network import Geometry
+from deepspeech_training.operations import Arrays, Shapes
+from deepspeech_training.outline import Outline
 from deepspeech_training.tf_compat import tf
 from deepspeech_training.training.averaging import average_of
 from deepspeech_training.training.normalization import INPUT_BIAS, INPUT_WEIGHTS, Normalization
@@ -44,7 +46,7 @@ def orthogonalized(matrix: tf.Tensor, precision: tf.DType = tf.float32) -> tf.Te
 
 def muon_weights(geometry: Geometry, settings: StepSettings) -> Set[str]:
     """The hidden layers' matrices. The output layer's columns are unlike classes, and taps are no matrix."""
-    others = {*geometry.layers[-1].shapes, *geometry.outline.taps}
+    others = {*geometry.layers[-1].shapes, *Outline(geometry).taps}
     matrices = {name for name, shape in geometry.shapes.items() if len(shape) == 2}
     return matrices - others if settings.optimizer == "muon" else set()
 
@@ -222,7 +224,7 @@ class Optimizer:
         if name in self._muon_weights:
             ahead = first * beta1 + fresh  # Nesterov's
             ahead = ahead if magnitude is None else ahead / magnitude
-            is_lstm = any(name == layer.kernel for layer in self._geometry.lstms)
+            is_lstm = any(name == layer.kernel for layer in Outline(self._geometry).lstms)
             direction = muon_step(split_kernel(ahead) if is_lstm else [ahead], self._muon_precision)
         else:
             powers = self._powers_for(name)

@@ -16,6 +16,7 @@ from deepspeech_training.errors import UserError
 from deepspeech_training.io.folder import Folder
 from deepspeech_training.io.progress import HEADLINE
 from deepspeech_training.network import Linear
+from deepspeech_training.outline import Outline
 from deepspeech_training.runtime.encoder import EncoderFeatures
 from deepspeech_training.spec import ModelRequest, ModelSpec
 from deepspeech_training.training import best, sizing
@@ -158,7 +159,7 @@ def open_run(settings: TrainSettings, request: ModelRequest, team: Optional[Team
             start = replace(start, spec=replace(start.spec, features=features))
         log.info("Model: %s", start.spec, extra=HEADLINE)
         settings = settings.for_network(start.spec.geometry)
-        if settings.step.recurrent_dropout and not start.spec.geometry.lstms:
+        if settings.step.recurrent_dropout and not Outline(start.spec.geometry).lstms:
             log.log(
                 settings.level_for("recurrent_dropout"),
                 "--recurrent_dropout has no effect on a network without an LSTM.",

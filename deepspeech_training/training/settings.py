@@ -12,6 +12,7 @@ from deepspeech_training.errors import UserError
 from deepspeech_training.feeding.settings import DEFAULT_SEED, DataSettings
 from deepspeech_training.io.storage import cache_folder
 from deepspeech_training.network import NETWORKS, Geometry
+from deepspeech_training.outline import Outline
 from deepspeech_training.runtime.base.files import is_remote
 from deepspeech_training.runtime.base.settings import (
     ABOVE_ZERO,
@@ -68,11 +69,11 @@ class StepSettings(Settings):
     def dropout_in(self, geometry: Geometry) -> Dict[int, float]:
         """By layer number. Hidden layers beyond the four rates take the first, which is --dropout_rate."""
         rates = itertools.chain(self.dropout_rates, itertools.repeat(self.dropout_rates[0]))
-        return dict(zip(geometry.outline.activated, rates))
+        return dict(zip(Outline(geometry).activated, rates))
 
     def frozen_in(self, geometry: Geometry) -> Tuple[int, ...]:
         """The numbers of the frozen layers. `lstm` stands for every LSTM."""
-        lstms = [layer.number for layer in geometry.lstms]
+        lstms = [layer.number for layer in Outline(geometry).lstms]
         known: Dict[Union[int, str], List[int]] = {layer.number: [layer.number] for layer in geometry.layers}
         known.update({"lstm": lstms} if lstms else {})
         if not set(self.frozen_layers) <= set(known):

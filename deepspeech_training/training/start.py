@@ -15,7 +15,8 @@ from deepspeech_training.corpus.clips import ClipSet
 from deepspeech_training.errors import UserError
 from deepspeech_training.io.folder import Folder
 from deepspeech_training.io.progress import HEADLINE
-from deepspeech_training.network import Arrays, initial_weights
+from deepspeech_training.network import initial_weights
+from deepspeech_training.operations import Arrays
 from deepspeech_training.spec import ModelRequest, ModelSpec
 from deepspeech_training.training.averaging import variables_to_go_on
 from deepspeech_training.training.schedule import warming_up

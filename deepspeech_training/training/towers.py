@@ -12,7 +12,8 @@ from deepspeech_training.backends.tensorflow.ops import logits_and_losses
 from deepspeech_training.checkpoints.bundle import write_bundle
 from deepspeech_training.checkpoints.names import GLOBAL_STEP, LEARNING_RATE
 from deepspeech_training.feeding.loader import Batch
-from deepspeech_training.network import Arrays, Geometry, Weights
+from deepspeech_training.network import Geometry
+from deepspeech_training.operations import Arrays, Weights
 from deepspeech_training.tf_compat import tf
 from deepspeech_training.training import optimizer
 from deepspeech_training.training.averaging import as_stored, average_of, update_averages

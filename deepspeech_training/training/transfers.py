@@ -6,7 +6,7 @@ from typing import Mapping, Sequence, Tuple
 
 import numpy as np
 
-from deepspeech_training.network import Arrays
+from deepspeech_training.operations import Arrays
 from deepspeech_training.runtime.base.cores import usable_cores
 from deepspeech_training.tf_compat import HOST, tf
 

@@ -12,6 +12,7 @@ import pytest
 
 from deepspeech_training.devices.versions import CUDA_10_0, CUDA_12
 from deepspeech_training.network import DEEPSPEECH, NETWORKS, Geometry, initial_weights
+from deepspeech_training.outline import Outline
 from deepspeech_training.tf_compat import IS_TF2, tf
 from tests.trainer import ROOT, saved, train_flags
 
@@ -86,7 +87,7 @@ def training(tones, folder, *flags):
     + [pytest.param(network, 2, EVERY_INGREDIENT, id=f"two cards, {network}") for network in NETWORKS],
 )
 def test_train_validate_save_and_test(on_cards, tones, tmp_path, network, cards, flags):
-    has_lstm = bool(Geometry(network=network).lstms)
+    has_lstm = bool(Outline(Geometry(network=network)).lstms)
     stages = "--dev_files", tones / "dev.csv", "--test_files", tones / "dev.csv", "--beam_width", 1
     sizes = "--epochs", 2, "--dev_batch_size", 2, "--test_batch_size", 2, "--noskip_batch_test"
     run = on_cards(*training(tones, tmp_path / "run", "--network", network, *stages, *sizes, *flags), cards=cards)

@@ -12,7 +12,7 @@ from numba.cpython.unsafe.tuple import tuple_setitem
 from deepspeech_training.backends.native import entry
 from deepspeech_training.backends.native.dense import clear
 from deepspeech_training.backends.native.vectors import LANES, aligned, filled, load, store, total
-from deepspeech_training.network import CONVOLUTION_EPSILON
+from deepspeech_training.operations import CONVOLUTION_EPSILON
 from deepspeech_training.runtime.base.jit import inner
 
 Rows = Tuple[int, ...]

@@ -13,7 +13,7 @@ from deepspeech_training.backends.native.packing import Packing
 from deepspeech_training.backends.native.product import Dense
 from deepspeech_training.backends.native.recurrence import Recurrence
 from deepspeech_training.errors import UserError
-from deepspeech_training.network import (
+from deepspeech_training.operations import (
     HISTORY_SHIFT,
     LAYER_NORM_EPSILON,
     MEAN_ROWS,
@@ -23,6 +23,7 @@ from deepspeech_training.network import (
     Ops,
     State,
 )
+from deepspeech_training.outline import Outline
 from deepspeech_training.runtime.base.cores import usable_cores
 from deepspeech_training.spec import TrainedModel
 
@@ -108,7 +109,7 @@ class NativeModel(MeasurableModel):
         self.spec, self.training = model.spec, model.training
         self._threads = threads or usable_cores()
         self.stride = model.spec.geometry.stride
-        outline = model.spec.geometry.outline
+        outline = Outline(model.spec.geometry)
         lstm_kernels = {each.kernel for each in outline.lstms}
         self._weights: Dict[str, Any] = {**model.operands}
         for name, value in self._weights.items():

@@ -21,7 +21,7 @@ from deepspeech_training.backends.native.vectors import (
     store,
     tanh,
 )
-from deepspeech_training.network import LstmState
+from deepspeech_training.operations import LstmState
 from deepspeech_training.runtime.base.jit import inner
 
 _GATES = 4  # input, candidate, forget, output

@@ -4,7 +4,7 @@ import numpy as np
 
 from deepspeech_training.backends.native import entry
 from deepspeech_training.backends.native.vectors import LANES, load, store
-from deepspeech_training.network import ATTENTION_BY_C0, HISTORY_SHIFT, MEAN_ROWS, MEAN_SHARES
+from deepspeech_training.operations import ATTENTION_BY_C0, HISTORY_SHIFT, MEAN_ROWS, MEAN_SHARES
 
 _HIGHEST_EXPONENT = 700.0  # that float64 holds
 

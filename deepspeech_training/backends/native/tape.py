@@ -9,7 +9,7 @@ from deepspeech_training.backends.native import activation as activations
 from deepspeech_training.backends.native import convolution, dense, running_mean
 from deepspeech_training.backends.native.dense import PackedMatrix, block_shape, padded
 from deepspeech_training.backends.native.vectors import CACHE_LINE, aligned
-from deepspeech_training.network import HISTORY_SHIFT, LAYER_NORM_EPSILON, Activation, Convolved, LstmState, Ops
+from deepspeech_training.operations import HISTORY_SHIFT, LAYER_NORM_EPSILON, Activation, Convolved, LstmState, Ops
 
 _ROWS_AT_ONCE = 64
 _BFLOAT16_ROUNDING = 2**-8

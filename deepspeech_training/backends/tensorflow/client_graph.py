@@ -6,7 +6,8 @@ import numpy as np
 
 from deepspeech_training.backends.interfaces import client_state_width
 from deepspeech_training.backends.tensorflow.ops import BlockStreamOps
-from deepspeech_training.network import INPUT_WIDTH, Arrays, Geometry, LstmState
+from deepspeech_training.network import INPUT_WIDTH, Geometry
+from deepspeech_training.operations import Arrays, LstmState
 from deepspeech_training.runtime.exports import STATE_INPUTS, STATE_OUTPUTS, Metadata
 from deepspeech_training.runtime.features import COEFFICIENTS, LOWER_MEL_HZ, MEL_CHANNELS, WINDOW_FRAMES
 from deepspeech_training.spec import ModelSpec, TrainedModel

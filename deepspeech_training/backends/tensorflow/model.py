@@ -11,7 +11,8 @@ from deepspeech_training.backends.tensorflow.failures import explaining_device_e
 from deepspeech_training.backends.tensorflow.ops import BlockStreamOps, logits_and_losses
 from deepspeech_training.errors import UserError
 from deepspeech_training.feeding.loader import Batch
-from deepspeech_training.network import INPUT_WIDTH, LstmState, Weights
+from deepspeech_training.network import INPUT_WIDTH
+from deepspeech_training.operations import LstmState, Weights
 from deepspeech_training.spec import TrainedModel
 from deepspeech_training.tf_compat import tf
 

@@ -17,7 +17,8 @@ from deepspeech_training.backends.tensorflow.compiled_ops import (
 )
 from deepspeech_training.backends.tensorflow.ctc import ctc_losses
 from deepspeech_training.backends.tensorflow.lstm import KERNELS, run_block_lstm, split_kernel
-from deepspeech_training.network import (
+from deepspeech_training.network import Geometry
+from deepspeech_training.operations import (
     ATTENTION_BY_C0,
     CONVOLUTION_EPSILON,
     HISTORY_SHIFT,
@@ -26,11 +27,11 @@ from deepspeech_training.network import (
     MEAN_SHARES,
     Activation,
     Convolved,
-    Geometry,
     LstmState,
     Ops,
     Weights,
 )
+from deepspeech_training.outline import Outline
 from deepspeech_training.runtime.base.cores import usable_cores
 from deepspeech_training.tf_compat import COMPILES_EACH_PRODUCT_SHAPE, HOST, tf
 
@@ -65,7 +66,7 @@ class SeededDropout:
     def on_recurrent_weights(self, weights: Weights, rate: float) -> Weights:
         """Drop connections from one step's output to the next's gates, the same ones throughout the batch."""
         thinned = dict(weights)
-        for layer in self.geometry.lstms if rate else ():
+        for layer in Outline(self.geometry).lstms if rate else ():
             input_weights, recurrent = split_kernel(weights[layer.kernel])
             thinned[layer.kernel] = tf.concat([input_weights, self._dropped(recurrent, layer.number, rate)], axis=0)
         return thinned
