@@ -94,7 +94,7 @@ class EncodedCopies:
         return encoded
 
     def fill_cache(self, clips: ClipSet, show_progress: bool) -> None:
-        """Compute what it lacks, on every core. Each batch is stored as it is done, so a stopped run goes on."""
+        """Compute what it lacks. Each batch is stored as it is done, so a stopped run goes on."""
         cache = self._cache
         assert cache
         numbers = ((index, copy) for index in range(len(clips)) for copy in self._copies)
@@ -107,7 +107,7 @@ class EncodedCopies:
         count = sum(map(bool, self._copies))
         copies = f", with {count} augmented {'copy' if count == 1 else 'copies'} of each clip" if count else ""
         log.info("Encoding %s of %s%s.", length_of_audio(seconds), clips.name, copies, extra=HEADLINE)
-        size = self._settings.encoder.clips_at_once
+        size, threads = self._settings.encoder.clips_at_once, self._settings.encoder.threads or usable_cores()
 
         def encode(start: int) -> float:
             batch = [(clips[index], copy) for index, copy in lacking[start : start + size]]
@@ -120,7 +120,7 @@ class EncodedCopies:
             return sum(clip.duration for clip, _ in batch)
 
         starts = range(0, len(lacking), size)
-        with Progress("Encoding", seconds, show_progress) as progress, ThreadPoolExecutor(usable_cores()) as pool:
+        with Progress("Encoding", seconds, show_progress) as progress, ThreadPoolExecutor(threads) as pool:
             for first in range(0, len(starts), _BATCHES_QUEUED):
                 for duration in pool.map(encode, starts[first : first + _BATCHES_QUEUED]):
                     progress.step(duration)

@@ -107,7 +107,7 @@ def default_recipe(flags: Flags, output: str = "") -> str:
 def groups_under(recipe: str) -> Groups:
     """For the help: each flag with the default that a build with this recipe uses."""
     values = parse_flags(["--recipe", recipe], BUILDING.table).given
-    sized = {"n_hidden", *SIZE_FLAGS} if values.get("size_from_data") else set()
+    sized = {"n_hidden", *SIZE_FLAGS} - set(values) if values.get("size_from_data") else set()
     unset = {"log_level", *sized}
     if "train_batch_seconds" in {*values, *sized}:
         sized.discard("train_batch_size")

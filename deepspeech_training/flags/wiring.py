@@ -27,6 +27,7 @@ from deepspeech_training.runtime.decoding.settings import DecoderSettings
 from deepspeech_training.scorers.settings import ScorerSettings
 from deepspeech_training.spec import ModelRequest, default_alphabet
 from deepspeech_training.training.settings import (
+    DROPOUT_FLAGS,
     SIZE_FLAGS,
     CheckpointSettings,
     ScheduleSettings,
@@ -107,9 +108,9 @@ def _data_settings(flags: Flags) -> DataSettings:
 
 
 def step_settings(flags: Flags) -> StepSettings:
-    own_rates = (flags.dropout_rate, flags.dropout_rate2, flags.dropout_rate3, flags.dropout_rate6)
-    first, second, third, fourth = (rate if rate >= 0 else flags.dropout_rate for rate in own_rates)
-    return replace(flags.make(StepSettings), dropout_rates=(first, second, third, fourth))
+    own_rates = (getattr(flags, name) for name in DROPOUT_FLAGS)
+    rates = tuple(rate if rate >= 0 else flags.dropout_rate for rate in own_rates)
+    return replace(flags.make(StepSettings), dropout_rates=rates)
 
 
 def _checkpoint_settings(flags: Flags) -> CheckpointSettings:
@@ -132,7 +133,7 @@ def _train_settings(flags: Flags) -> TrainSettings:
         show_progress=flags.show_progressbar,
         flag_lines=flags.as_flagfile(),
         from_recipe=flags.from_recipe,
-        given_sizes=tuple(name for name in SIZE_FLAGS if name in flags.given and flags.size_from_data),
+        given_sizes=tuple(sorted({*SIZE_FLAGS, *DROPOUT_FLAGS} & set(flags.given))) if flags.size_from_data else (),
     )
     if settings.summary_dir:
         return settings

@@ -21,6 +21,7 @@ class Encoder:
     """A graph, which is opened when it is first run. Threads may share it."""
 
     clips_at_once = 1  # A CPU gains nothing from a batch.
+    threads = 0  # that are worth giving it work at once; 0 for every core
 
     def __init__(self, graph: bytes = b"", session: Any = None) -> None:
         self.graph = graph

@@ -19,6 +19,7 @@ class TorchEncoder(Encoder):
     """It keeps the graph, which checkpoints and exports hold. Padding is masked, so a batch changes no clip's rows."""
 
     clips_at_once = 32
+    threads = 2  # One prepares a batch while the card runs the other's. More would only queue for the GIL.
 
     def __init__(self, graph: bytes, model: Any, extractor: Any, mixes: Sequence[Tuple[int, ...]], device: str) -> None:
         super().__init__(graph)

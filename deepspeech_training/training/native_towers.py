@@ -41,6 +41,9 @@ from deepspeech_training.training.towers import Towers
 
 _ROWS_IN_A_SHARD = 250  # fewer would not repay clearing and adding up a whole gradient
 _MOST_SHARDS = 16
+# A fresh head can settle on a false alignment and learn its clips by heart, so it has a flat start: an even alignment,
+# which gives way to its own over these steps.
+FLAT_START_STEPS = 60
 _POLYNOMIALS = np.array(optimizer.POLYNOMIALS)
 
 
@@ -164,13 +167,18 @@ class NativeTowers:
     def _packing(self, batch: Batch, clips: np.ndarray) -> Packing:
         return Packing([batch.features[clip, : batch.lengths[clip]] for clip in clips], self._stride)
 
-    def _shard_losses(self, batch: Batch, clip_weight: float, shard: int, clips: np.ndarray, key: int) -> np.ndarray:
+    def _shard_losses(
+        self, batch: Batch, clip_weight: float, step: int, shard: int, clips: np.ndarray, key: int
+    ) -> np.ndarray:
         """It leaves the gradient in the shard's row."""
         packing = self._packing(batch, clips)
         tape = Tape(packing.sizes, self._dtype, self._dropout_rates, key, self._arena())
         rows = self._forward(packing, tape, self._weights_by_shard[shard])
         logits, lengths = packing.pad(rows.values), batch.lengths[clips]
-        losses, gradient = ctc.losses_and_gradient(logits, lengths, batch.labels[clips], batch.label_lengths[clips], 1)
+        labels = batch.labels[clips], batch.label_lengths[clips]
+        losses, gradient = ctc.losses_and_gradient(logits, lengths, *labels, 1)
+        if self._geometry.network == HEAD and step < FLAT_START_STEPS:
+            gradient = ctc.annealed_gradient(logits, lengths, *labels, trust=step / FLAT_START_STEPS)
         if self._settings.confidence_penalty:
             ctc.add_confidence_penalty(logits, lengths, self._settings.confidence_penalty, gradient)
         rows.gradient = packing.pack(gradient) * np.float32(clip_weight)
@@ -199,7 +207,8 @@ class NativeTowers:
             shards = _shards(batch, self._stride)
             numbers = range(len(shards))
             keys = [_dropout_key(seed, step, loaded.first_share + index, shard) for shard in numbers]
-            losses += self._pool.map(partial(self._shard_losses, batch, 1 / loaded.step_clips), numbers, shards, keys)
+            shard_losses = partial(self._shard_losses, batch, 1 / loaded.step_clips, step)
+            losses += self._pool.map(shard_losses, numbers, shards, keys)
             squares = sum(self._pool.map(partial(self._hold, len(shards), index > 0), self._trained))
         return np.concatenate(losses), math.sqrt(squares)
 

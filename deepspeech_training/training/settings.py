@@ -29,7 +29,8 @@ from deepspeech_training.runtime.base.settings import (
 from deepspeech_training.runtime.features import FeatureSettings
 
 DEFAULT_LEARNING_RATE = 0.001
-SIZE_FLAGS = ("epochs", "validate_every", "train_batch_size", "train_batch_seconds", "weight_decay")
+DROPOUT_FLAGS = ("dropout_rate", "dropout_rate2", "dropout_rate3", "dropout_rate6")  # of `dropout_rates`, in order
+SIZE_FLAGS = ("epochs", "validate_every", "train_batch_size", "train_batch_seconds", "weight_decay", "dropout_rate")
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class StepSettings(Settings):
     GROUP = "Each step"
     NEEDS = TRAIN
 
-    dropout_rates: Tuple[float, float, float, float] = (0.05, 0.05, 0.05, 0.05)  # after the hidden layers, in order
+    dropout_rates: Tuple[float, ...] = (0.05, 0.05, 0.05, 0.05)  # after the hidden layers, in order
     beta1: float = setting(0.9, "decay of Adam's first moment", FRACTION)
     beta2: float = setting(0.999, "decay of Adam's second moment", FRACTION)
     epsilon: float = setting(1e-8, "constant in Adam's denominator", ABOVE_ZERO)
@@ -173,8 +174,8 @@ class TrainSettings(Settings):
     flag_lines: str = ""  # recorded in flags.txt
     from_recipe: Tuple[str, ...] = ()  # the flags whose values are a recipe's
     summary_dir_is_shared: bool = False  # whether each run gets a folder of its own in summary_dir
-    size_from_data: bool = setting(False, "choose the width, epochs, batch and weight decay by the hours of speech")
-    given_sizes: Tuple[str, ...] = ()  # those of `SIZE_FLAGS` that were given, and so are not chosen
+    size_from_data: bool = setting(False, "choose the width, epochs, batch, decay and dropout by the hours of speech")
+    given_sizes: Tuple[str, ...] = ()  # those of `SIZE_FLAGS` and `DROPOUT_FLAGS` that were given, and are kept
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -12,13 +12,15 @@ import numpy as np
 
 from deepspeech_training.io.progress import HEADLINE
 from deepspeech_training.network import CONVOLUTIONAL_WIDTH, HEAD, ROBUST, Geometry
-from deepspeech_training.training.settings import TrainSettings
+from deepspeech_training.training.settings import DROPOUT_FLAGS, TrainSettings
 
 log = logging.getLogger(__name__)
 
 _USUAL_HOURS = 1.35
 _USUAL_BATCH_SECONDS = 80
 _USUAL_WEIGHT_DECAY = 0.6
+_DROPOUT, _LIGHT_DROPOUT = 0.2, 0.1
+_HOURS_FOR_LIGHT_DROPOUT = 2  # On three hours it was better, most of all for a new voice. On one it was no better.
 _WIDTHS = (96, 512)
 _WIDTH_STEP = 32  # whole vector registers, and whole panels of a product
 _BATCH_SECONDS = (24, 240)
@@ -71,14 +73,18 @@ def sized(
         decay = _USUAL_WEIGHT_DECAY / math.sqrt(max(growth, 1))
         decay = _HEAD_WEIGHT_DECAY_OF_AN_HOUR / max(hours, 0.1) ** (1 / 3) if is_head else decay
         step = replace(step, weight_decay=round(decay, 3))
-    batch = (
-        f"--train_batch_seconds {plan.batch_seconds:g}"
-        if plan.batch_seconds
-        else f"--train_batch_size {plan.batch_size}"
-    )
-    log.info(
-        "For %.2f hours of speech: --n_hidden %d --epochs %d %s --weight_decay %g --validate_every %d",
-        *(hours, geometry.n_hidden, schedule.epochs, batch, step.weight_decay, schedule.validate_every),
-        extra=HEADLINE,
-    )
+    if "dropout_rate" not in given:
+        rate = _DROPOUT if hours < _HOURS_FOR_LIGHT_DROPOUT else _LIGHT_DROPOUT
+        rates = (own if flag in given else rate for flag, own in zip(DROPOUT_FLAGS, step.dropout_rates))
+        step = replace(step, dropout_rates=tuple(rates))
+    sizes = {
+        "n_hidden": geometry.n_hidden,
+        "epochs": schedule.epochs,
+        "train_batch_seconds" if plan.batch_seconds else "train_batch_size": plan.batch_seconds or plan.batch_size,
+        "weight_decay": step.weight_decay,
+        "dropout_rate": step.dropout_rates[0],
+        "validate_every": schedule.validate_every,
+    }
+    flags = " ".join(f"--{name} {value:g}" for name, value in sizes.items())
+    log.info("For %.2f hours of speech: %s", hours, flags, extra=HEADLINE)
     return replace(settings, schedule=schedule, step=step, data=replace(settings.data, plan=plan))

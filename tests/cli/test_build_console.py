@@ -100,8 +100,9 @@ def test_the_help_shows_the_defaults_of_the_recipe_in_use(recipe, flags):
         re.findall(r"^  --(\w+) .* \[(.*?)\]$", command("build", "a", "b", *flags, "--helpfull"), re.MULTILINE)
     )
     used = parse_flags(["--recipe", recipe], BUILDING.table)
-    assert (float(shown["learning_rate"]), float(shown["dropout_rate"])) == (used.learning_rate, used.dropout_rate)
-    assert shown["epochs"] == ("chosen by the hours of speech" if used.size_from_data else str(used.epochs))
+    assert float(shown["learning_rate"]) == used.learning_rate
+    for name in "epochs", "dropout_rate":
+        assert shown[name] == ("chosen by the hours of speech" if used.size_from_data else str(getattr(used, name)))
     assert shown["best_by"] == "cer" and shown["n_hidden"] != "2048" and shown.get("train_batch_size") != "1"
 
 

@@ -143,7 +143,7 @@ def corpus(tmp_path_factory):
 QUICK = ("--encoder_copies", 1, "--n_hidden", 32, "--train_batch_seconds", 3, "--noshow_progressbar")
 # The recipe's noise and decay suit a real encoder and real speech. A random one could not hear the tones through them.
 EASY = ("--augment=", "--dropout_rate", 0.05, "--weight_decay", 0.01, "--epochs", 20)
-EASY += ("--train_batch_seconds", 6, "--learning_rate", 0.02)  # With smaller ones, one seed in four learns nothing.
+EASY += ("--train_batch_seconds", 6, "--learning_rate", 0.02)
 
 
 @pytest.fixture(scope="module")

@@ -6,6 +6,9 @@ import re
 import pytest
 
 from deepspeech_training.feeding.settings import DataSettings
+from deepspeech_training.flags.parser import parse_flags
+from deepspeech_training.flags.table import trainer_flags
+from deepspeech_training.flags.wiring import job_from_flags
 from deepspeech_training.io.progress import Forecast
 from deepspeech_training.network import ROBUST, Geometry
 from deepspeech_training.training.settings import CheckpointSettings, TrainSettings
@@ -23,6 +26,7 @@ def row_for(hours):
         settings.schedule.epochs,
         settings.data.plan.batch_seconds,
         settings.step.weight_decay,
+        settings.step.dropout_rates[0],
     )
 
 
@@ -35,7 +39,7 @@ def test_the_manual_has_the_sizes_that_are_chosen():
 
 
 def test_more_speech_never_gets_a_narrower_network_or_more_epochs():
-    widths, _, epochs, batches, _ = zip(*(row_for(2.0**power) for power in range(-12, 14)))
+    widths, _, epochs, batches, *_ = zip(*(row_for(2.0**power) for power in range(-12, 14)))
     assert list(widths) == sorted(widths) and list(batches) == sorted(batches)
     assert list(epochs) == sorted(epochs, reverse=True) and min(epochs) >= 20
 
@@ -54,6 +58,15 @@ def test_given_sizes_win_and_the_others_are_chosen(tones, tmp_path):
         tones, tmp_path / "given", "--epochs", 0, "--n_hidden", 8, "--train_batch_size", 1, "--weight_decay", 0
     )
     assert "--n_hidden 8 --epochs 0 --train_batch_size 1 --weight_decay 0 " in output
+
+
+@pytest.mark.parametrize(
+    "flags, rates",
+    [((), (0.1,) * 4), (("--dropout_rate", "0.05"), (0.05,) * 4), (("--dropout_rate2", "0"), (0.1, 0, 0.1, 0.1))],
+)
+def test_each_dropout_rate_that_is_not_given_is_chosen(flags, rates):
+    flags = parse_flags(["--recipe", "new-language", "--train_files", "a.csv", *flags], trainer_flags())
+    assert sized(job_from_flags(flags).train, Geometry(network=ROBUST), hours=3).step.dropout_rates == rates
 
 
 def test_the_first_look_at_dev_comes_early_and_changes_nothing(tones, tmp_path):

@@ -7,6 +7,7 @@ either side, which are never reached, so that every state has neighbours to read
 from typing import Tuple
 
 import numpy as np
+from scipy.special import softmax
 
 from deepspeech_training.backends.native import entry
 from deepspeech_training.backends.native.threads import begin_part, end_part, run_threads
@@ -161,6 +162,19 @@ def losses_and_gradient(
 ) -> Tuple[np.ndarray, np.ndarray]:
     """Each clip's loss, infinite if its transcript does not fit, and the gradient of the [time, clip, class] logits."""
     return _run(logits, lengths, labels, label_lengths, threads, goes_back=True)
+
+
+def annealed_gradient(
+    logits: np.ndarray, lengths: np.ndarray, labels: np.ndarray, label_lengths: np.ndarray, trust: float
+) -> np.ndarray:
+    """CTC's gradient is the network's probabilities less those of the alignment that they imply.
+
+    Here the alignment follows `trust` times the logits. At 0 it spreads the labels evenly, and at 1 it is CTC's own.
+    """
+    damped = logits * np.float32(trust)
+    alignment = softmax(damped, 2) - losses_and_gradient(damped, lengths, labels, label_lengths, 1)[1]
+    is_real = np.arange(len(logits))[:, None] < lengths
+    return (softmax(logits, 2) - alignment) * is_real[:, :, None]
 
 
 @entry
