@@ -69,7 +69,7 @@ def _check_size(spec: ModelSpec, settings: ExportSettings) -> None:
             )
 
 
-def _check_for_encoder(features: FeatureSettings, settings: ExportSettings) -> None:
+def check_for_encoder(features: FeatureSettings, settings: ExportSettings) -> None:
     streaming = [kind for kind in settings.formats if kind in STOCK_CLIENTS]
     if streaming:
         raise UserError(
@@ -109,7 +109,7 @@ def _check_scorer(alphabet: Alphabet, settings: ExportSettings) -> None:
 def check_export(spec: ModelSpec, settings: ExportSettings) -> None:
     """Find what would spoil the export. It needs no weights, so it can come before training."""
     if spec.geometry.network == HEAD:
-        _check_for_encoder(spec.features, settings)
+        check_for_encoder(spec.features, settings)
     _check_size(spec, settings)
     _check_steps(spec.geometry.stride, settings)
     _check_scorer(spec.alphabet, settings)

@@ -43,6 +43,7 @@ class Job:
     train: Optional[TrainSettings] = None
     test: Optional[EvaluationSettings] = None
     export: Optional[ExportSettings] = None
+    later_export: Optional[ExportSettings] = None  # the caller's, which an encoder must suit before it is trained on
     checkpoint: str = ""  # what to test and export if there is no training; otherwise it is this run's weights
     load_evaluate: str = "auto"  # or best, last
     model: ModelRequest = ModelRequest()
@@ -127,7 +128,7 @@ def _run_stages(
     """`training` is closed before the test, which lets the other workers go."""
     # These import TensorFlow, which `choose_compute` must be first to do so that it can explain a broken one.
     from deepspeech_training.checkpoints.load import load_model
-    from deepspeech_training.export.exporter import check_export, export
+    from deepspeech_training.export.exporter import check_export, check_for_encoder, export
     from deepspeech_training.training.run import open_run
 
     with training:
@@ -149,6 +150,8 @@ def _run_stages(
         one_shot = OneShot(spec.alphabet, job.one_shot) if job.one_shot else None
         if job.export:
             check_export(spec, job.export)
+        if job.later_export and not spec.features.are_mfccs:
+            check_for_encoder(spec.features, job.later_export)
         state = None
         if run:
             train, dev = run.data.train.clips, [planned.clips for planned in run.data.dev]

@@ -16,7 +16,7 @@ from deepspeech_training.teachers.files import WHISPER, TeacherFiles, find_encod
 log = logging.getLogger(__name__)
 
 # Chosen on the dev sets of docs/figures.md. The top layers of an encoder serve its own task, and suit ours less.
-_USUAL_LAYERS = {RECOMMENDED_ENCODER: (14, 15)}
+_USUAL_LAYERS = {RECOMMENDED_ENCODER: (14, 15), "openai/whisper-small": (5, 6, 7, 8)}
 _SAMPLES_IN_A_MS = SAMPLE_RATE // 1000
 
 

@@ -155,7 +155,7 @@ def built(encoder, corpus, tmp_path_factory):
 
 
 def test_a_build_finds_a_layer_learns_and_is_done_when_repeated(built, encoder):
-    assert "did best in a short trial" in built.printed and "let it label other recordings" in built.printed
+    assert "In a short trial, the dev CER was" in built.printed and "let it label other recordings" in built.printed
     assert all(clip["src"] == clip["res"] for clip in json.loads((built.folder / "test-with-scorer.json").read_text()))
     (card,) = (built.folder / "model").glob("*.md")
     assert "It holds the weights of tiny, whose licence is not stated." in card.read_text()
@@ -325,6 +325,13 @@ def test_mistakes_are_refused_before_training(flags, message, encoder, corpus, t
     (shutil.copytree(encoder, tmp_path / "pickled") / "model.safetensors").rename("pickled/pytorch_model.bin")
     (shutil.copytree(encoder, tmp_path / "torn") / "model.safetensors").write_bytes(b"torn")
     assert message in train(encoder, corpus / "dev.csv", tmp_path / "run", *flags, status=1)
+    assert not calls
+
+
+def test_a_build_refuses_a_format_that_cannot_hold_it_before_training(encoder, corpus, tmp_path, calls, monkeypatch):
+    monkeypatch.setattr("deepspeech_training.export.exporter._LARGEST_FILE", 2_000_000)
+    flags = "--encoder", encoder, "--encoder_layers", 2, *QUICK, "--export_format", "onnx_audio"
+    assert "Export it as onnx" in command("build", corpus, tmp_path, *flags, status=1)
     assert not calls
 
 

@@ -180,6 +180,7 @@ class _Stages:
             options = replace(options, resume=False, load_train="auto")
         job = Job(
             replace(self._build.train, checkpoints=options),
+            later_export=self._build.export,
             load_evaluate=model.which,
             model=request,
             compute=model.compute,
