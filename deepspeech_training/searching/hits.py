@@ -3,14 +3,15 @@
 import logging
 import os
 from dataclasses import replace
-from typing import Dict, Iterator, List, NamedTuple, Optional
+from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence
 
 from deepspeech_training.corpus.clips import AudioSource
-from deepspeech_training.corpus.drafts import is_untouched
+from deepspeech_training.corpus.drafts import is_untouched, read_record
 from deepspeech_training.corpus.manifests import csv_bytes
 from deepspeech_training.errors import UserError
 from deepspeech_training.evaluation import html_parts
-from deepspeech_training.runtime.base.files import exists, is_folder
+from deepspeech_training.io.storage import remove
+from deepspeech_training.runtime.base.files import exists
 from deepspeech_training.runtime.transcripts import Segment
 from deepspeech_training.searching.settings import SearchSettings
 from deepspeech_training.transcription.draft import Draft, relative_path
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 
 _MOST_PLAYERS = 300  # on a page; each holds some 20 kB of audio
 _MARGIN_SECONDS = 1.0
+_MARK = "search"  # in a file's record, to tell it from a transcript
 
 
 class Hit(NamedTuple):
@@ -34,9 +36,24 @@ class Hit(NamedTuple):
     context: str  # the model's own letters there
 
 
-def check_replaceable(path: str) -> None:
-    if exists(path) and not is_untouched(path):
-        raise UserError(f"{path} is not as `search` wrote it, and may hold a person's work. Give --dst another name.")
+def _destination_of(audio: str, settings: SearchSettings) -> str:
+    """An ELAN file is of one recording, so a folder's hits go into a folder of that name."""
+    stem, extension = os.path.splitext(settings.destination)
+    if extension.lower() != ".eaf" or audio == settings.source:
+        return settings.destination
+    return os.path.join(stem, os.path.splitext(os.path.relpath(audio, settings.source))[0] + ".eaf")
+
+
+def _holds_hits(path: str) -> bool:
+    return exists(path) and is_untouched(path) and _MARK in read_record(path).marks
+
+
+def check_replaceable(recordings: Sequence[str], settings: SearchSettings) -> None:
+    for path in sorted({_destination_of(audio, settings) for audio in recordings}):
+        if exists(path) and not _holds_hits(path):
+            raise UserError(
+                f"{path} is not as `search` wrote it, and may hold a person's work. Give --dst another name."
+            )
 
 
 def _table(hits: List[Hit], path: str) -> bytes:
@@ -60,15 +77,18 @@ def _annotations(hits: List[Hit]) -> List[Segment]:
     return segments
 
 
-def _write_elan(hits: List[Hit], model: str, settings: SearchSettings) -> None:
-    """An ELAN file is of one recording, so a folder's hits go into a folder of that name."""
-    in_folder = is_folder(settings.source)
-    for audio in sorted({hit.audio for hit in hits}) if in_folder else [settings.source]:
-        name = os.path.splitext(os.path.relpath(audio, settings.source))[0] + ".eaf"
-        path = os.path.join(os.path.splitext(settings.destination)[0], name) if in_folder else settings.destination
-        draft = Draft(free_path(path, "eaf", force=True), model, audio)
-        write_draft(draft.path, "".join(eaf_text(_annotations([h for h in hits if h.audio == audio]), draft)).encode())
-        log.info("Wrote %s", draft.path)
+def _write_elan(hits: List[Hit], recordings: Sequence[str], model: str, settings: SearchSettings) -> None:
+    by_audio: Dict[str, List[Hit]] = {audio: [] for audio in recordings}
+    for hit in hits:
+        by_audio[hit.audio].append(hit)
+    for audio, own in by_audio.items():
+        path = _destination_of(audio, settings)
+        if own or audio == settings.source:
+            draft = Draft(free_path(path, "eaf", force=True), model, audio)
+            write_draft(draft.path, "".join(eaf_text(_annotations(own), draft)).encode(), [_MARK])
+            log.info("Wrote %s", draft.path)
+        elif _holds_hits(path):  # of an earlier search
+            remove(path)
 
 
 def _page(by_word: Dict[str, List[Hit]], channel: Optional[int]) -> Iterator[str]:
@@ -85,17 +105,17 @@ def _page(by_word: Dict[str, List[Hit]], channel: Optional[int]) -> Iterator[str
         yield "</div>"
 
 
-def write_hits(by_word: Dict[str, List[Hit]], model: str, settings: SearchSettings) -> None:
+def write_hits(by_word: Dict[str, List[Hit]], recordings: Sequence[str], model: str, settings: SearchSettings) -> None:
     hits = sorted((hit for found in by_word.values() for hit in found), key=lambda hit: -hit.confidence)
     kind = settings.destination.lower().rpartition(".")[2]
     if kind == "eaf":
-        _write_elan(hits, model, settings)
+        _write_elan(hits, recordings, model, settings)
         return
     path = free_path(settings.destination, kind, force=True)
     if kind == "csv":
-        write_draft(path, _table(hits, path))
+        write_draft(path, _table(hits, path), [_MARK])
     else:
         about = [f"Model: {model}", "Each hit has its confidence, and the letters that the model heard round it."]
         html_parts.write_page(path, "Search", about, _page(by_word, settings.channel))
-        record_live_draft(path, kind, marks=())
+        record_live_draft(path, kind, [_MARK])
     log.info("Wrote %s", path)

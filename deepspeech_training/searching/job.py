@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import re
 from pathlib import Path
 from typing import Dict, Iterator, List, Sequence
 
@@ -13,7 +14,7 @@ from deepspeech_training.io.progress import Progress, say
 from deepspeech_training.io.storage import absolute, cache_folder, check_destinations, digest, replacing
 from deepspeech_training.loading import ModelSource, model_digest, open_recognizer
 from deepspeech_training.runtime.alphabet import Alphabet, describe_character
-from deepspeech_training.runtime.audio.faults import AudioError
+from deepspeech_training.runtime.audio.faults import AudioError, unreadable_file
 from deepspeech_training.runtime.audio.reading import stated_seconds
 from deepspeech_training.runtime.base.files import exists, file_stamp, is_file, is_folder, read_text
 from deepspeech_training.runtime.decoding.grammar import spoken_text
@@ -28,12 +29,13 @@ log = logging.getLogger(__name__)
 _CONTEXT_FRAMES = 60  # on each side of a hit
 _MOST_LETTERS = 200
 _MOST_BYTES = 1 << 20
+_FILE_NAME = re.compile(r"[/\\]|\.\w{2,4}$")
 
 
 def _queries(items: Sequence[str], alphabet: Alphabet) -> List[str]:
     written = []
     for item in items:
-        if is_file(item) or item.lower().endswith(".txt"):
+        if is_file(item) or _FILE_NAME.search(item):
             written += read_text(item, "a list of words", _MOST_BYTES).split("\n")
         else:
             written.append(item)
@@ -70,11 +72,16 @@ def _keep_frames(
 ) -> Dict[str, Path]:
     """For each recording that can be read, the file in the cache that has its frames."""
     model = model_digest(recognizer.network)
-    keys = {path: digest(model, absolute(path), file_stamp(path), settings.channel) for path in paths}
-    kept = {path: cache_folder() / "search" / f"{key}.npy" for path, key in keys.items()}
-    new_seconds = sum(stated_seconds(path) for path in paths if not kept[path].exists())
+    kept = {}
+    for path in paths:
+        try:
+            key = digest(model, absolute(path), file_stamp(path), settings.channel)
+            kept[path] = cache_folder() / "search" / f"{key}.npy"
+        except OSError as error:
+            log.error("%s", unreadable_file(path, error))
+    new_seconds = sum(stated_seconds(path) for path in kept if not kept[path].exists())
     with Progress("Network", new_seconds, shown=new_seconds > 0) as progress:
-        for path in paths:
+        for path in list(kept):
             try:
                 frames = np.load(kept[path], allow_pickle=False)
             except (OSError, ValueError, EOFError):  # What is missing or damaged is made again.
@@ -112,7 +119,7 @@ def search(model: ModelSource, settings: SearchSettings) -> bool:
         raise UserError(f"There is no file or folder {settings.source}. Give audio, or a folder of it, as --src.")
     paths = recordings_in(settings.source, recursive=True) if is_folder(settings.source) else [settings.source]
     check_destinations([(settings.destination, "--dst")], [*paths, *settings.words])
-    check_replaceable(settings.destination)
+    check_replaceable(paths, settings)
     with open_recognizer(model) as recognizer:
         alphabet = recognizer.network.alphabet
         queries, background = _queries(settings.words, alphabet), Background(alphabet)
@@ -129,5 +136,5 @@ def search(model: ModelSource, settings: SearchSettings) -> bool:
         rest = ", and more that --max_hits leaves out" if len(found) > settings.max_hits else ""
         del found[settings.max_hits :]
         say(f"{word}: {len(found)} found{rest}")
-    write_hits(by_word, model.name, settings)
+    write_hits(by_word, list(kept), model.name, settings)
     return len(kept) == len(paths)

@@ -18,6 +18,7 @@ entry = entry_compiler([])
 # In nats. These were chosen on the Czech and Mboshi dev sets.
 _MOST_EDGE_COST = 4.0  # of a missing space before or after a word, since models often run words together
 _HIT_COST = 5.0  # so that even a perfect match of a short word is in doubt
+_LEAST_SURPRISE = 8.0  # With less, not even a perfect match of a frequent word would reach the default confidence.
 _SMOOTHING = 20  # as if each label had been followed by so many more, at their usual rates
 
 
@@ -64,7 +65,7 @@ class Background:
             total -= math.log(
                 (self._pairs[before, label] + _SMOOTHING * rates[label]) / (self._counts[before] + _SMOOTHING)
             )
-        return total
+        return max(total, _LEAST_SURPRISE)
 
 
 class Spotter:

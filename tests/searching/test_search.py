@@ -5,6 +5,7 @@ import pympi
 import pytest
 
 from deepspeech_training.runtime.model import AcousticModel
+from deepspeech_training.searching.settings import SearchSettings
 from deepspeech_training.searching.spotting import Background, Spotter
 from tests.runtime.decoding.helpers import ENGLISH, spoken
 from tests.tones import LETTER, record
@@ -25,6 +26,13 @@ def test_a_word_of_common_letters_is_less_of_a_surprise():
     assert background.surprise("then") == pytest.approx(background.surprise("quiz"))
     background.add(spoken("the hen and the ten men " * 9).argmax(axis=1))
     assert 2 * background.surprise("then") < background.surprise("quiz")
+
+
+def test_a_word_that_is_said_over_and_over_is_found_each_time():
+    frames, background = spoken("a garden " * 200), Background(ENGLISH)
+    background.add(frames.argmax(axis=1))
+    hits = Spotter(frames, ENGLISH).find("garden", background.surprise("garden"), SearchSettings.min_confidence)
+    assert len(list(hits)) == 200
 
 
 @pytest.fixture
@@ -74,6 +82,8 @@ def test_elan_files_and_a_page_hold_the_hits(search, tmp_path):
     ]
     search("all.eaf")
     assert (tmp_path / "all/one.eaf").exists() and (tmp_path / "all/<b>/two.eaf").exists()
+    search("all.eaf", words="bacba")
+    assert list((tmp_path / "all").rglob("*.eaf")) == [tmp_path / "all/one.eaf"]
     for _ in range(2):
         search("hits.html")
     page = (tmp_path / "hits.html").read_text("utf-8")
@@ -82,10 +92,21 @@ def test_elan_files_and_a_page_hold_the_hits(search, tmp_path):
 
 def test_mistakes_are_named_and_nobodys_work_is_replaced(search, tmp_path):
     assert "no 'é'" in search("hits.csv", words="café", status=1)
+    assert "names.lst" in search("hits.csv", words="names.lst", status=1)
     assert "must end in .csv" in search("hits.txt", status=1)
     (tmp_path / "in/broken.wav").write_bytes(b"RIFF")
-    assert "broken.wav" in search("hits.csv", status=1)
+    (tmp_path / "in/gone.wav").symlink_to("nowhere")
+    printed = search("hits.csv", status=1)
+    assert "broken.wav" in printed and "gone.wav" in printed
     assert len(rows("hits.csv")) == 3
     (tmp_path / "hits.csv").write_text("my notes")
     assert "a person's work" in search("hits.csv", status=1)
     assert (tmp_path / "hits.csv").read_text() == "my notes"
+
+
+@pytest.mark.parametrize("source, destination", [("in/one.wav", "in/one.eaf"), ("in", "in.eaf")])
+def test_a_transcript_is_not_replaced(search, run, checkpoint, tmp_path, source, destination):
+    run("transcribe", "--model", checkpoint, "--src", "in/one.wav", "--dst", "in/one.eaf")
+    transcript = (tmp_path / "in/one.eaf").read_bytes()
+    assert "not as `search` wrote it" in search(destination, source=source, status=1)
+    assert (tmp_path / "in/one.eaf").read_bytes() == transcript
