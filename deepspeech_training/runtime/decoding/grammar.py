@@ -13,6 +13,7 @@ import numpy as np
 from ..alphabet import Alphabet, describe_character
 from ..base.errors import UserError
 from ..base.files import read_text
+from ..spelling import compose, lower_case
 from .templates import ANY_ORDER, CHOICE, Expression, Reference, Template, read_templates
 
 Phrases = Union[str, "os.PathLike[str]", Iterable[str]]  # a file, or its lines
@@ -101,10 +102,12 @@ def _spoken_words(text: str, alphabet: Alphabet) -> List[str]:
     def spoken(character: str) -> str:
         kind = category(character)
         is_learnt = character in "'-" if alphabet.bytes_mode else not alphabet.unknown_characters(character)
-        if character.isspace() or (kind == "Pd" and not is_learnt):
+        if character.isspace() or ((kind == "Pd" or character in ",;/") and not is_learnt):
             return " "
         return "" if kind[0] == "P" and not is_learnt and character not in "%&#@" else character
 
+    if alphabet.bytes_mode:  # Its labels tell no case or form, so these are the importers'.
+        text = lower_case(compose(text))
     if "'" in alphabet.labels and "’" not in alphabet.labels:
         text = text.replace("’", "'")
     in_labels = "" if alphabet.bytes_mode else "".join(alphabet.labels).replace(" ", "")

@@ -55,8 +55,11 @@ def read_templates(lines: Iterable[str], source: str) -> Tuple[List[Template], D
         try:
             tokens = _TOKEN.findall(definition[2] if definition else line)
             if definition:
-                values = (_template(value, place) for value in _values(tokens))
-                definitions.setdefault(_reference(definition[1]).name, []).extend(values)
+                values = _values(tokens)
+                if line[0] == "{" and not all("".join(value).strip() for value in values):
+                    raise ValueError("a value of this list is empty. To make a list optional, use it in [ ].")
+                templates = [_template(value, place) for value in values]
+                definitions.setdefault(_reference(definition[1]).name, []).extend(templates)
             else:
                 phrases.append(_template(tokens, place))
         except ValueError as error:
@@ -85,7 +88,10 @@ def _template(tokens: List[str], place: str) -> Template:
         tokens[0] = tokens[0].lstrip()
         tokens[arrow - 1] = tokens[arrow - 1].rstrip()
     expression = _group(filter(None, tokens[:arrow]), closing="", depth=0)
-    return Template(expression, "".join(tokens[arrow + 1 :]).strip(), place)
+    name = "".join(tokens[arrow + 1 :]).strip()
+    if re.search(r"\||->|\s#", name):
+        raise ValueError(f"the name {name!r} has |, -> or #. Give each command, and each comment, a line of its own.")
+    return Template(expression, name, place)
 
 
 def _group(tokens: Iterator[str], closing: str, depth: int) -> Group:

@@ -6,7 +6,7 @@ import pytest
 
 from deepspeech_training.errors import UserError
 from deepspeech_training.runtime.alphabet import Alphabet
-from deepspeech_training.runtime.decoding.grammar import JOIN, SPACE, START, Mark, phrase_grammar
+from deepspeech_training.runtime.decoding.grammar import JOIN, SPACE, START, Mark, phrase_grammar, spoken_text
 from deepspeech_training.runtime.decoding.phrase_search import frame_costs
 from deepspeech_training.runtime.decoding.settings import DecoderSettings
 from deepspeech_training.runtime.transcripts import json_fields
@@ -135,6 +135,9 @@ def test_a_file_as_an_editor_saves_it_gives_the_same_phrases(tmp_path):
         (["go", "café", "set 20"], "(?s)phrases:2: .* no 'é' .* in 'café'.*phrases:3: .* no '2'"),
         (["(go", ""], r"phrases:1: a \) is missing"),
         (["go]"], "has no partner"),
+        (["lights on -> on  # the kitchen"], "each comment, a line of its own"),
+        (["start -> go | stop -> halt"], "each command"),
+        (["{r} = kitchen | hall |", "go to {r}"], "phrases:1: a value of this list is empty"),
         (["go {room"], "has no partner"),
         (["go {room}"], "{room} is not defined"),
         (["<a> = x <a>", "<a>"], "phrases:1: this definition leads back"),
@@ -147,6 +150,14 @@ def test_a_file_as_an_editor_saves_it_gives_the_same_phrases(tmp_path):
 def test_a_mistake_is_named_with_its_line(lines, complaint):
     with pytest.raises(UserError, match=complaint):
         phrase_grammar(lines, ENGLISH)
+
+
+@pytest.mark.parametrize(
+    "written, alphabet, said",
+    [("Yes,please", ENGLISH, "yes please"), ("Включи CAFE\u0301!", Alphabet.utf8_bytes(), "включи café")],
+)
+def test_case_form_and_punctuation_do_not_matter(written, alphabet, said):
+    assert spoken_text(written, alphabet) == said
 
 
 def test_a_graph_past_the_limit_is_refused(monkeypatch):
