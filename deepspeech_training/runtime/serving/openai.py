@@ -7,6 +7,7 @@ import math
 import os
 import tempfile
 import zlib
+from email.message import Message
 from functools import partial
 from typing import IO, Any, Dict, Generator, Iterator, List, NamedTuple
 
@@ -36,6 +37,13 @@ _LONGEST_NAME = 256
 _MALFORMED = (ValueError, AssertionError, KeyError, HttpProcessingError, web.RequestPayloadError)  # as aiohttp's vary
 
 _Fields = Dict[str, List[str]]
+
+
+def _field_name(part: BodyPartReader) -> str:
+    """aiohttp finds none if the file's name has two semicolons."""
+    header = Message()
+    header["Content-Type"] = part.headers.get("Content-Disposition", "")
+    return str(header.get_param("name", ""))
 
 
 class _Form(NamedTuple):
@@ -110,7 +118,8 @@ class Upload:
                 return fields
             if not isinstance(part, BodyPartReader):
                 break
-            if part.name == _FILE and _FILE in fields:
+            name = _field_name(part)
+            if name == _FILE and _FILE in fields:
                 raise web.HTTPBadRequest(text="The form has several files. Send each in a request of its own.")
             text = b""
             while not part.at_eof():
@@ -120,11 +129,11 @@ class Upload:
                 connection.allow(1.1 * len(chunk))  # with the framing of a chunked body
                 self._check_size(request.content.total_bytes)
                 self._client.check_deadline()
-                if part.name == _FILE:
+                if name == _FILE:
                     file.write(chunk)
                 else:
                     text = (text + chunk)[:100]  # No field that is used is longer.
-            fields.setdefault((part.name or "").rstrip("[]"), []).append(text.decode("utf-8", "replace").lower())
+            fields.setdefault(name.rstrip("[]"), []).append(text.decode("utf-8", "replace").lower())
         raise ValueError
 
     def _check_size(self, size: int) -> None:

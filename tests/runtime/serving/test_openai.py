@@ -245,3 +245,9 @@ def test_a_failure_of_our_own_is_logged_and_not_sent(port, monkeypatch, caplog):
     monkeypatch.setattr(Stream, "finish", lambda stream: open("/a/private/path"))  # noqa: SIM115
     response = post(port, form(part("file", WAV)))
     assert response.status == 500 and "private" not in response.text and "/a/private/path" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["Ana; tape 1; side A.wav", 'a"; name="model.wav', "příběh.wav"])
+def test_the_files_name_does_not_matter(port, name):
+    with client_of(port) as client:
+        assert client.audio.transcriptions.create(model="whisper-1", file=(name, WAV)).text == transcribe(port).text
