@@ -11,14 +11,14 @@ import numpy as np
 from deepspeech_training.backends.onnx_audio import onnx_audio_model
 from deepspeech_training.errors import UserError
 from deepspeech_training.export import package
-from deepspeech_training.export.card import card_name, card_text
+from deepspeech_training.export.card import ModelCard, card_name, card_text
 from deepspeech_training.export.clients import STOCK_CLIENTS, suits_stock_clients
 from deepspeech_training.export.destination import ARCHIVE, Destination
 from deepspeech_training.export.package_name import package_name, package_usage
 from deepspeech_training.export.settings import AUDIO_FORMATS, PACKAGE, ExportSettings, file_ending
 from deepspeech_training.export.source import OnnxFile, Source, is_on_encoder, onnx_network, open_onnx_file, stride_of
 from deepspeech_training.export.verify import FLOAT_TOLERANCE, QUANTISED_TOLERANCE, Mismatch, Reference, client_traps
-from deepspeech_training.io.storage import absolute, naming_full_disk, writing
+from deepspeech_training.io.storage import naming_full_disk, writing
 from deepspeech_training.network import HEAD
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.base.files import is_folder, is_remote
@@ -194,9 +194,6 @@ def export(model: TrainedModel, settings: ExportSettings) -> List[str]:
 def export_again(path: str, settings: ExportSettings) -> List[str]:
     """The same from a .onnx, with its checks."""
     source = open_onnx_file(path, settings)
-    destination = Destination(settings.directory)
-    if settings.remove_earlier and absolute(path) == absolute(destination.path(os.path.basename(path))):
-        raise UserError(f"--remove_export could remove {path} itself. Leave it out, or give another --export_dir.")
     _check_scorer(source.metadata.alphabet, settings)
     _check_destination(settings)
     return _export(source, settings)
@@ -205,12 +202,17 @@ def export_again(path: str, settings: ExportSettings) -> List[str]:
 def _export(model: Source, settings: ExportSettings) -> List[str]:
     _check_steps(stride_of(model), settings)
     reference = Reference.of(model, settings.n_steps)
+    destination = Destination(settings.directory)
+    earlier_card = None
+    if isinstance(model, OnnxFile):  # Another form of a model says what its first did, unless a flag says more.
+        earlier_card = destination.folder.read(card_name(settings.card)) if settings.card == ModelCard() else None
+        language = settings.card.language or model.metadata.language
+        settings = replace(settings, card=replace(settings.card, language=language))
     features = reference.metadata.features
     if isinstance(features, EncoderFeatures):
         credit = f"It holds the weights of {features.name}, whose licence is {features.licence}."
         description = f"{settings.card.description}\n\n{credit}".strip()
         settings = replace(settings, card=replace(settings.card, description=description))
-    destination = Destination(settings.directory)
     destination.folder.create()
     with destination.folder.staging() as staging:
         sources = {name: os.path.join(staging, name) for name in _names(settings)}
@@ -220,7 +222,7 @@ def _export(model: Source, settings: ExportSettings) -> List[str]:
             quantize = kind in ("onnx", "onnx_audio_int8") if is_on_encoder(model) else settings.is_quantised(kind)
             _write_checked(reference, settings, kind, path, quantize)
         with writing(sources[card_name(settings.card)]) as file:
-            file.write(card_text(settings.card, settings.formats).encode("utf-8", "surrogateescape"))
+            file.write(earlier_card or card_text(settings.card, settings.formats).encode("utf-8", "surrogateescape"))
         if settings.zip:
             if settings.scorer_path:
                 sources[os.path.basename(settings.scorer_path)] = settings.scorer_path

@@ -6,11 +6,14 @@ import shutil
 import tempfile
 from typing import Tuple
 
+from deepspeech_training.backends.exports import is_export
 from deepspeech_training.errors import UserError
 from deepspeech_training.export.settings import PACKAGE, ExportSettings, format_names
 from deepspeech_training.export.wheel import is_wheel, unpack_data
 from deepspeech_training.flags.command import Command, by_name
 from deepspeech_training.flags.values import Flags
+from deepspeech_training.io.folder import Folder
+from deepspeech_training.runtime.base.files import is_remote
 from deepspeech_training.runtime.base.settings import TRAIN
 
 
@@ -25,6 +28,7 @@ def exports_a_package(flags: Flags) -> bool:
 
 def resolve_model(flags: Flags, command: Command) -> None:
     """Make --checkpoint_dir name the model, wherever --model does."""
+    _refuse_to_remove_the_model(flags)
     _expand_package(flags, command)
     model = flags.given.get("model")
     if model:
@@ -32,6 +36,15 @@ def resolve_model(flags: Flags, command: Command) -> None:
             if getattr(flags, name) not in ("", model):
                 raise UserError(f"--model and --{name} name two models. Leave one of them out.")
         flags.given["checkpoint_dir"] = model
+
+
+def _refuse_to_remove_the_model(flags: Flags) -> None:
+    path, folder = flags.given.get("model") or flags.given.get("checkpoint_dir"), flags.given.get("export_dir")
+    if not (path and folder and flags.given.get("remove_export") and (is_wheel(path) or is_export(path))):
+        return
+    real = path if is_remote(path) else os.path.realpath(path)
+    if Folder(os.path.dirname(real)).is_same(Folder(folder)):
+        raise UserError(f"--remove_export could remove {path} itself. Leave it out, or give another --export_dir.")
 
 
 def _expand_package(flags: Flags, command: Command) -> None:

@@ -72,7 +72,8 @@ class Metadata:
 def stored_metadata(properties: Mapping[str, Any]) -> Metadata:
     """From the properties of a .onnx."""
     alphabet = Alphabet(properties["alphabet"], properties["bytes_mode"])
-    return Metadata.from_numbers(properties, properties["upper_mel_hz"], alphabet)
+    metadata = Metadata.from_numbers(properties, properties["upper_mel_hz"], alphabet)
+    return replace(metadata, language=properties.get("language", ""))
 
 
 def parse_binary_alphabet(content: bytes) -> Alphabet:

@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from deepspeech_training import api
 from deepspeech_training.backends import onnx_int8
 from deepspeech_training.backends.exports import open_export
 from deepspeech_training.export import package
+from deepspeech_training.export.card import ModelCard
 from deepspeech_training.export.exporter import export
 from deepspeech_training.export.settings import ExportSettings
 from deepspeech_training.export.wheel import unpack_data
@@ -106,3 +108,21 @@ def test_a_scorer_takes_its_alphabet_from_any_form_of_a_model(tmp_path):
         command("scorer", "--model", path, "--text", tmp_path / "text.txt", "--output", tmp_path / "one.scorer")
         api.build_scorer(model=path, text=tmp_path / "text.txt", output=tmp_path / "two.scorer")
         assert all(read_scorer(str(tmp_path / f"{name}.scorer")).knows("ŵa", alphabet) for name in ("one", "two"))
+
+
+@pytest.mark.parametrize("model", ["link/output_graph.onnx", "out/model-0.0.1-py3-none-any.whl"])
+def test_the_source_is_not_removed_as_a_wheel_or_through_a_link(tmp_path, model):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "link").symlink_to("out")
+    (tmp_path / model).touch()
+    flags = "--export_dir", tmp_path / "out", "--export_format", "onnx_audio", "--remove_export"
+    assert "could remove" in command("export", "--model", tmp_path / model, *flags, status=1)
+
+
+def test_another_form_keeps_the_card_and_the_language(tmp_path):
+    card = ModelCard(license="CC0-1.0", language="mdw")
+    source, described = export(random_model(), ExportSettings(str(tmp_path), formats=("onnx",), card=card))
+    api.export(source, export_dir=tmp_path, export_format="onnx_audio")
+    assert "license: CC0-1.0" in Path(described).read_text()
+    _, elsewhere = api.export(source, export_dir=tmp_path / "other", export_format="onnx_audio")
+    assert "language: mdw" in Path(elsewhere).read_text()
