@@ -10,7 +10,7 @@ from deepspeech_training.network import HEAD, Geometry, initial_weights
 from deepspeech_training.runtime.alphabet import Alphabet
 from deepspeech_training.runtime.encoder import EncoderFeatures
 from deepspeech_training.spec import ModelSpec, TrainedModel
-from deepspeech_training.training.native_towers import NativeTowers
+from deepspeech_training.training.native_towers import FLAT_START_STEPS, NativeTowers
 from deepspeech_training.training.settings import StepSettings
 
 GEOMETRY = Geometry(32, 4, network=HEAD, inputs=24)
@@ -35,7 +35,7 @@ def test_its_gradient_is_the_slope_of_its_loss():
     batch = Batch([None] * 3, ROWS, LENGTHS, np.array([[0, 1, 2]] * 3, np.int32), np.array([2, 3, 3], np.int32), 2.0)
     with NativeTowers(GEOMETRY, StepSettings((0.0,) * 4), choose_compute(ComputeSettings())) as towers:
         towers.load(dict(WEIGHTS))
-        towers.compute_gradients([batch], 0, 0, 1.0)
+        towers.compute_gradients([batch], 0, FLAT_START_STEPS, 1.0)
         gradients = dict(towers._held)
         for name in "layer_1/weights", "layer_2/taps":
             norm, losses = np.linalg.norm(gradients[name]), []
